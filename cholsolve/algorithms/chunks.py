@@ -1,0 +1,92 @@
+"""Splits a batch into the chunks that one launch can take. Every operation goes through here."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cholsolve.launches.arguments import BATCH_AXES
+from cholsolve.launches.support import convert
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import Axis, View, dense
+
+CHUNK = 65_536
+
+
+def chunks(
+    plan: Plan, dtype: np.dtype[Any], inputs: Sequence[View], outputs: Sequence[View]
+) -> Iterator[list[View]]:
+    """Yield the inputs and then the outputs of each chunk, in the order of the batch.
+
+    All views have one batch shape. An input of another dtype than `dtype`, and any view that is
+    not aligned to its element size, is replaced by a copy in scratch.
+    """
+    for views in _split(merge_batch_axes([*inputs, *outputs])):
+        usable = list(views)
+        for at, view in enumerate(views):
+            wanted = dtype if at < len(inputs) else view.dtype
+            if view.dtype != wanted or not view.aligned(wanted.itemsize):
+                usable[at] = _stand_in(plan, f"copy {at}", view, wanted, fill=at < len(inputs))
+        yield usable
+        for view, result in list(zip(views, usable, strict=True))[len(inputs) :]:
+            if result is not view:
+                with plan.phase("convert"):
+                    convert(plan.main, view, result)
+
+
+def merge_batch_axes(views: Sequence[View]) -> list[View]:
+    """Drop batch axes of length 1, and join neighbours that are one run in every view."""
+    merged: list[list[Axis]] = []
+    for axes in zip(*(view.batch for view in views), strict=True):
+        if axes[0].extent == 1:
+            continue
+        if merged and all(
+            outer.stride == inner.stride * inner.extent
+            for outer, inner in zip(merged[-1], axes, strict=True)
+        ):
+            extent = merged[-1][0].extent * axes[0].extent
+            merged[-1] = [Axis(extent, axis.stride) for axis in axes]
+        else:
+            merged.append(list(axes))
+    return [
+        replace(view, axes=(*(axes[at] for axes in merged), *view.axes[-2:]))
+        for at, view in enumerate(views)
+    ]
+
+
+def _split(views: list[View]) -> Iterator[list[View]]:
+    """Cut one batch axis into runs, keep the faster axes whole and loop over the slower ones."""
+    shape = views[0].shape[:-2]
+    if 0 in shape:
+        return
+    if not shape:
+        yield views
+        return
+    cut = next(
+        axis
+        for axis in range(max(0, len(shape) - BATCH_AXES), len(shape))
+        if math.prod(shape[axis + 1 :]) <= CHUNK
+    )
+    step = CHUNK // math.prod(shape[cut + 1 :])
+    for *outer, start in itertools.product(*map(range, shape[:cut]), range(0, shape[cut], step)):
+        chunk = [view.sliced(cut, slice(start, start + step)) for view in views]
+        for axis, index in enumerate(outer):
+            chunk = [view.sliced(axis, slice(index, index + 1)) for view in chunk]
+        yield [replace(view, axes=view.axes[cut:]) for view in chunk]
+
+
+def _stand_in(plan: Plan, purpose: str, view: View, dtype: np.dtype[Any], *, fill: bool) -> View:
+    """Scratch in place of `view`. What is broadcast stays broadcast."""
+    distinct = view
+    for axis, (_, stride) in enumerate(view.batch):
+        if stride == 0:
+            distinct = distinct.sliced(axis, slice(1))
+    slot = plan.scratch(purpose, math.prod(distinct.shape) * dtype.itemsize)
+    copy = dense(slot, dtype, distinct.shape)
+    if fill:
+        with plan.phase("convert"):
+            convert(plan.main, copy, distinct)
+    return replace(copy.broadcast(view.shape[:-2]), conjugated=view.conjugated)

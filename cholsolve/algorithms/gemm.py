@@ -1,0 +1,66 @@
+"""Matrix products."""
+
+from cholsolve.algorithms.chunks import chunks
+from cholsolve.launches.gemm import gemm
+from cholsolve.runtime.plan import Argument, Lane, Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Config, Table
+
+# A kernel sums in two levels, which keeps the accuracy of BLAS up to this depth. Adding up
+# launches is the third.
+MAX_DEPTH = 16_384
+
+
+def product(
+    plan: Plan, table: Table, d: View, a: View, b: View, alpha: Argument, beta: Argument
+) -> None:
+    """D = alpha A B + beta D. Without `beta`, D is not read."""
+    config = _choose(table, d, a, d.count)
+    for left, right, *old, new in chunks(plan, d.dtype, [a, b] if beta is None else [a, b, d], [d]):
+        with plan.phase("gemm"):
+            _gemm(plan.main, config, new, left, right, old[0] if old else None, alpha, beta, side=0)
+
+
+def subtract_product(
+    lane: Lane, table: Table, d: View, c: View, a: View, b: View, *, count: int, lower: bool = False
+) -> None:
+    """D = C - A B, for one chunk of a batch of `count`. With `lower`, the upper triangle of D is
+    left undefined."""
+    one = d.dtype.type(1)
+    _gemm(lane, _choose(table, d, a, count), d, a, b, c, -one, one, side=int(lower))
+
+
+def _choose(table: Table, d: View, a: View, count: int) -> Config:
+    m, n, k = d.rows, d.cols, a.cols
+    return table.choose(
+        "gemm", d.dtype, longest=max(m, n, k), narrowest=min(m, n), outputs=count * m * n
+    )
+
+
+def _gemm(
+    lane: Lane,
+    config: Config,
+    d: View,
+    a: View,
+    b: View,
+    c: View | None,
+    alpha: Argument,
+    beta: Argument,
+    side: int,
+) -> None:
+    # The kernels move packs only along positive strides, and results only along rows.
+    back = slice(None, None, -1)
+    if not d.row_major:
+        d, a, b, c, side = d.T, b.T, a.T, c and c.T, -side
+    if a.col_stride < 0 and b.row_stride < 0:
+        a, b = a[:, back], b[back, :]
+    if not side and d.row_stride < 0:
+        d, a, c = d[back, :], a[back, :], c and c[back, :]
+    if not side and d.col_stride < 0:
+        d, b, c = d[:, back], b[:, back], c and c[:, back]
+
+    beta = d.dtype.type(0) if beta is None else beta
+    for k in range(0, a.cols or 1, MAX_DEPTH):
+        part = slice(k, k + MAX_DEPTH)
+        gemm(lane, config, d, a[:, part], b[part, :], c, alpha, beta, side)
+        c, beta = d, d.dtype.type(1)

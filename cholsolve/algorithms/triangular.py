@@ -1,0 +1,63 @@
+"""Triangular solves. Every side, triangle and transpose becomes L X = B."""
+
+from cholsolve.algorithms.chunks import chunks, merge_batch_axes
+from cholsolve.algorithms.gemm import subtract_product
+from cholsolve.launches.arguments import MAX_EXTENT, ceil_div
+from cholsolve.launches.support import zero_pivot
+from cholsolve.launches.trsm import trsm
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Config, Table
+
+
+def solve_triangular(
+    plan: Plan, table: Table, x: View, a: View, b: View, *, upper: bool, unit_diagonal: bool
+) -> None:
+    """Solve A X = B for triangular A. `b` may be `x`."""
+    if x.rows == 0 or x.cols == 0:
+        return
+    a, b, x = merge_batch_axes([a, b, x])
+
+    # Vectors that share a matrix are the columns of one right-hand side.
+    shared = [
+        at for at, axis in enumerate(a.batch) if axis.stride == 0 and axis.extent <= MAX_EXTENT
+    ]
+    gathered = x.cols == 1 and bool(shared)
+    if gathered:
+        axis = max(shared, key=lambda at: a.shape[at])
+        a, b, x = a.sliced(axis, slice(1)), b.swapped(axis, -1), x.swapped(axis, -1)
+
+    config = table.choose(
+        "trsm", x.dtype, n=x.rows, columns=x.cols, batch=x.count, gathered=gathered
+    )
+    back = slice(None, None, -1)
+    for lower, source, target in chunks(plan, x.dtype, [a, b], [x]):
+        if upper:  # Reversing the unknowns and the equations makes it lower.
+            lower, source, target = lower[back, back], source[back, :], target[back, :]
+        with plan.phase("solve"):
+            _recursive(plan, table, config, target, lower, source, unit_diagonal, x.count)
+
+
+def _recursive(
+    plan: Plan, table: Table, config: Config, x: View, l: View, b: View, unit: bool, count: int
+) -> None:
+    """Halve L until one launch can take it, so that most of the work is in large products."""
+    if not 0 < config.width < l.rows:
+        trsm(plan.main, config, x, l, b, unit)
+        return
+    half = ceil_div(l.rows, 2 * config.width) * config.width
+    top, bottom = slice(half), slice(half, None)
+
+    # X1 = L11^-1 B1;  X2 = L22^-1 (B2 - L21 X1)
+    _recursive(plan, table, config, x[top, :], l[top, top], b[top, :], unit, count)
+    subtract_product(
+        plan.main, table, x[bottom, :], b[bottom, :], l[bottom, top], x[top, :], count=count
+    )
+    _recursive(plan, table, config, x[bottom, :], l[bottom, bottom], x[bottom, :], unit, count)
+
+
+def find_zero_pivots(plan: Plan, info: View, a: View, x: View) -> None:
+    """Set `info` to the 1-based index of the first zero on the diagonal of each A, or to 0."""
+    for source, status in chunks(plan, x.dtype, [a], [info]):
+        with plan.phase("check"):
+            zero_pivot(plan.main, status, source)

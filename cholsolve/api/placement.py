@@ -1,0 +1,102 @@
+"""Decides on which device a call runs."""
+
+import functools
+import os
+import sys
+import warnings
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from cholsolve.emulator.device import Emulator
+from cholsolve.emulator.memory import EmulatedArray
+from cholsolve.errors import EmulationWarning
+from cholsolve.runtime.architectures import OLDEST
+from cholsolve.runtime.device import Device
+
+_DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
+
+
+@functools.cache
+def _cuda() -> ModuleType:
+    from cholsolve.runtime import cuda  # Imports CuPy, which is optional and slow to import.
+
+    return cuda
+
+
+def locate(array: Any, *, writing: bool = False) -> tuple[Device | None, Any]:
+    """The array's device, or None for the host, and a view of it that the device understands."""
+    if type(array) is EmulatedArray:
+        return array.device, array
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return None, np.asarray(array)
+    if array.__dlpack_device__()[0] not in _DLPACK_CUDA:
+        return None, np.asarray(array)
+    # DLPack loses PyTorch's lazy negation and JAX's immutability without a word.
+    if hasattr(array, "resolve_neg") and (array.is_neg() or array.is_conj()):
+        if writing:
+            raise ValueError("out is a lazily negated or conjugated tensor, and cannot be written")
+        array = array.resolve_conj().resolve_neg()
+    if writing and type(array).__module__.startswith("jax"):
+        raise ValueError("out is a JAX array, which is read-only")
+    try:
+        cuda = _cuda()
+    except ImportError as error:
+        raise ImportError(f"GPU arrays need CuPy ({error}); {_INSTALL}") from error
+    located: tuple[Device, Any] = cuda.adopt(array)
+    return located
+
+
+_INSTALL = "install cholsolve with its cuda12 extra, or cuda13 for a CUDA 13 environment"
+
+
+@functools.cache
+def why_no_gpu() -> str | None:
+    try:
+        cuda = _cuda()
+    except ImportError as error:
+        return f"CuPy cannot be imported ({str(error).strip().splitlines()[0]}); {_INSTALL}"
+    if not cuda.is_available():
+        return "CuPy finds no NVIDIA driver or no card; install the driver, and see nvidia-smi"
+    return None
+
+
+def host_device() -> Device:
+    """The device on which host arrays run."""
+    choice = os.environ.get("CHOLSOLVE_DEVICE") or "auto"
+    if choice not in ("auto", "cuda", "emulator"):
+        raise ValueError(f"CHOLSOLVE_DEVICE must be auto, cuda or emulator, not {choice!r}")
+    if choice != "emulator":
+        reason = why_no_gpu()
+        if reason is None:
+            gpu: Device = _cuda().current_device()
+            return gpu
+        if choice == "cuda":
+            raise RuntimeError(f"CHOLSOLVE_DEVICE is cuda, but {reason}")
+        _warn_once(reason)
+    sm = os.environ.get("CHOLSOLVE_EMULATOR_SM") or "90"
+    return _emulator(sm, os.environ.get("CHOLSOLVE_EMULATOR_CHECK") == "1")
+
+
+@functools.cache
+def _emulator(sm: str, check: bool) -> Emulator:
+    number = sm.removeprefix("sm_")
+    if not number.isdecimal() or int(number) < OLDEST:
+        raise ValueError(f"CHOLSOLVE_EMULATOR_SM must be a number from {OLDEST} up, not {sm!r}")
+    return Emulator(int(number), check=check)
+
+
+@functools.cache
+def _warn_once(reason: str) -> None:
+    # Blame the first frame outside the package.
+    level, package = 1, str(Path(__file__).parent.parent) + os.sep
+    while sys._getframe(level - 1).f_code.co_filename.startswith(package):
+        level += 1
+    warnings.warn(
+        f"running in the emulator, which is very slow, because {reason}. "
+        "Set CHOLSOLVE_DEVICE=emulator to silence this.",
+        EmulationWarning,
+        stacklevel=level,
+    )

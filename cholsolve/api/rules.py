@@ -1,0 +1,74 @@
+"""The rules for dtypes, shapes and failures that every public function shares."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cholsolve.errors import LinAlgError
+from cholsolve.launches.arguments import MAX_EXTENT
+
+Shape = tuple[int, ...]
+
+
+@functools.lru_cache(maxsize=256)
+def common_dtype(names: tuple[str, ...], *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which operands of these dtypes are computed."""
+    for name, dtype in zip(names, dtypes, strict=True):
+        if dtype.kind not in "biu" and dtype.char not in "fdFD":
+            small = dtype.itemsize < 4
+            cast = "complex128" if dtype.kind == "c" else "float32" if small else "float64"
+            raise TypeError(
+                f"{name} has dtype {dtype}, which is not supported: cast it with "
+                f"{name}.astype('{cast}')"
+            )
+    promoted = np.result_type(*dtypes)
+    return np.dtype(promoted.char if promoted.kind in "fc" else np.float64)
+
+
+def require_matrices(name: str, shape: Shape, *, or_vector: bool = False) -> None:
+    if len(shape) < 2 - or_vector:
+        wanted = "one dimension" if or_vector else "two dimensions"
+        raise LinAlgError(f"{name} has shape {shape}, but must have at least {wanted}")
+    if max(shape[-2:]) > MAX_EXTENT:
+        raise ValueError(f"{name} has shape {shape}; rows and columns are limited to {MAX_EXTENT}")
+
+
+def require_square(name: str, shape: Shape) -> int:
+    require_matrices(name, shape)
+    if shape[-2] != shape[-1]:
+        raise LinAlgError(f"{name} has shape {shape}, but its last two dimensions must be square")
+    return shape[-1]
+
+
+def require_trans(name: str, trans: str) -> None:
+    if not isinstance(trans, str) or trans not in ("N", "T", "C"):
+        raise ValueError(f"{name} must be 'N', 'T' or 'C', not {trans!r}")
+
+
+def common_batch(a: Shape, b: Shape) -> Shape:
+    if a[:-2] == b[:-2]:
+        return a[:-2]
+    try:
+        return np.broadcast_shapes(a[:-2], b[:-2])
+    except ValueError:
+        raise ValueError(f"the batch axes of shapes {a} and {b} do not broadcast") from None
+
+
+def raise_on_failure(info: NDArray[np.int32], kind: type[LinAlgError], problem: str) -> None:
+    """Raise if any matrix failed. `problem` completes "the matrix ..." and has a {pivot}."""
+    failures = np.count_nonzero(info)
+    if not failures:
+        return
+    index = tuple(int(i) for i in np.unravel_index(np.argmax(info != 0), info.shape))
+    message = problem.format(pivot=info[index])
+    if index:
+        where = index[0] if len(index) == 1 else index
+        error = kind(
+            f"the matrix at batch index {where} {message}; {failures} of {info.size} failed"
+        )
+    else:
+        error = kind(f"the matrix {message}")
+    vars(error)["info"] = info  # Pickled with the exception, like any attribute.
+    raise error

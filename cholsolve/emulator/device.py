@@ -1,0 +1,196 @@
+"""The emulator as a Device: memory, streams, and CUDA's rules for a launch."""
+
+import ctypes
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cholsolve.emulator.decoder import Program, decode
+from cholsolve.emulator.library import TALLY, EmulatorError, Request, interpreter
+from cholsolve.emulator.memory import EmulatedArray, Memory
+from cholsolve.emulator.streams import Serials, Stream
+from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
+from cholsolve.runtime.compiler import Binary
+
+
+class LaunchCounts(NamedTuple):
+    """What each instruction of `program` did in one launch."""
+
+    binary: Binary
+    program: Program
+    tallies: NDArray[np.void]
+
+
+class Emulator:
+    """Stands for a card of architecture `sm`.
+
+    `residency` blocks are in flight at once, and `seed` decides how they interleave.
+    """
+
+    work_limit = 2e12  # Multiply-adds: about an hour.
+
+    def __init__(
+        self, sm: int = 90, *, check: bool = False, residency: int = 4, seed: int = 0
+    ) -> None:
+        self.sm, self.check, self.residency, self.seed = sm, check, residency, seed
+        self.name = f"emulator (sm_{sm})"
+        self.counts: list[LaunchCounts] | None = None
+        self.memory = Memory()
+        self.lock = threading.RLock()  # One launch at a time.
+        self.next_serial = 1
+        self._in_flight: set[Serials] = set()
+        self._default_stream = self.new_stream()
+        self._thread = threading.local()
+
+    def activated(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> EmulatedArray:
+        return EmulatedArray(self, *self.memory.allocate(shape, dtype))
+
+    def upload(self, array: NDArray[Any]) -> EmulatedArray:
+        if self.current_stream().is_capturing():
+            raise EmulatorError("a copy from the host during capture")
+        result = self.empty(array.shape, array.dtype)
+        result.values[...] = array
+        result.data.allocation.initialised = True
+        return result
+
+    def download(self, array: EmulatedArray) -> NDArray[Any]:
+        with self.lock:
+            self.current_stream().synchronize()
+            if self.check and self._in_flight:
+                writers = array.data.allocation.shadow["writer"]
+                if any(((a <= writers) & (writers < b)).any() for a, b in self._in_flight):
+                    raise EmulatorError("race: the host reads a result with no stream wait")
+            return array.values.copy()
+
+    def load(self, binary: Binary) -> "Function":
+        return Function(self, binary)
+
+    def current_stream(self) -> Stream:
+        return getattr(self._thread, "stream", self._default_stream)
+
+    def new_stream(self, urgent: bool = False) -> Stream:
+        return Stream(self._in_flight)
+
+    def wait(self, stream: Stream, other: Stream) -> object:
+        with self.lock:
+            stream.wait_event(event := other.record())
+        return event
+
+    @contextmanager
+    def using(self, stream: Stream) -> Iterator[None]:
+        """Make `stream` this thread's current one."""
+        previous, self._thread.stream = self.current_stream(), stream
+        try:
+            yield
+        finally:
+            self._thread.stream = previous
+
+    @contextmanager
+    def counting(self) -> Iterator[list[LaunchCounts]]:
+        """Collect the counts of every launch."""
+        self.counts = []
+        try:
+            yield self.counts
+        finally:
+            self.counts = None
+
+
+class Function:
+    """A loaded kernel, with the interface of `cupy.RawKernel`."""
+
+    def __init__(self, device: Emulator, binary: Binary) -> None:
+        self.max_dynamic_shared_size_bytes = SHARED_WITHOUT_OPT_IN
+        self._device, self._binary = device, binary
+        self._program = decode(binary.ptx.read_text())
+        self._interleaves = any("relaxed" in o or "acquire" in o for o in self._program.opcodes)
+
+    def kernel(
+        self,
+        grid: tuple[int],
+        block: tuple[int],
+        arguments: Sequence[int | np.generic],
+        shared_bytes: int,
+        stream: Stream,
+    ) -> None:
+        # As in CuPy, a Python int is 64 bits wide; the runtime passes only pointers that way.
+        packed = [(np.int64(a) if isinstance(a, int) else a).tobytes() for a in arguments]
+        pointers = {a for a in arguments if isinstance(a, int) and a}
+        self._check_launch(grid[0], block[0], [len(value) for value in packed], shared_bytes)
+        parameters = b"".join(value + bytes(-len(value) % 16) for value in packed)
+        with self._device.lock:
+            stream.submit(
+                lambda lane: self._run(grid[0], block[0], parameters, pointers, shared_bytes, lane)
+            )
+
+    def _check_launch(self, blocks: int, threads: int, sizes: list[int], shared: int) -> None:
+        binary, limit = self._binary, shared_limit(self._device.sm)
+        opted = self.max_dynamic_shared_size_bytes
+        if sizes != self._program.parameters:
+            problem = f"arguments of sizes {sizes} for parameters of {self._program.parameters}"
+        elif not 0 < blocks < 2**31:
+            problem = f"a grid of {blocks} blocks"
+        elif not 0 < threads <= min(binary.threads, 1024):
+            problem = f"a block of {threads} threads"
+        elif threads * binary.registers > 65536:
+            problem = f"{threads * binary.registers} registers in a block"
+        elif max(shared, opted) > limit:
+            problem = f"{max(shared, opted)} bytes of shared memory, above the card's {limit}"
+        elif shared > opted:
+            problem = f"{shared} bytes of shared memory without opting in"
+        else:
+            return
+        raise EmulatorError(f"{binary.kernel} is launched with {problem}")
+
+    def _run(
+        self,
+        blocks: int,
+        threads: int,
+        parameters: bytes,
+        pointers: set[int],
+        shared_bytes: int,
+        stream: Stream,
+    ) -> None:
+        device, program = self._device, self._program
+        # A kernel may reach only the allocations that its arguments point into.
+        reachable = {device.memory.holding(pointer) for pointer in pointers}
+        allocations = [
+            (a.begin, a.end - a.begin, a.shadow.ctypes.data if device.check else 0, a.initialised)
+            for a in reachable
+        ]
+        tables = {
+            "code": program.code,
+            "constants": program.constants,
+            "parameters": np.frombuffer(parameters, np.uint8),
+            "allocations": np.array(allocations, np.uint64),
+            "concurrent": np.array(stream.concurrent() if device.check else [], np.uint32),
+        }
+        if device.counts is not None:
+            tables["tallies"] = tallies = np.zeros(len(program.code), TALLY)
+            device.counts.append(LaunchCounts(self._binary, program, tallies))
+        request = Request(
+            **{name: table.ctypes.data for name, table in tables.items()},
+            constant_count=len(program.constants),
+            register_count=program.register_count,
+            allocation_count=len(allocations),
+            concurrent_count=len(tables["concurrent"]),
+            blocks=blocks,
+            threads=threads,
+            shared_bytes=shared_bytes,
+            first_serial=device.next_serial,
+            residency=device.residency if self._interleaves else 1,
+            seed=device.seed,
+            checking=device.check,
+        )
+        if device.check:
+            stream.ran((device.next_serial, device.next_serial + blocks))
+            device.next_serial += blocks
+        if interpreter().launch(ctypes.byref(request)):
+            place = program.places[request.fault_pc]
+            raise EmulatorError(f"{request.fault.decode()} in {self._binary.kernel} at {place}")

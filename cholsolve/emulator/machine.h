@@ -1,0 +1,195 @@
+// The state of one emulated launch. The structs above Fault mirror cholsolve/emulator/library.py.
+#pragma once
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <unordered_map>
+#include <vector>
+
+using u8 = uint8_t;
+using u16 = uint16_t;
+using u32 = uint32_t;
+using u64 = uint64_t;
+using Mask = uint32_t; // A bit for each lane.
+constexpr Mask kAllLanes = ~0u;
+
+struct Instruction {
+  int32_t opcode;
+  int32_t guard, negated; // The predicate's register, or -1.
+  int32_t offset;         // Of an address; for a branch, its target.
+  int32_t operand[20];    // Registers, in the order written. Constants have registers too.
+};
+
+// What one instruction did over the whole launch.
+struct Tally {
+  u64 warps, lanes, sectors, wavefronts, ideal_wavefronts;
+};
+
+// Who made an access, and when by its block's clock. Block serials start at 1 and never repeat.
+struct Stamp {
+  u32 block, time : 22, thread : 10;
+};
+
+// The race checker's record of four bytes: the last write, the last read, and the last reads
+// before it by another lane, another warp and a launch on another stream.
+struct Word {
+  Stamp write, reads[4];
+};
+
+struct Allocation {
+  u64 address, bytes;
+  Word* shadow;
+  u64 initialised;
+};
+
+struct SerialRange {
+  u32 begin, end;
+};
+
+struct Request {
+  const Instruction* code;
+  const u64* constants; // The first registers.
+  const u8* parameters;
+  const Allocation* allocations;
+  const SerialRange* concurrent; // Earlier launches that this one is not ordered after.
+  Tally* tallies;                // Null unless counting.
+  u32 constant_count, register_count, allocation_count, concurrent_count;
+  u32 blocks, threads, shared_bytes;
+  u32 first_serial, residency, seed, checking;
+  u32 fault_pc;
+  char fault[400];
+};
+
+// The registers that follow the constants.
+enum Special { kThreadIndex, kBlockIndex, kTimer };
+
+struct Fault {
+  std::string message;
+};
+
+struct alignas(64) Register {
+  u64 lane[32];
+};
+
+template <class T> inline T from_bits(u64 bits) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return bits & 1;
+  } else if constexpr (std::is_integral_v<T>) {
+    return T(bits);
+  } else {
+    const std::conditional_t<sizeof(T) == 4, u32, u64> narrow = bits;
+    T value;
+    std::memcpy(&value, &narrow, sizeof value);
+    return value;
+  }
+}
+
+// Signed values are sign-extended, since PTX lets a register be wider than an instruction's type.
+template <class T> inline u64 to_bits(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return u64(value);
+  } else {
+    std::conditional_t<sizeof(T) == 4, u32, u64> bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+  }
+}
+
+template <class Visit> inline void for_lanes(Mask mask, Visit visit) {
+  for (; mask; mask &= mask - 1) visit(__builtin_ctz(mask));
+}
+
+// For each block, warp or thread: the time before which all its accesses are known to be done.
+using Knowledge = std::unordered_map<u64, u32>;
+
+struct Acquisition {
+  std::shared_ptr<const Knowledge> knowledge;
+  u32 warp, time;
+  Mask lanes;
+};
+
+struct PendingCopy {
+  u32 target, bytes, group;
+  u8 data[16];
+};
+
+struct Block;
+
+struct Warp {
+  Block* block;
+  u32 index;
+  std::vector<Register> registers;
+  u32 pc[32];
+  Mask alive;
+  bool at_barrier;
+  u32 synced_at;
+  std::vector<PendingCopy> copies[32];
+  u32 committed[32];
+
+  u64* operator[](int32_t number) { return registers[number].lane; }
+
+  // Computes every lane before writing any, so the target may be a source.
+  template <class Compute> void assign(int32_t number, Mask mask, Compute compute) {
+    Register result;
+    for (int lane = 0; lane < 32; ++lane) result.lane[lane] = to_bits(compute(lane));
+    if (mask == kAllLanes) {
+      registers[number] = result;
+    } else {
+      for_lanes(mask, [&](int lane) { registers[number].lane[lane] = result.lane[lane]; });
+    }
+  }
+};
+
+struct Launch {
+  Request& request;
+  std::unordered_map<u64, std::shared_ptr<const Knowledge>> released; // By the flag's address.
+  u64 fruitless_polls = 0; // Since anything else touched memory.
+
+  Tally* tally(const Instruction& instruction) const {
+    return request.tallies ? request.tallies + (&instruction - request.code) : nullptr;
+  }
+};
+
+struct Block {
+  Launch* launch;
+  u32 index, serial;
+  std::vector<Warp> warps;
+  std::vector<u8> shared;
+  std::vector<Word> shadow;
+  u32 clock, synced_at, next_warp;
+  std::vector<Acquisition> acquired;
+};
+
+// How an instruction bears on scheduling.
+enum class Flow {
+  plain,
+  collective,    // Waits for the whole warp.
+  block_barrier, // Waits for the whole block.
+  yields,        // Other blocks may run after it.
+  branch,
+  exit
+};
+
+using Handler = void (*)(Warp&, const Instruction&, Mask);
+
+struct Opcode {
+  Handler run;
+  Flow flow;
+};
+
+struct Opcodes {
+  std::map<std::string, int> numbers;
+  std::vector<Opcode> table;
+
+  void add(const std::string& name, Handler run, Flow flow = Flow::plain) {
+    numbers[name] = table.size();
+    table.push_back({run, flow});
+  }
+};
+
+void add_arithmetic(Opcodes&);
+void add_memory(Opcodes&);
+void add_collectives(Opcodes&);

@@ -1,0 +1,251 @@
+// Loads, stores, atomics and cp.async. Every access is checked for bounds and alignment.
+#include <algorithm>
+
+#include "checker.h"
+
+namespace {
+
+enum class Space { global, shared };
+enum class Access { read, read_non_coherent, write, start_copy, atomic };
+
+u64 address_of(Warp& warp, Space space, int32_t base, int32_t offset, int lane) {
+  const u64 address = warp[base][lane] + offset;
+  return space == Space::shared ? u32(address) : address;
+}
+
+[[noreturn]] void bad_access(const std::string& what, Warp& warp, int lane, u32 bytes) {
+  throw Fault{what + " memory: " + std::to_string(bytes) + " bytes by thread " +
+              std::to_string(warp.index * 32 + lane)};
+}
+
+template <Access ACCESS> u8* reach_shared(Warp& warp, int lane, u64 address, u32 bytes) {
+  Block& block = *warp.block;
+  if (address + bytes > block.shared.size()) bad_access("out-of-bounds shared", warp, lane, bytes);
+  if (address & (bytes - 1)) bad_access("misaligned shared", warp, lane, bytes);
+  if (block.launch->request.checking) {
+    Checker checker(warp, lane);
+    for (u32 at = 0; at < bytes; at += 4) {
+      Word& word = block.shadow[(address + at) / 4];
+      if constexpr (ACCESS == Access::read) {
+        checker.read_shared(word);
+      } else {
+        checker.write_shared(word, ACCESS == Access::start_copy);
+      }
+    }
+  }
+  return block.shared.data() + address;
+}
+
+const Allocation& allocation_of(Warp& warp, int lane, u64 address, u32 bytes) {
+  const Request& request = warp.block->launch->request;
+  if (address & (bytes - 1)) bad_access("misaligned global", warp, lane, bytes);
+  for (u32 i = 0; i < request.allocation_count; ++i) {
+    const Allocation& allocation = request.allocations[i];
+    const u64 at = address - allocation.address;
+    if (at < allocation.bytes && at + bytes <= allocation.bytes) return allocation;
+  }
+  bad_access("out-of-bounds global", warp, lane, bytes);
+}
+
+template <Access ACCESS> u8* reach_global(Warp& warp, int lane, u64 address, u32 bytes) {
+  const Allocation& allocation = allocation_of(warp, lane, address, bytes);
+  if (warp.block->launch->request.checking) {
+    Checker checker(warp, lane);
+    for (u32 at = 0; at < bytes; at += 4) {
+      Word& word = allocation.shadow[(address + at) / 4 - allocation.address / 4];
+      // Threads may share a word byte by byte, which the checker is too coarse to follow.
+      if (bytes < 4) {
+        if (ACCESS == Access::write) checker.finish_write(word);
+      } else if (ACCESS == Access::write) {
+        checker.write_global(word);
+      } else {
+        checker.read_global(word, allocation.initialised, ACCESS == Access::read_non_coherent);
+      }
+    }
+  }
+  return reinterpret_cast<u8*>(address);
+}
+
+template <Space SPACE, Access ACCESS> u8* reach(Warp& warp, int lane, u64 address, u32 bytes) {
+  if constexpr (SPACE == Space::shared) return reach_shared<ACCESS>(warp, lane, address, bytes);
+  return reach_global<ACCESS>(warp, lane, address, bytes);
+}
+
+// Global memory moves in 32-byte sectors. Shared memory serves 128 bytes' worth of lanes at a
+// time, and needs a wavefront for each different word that they want from one bank.
+void count(Warp& warp, Tally& tally, Space space, int32_t base, int32_t offset, u32 bytes,
+           Mask mask) {
+  const int together = space == Space::global ? 32 : 128 / std::max(bytes, 4u);
+  for (int first = 0; first < 32; first += together) {
+    u64 units[32];
+    int used = 0, in_bank[32] = {}, worst = 0;
+    for_lanes(mask & kAllLanes >> (32 - together) << first, [&](int lane) {
+      const u64 unit =
+          address_of(warp, space, base, offset, lane) / (space == Space::global ? 32 : 4);
+      if (std::find(units, units + used, unit) != units + used) return;
+      units[used++] = unit;
+      worst = std::max(worst, ++in_bank[unit % 32]);
+    });
+    if (space == Space::global) {
+      tally.sectors += used;
+    } else {
+      tally.wavefronts += worst;
+      tally.ideal_wavefronts += used > 0;
+    }
+  }
+}
+
+void note_traffic(Warp& warp, const Instruction& instruction, Space space, int32_t base,
+                  int32_t offset, u32 bytes, Mask mask) {
+  warp.block->launch->fruitless_polls = 0;
+  if (Tally* tally = warp.block->launch->tally(instruction)) {
+    count(warp, *tally, space, base, offset, bytes, mask);
+  }
+}
+
+template <Space SPACE, Access ACCESS, class T, int N>
+void load(Warp& warp, const Instruction& in, Mask mask) {
+  note_traffic(warp, in, SPACE, in.operand[N], in.offset, N * sizeof(T), mask);
+  for_lanes(mask, [&](int lane) {
+    T values[N];
+    const u64 address = address_of(warp, SPACE, in.operand[N], in.offset, lane);
+    std::memcpy(values, reach<SPACE, ACCESS>(warp, lane, address, sizeof values), sizeof values);
+    for (int i = 0; i < N; ++i) warp[in.operand[i]][lane] = to_bits(values[i]);
+  });
+}
+
+template <Space SPACE, class T, int N> void store(Warp& warp, const Instruction& in, Mask mask) {
+  note_traffic(warp, in, SPACE, in.operand[0], in.offset, N * sizeof(T), mask);
+  for_lanes(mask, [&](int lane) {
+    T values[N];
+    for (int i = 0; i < N; ++i) values[i] = T(warp[in.operand[i + 1]][lane]);
+    const u64 address = address_of(warp, SPACE, in.operand[0], in.offset, lane);
+    std::memcpy(reach<SPACE, Access::write>(warp, lane, address, sizeof values), values,
+                sizeof values);
+  });
+}
+
+template <class T, int N> void load_parameter(Warp& warp, const Instruction& in, Mask mask) {
+  const u64 address = warp[in.operand[N]][__builtin_ctz(mask)] + in.offset;
+  T values[N];
+  std::memcpy(values, warp.block->launch->request.parameters + address, sizeof values);
+  for (int i = 0; i < N; ++i) warp.assign(in.operand[i], mask, [&](int) { return values[i]; });
+}
+
+u32& flag_at(Warp& warp, int lane, u64 address) {
+  return *reinterpret_cast<u32*>(reach_global<Access::atomic>(warp, lane, address, 4));
+}
+
+template <bool ACQUIRE> void load_flag(Warp& warp, const Instruction& in, Mask mask) {
+  Block& block = *warp.block;
+  ++block.launch->fruitless_polls;
+  for_lanes(mask, [&](int lane) {
+    const u64 address = address_of(warp, Space::global, in.operand[1], in.offset, lane);
+    warp[in.operand[0]][lane] = flag_at(warp, lane, address);
+    const auto released = block.launch->released.find(address);
+    if (!ACQUIRE || released == block.launch->released.end()) return;
+    for (auto it = block.acquired.rbegin(); it != block.acquired.rend(); ++it) {
+      if (it->knowledge != released->second || it->warp != warp.index) continue;
+      if (it->time == block.clock) it->lanes |= 1u << lane;
+      if (it->lanes >> lane & 1) return;
+    }
+    block.acquired.push_back({released->second, warp.index, block.clock, 1u << lane});
+  });
+}
+
+template <bool RELEASE> void store_flag(Warp& warp, const Instruction& in, Mask mask) {
+  Launch& launch = *warp.block->launch;
+  launch.fruitless_polls = 0;
+  for_lanes(mask, [&](int lane) {
+    const u64 address = address_of(warp, Space::global, in.operand[0], in.offset, lane);
+    flag_at(warp, lane, address) = warp[in.operand[1]][lane];
+    launch.released.erase(address);
+    if (RELEASE && launch.request.checking)
+      launch.released[address] = Checker(warp, lane).release();
+  });
+}
+
+void atomic_add(Warp& warp, const Instruction& in, Mask mask) {
+  for_lanes(mask, [&](int lane) {
+    u32& word =
+        flag_at(warp, lane, address_of(warp, Space::global, in.operand[1], in.offset, lane));
+    const u32 old = word;
+    word += warp[in.operand[2]][lane];
+    warp[in.operand[0]][lane] = old;
+  });
+}
+
+// Operands: target, source, size, bytes to read. The target holds poison until the wait.
+void start_copy(Warp& warp, const Instruction& in, Mask mask) {
+  const u32 bytes = warp[in.operand[2]][0];
+  Mask reading = 0;
+  for_lanes(mask, [&](int lane) {
+    PendingCopy copy{u32(warp[in.operand[0]][lane]), bytes, warp.committed[lane], {}};
+    const u64 source = warp[in.operand[1]][lane];
+    const u32 wanted = warp[in.operand[3]][lane];
+    if (wanted == bytes) {
+      const u8* data = reach_global<Access::read>(warp, lane, source, bytes);
+      for (u32 at = 0; at < bytes; at += 4) std::memcpy(copy.data + at, data + at, 4);
+      reading |= 1u << lane;
+    } else if (wanted == 0) {
+      allocation_of(warp, lane, source, bytes);
+    } else {
+      throw Fault{"cp.async of part of a piece is not emulated"};
+    }
+    u8* target = reach_shared<Access::start_copy>(warp, lane, copy.target, bytes);
+    for (u32 at = 0; at < bytes; at += 4) std::memset(target + at, 0xff, 4);
+    warp.copies[lane].push_back(copy);
+  });
+  note_traffic(warp, in, Space::shared, in.operand[0], 0, bytes, mask);
+  note_traffic(warp, in, Space::global, in.operand[1], 0, bytes, reading);
+}
+
+void wait_copies(Warp& warp, const Instruction& in, Mask mask) {
+  Block& block = *warp.block;
+  const u32 pending = warp[in.operand[0]][0];
+  for_lanes(mask, [&](int lane) {
+    Checker checker(warp, lane);
+    auto& copies = warp.copies[lane];
+    auto copy = copies.begin();
+    for (; copy != copies.end() && copy->group + pending < warp.committed[lane]; ++copy) {
+      for (u32 at = 0; at < copy->bytes; at += 4) {
+        std::memcpy(&block.shared[copy->target + at], copy->data + at, 4);
+        if (!block.shadow.empty()) checker.finish_write(block.shadow[(copy->target + at) / 4]);
+      }
+    }
+    copies.erase(copies.begin(), copy);
+  });
+}
+
+template <class T, int N> void define_width(Opcodes& o, const std::string& shape) {
+  o.add("ld.param" + shape, load_parameter<T, N>);
+  o.add("ld.global" + shape, load<Space::global, Access::read, T, N>);
+  o.add("ld.global.nc" + shape, load<Space::global, Access::read_non_coherent, T, N>);
+  o.add("ld.shared" + shape, load<Space::shared, Access::read, T, N>);
+  o.add("st.global" + shape, store<Space::global, T, N>);
+  o.add("st.shared" + shape, store<Space::shared, T, N>);
+}
+
+} // namespace
+
+void add_memory(Opcodes& o) {
+  define_width<u8, 1>(o, ".u8");
+  define_width<u32, 1>(o, ".u32");
+  define_width<int32_t, 1>(o, ".s32");
+  define_width<u64, 1>(o, ".u64");
+  define_width<u32, 2>(o, ".v2.u32");
+  define_width<u32, 4>(o, ".v4.u32");
+  define_width<u64, 2>(o, ".v2.u64");
+  o.add("ld.acquire.gpu.global.u32", load_flag<true>, Flow::yields);
+  o.add("ld.relaxed.gpu.global.u32", load_flag<false>, Flow::yields);
+  o.add("st.release.gpu.global.u32", store_flag<true>, Flow::yields);
+  o.add("st.relaxed.gpu.global.u32", store_flag<false>, Flow::yields);
+  o.add("atom.global.add.u32", atomic_add, Flow::yields);
+  o.add("atom.relaxed.gpu.global.add.u32", atomic_add, Flow::yields);
+  o.add("cp.async.ca.shared.global", start_copy);
+  o.add("cp.async.cg.shared.global", start_copy);
+  o.add("cp.async.wait_group", wait_copies);
+  o.add("cp.async.commit_group", [](Warp& warp, const Instruction&, Mask mask) {
+    for_lanes(mask, [&](int lane) { ++warp.committed[lane]; });
+  });
+}

@@ -1,0 +1,220 @@
+// Runs a launch: which lanes, warp and block go next. The entry points for Python are at the end.
+#include <algorithm>
+#include <cstdio>
+#include <random>
+
+#include "checker.h"
+
+namespace {
+
+// Operands: result, barrier, predicate. Runs once, when the whole block has arrived.
+void reduce_or(Warp& last, const Instruction& in, Mask) {
+  u64 any = 0;
+  for (Warp& warp : last.block->warps) {
+    for_lanes(warp.alive, [&](int lane) { any |= warp[in.operand[2]][lane] & 1; });
+  }
+  for (Warp& warp : last.block->warps) {
+    warp.assign(in.operand[0], warp.alive, [&](int) { return any; });
+  }
+}
+
+const Opcodes& opcodes() {
+  static const Opcodes all = [] {
+    const Handler nothing = [](Warp&, const Instruction&, Mask) {};
+    Opcodes o;
+    add_arithmetic(o);
+    add_memory(o);
+    add_collectives(o);
+    o.add("bra", nothing, Flow::branch);
+    o.add("ret", nothing, Flow::exit);
+    o.add("nanosleep.u32", nothing, Flow::yields);
+    o.add("bar.sync", nothing, Flow::block_barrier);
+    o.add("bar.red.or.pred", reduce_or, Flow::block_barrier);
+    o.add("trap", [](Warp&, const Instruction&, Mask) { throw Fault{"the kernel trapped"}; });
+    return o;
+  }();
+  return all;
+}
+
+Mask guarded(Warp& warp, const Instruction& in, Mask active) {
+  if (in.guard < 0) return active;
+  const u64* predicate = warp[in.guard];
+  u64 holds = 0;
+  for (u64 lane = 0; lane < 32; ++lane) holds |= (predicate[lane] & 1) << lane;
+  return active & (in.negated ? ~holds : holds);
+}
+
+void move_to(Warp& warp, Mask lanes, u32 pc) {
+  for (u32 lane = 0; lane < 32; ++lane) warp.pc[lane] = lanes >> lane & 1 ? pc : warp.pc[lane];
+}
+
+// Runs a warp until it exits, reaches a block barrier or yields. The lanes with the lowest program
+// counter go first, which brings them together again after a branch.
+void run_warp(Warp& warp) {
+  Launch& launch = *warp.block->launch;
+  Request& request = launch.request;
+  const Opcode* table = opcodes().table.data();
+  Mask parked = 0; // At an instruction that needs the whole warp.
+  while (warp.alive) {
+    if (parked == warp.alive) throw Fault{"the lanes of a warp wait at different instructions"};
+    u32 pc = ~0u, rejoin = ~0u;
+    Mask active = 0;
+    for_lanes(warp.alive & ~parked, [&](int lane) { pc = std::min(pc, warp.pc[lane]); });
+    for_lanes(warp.alive, [&](int lane) {
+      if (warp.pc[lane] == pc) active |= 1u << lane;
+      if (warp.pc[lane] > pc) rejoin = std::min(rejoin, warp.pc[lane]);
+    });
+    parked &= ~active;
+
+    for (; pc < rejoin; ++pc) {
+      const Instruction& in = request.code[request.fault_pc = pc];
+      const auto [run, flow] = table[in.opcode];
+      const Mask mask = guarded(warp, in, active);
+      const bool together = flow == Flow::collective || flow == Flow::block_barrier;
+      if (together && mask && active != warp.alive) {
+        parked |= active;
+        break;
+      }
+      if (Tally* tally = launch.tally(in)) {
+        ++tally->warps;
+        tally->lanes += __builtin_popcount(mask);
+      }
+      if (!mask) continue;
+      if (together && mask != active) throw Fault{"only part of a warp runs a collective"};
+      if (flow == Flow::plain || flow == Flow::collective) {
+        run(warp, in, mask);
+      } else if (flow == Flow::branch && mask == warp.alive) {
+        pc = in.offset - 1;
+      } else if (flow == Flow::branch || flow == Flow::exit) {
+        move_to(warp, mask, in.offset);
+        if (flow == Flow::exit) warp.alive &= ~mask, parked = 0;
+        active &= ~mask;
+        ++pc;
+        break;
+      } else {
+        warp.at_barrier = flow == Flow::block_barrier;
+        if (!warp.at_barrier) run(warp, in, mask);
+        move_to(warp, active, warp.at_barrier ? pc : pc + 1);
+        return;
+      }
+    }
+    move_to(warp, active, pc);
+  }
+}
+
+void pass_barrier(Block& block, Warp& last) {
+  const u32 pc = last.pc[__builtin_ctz(last.alive)];
+  const Instruction& in = block.launch->request.code[pc];
+  opcodes().table[in.opcode].run(last, in, last.alive);
+  for (Warp& warp : block.warps) {
+    if (warp.alive && warp.pc[__builtin_ctz(warp.alive)] != pc) {
+      throw Fault{"the warps of a block wait at different barriers"};
+    }
+    warp.at_barrier = false;
+    move_to(warp, warp.alive, pc + 1);
+  }
+  block.synced_at = tick(block);
+}
+
+// Runs a block until one of its warps yields. Returns false once it has finished.
+bool run_block(Block& block) {
+  while (true) {
+    Warp* waiting = nullptr;
+    for (size_t turn = 0; turn < block.warps.size(); ++turn) {
+      Warp& warp = block.warps[block.next_warp++ % block.warps.size()];
+      if (!warp.at_barrier) run_warp(warp);
+      if (warp.at_barrier) {
+        waiting = &warp;
+      } else if (warp.alive) {
+        return true;
+      }
+    }
+    if (!waiting) return false;
+    pass_barrier(block, *waiting);
+  }
+}
+
+std::unique_ptr<Block> make_block(Launch& launch) {
+  const Request& request = launch.request;
+  auto block = std::make_unique<Block>();
+  block->launch = &launch;
+  if (request.checking) block->shadow.resize((request.shared_bytes + 3) / 4);
+  block->warps.resize((request.threads + 31) / 32);
+  u32 index = 0;
+  for (Warp& warp : block->warps) {
+    warp.block = block.get();
+    warp.index = index++;
+    warp.registers.resize(request.register_count);
+    for (u32 i = 0; i < request.constant_count; ++i) std::fill_n(warp[i], 32, request.constants[i]);
+    warp.assign(request.constant_count + kThreadIndex, kAllLanes,
+                [&](int lane) { return warp.index * 32 + lane; });
+  }
+  return block;
+}
+
+// Starts the launch's `turn`-th block. An odd seed starts them last to first.
+void start_block(Block& block, u32 turn) {
+  const Request& request = block.launch->request;
+  block.index = request.seed % 2 ? request.blocks - 1 - turn : turn;
+  block.serial = request.first_serial + turn;
+  block.clock = block.synced_at = 0;
+  block.next_warp = request.seed + turn;
+  block.acquired.clear();
+  block.shared.assign(request.shared_bytes, 0xff);
+  for (Warp& warp : block.warps) {
+    warp.alive = kAllLanes >> (32 - std::min(32u, request.threads - 32 * warp.index));
+    warp.synced_at = 0;
+    move_to(warp, kAllLanes, 0);
+    for (auto& copies : warp.copies) copies.clear();
+    std::fill_n(warp[request.constant_count + kBlockIndex], 32, block.index);
+  }
+}
+
+void run_launch(Request& request) {
+  Launch launch{request};
+  std::mt19937 random(request.seed);
+  std::vector<std::unique_ptr<Block>> resident;
+  u32 started = 0;
+  for (; started < std::min(request.blocks, request.residency); ++started) {
+    resident.push_back(make_block(launch));
+    start_block(*resident.back(), started);
+  }
+  // Enough polls that every resident warp has had many turns.
+  const u64 patience = 10 * u64(request.threads) * resident.size();
+  while (!resident.empty()) {
+    const auto chosen = resident.begin() + random() % resident.size();
+    Block& block = **chosen;
+    try {
+      if (run_block(block)) {
+        if (launch.fruitless_polls > patience) throw Fault{"deadlock: every resident block waits"};
+      } else if (started < request.blocks) {
+        start_block(block, started++);
+      } else {
+        resident.erase(chosen);
+      }
+    } catch (Fault& fault) {
+      fault.message += " (block " + std::to_string(block.index) + ")";
+      throw;
+    }
+  }
+}
+
+} // namespace
+
+extern "C" int find_opcode(const char* name) {
+  const auto found = opcodes().numbers.find(name);
+  return found == opcodes().numbers.end() ? -1 : found->second;
+}
+
+// Returns 0, or 1 with the request's `fault` and `fault_pc` filled in.
+extern "C" int launch(Request* request) {
+  try {
+    run_launch(*request);
+    return 0;
+  } catch (const Fault& fault) {
+    std::snprintf(request->fault, sizeof request->fault, "%s", fault.message.c_str());
+  } catch (const std::bad_alloc&) {
+    std::snprintf(request->fault, sizeof request->fault, "the host is out of memory");
+  }
+  return 1;
+}

@@ -1,0 +1,1 @@
+"""One function for each kernel: its template arguments, its grid and its argument order."""

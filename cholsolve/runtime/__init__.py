@@ -1,0 +1,1 @@
+"""Views, plans, the compiler and the devices that run plans."""

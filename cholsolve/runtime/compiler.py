@@ -1,0 +1,136 @@
+"""The one compile path: NVRTC makes the cubin for a card and the PTX for the emulator."""
+
+import functools
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cuda.bindings import nvrtc
+
+from cholsolve.runtime.cache import cache_path, written_atomically
+
+_PACKAGE = Path(__file__).parent.parent
+# Inside the package in a wheel, beside it in a checkout.
+KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+
+# Without --fmad=false the assembler fuses after the PTX stage, where the emulator cannot see it.
+_OPTIONS = ("--std=c++17", "--fmad=false", "-default-device", "-lineinfo", "--ptxas-options=-v")
+
+
+class CompileError(RuntimeError):
+    """NVRTC refused a kernel."""
+
+
+class Kernel(NamedTuple):
+    """One instantiation of the template `name`, which is defined in `kernels/<name>.cu`."""
+
+    name: str
+    arguments: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}<{', '.join(self.arguments)}>" if self.arguments else self.name
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A compiled kernel, and what a launch must know about it."""
+
+    kernel: str
+    symbol: str
+    stem: str
+    parameters: list[int]  # Sizes in bytes.
+    threads: int
+    shared_bytes: int
+    registers: int
+    local_bytes: int  # Stack frame and spills.
+
+    @property
+    def ptx(self) -> Path:
+        return Path(f"{self.stem}.ptx")
+
+    @property
+    def cubin(self) -> Path:
+        return Path(f"{self.stem}.cubin")
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    status, *results = function(*arguments)
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise CompileError(f"{function.__name__} failed with {status.name}")
+    return results[0] if len(results) == 1 else results
+
+
+def _fetch(program: Any, what: str) -> bytes:
+    buffer = bytearray(_call(getattr(nvrtc, f"nvrtcGet{what}Size"), program))
+    _call(getattr(nvrtc, f"nvrtcGet{what}"), program, buffer)
+    return bytes(buffer)
+
+
+@functools.cache
+def nvrtc_version() -> tuple[int, int]:
+    major, minor = _call(nvrtc.nvrtcVersion)
+    return major, minor
+
+
+def target_for(sm: int) -> int:
+    """The newest architecture up to `sm` that NVRTC knows. If not `sm`, the card needs the PTX."""
+    known: list[int] = _call(nvrtc.nvrtcGetSupportedArchs)
+    return max(target for target in known if target <= sm)
+
+
+def compile_kernel(kernel: Kernel, sm: int) -> Binary:
+    """Compile `kernel` for `sm`, or find it in the disk cache."""
+    source = (KERNELS / f"{kernel.name}.cu").read_bytes()
+    headers = {
+        f"core/{path.name}": path.read_bytes() for path in sorted(KERNELS.glob("core/*.cuh"))
+    }
+    options = (*_OPTIONS, f"--gpu-architecture=sm_{target_for(sm)}")
+    stem = cache_path("", str(kernel), source, headers, options, nvrtc_version())
+    files = [stem.with_suffix(suffix) for suffix in (".ptx", ".cubin", ".json")]
+    if not all(file.exists() for file in files):
+        for file, content in zip(files, _compile(kernel, source, headers, options), strict=True):
+            with written_atomically(file) as draft:
+                draft.write_bytes(content)
+    return Binary(kernel=str(kernel), stem=str(stem), **json.loads(files[-1].read_bytes()))
+
+
+def _compile(
+    kernel: Kernel, source: bytes, headers: dict[str, bytes], options: tuple[str, ...]
+) -> tuple[bytes, bytes, bytes]:
+    """Return the PTX, the cubin and the JSON that describes them."""
+    file, expression = f"{kernel.name}.cu".encode(), str(kernel).encode()
+    names = [name.encode() for name in headers]
+    program = _call(nvrtc.nvrtcCreateProgram, source, file, len(names), [*headers.values()], names)
+    try:
+        _call(nvrtc.nvrtcAddNameExpression, program, expression)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+        log = _fetch(program, "ProgramLog").rstrip(b"\0").decode()
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            raise CompileError(f"{kernel} does not compile with {options[-1]}:\n{log}")
+        symbol = _call(nvrtc.nvrtcGetLoweredName, program, expression).decode()
+        ptx = _fetch(program, "PTX").rstrip(b"\0")
+        facts = {"symbol": symbol, **_describe(ptx.decode(), log)}
+        return ptx, _fetch(program, "CUBIN"), json.dumps(facts).encode()
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def ptx_parameters(ptx: str) -> dict[str, int]:
+    """The size in bytes of each of the kernel's parameters, by name and in order."""
+    declarations = re.findall(r"^\s*\.param .*?\.[usfb](\d+) .*?(\w+)(?:\[(\d+)\])?,?$", ptx, re.M)
+    return {name: int(bits) // 8 * int(count or 1) for bits, name, count in declarations}
+
+
+def _describe(ptx: str, log: str) -> dict[str, object]:
+    def numbers(pattern: str, text: str) -> list[int]:
+        return [int(number) for number in re.findall(pattern, text)]
+
+    return {
+        "parameters": [*ptx_parameters(ptx).values()],
+        "threads": numbers(r"\.maxntid (\d+)", ptx)[0],
+        "shared_bytes": max(numbers(r"// shared_bytes (\d+)", ptx), default=0),
+        "registers": numbers(r"Used (\d+) registers", log)[0],
+        "local_bytes": sum(numbers(r"(\d+) bytes (?:stack frame|spill stores)", log)),
+    }

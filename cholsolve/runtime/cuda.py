@@ -1,0 +1,82 @@
+"""The Device for a GPU. These are the only lines that need one; importing them needs CuPy."""
+
+import functools
+import math
+from contextlib import AbstractContextManager
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from cholsolve.runtime.architectures import OLDEST
+from cholsolve.runtime.compiler import Binary, nvrtc_version, target_for
+from cholsolve.runtime.device import DeviceArray, Function, Stream
+
+
+class CudaDevice:
+    work_limit = math.inf
+
+    def __init__(self, index: int) -> None:
+        self._index = index
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self.sm: int = 10 * properties["major"] + properties["minor"]
+        if self.sm < OLDEST:
+            raise RuntimeError(f"{self.name} is sm_{self.sm}; cholsolve needs sm_{OLDEST} or newer")
+        driver, nvrtc = cupy.cuda.runtime.driverGetVersion() // 1000, nvrtc_version()[0]
+        if nvrtc > driver:
+            raise RuntimeError(
+                f"NVRTC {nvrtc} makes code that this CUDA {driver} driver cannot load: install "
+                "cholsolve with the cuda12 extra, or update the driver"
+            )
+
+    def activated(self) -> AbstractContextManager[object]:
+        # A new object each time, because it remembers the previous device of the calling thread.
+        context: AbstractContextManager[object] = cupy.cuda.Device(self._index)
+        return context
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+        return cupy.ndarray(shape, dtype)
+
+    def upload(self, array: NDArray[Any]) -> DeviceArray:
+        return cupy.asarray(array, order="C", blocking=True)
+
+    def download(self, array: DeviceArray) -> NDArray[Any]:
+        result: NDArray[Any] = cupy.asnumpy(array)
+        return result
+
+    def load(self, binary: Binary) -> Function:
+        path = binary.cubin if target_for(self.sm) == self.sm else binary.ptx
+        return cupy.RawModule(path=str(path)).get_function(binary.symbol)
+
+    def current_stream(self) -> Stream:
+        return cupy.cuda.get_current_stream()
+
+    def new_stream(self, urgent: bool = False) -> Stream:
+        return cupy.cuda.Stream(non_blocking=True, priority=-1 if urgent else 0)
+
+    def wait(self, stream: Stream, other: Stream) -> object:
+        event = cupy.cuda.Event(disable_timing=True)
+        event.record(other)
+        stream.wait_event(event)
+        return event
+
+
+device = functools.cache(CudaDevice)
+
+
+def current_device() -> CudaDevice:
+    return device(cupy.cuda.runtime.getDevice())
+
+
+def is_available() -> bool:
+    return bool(cupy.is_available())
+
+
+def adopt(array: Any) -> tuple[CudaDevice, DeviceArray]:
+    """View any CUDA array as a CuPy array, ordered after its producer's work."""
+    if not isinstance(array, cupy.ndarray):
+        with cupy.cuda.Device(array.__dlpack_device__()[1]):
+            array = cupy.from_dlpack(array)
+    return device(array.device.id), array

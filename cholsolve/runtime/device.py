@@ -1,0 +1,45 @@
+"""What the executor needs from a device. It sits as low as CuPy's own calls, so that everything
+above it is the same code on a GPU and in the emulator."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cholsolve.runtime.compiler import Binary
+
+# `shape`, `strides`, `dtype` and `data.ptr`, as on `cupy.ndarray`.
+DeviceArray = Any
+# `is_capturing()`, as on `cupy.cuda.Stream`.
+Stream = Any
+# `max_dynamic_shared_size_bytes` and `kernel(grid, block, args, shared, stream)`, as on
+# `cupy.RawKernel`.
+Function = Any
+
+
+class Device(Protocol):
+    name: str
+    sm: int
+    work_limit: float  # Multiply-adds in one call.
+
+    def activated(self) -> AbstractContextManager[object]:
+        """The context in which every other method is called."""
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+        """Allocate a C-ordered array for use on the current stream."""
+
+    def upload(self, array: NDArray[Any]) -> DeviceArray:
+        """Copy a C-ordered host array to the device."""
+
+    def download(self, array: DeviceArray) -> NDArray[Any]:
+        """Wait for the current stream, and copy a C-ordered array to the host."""
+
+    def load(self, binary: Binary) -> Function: ...
+
+    def current_stream(self) -> Stream: ...
+
+    def new_stream(self, urgent: bool = False) -> Stream: ...
+
+    def wait(self, stream: Stream, other: Stream) -> object:
+        """Order the later work of `stream` after the work so far of `other`. Return the event."""

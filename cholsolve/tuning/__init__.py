@@ -1,0 +1,1 @@
+"""The tuning table: which kernel, in which shape, for each card, dtype and size."""

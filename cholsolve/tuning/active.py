@@ -1,0 +1,30 @@
+"""The table in force for a card."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from cholsolve.tuning.estimated import estimated_rows
+from cholsolve.tuning.table import Row, Table
+
+_trial: ContextVar[Table | None] = ContextVar("trial", default=None)
+
+
+@functools.cache
+def default_table(sm: int) -> Table:
+    return Table(estimated_rows(sm))
+
+
+def active_table(sm: int) -> Table:
+    return _trial.get() or default_table(sm)
+
+
+@contextmanager
+def preferring(sm: int, rows: Iterable[Row]) -> Iterator[None]:
+    """Put `rows` ahead of the table's own in this thread, to test or time them."""
+    token = _trial.set(Table((*rows, *active_table(sm).rows)))
+    try:
+        yield
+    finally:
+        _trial.reset(token)

@@ -1,0 +1,58 @@
+"""Rows of the tuning table, and the choice among them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+DTYPES = ("float32", "float64", "complex64", "complex128")
+
+
+class Config(NamedTuple):
+    """A kernel and its shape. Mirrors Tiling in kernels/core/tiling.cuh."""
+
+    kernel: str
+    rows: int  # Of a tile; for a small kernel, the largest order.
+    cols: int
+    warps_down: int
+    warps_across: int = 1
+    stages: int = 0
+    blocks: int = 1  # That should fit a multiprocessor.
+    engine: str = "fma"
+    # The rest is for the scheduler, and not part of the kernel.
+    width: int = 0  # The widest part of a matrix that one launch takes; 0 for all of it.
+    group_tiles: int = 0  # Rows of tiles, over all matrices, that a panel launch works on at once.
+
+    @property
+    def warps(self) -> int:
+        return self.warps_down * self.warps_across
+
+
+@dataclass(frozen=True)
+class Row:
+    """Use `config` for the problems whose every measure is at most its limit."""
+
+    dtype: str
+    config: Config
+    limits: Mapping[str, int] = field(default_factory=dict)
+    measured: bool = False
+
+    @property
+    def operation(self) -> str:
+        return self.config.kernel.partition("_")[0]
+
+
+class Table:
+    """Rows in order of preference. Plans are cached by a table's identity."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self.rows = tuple(rows)
+
+    def choose(self, operation: str, dtype: np.dtype[Any], **measures: int) -> Config:
+        return next(
+            row.config
+            for row in self.rows
+            if (row.operation, row.dtype) == (operation, dtype.name)
+            and all(measures[name] <= limit for name, limit in row.limits.items())
+        )

@@ -1,0 +1,69 @@
+// Copies matrices of any supported dtype to dtype T, a thread for each entry.
+//
+// Strides are in bytes, and either side may be misaligned for its dtype: entries move as words
+// when `in_words`, and otherwise as bytes. `kind` and `size` are the source's, as NumPy has them.
+#include "core/view.cuh"
+
+// Up to 16 bytes, little-endian.
+struct Bits {
+  unsigned long long half[2];
+};
+
+template <class Unit> __forceinline__ Bits read_bits(const char* from, int size) {
+  Bits bits{};
+#pragma unroll
+  for (int at = 0; at < 16; at += sizeof(Unit)) {
+    if (at < size) {
+      const unsigned long long unit = *reinterpret_cast<const Unit*>(from + at);
+      bits.half[at / 8] |= unit << (at % 8 * 8);
+    }
+  }
+  return bits;
+}
+
+template <class Unit, int SIZE> __forceinline__ void write_bits(char* to, Bits bits) {
+#pragma unroll
+  for (int at = 0; at < SIZE; at += sizeof(Unit)) {
+    *reinterpret_cast<Unit*>(to + at) = bits.half[at / 8] >> (at % 8 * 8);
+  }
+}
+
+// Promotion never narrows, so going through complex128 rounds at most once.
+__forceinline__ complex128 decode(Bits bits, int kind, int size) {
+  const unsigned long long low = bits.half[0];
+  const int unused = 64 - 8 * min(size, 8);
+  if (kind == 'b') return {double(low != 0)};
+  if (kind == 'u') return {double(low)};
+  if (kind == 'i') return {double(static_cast<long long>(low << unused) >> unused)};
+  if (size == (kind == 'c' ? 8 : 4)) return {__uint_as_float(low), __uint_as_float(low >> 32)};
+  return {__longlong_as_double(low), __longlong_as_double(bits.half[1])};
+}
+
+template <class T> __forceinline__ Bits encode(complex128 x) {
+  using Half = unsigned long long;
+  if constexpr (sizeof(Real<T>) == 4) {
+    return {{__float_as_uint(x.re) | Half(__float_as_uint(x.im)) << 32}};
+  } else {
+    return {{Half(__double_as_longlong(x.re)), Half(__double_as_longlong(x.im))}};
+  }
+}
+
+template <class T, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS)
+    convert(const char* from_data, Layout from_layout, char* to_data, Layout to_layout, Batch batch,
+            int rows, int cols, int kind, int size, int in_words) {
+  const unsigned long long entry = blockIdx.x * (32ull * WARPS) + threadIdx.x, line = entry / cols;
+  const unsigned matrix = line / rows, row = line % rows, col = entry % cols;
+  if (matrix >= batch.count) return;
+  const char* from = &matrix_of(from_data, from_layout, batch, matrix, rows, cols).at(row, col);
+  char* to = &matrix_of(to_data, to_layout, batch, matrix, rows, cols).at(row, col);
+
+  const Bits source =
+      in_words ? read_bits<unsigned>(from, size) : read_bits<unsigned char>(from, size);
+  const Bits result = encode<T>(decode(source, kind, size));
+  if (in_words) {
+    write_bits<unsigned, sizeof(T)>(to, result);
+  } else {
+    write_bits<unsigned char, sizeof(T)>(to, result);
+  }
+}

@@ -1,0 +1,255 @@
+// The tile multiply: one warp adds A B^T to registers, from two operands in shared memory that
+// are one strip (128 bytes) deep. Three engines share the operand layouts and the accumulators.
+//
+// An operand is a set of lines (rows of A or of B), dealt to eight slots. With g = lane / 4 and
+// t = lane % 4, a lane accumulates the lines of A in slot g against those of B in slots 2t and
+// 2t + 1, which is the layout of mma. Neither the order of lines nor that of depth matters to a
+// product, so each layout picks the order that lets it load 16 bytes without bank conflicts.
+#pragma once
+#include "core/tile.cuh"
+
+// Lines that are contiguous in depth, PITCH elements apart.
+template <class T, int PITCH> struct DepthMajor {
+  const T* data;
+
+  // How many of a slot's COUNT lines are neighbours.
+  template <int COUNT> static constexpr int kRun = 1;
+
+  // Pack number 2 * pair + half of each line in a slot.
+  template <int COUNT>
+  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half) const {
+    const T* first = data + slot * PITCH + (2 * pair + half) * kPack<T>;
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) lines[i] = pack_at<kPack<T>>(first + 8 * i * PITCH);
+  }
+};
+
+// LINES neighbouring lines at each depth, with 32 bytes of padding after each quarter of the depth.
+template <class T, int LINES> struct LineMajor {
+  const T* data;
+
+  template <int COUNT> static constexpr int kRun = smaller(COUNT, kPack<T>);
+  static constexpr int kQuarter = 2 * kPack<T> * (LINES + 1);
+
+  static __forceinline__ constexpr int offset(unsigned depth) {
+    return depth * LINES + depth / (2 * kPack<T>)*2 * kPack<T>;
+  }
+
+  template <int COUNT>
+  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half) const {
+    constexpr int run = kRun<COUNT>;
+    const T* first = data + pair * kQuarter + half * kPack<T> * LINES + slot * run;
+#pragma unroll
+    for (int k = 0; k < kPack<T>; ++k) {
+#pragma unroll
+      for (int i = 0; i < COUNT; i += run) {
+        const Pack<T, run> across = pack_at<run>(first + k * LINES + 8 * i);
+#pragma unroll
+        for (int r = 0; r < run; ++r) lines[i + r].at[k] = across.at[r];
+      }
+    }
+  }
+};
+
+// The tensor engines see a pack as real numbers: the real parts, then any imaginary parts. A
+// complex product is then two real ones, of A with (re, -im) of B and with (im, re) of B.
+template <class T> struct Reals {
+  static constexpr int kCount = 16 / sizeof(Real<T>), kHalf = kCount / 2;
+  Real<T> at[kCount];
+
+  static __forceinline__ Reals of(const Pack<T>& pack, bool conjugate) {
+    Reals reals;
+#pragma unroll
+    for (int i = 0; i < kPack<T>; ++i) {
+      reals.at[i] = real(pack.at[i]);
+      if constexpr (kIsComplex<T>) reals.at[kHalf + i] = conj_if(pack.at[i], conjugate).im;
+    }
+    return reals;
+  }
+
+  __forceinline__ Reals for_part(bool imaginary) const {
+    Reals reals = *this;
+#pragma unroll
+    for (int i = 0; kIsComplex<T> && i < kHalf; ++i) {
+      reals.at[i] = imaginary ? at[kHalf + i] : at[i];
+      reals.at[kHalf + i] = imaginary ? at[i] : -at[kHalf + i];
+    }
+    return reals;
+  }
+};
+
+// x = high + low, each with the 11 bits that TF32 keeps.
+template <class T> struct Split {
+  Reals<T> high, low;
+
+  // The tensor core drops a twelfth bit of `low`. Rounding it up in one operand stops the two
+  // errors adding to that of the missing low * low term, which keeps every product within 4 eps.
+  static __forceinline__ Split of(const Reals<T>& x, bool round_up) {
+    Split split;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      split.high.at[i] = round_to_tf32(x.at[i]);
+      split.low.at[i] = x.at[i] - split.high.at[i];
+      if (round_up) split.low.at[i] *= 1 + 0x1p-11f;
+    }
+    return split;
+  }
+};
+
+// A warp's ROWS x COLS part of a product. at[i][2j + e] pairs line i of A's slot g with line j of
+// B's slot 2t + e.
+template <class T, int ROWS, int COLS> struct Accumulator {
+  static constexpr int kM = ROWS / 8, kN = COLS / 8, kParts = kIsComplex<T> ? 2 : 1;
+  T at[kM][2 * kN] = {};
+
+  // Adds A B^T, or A B^H if `conjugate`.
+  template <Engine ENGINE, class A, class B>
+  __forceinline__ void multiply(const A& a, const B& b, bool conjugate) {
+    const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+    if constexpr (ENGINE == Engine::fma) {
+#pragma unroll 1
+      for (int pair = 0; pair < 4; ++pair) {
+        multiply_fma(a, b, g, t, pair, 0, conjugate);
+        multiply_fma(a, b, g, t, pair, 1, conjugate);
+      }
+    } else {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        Pack<T> a_lines[kM], b_lines[kN];
+        a.load(a_lines, g, t, half);
+        b.load(b_lines, g, t, half);
+        if constexpr (ENGINE == Engine::fp64) {
+          multiply_fp64(a_lines, b_lines, conjugate);
+        } else {
+          multiply_tf32(a_lines, b_lines, conjugate);
+        }
+      }
+    }
+  }
+
+  // Calls visit(row, col, pack) for this lane's entries, in packs of neighbouring columns.
+  template <class A, class B, class Visit> __forceinline__ void for_each_pack(Visit visit) const {
+    constexpr int a_run = A::template kRun<kM>, b_run = B::template kRun<kN>;
+    constexpr int width = smaller(2 * b_run, kPack<T>);
+    const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+#pragma unroll
+    for (int i = 0; i < kM; ++i) {
+#pragma unroll
+      for (int j = 0; j < kN; j += b_run) {
+#pragma unroll
+        for (int first = 0; first < 2 * b_run; first += width) {
+          Pack<T, width> pack;
+#pragma unroll
+          for (int c = first; c < first + width; ++c) {
+            pack.at[c - first] = at[i][2 * (j + c % b_run) + c / b_run];
+          }
+          visit((i / a_run * 8 + g) * a_run + i % a_run, 8 * j + 2 * t * b_run + first, pack);
+        }
+      }
+    }
+  }
+
+  __forceinline__ void move_into(Accumulator& total) {
+#pragma unroll
+    for (int i = 0; i < kM; ++i) {
+#pragma unroll
+      for (int j = 0; j < 2 * kN; ++j) {
+        total.at[i][j] = total.at[i][j] + at[i][j];
+        at[i][j] = {};
+      }
+    }
+  }
+
+private:
+  // Register r of the 16 x 8 mma tile that starts at line i of A and line j of B.
+  __forceinline__ Real<T>& fragment(int i, int j, int r, bool imaginary) {
+    T& entry = at[i + r / 2][2 * j + r % 2];
+    if constexpr (kIsComplex<T>) {
+      return imaginary ? entry.im : entry.re;
+    } else {
+      return entry;
+    }
+  }
+
+  template <class A, class B>
+  __forceinline__ void multiply_fma(const A& a, const B& b, int g, int t, int pair, int half,
+                                    bool conjugate) {
+    Pack<T> a_lines[kM];
+    a.load(a_lines, g, pair, half);
+#pragma unroll
+    for (int e = 0; e < 2; ++e) {
+      Pack<T> b_lines[kN];
+      b.load(b_lines, 2 * t + e, pair, half);
+#pragma unroll
+      for (int k = 0; k < kPack<T>; ++k) {
+#pragma unroll
+        for (int j = 0; j < kN; ++j) {
+          const T factor = conj_if(b_lines[j].at[k], conjugate);
+#pragma unroll
+          for (int i = 0; i < kM; ++i) {
+            at[i][2 * j + e] = mul_add(a_lines[i].at[k], factor, at[i][2 * j + e]);
+          }
+        }
+      }
+    }
+  }
+
+  __forceinline__ void multiply_fp64(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN],
+                                     bool conjugate) {
+#pragma unroll
+    for (int k = 0; k < 2; ++k) {
+#pragma unroll
+      for (int i = 0; i < kM; i += 2) {
+        const auto top = Reals<T>::of(a[i], false), bottom = Reals<T>::of(a[i + 1], false);
+#pragma unroll
+        for (int tile = 0; tile < kN * kParts; ++tile) {
+          const int j = tile / kParts, part = tile % kParts;
+          double d[4];
+#pragma unroll
+          for (int r = 0; r < 4; ++r) d[r] = fragment(i, j, r, part);
+          mma(d, top.at[k], bottom.at[k], Reals<T>::of(b[j], conjugate).for_part(part).at[k]);
+#pragma unroll
+          for (int r = 0; r < 4; ++r) fragment(i, j, r, part) = d[r];
+        }
+      }
+    }
+  }
+
+  // Tensor cores truncate when they add. So each sum starts from zero, takes the small terms
+  // first, and after 16 real products is added to the accumulator with proper rounding.
+  __forceinline__ void multiply_tf32(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN],
+                                     bool conjugate) {
+    Split<T> right[kN];
+#pragma unroll
+    for (int j = 0; j < kN; ++j) right[j] = Split<T>::of(Reals<T>::of(b[j], conjugate), true);
+#pragma unroll
+    for (int i = 0; i < kM; i += 2) {
+      const auto top = Split<T>::of(Reals<T>::of(a[i], false), false);
+      const auto bottom = Split<T>::of(Reals<T>::of(a[i + 1], false), false);
+      float d[kN * kParts][4] = {};
+#pragma unroll
+      for (int step = 0; step < 6; ++step) {
+        const int term = step / 2, k = 2 * (step % 2); // low high, high low, high high
+        const Reals<T> x = term == 0 ? top.low : top.high, y = term == 0 ? bottom.low : bottom.high;
+#pragma unroll
+        for (int tile = 0; tile < kN * kParts; ++tile) {
+          const Split<T>& line = right[tile / kParts];
+          const Reals<T> z = (term == 1 ? line.low : line.high).for_part(tile % kParts);
+          mma(d[tile], x.at[k], y.at[k], x.at[k + 1], y.at[k + 1], z.at[k], z.at[k + 1]);
+        }
+      }
+#pragma unroll
+      for (int tile = 0; tile < kN * kParts; ++tile) {
+#pragma unroll
+        for (int r = 0; r < 4; ++r) fragment(i, tile / kParts, r, tile % kParts) += d[tile][r];
+      }
+    }
+  }
+};
+
+template <class T, int N> __forceinline__ void subtract_pack(T* from, const Pack<T, N>& values) {
+  Pack<T, N> pack = pack_at<N>(from);
+#pragma unroll
+  for (int i = 0; i < N; ++i) pack.at[i] = pack.at[i] - values.at[i];
+  pack_at<N>(from) = pack;
+}

@@ -1,0 +1,123 @@
+// Every line of inline PTX in the project.
+#pragma once
+
+// The block's dynamic shared memory as an S. The comment left in the PTX tells the launcher how
+// many bytes to ask for, so that the size is computed in one language only.
+template <class S> __forceinline__ S& shared_memory() {
+  extern __shared__ __align__(16) unsigned char dynamic_shared[];
+  asm volatile("// shared_bytes %0" ::"n"(sizeof(S)));
+  return *reinterpret_cast<S*>(dynamic_shared);
+}
+
+// Starts a copy from global to shared memory, or a zero fill if not `wanted`. `from` must be a
+// valid address either way. Before sm_80 the copy is done at once.
+template <class Piece> __forceinline__ void copy_async(Piece* to, const Piece* from, bool wanted) {
+#if __CUDA_ARCH__ >= 800
+  const unsigned target = __cvta_generic_to_shared(to);
+  const size_t source = __cvta_generic_to_global(from);
+  const unsigned bytes = wanted ? sizeof(Piece) : 0;
+  if constexpr (sizeof(Piece) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+                 "r"(bytes)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(target), "l"(source),
+                 "n"(sizeof(Piece)), "r"(bytes)
+                 : "memory");
+  }
+#else
+  Piece piece{};
+  if (wanted) piece = *from;
+  *to = piece;
+#endif
+}
+
+// Closes this thread's current group of copies.
+__forceinline__ void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits for all but the newest PENDING groups of this thread. Other threads need a barrier too.
+template <int PENDING> __forceinline__ void wait_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+#endif
+}
+
+__forceinline__ unsigned load_acquire(const unsigned* flag) {
+  unsigned value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+               : "=r"(value)
+               : "l"(__cvta_generic_to_global(flag))
+               : "memory");
+  return value;
+}
+
+__forceinline__ void store_release(unsigned* flag, unsigned value) {
+  asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(__cvta_generic_to_global(flag)),
+               "r"(value)
+               : "memory");
+}
+
+__forceinline__ unsigned long long nanoseconds() {
+  unsigned long long now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+// About 22 correct bits.
+__forceinline__ float rsqrt_estimate(float x) {
+  float y;
+  asm("rsqrt.approx.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+// About 20 correct bits; a subnormal counts as zero.
+__forceinline__ double rsqrt_estimate(double x) {
+  double y;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
+  return y;
+}
+
+// The nearest value with 10 fraction bits. Before sm_90 a NaN may come back as a number.
+__forceinline__ float round_to_tf32(float x) {
+#if __CUDA_ARCH__ >= 900
+  unsigned bits;
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  return __uint_as_float(bits);
+#else
+  return __uint_as_float((__float_as_uint(x) + 0x1000u) & 0xffffe000u);
+#endif
+}
+
+// Both products are D += A B on a 16 x 8 tile. With g = lane / 4 and t = lane % 4, a lane holds
+// d = {(g, 2t), (g, 2t + 1), (g + 8, 2t), (g + 8, 2t + 1)}.
+
+// Depth 8: a = {(g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)}, b = {(t, g), (t + 4, g)}.
+__forceinline__ void mma(float (&d)[4], float a0, float a1, float a2, float a3, float b0,
+                         float b1) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+               : "r"(__float_as_uint(a0)), "r"(__float_as_uint(a1)), "r"(__float_as_uint(a2)),
+                 "r"(__float_as_uint(a3)), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+}
+
+// Depth 4: a = {(g, t), (g + 8, t)}, b = (t, g).
+__forceinline__ void mma(double (&d)[4], double a0, double a1, double b) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+               "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+               : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+               : "d"(a0), "d"(a1), "d"(b));
+#else
+  asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+               : "+d"(d[0]), "+d"(d[1])
+               : "d"(a0), "d"(b));
+  asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+               : "+d"(d[2]), "+d"(d[3])
+               : "d"(a1), "d"(b));
+#endif
+}

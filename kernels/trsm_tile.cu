@@ -1,0 +1,91 @@
+// Solves L X = B for any order and many columns, by tile dataflow on Y = X^T: Y L^T = B^T.
+//
+// There is a block for each tile (i, j) of Y. It sums Y[i, :j] L[j, :j]^T as those tiles appear,
+// subtracts that from B^T[i, j] and solves against L[j, j]. Each row of tiles is a chain on the
+// board. `b` may be `x`; `board` may be null when L is one tile.
+//
+// An upper triangle arrives flipped, with negative strides. With `backward` the sum reads it in
+// memory order all the same, in packs; `packed` then describes the unflipped matrices.
+#include "core/product.cuh"
+#include "core/strips.cuh"
+#include "core/sync.cuh"
+
+// The same stages, each with its columns in the opposite order.
+template <class Feed> __forceinline__ void reverse_depth(Feed& feed, int packed) {
+  feed.strip.data += (feed.kDepth - 1) * feed.strip.col_stride;
+  feed.strip.col_stride = -feed.strip.col_stride;
+  feed.strip.packed = packed;
+}
+
+template <class T, class Shape, bool Y_DEPTH_MAJOR, bool L_DEPTH_MAJOR>
+__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+    trsm_tile(const T* l_data, Layout l_layout, const T* b_data, Layout b_layout, T* y_data,
+              Layout y_layout, Board* board, Batch batch, int n, int columns, int unit_diagonal,
+              int backward, int l_packed, int y_packed) {
+  constexpr int height = Shape::kRows, size = Shape::kCols, threads = Shape::kThreads;
+  // Nothing guards the operands inside a tile.
+  constexpr Engine inner = Shape::kEngine == Engine::fp64 ? Engine::fp64 : Engine::fma;
+  using Sum = Product<T, Shape, Y_DEPTH_MAJOR, L_DEPTH_MAJOR>;
+  struct Shared {
+    Tile<T, height, size> tile;
+    union {
+      typename Sum::Stages stages;
+      Tile<T, size, size> corner;
+    };
+    ScaledDivisor<T> diagonal[size];
+    unsigned ticket, ready;
+  };
+  Shared& shared = shared_memory<Shared>();
+
+  const unsigned ticket = take_ticket(board, shared.ticket), down = ceil_div(columns, height);
+  const unsigned chain = ticket % (batch.count * down), matrix = chain / down;
+  const int j = ticket / (batch.count * down), top = chain % down * height, left = j * size;
+  const Window<const T> l = matrix_of(l_data, l_layout, batch, matrix, n, n);
+  const Window<const T> b = matrix_of(b_data, b_layout, batch, matrix, columns, n);
+  const Window<const T> done = matrix_of<const T>(y_data, y_layout, batch, matrix, columns, n);
+
+  load_tile<threads>(shared.tile, b.part(top, left, height, size), Triangle::whole());
+  if (threadIdx.x < size) {
+    const int k = left + threadIdx.x;
+    shared.diagonal[threadIdx.x] =
+        ScaledDivisor<T>::of(unit_diagonal || k >= n ? from_real<T>(1) : l.at(k, k));
+  }
+
+  auto y_feed = Sum::FeedA::of(done.part(top, 0, height, left));
+  auto l_feed = Sum::FeedB::of(l.part(left, 0, size, left));
+  const bool mirrored = !L_DEPTH_MAJOR && backward && left + size <= n;
+  if (backward) {
+    reverse_depth(y_feed, y_packed);
+    reverse_depth(l_feed, l_packed);
+  }
+  if (mirrored) {
+    l_feed.strip.data += (size - 1) * l.row_stride;
+    l_feed.strip.row_stride = -l.row_stride;
+  }
+  Sum sum(shared.stages, y_feed, l_feed, l_layout.conj);
+  for (int known = 0; known < j;) {
+    const unsigned* const finished = board->finished + chain;
+    const int ready = wait_for(finished, finished, known, shared.ready);
+    sum.add(known * size, ready * size);
+    known = ready;
+  }
+
+  load_tile<threads>(shared.corner, l.part(left, left, size, size), Triangle::lower());
+  wait_copies<1>();
+  __syncthreads(); // The tile of B has landed.
+  sum.finish([&](int row, int col, auto pack) {
+    constexpr int count = sizeof(pack) / sizeof(T);
+    Pack<T, count> ordered;
+#pragma unroll
+    for (int i = 0; i < count; ++i) ordered.at[i] = mirrored ? pack.at[count - 1 - i] : pack.at[i];
+    subtract_pack(shared.tile.row(row) + (mirrored ? size - count - col : col), ordered);
+  });
+  finish_loads<threads>();
+
+  const Window<T> result =
+      matrix_of(y_data, y_layout, batch, matrix, columns, n).part(top, left, height, size);
+  solve_tile<inner, threads>(shared.tile, shared.corner, shared.diagonal, result.rows, result.cols,
+                             l_layout.conj);
+  store_tile<threads>(result, shared.tile, Triangle::whole());
+  if (board) publish(board->finished + chain, j + 1);
+}

@@ -1,0 +1,104 @@
+// Solves L x = b for any order and few columns, by dataflow: a block for each SIZE rows of each
+// column, and a chain on the board for each column.
+//
+// A block streams its rows of L straight into registers, ahead of the entries of x that they
+// multiply, so only the diagonal tile is on the critical path. `b` may be `x`; `board` may be null
+// when n <= SIZE.
+#include "core/rows.cuh"
+#include "core/sync.cuh"
+
+template <class T, class Shape, bool ROW_MAJOR>
+__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+    trsm_vector(const T* l_data, Layout l_layout, const T* b_data, Layout b_layout, T* x_data,
+                Layout x_layout, Board* board, Batch batch, int n, int columns, int unit_diagonal) {
+  constexpr int SIZE = Shape::kRows;
+  // A thread takes entries (major, minor) of each tile, with `minor` along the unit stride.
+  constexpr int threads = Shape::kThreads, step = threads / SIZE, entries = SIZE / step;
+  constexpr int shares = ROW_MAJOR ? SIZE / 32 : step; // Partial sums of a row.
+  struct Shared {
+    Tile<T, SIZE, SIZE> corner;
+    T partial[shares][SIZE], solved[SIZE];
+    unsigned ticket;
+  };
+  Shared& shared = shared_memory<Shared>();
+
+  const unsigned ticket = take_ticket(board, shared.ticket), chains = batch.count * columns;
+  const unsigned chain = ticket % chains, matrix = chain / columns, column = chain % columns;
+  const int tile = ticket / chains, top = tile * SIZE, height = min(SIZE, n - top);
+  const int minor = threadIdx.x % SIZE, major = threadIdx.x / SIZE;
+  const bool conjugate = l_layout.conj; // conj(L) x = b is L conj(x) = conj(b).
+  const Window<const T> l = matrix_of(l_data, l_layout, batch, matrix, n, n);
+  const Window<T> x = matrix_of(x_data, x_layout, batch, matrix, n, columns);
+  load_tile<threads>(shared.corner, l.part(top, top, SIZE, SIZE), Triangle::lower());
+
+  // Thread r < SIZE finishes row r.
+  const int r = threadIdx.x;
+  T entry{}, pivot = from_real<T>(1);
+  if (r < height) {
+    entry = matrix_of(b_data, b_layout, batch, matrix, n, columns).at(top + r, column);
+    if (!unit_diagonal) pivot = l.at(top + r, top + r);
+  }
+  const auto diagonal = ScaledDivisor<T>::of(pivot);
+
+  T sums[entries] = {};
+  unsigned known = 0;
+#pragma unroll 1
+  for (int k = 0; k < tile; ++k) {
+    T values[entries];
+    const T* from =
+        &l.at(top + (ROW_MAJOR ? major : minor), k * SIZE + (ROW_MAJOR ? minor : major));
+#pragma unroll
+    for (int e = 0; e < entries; ++e) {
+      values[e] = (ROW_MAJOR ? major + e * step : minor) < height ? *from : T{};
+      from += step * (ROW_MAJOR ? l.row_stride : l.col_stride);
+    }
+    if (known <= k) known = poll(board->finished + chain, k);
+#pragma unroll
+    for (int e = 0; e < entries; ++e) {
+      const T solved = x.at(k * SIZE + (ROW_MAJOR ? minor : major + e * step), column);
+      sums[e] = mul_add(values[e], conj_if(solved, conjugate), sums[e]);
+    }
+  }
+
+  if constexpr (ROW_MAJOR) {
+#pragma unroll
+    for (int e = 0; e < entries; ++e) {
+#pragma unroll
+      for (int other = 16; other > 0; other /= 2) {
+        sums[e] = sums[e] + shuffle<32>(sums[e], threadIdx.x ^ other);
+      }
+      if (minor % 32 == 0) shared.partial[minor / 32][major + e * step] = sums[e];
+    }
+  } else {
+#pragma unroll
+    for (int e = 1; e < entries; ++e) sums[0] = sums[0] + sums[e];
+    shared.partial[major][minor] = sums[0];
+  }
+  finish_loads<threads>(); // The partial sums too.
+
+  entry = conj_if(entry, conjugate);
+  if (r < SIZE) {
+#pragma unroll
+    for (int share = 0; share < shares; ++share) entry = entry - shared.partial[share][r];
+  }
+  // Warp w solves rows 32w to 32w + 31, and the warps after it then take them into account.
+#pragma unroll 1
+  for (int first = 0; first < height; first += 32) {
+    if (r / 32 == first / 32) {
+      T row[32];
+      read_row(row, shared.corner.row(r) + first);
+      shared.solved[r] = substitute_across_lanes(row, diagonal, entry);
+      if (r < height) x.at(top + r, column) = conj_if(shared.solved[r], conjugate);
+    }
+    __syncthreads(); // These 32 entries are solved.
+    if (r >= first + 32 && r < height) {
+      T sum{};
+#pragma unroll
+      for (int k = first; k < first + 32; ++k) {
+        sum = mul_add(shared.corner.row(r)[k], shared.solved[k], sum);
+      }
+      entry = entry - sum;
+    }
+  }
+  if (board) publish(board->finished + chain, tile + 1);
+}
