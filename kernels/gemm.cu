@@ -30,8 +30,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   const Window<const T> a = matrix_of(a_data, a_layout, batch, matrix, m, k);
   const Window<const T> b = matrix_of(b_data, b_layout, batch, matrix, k, n).transposed_if(true);
   // conj(A) B = conj(A conj(B)), so the loop only ever conjugates B.
-  Sum sum(shared.stages, Sum::FeedA::of(a.part(top, 0, height, k)),
-          Sum::FeedB::of(b.part(left, 0, width, k)), a_layout.conj != b_layout.conj);
+  Sum sum(shared.stages, {a.part(top, 0, height, k)}, {b.part(left, 0, width, k)},
+          a_layout.conj != b_layout.conj);
   sum.add(0, k);
 
   if (c_data) {

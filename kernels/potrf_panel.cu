@@ -58,8 +58,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   load_tile<threads>(shared.tile, a.part(top, left, size, size), triangle);
   if (i != j) store_zeros<threads>(l.part(left, top, size, size));
 
-  Sum sum(shared.stages, Sum::FeedA::of(done.part(top, 0, size, left)),
-          Sum::FeedB::of(done.part(left, 0, size, left)), true);
+  Sum sum(shared.stages, {done.part(top, 0, size, left)}, {done.part(left, 0, size, left)}, true);
   for (int known = 0; known < j;) {
     const int ready = min(int(wait_for(chains + i, chains + j, known, shared.ready)), j);
     sum.add(known * size, ready * size);

@@ -10,11 +10,11 @@
 #include "core/strips.cuh"
 #include "core/sync.cuh"
 
-// The same stages, each with its columns in the opposite order.
-template <class Feed> __forceinline__ void reverse_depth(Feed& feed, int packed) {
-  feed.strip.data += (feed.kDepth - 1) * feed.strip.col_stride;
-  feed.strip.col_stride = -feed.strip.col_stride;
-  feed.strip.packed = packed;
+// The same strips, each with its columns in the opposite order.
+template <class T> __forceinline__ void reverse_depth(Panel<T>& panel, int packed) {
+  panel.window.data += (kStrip<T> - 1) * panel.window.col_stride;
+  panel.window.col_stride = -panel.window.col_stride;
+  panel.window.packed = packed;
 }
 
 template <class T, class Shape, bool Y_DEPTH_MAJOR, bool L_DEPTH_MAJOR>
@@ -51,18 +51,17 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
         ScaledDivisor<T>::of(unit_diagonal || k >= n ? from_real<T>(1) : l.at(k, k));
   }
 
-  auto y_feed = Sum::FeedA::of(done.part(top, 0, height, left));
-  auto l_feed = Sum::FeedB::of(l.part(left, 0, size, left));
+  Panel<T> y_panel{done.part(top, 0, height, left)}, l_panel{l.part(left, 0, size, left)};
   const bool mirrored = !L_DEPTH_MAJOR && backward && left + size <= n;
   if (backward) {
-    reverse_depth(y_feed, y_packed);
-    reverse_depth(l_feed, l_packed);
+    reverse_depth(y_panel, y_packed);
+    reverse_depth(l_panel, l_packed);
   }
-  if (mirrored) {
-    l_feed.strip.data += (size - 1) * l.row_stride;
-    l_feed.strip.row_stride = -l.row_stride;
+  if (mirrored) { // Its rows too, so the sums come out right to left.
+    l_panel.window.data += (size - 1) * l.row_stride;
+    l_panel.window.row_stride = -l.row_stride;
   }
-  Sum sum(shared.stages, y_feed, l_feed, l_layout.conj);
+  Sum sum(shared.stages, y_panel, l_panel, l_layout.conj);
   for (int known = 0; known < j;) {
     const unsigned* const finished = board->finished + chain;
     const int ready = wait_for(finished, finished, known, shared.ready);

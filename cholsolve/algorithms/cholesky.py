@@ -10,7 +10,7 @@ from cholsolve.tuning.table import Config, Table
 
 
 def cholesky(plan: Plan, table: Table, factor: View, a: View, info: View | None) -> None:
-    """Write L to `factor`, where A = L L^H. Reads the lower triangle of `a`, which may be `factor`."""
+    """Write L to `factor`, where A = L L^H, from the lower triangle of `a`. They may be one."""
     config = table.choose("potrf", factor.dtype, n=a.rows, batch=a.count)
     outputs = [factor] if info is None else [factor, info]
     for source, target, *rest in chunks(plan, factor.dtype, [a], outputs):

@@ -8,7 +8,7 @@ from cholsolve.tuning.table import Config, Table
 
 # A kernel sums in two levels, which keeps the accuracy of BLAS up to this depth. Adding up
 # launches is the third.
-MAX_DEPTH = 16_384
+MAX_DEPTH = 4096
 
 
 def product(

@@ -16,8 +16,9 @@ from cholsolve.emulator.library import (
 )
 from cholsolve.runtime.compiler import ptx_parameters
 
-# In the order of Special in machine.h. The timer stands still: a deadlock is detected instead.
-_SPECIALS = ("%tid.x", "%ctaid.x", "%globaltimer")
+# In the order of Special in machine.h. The rest stay 0: blocks are one-dimensional, and a
+# deadlock is detected without the timer.
+_SPECIALS = ("%tid.x", "%ctaid.x", "%tid.y", "%globaltimer")
 _ANY_WIDTH = {"add", "sub", "mul.lo", "mad.lo", "neg", "and", "or", "xor", "not", "shl", "bfi"}
 _STATEMENT = re.compile(r"(?:@(!?)(%\w+)\s+)?([a-z][\w.:]*)\s*(.*)")
 

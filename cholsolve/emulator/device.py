@@ -164,7 +164,7 @@ class Function:
             (a.begin, a.end - a.begin, a.shadow.ctypes.data if device.check else 0, a.initialised)
             for a in reachable
         ]
-        tables = {
+        tables: dict[str, NDArray[Any]] = {
             "code": program.code,
             "constants": program.constants,
             "parameters": np.frombuffer(parameters, np.uint8),

@@ -64,7 +64,7 @@ struct Request {
 };
 
 // The registers that follow the constants.
-enum Special { kThreadIndex, kBlockIndex, kTimer };
+enum Special { kThreadIndex, kBlockIndex };
 
 struct Fault {
   std::string message;

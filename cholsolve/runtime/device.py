@@ -23,6 +23,8 @@ class Device(Protocol):
     sm: int
     work_limit: float  # Multiply-adds in one call.
 
+    def __hash__(self) -> int: ...
+
     def activated(self) -> AbstractContextManager[object]:
         """The context in which every other method is called."""
 

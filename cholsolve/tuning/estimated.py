@@ -17,49 +17,59 @@ from cholsolve.tuning.table import DTYPES, Config, Row
 _FP64_TENSOR_CORES = (80, 90, 100)
 _FAST_TF32 = (80, 90, 100, 103)
 
+_Choices = Iterator[tuple[Config, dict[str, int]]]
+
 
 def estimated_rows(sm: int) -> Iterator[Row]:
     for dtype in DTYPES:
-        card = _Estimates(sm, dtype)
+        card = _Estimates(sm, np.dtype(dtype))
         for config, limits in (*card.potrf(), *card.trsm(), *card.gemm()):
             yield Row(dtype, config, limits)
 
 
-_Choices = Iterator[tuple[Config, dict[str, int]]]
-
-
 class _Estimates:
-    def __init__(self, sm: int, dtype: str) -> None:
-        self.dtype, self.size = dtype, np.dtype(dtype).itemsize
+    def __init__(self, sm: int, dtype: np.dtype[np.generic]) -> None:
+        self.size, self.complex = dtype.itemsize, dtype.kind == "c"
         self.shared = shared_limit(sm)
-        self.roomy = self.shared > 160 * 1024
-        if dtype in ("float32", "complex64"):
+        if dtype.char in "fF":
             self.engine = "tf32" if sm in _FAST_TF32 else "fma"
         else:
             self.engine = "fp64" if sm in _FP64_TENSOR_CORES else "fma"
-        # Outside Cholesky an operand can be anything.
-        self.guarded = self.engine.replace("tf32", "guarded_tf32")
+        # Outside Cholesky, TF32 needs its guard, or else gives way to FMA.
+        self.guarded = "guarded_tf32" if self.engine == "tf32" else self.engine
+        self.unguarded = "fma" if self.engine == "tf32" else self.engine
 
     def holds(self, elements: int) -> bool:
         """Whether tiles of this many elements fit a block, with room for their padding."""
         return 1.1 * elements * self.size < self.shared
 
-    def warps_for(self, elements: int) -> int:
+    def per_warp(self, kernel: str, n: int, staged: int) -> Config:
         """For kernels whose warps each stage this many elements: about 16 KiB a block."""
-        return max(1, min(4, 16384 // (elements * self.size)))
+        return Config(
+            kernel, n, n, 1 << max(0, min(2, (16384 // (staged * self.size)).bit_length() - 1))
+        )
+
+    def pipelined(self, config: Config, resident: int = 0) -> Config:
+        """Give `config` as many stages as fit, up to 4, beside `resident` other elements."""
+        room = self.shared // config.blocks - 1.1 * resident * self.size - 2048
+        stage = 144 * (config.rows + config.cols)
+        return config._replace(stages=max(2, min(4, int(room // stage))))
 
     def dataflow(self, kernel: str, engine: str) -> Config:
         if not self.holds(2 * 64 * 64):
-            return Config(kernel, 32, 32, 2, 2, 3, 2, engine)
-        across, blocks = (4, 1) if self.dtype.startswith("complex") else (2, 2)
-        return Config(kernel, 64, 64, 2, across, 3 if self.roomy else 2, blocks, engine)
+            config = Config(kernel, 32, 32, 2, 2, blocks=2, engine=engine)
+        elif self.complex:
+            config = Config(kernel, 64, 64, 4, 2, blocks=1, engine=engine)
+        else:
+            config = Config(kernel, 64, 64, 2, 2, blocks=2, engine=engine)
+        return self.pipelined(config, resident=config.rows * config.cols)
 
     def potrf(self) -> _Choices:
         for n in (4, 8, 16, 32):
             if n * n * self.size <= 512:
-                yield Config("potrf_thread", n, n, self.warps_for(32 * n * n)), {"n": n}
+                yield self.per_warp("potrf_thread", n, 32 * n * n), {"n": n}
             else:
-                yield Config("potrf_warp", n, n, self.warps_for(32 * n)), {"n": n}
+                yield self.per_warp("potrf_warp", n, 32 * n), {"n": n}
         for n, warps in ((64, 4), (128, 8)):
             if self.holds(n * n):
                 yield Config("potrf_block", n, n, warps, engine=self.engine), {"n": n}
@@ -70,31 +80,35 @@ class _Estimates:
 
     def trsm(self) -> _Choices:
         for n in (4, 8, 16, 32):
-            yield Config("trsm_warp", n, n, self.warps_for(32 * n)), {"n": n, "columns": 7}
-            yield Config("trsm_thread", n, n, self.warps_for((32 + n) * n)), {"n": n}
+            yield self.per_warp("trsm_warp", n, 32 * n), {"n": n, "columns": 7}
+            yield self.per_warp("trsm_thread", n, (32 + n) * n), {"n": n}
         n = 64 if self.holds(64 * 64) else 32
         yield Config("trsm_vector", n, n, n // 8), {"columns": 3}
         # The guard picks an engine for a whole tile, so one item could change another's last bit.
-        for engine, limits in {
-            self.guarded: {"gathered": 0},
-            self.guarded.replace("guarded_tf32", "fma"): {},
-        }.items():
-            tile = self.dataflow("trsm_tile", engine)
-            yield tile, {**limits, "columns": 1024}
-            yield tile._replace(width=2048), limits
+        if self.guarded != self.unguarded:
+            tile = self.dataflow("trsm_tile", self.guarded)
+            yield tile, {"gathered": 0, "columns": 1024}
+            yield tile._replace(width=2048), {"gathered": 0}
+        tile = self.dataflow("trsm_tile", self.unguarded)
+        if self.guarded == self.unguarded:
+            yield tile, {"columns": 1024}
+            tile = tile._replace(width=2048)
+        yield tile, {}
 
     def gemm(self) -> _Choices:
-        stages = 3 if self.roomy else 2
         yield Config("gemm_thread", 1, 1, 4), {"longest": 16}
-        small = self.guarded.replace("guarded_tf32", "fma")
-        yield Config("gemm", 32, 32, 2, 1 if self.size == 4 else 2, 3, 3, small), {"narrowest": 32}
-        medium = self.dataflow("gemm", self.guarded)
-        if self.size == 16:
-            yield medium._replace(stages=stages + 1), {}
-            return
-        yield medium, {"narrowest": 64}
-        yield medium, {"outputs": 2**20}
-        if self.holds(128 * 64):
-            yield Config("gemm", 128, 64, 4, 2, stages + self.roomy, 1, self.guarded), {}
-        else:
-            yield medium, {}
+        across = 1 if self.size == 4 else 2
+        yield Config("gemm", 32, 32, 2, across, 3, 3, self.unguarded), {"narrowest": 32}
+        # Rows, columns, warps down and across, blocks: a warp takes as much as its registers hold.
+        medium, large = {
+            (4, False): ((64, 64, 1, 2, 3), (128, 128, 2, 4, 1)),
+            (8, False): ((64, 64, 2, 2, 2), (128, 64, 4, 2, 1)),
+            (8, True): ((64, 64, 4, 2, 1), (128, 64, 4, 2, 1)),
+            (16, True): ((64, 64, 4, 2, 1), (64, 64, 4, 2, 1)),
+        }[self.size, self.complex]
+        if not self.holds(large[0] * large[1]):
+            large = medium = medium if self.holds(64 * 64) else (32, 32, 2, 2, 2)
+        for shape, limits in (medium, {"narrowest": 64}), (medium, {"outputs": 2**20}), (large, {}):
+            rows, cols, down, across, blocks = shape
+            config = Config("gemm", rows, cols, down, across, blocks=blocks, engine=self.guarded)
+            yield self.pipelined(config), limits

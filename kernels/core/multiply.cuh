@@ -113,13 +113,14 @@ template <class T, int ROWS, int COLS> struct Accumulator {
         multiply_fma(a, b, g, t, pair, 1, conjugate);
       }
     } else {
-#pragma unroll
+      // Unrolled, the largest TF32 tiles would load both halves at once and spill.
+#pragma unroll(ENGINE != Engine::fp64 && sizeof(at) >= 256 ? 1 : 2)
       for (int half = 0; half < 2; ++half) {
         Pack<T> a_lines[kM], b_lines[kN];
         a.load(a_lines, g, t, half);
         b.load(b_lines, g, t, half);
         if constexpr (ENGINE == Engine::fp64) {
-          multiply_fp64(a_lines, b_lines, conjugate);
+          multiply_fp64<(A::template kRun<kM> > 1)>(a_lines, b_lines, conjugate);
         } else {
           multiply_tf32(a_lines, b_lines, conjugate);
         }
@@ -149,12 +150,14 @@ template <class T, int ROWS, int COLS> struct Accumulator {
     }
   }
 
-  __forceinline__ void move_into(Accumulator& total) {
+  // Adds these sums to those of `total` from `first_row` on, and starts again from zero.
+  template <class Total> __forceinline__ void move_into(Total& total, int first_row = 0) {
 #pragma unroll
     for (int i = 0; i < kM; ++i) {
 #pragma unroll
       for (int j = 0; j < 2 * kN; ++j) {
-        total.at[i][j] = total.at[i][j] + at[i][j];
+        T& sum = total.at[first_row / 8 + i][j];
+        sum = sum + at[i][j];
         at[i][j] = {};
       }
     }
@@ -194,20 +197,23 @@ private:
     }
   }
 
+  // PAIRED: neighbouring lines of A were loaded by one instruction.
+  template <bool PAIRED>
   __forceinline__ void multiply_fp64(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN],
                                      bool conjugate) {
 #pragma unroll
     for (int k = 0; k < 2; ++k) {
 #pragma unroll
       for (int i = 0; i < kM; i += 2) {
-        const auto top = Reals<T>::of(a[i], false), bottom = Reals<T>::of(a[i + 1], false);
+        double upper = Reals<T>::of(a[i], false).at[k], lower = Reals<T>::of(a[i + 1], false).at[k];
+        if constexpr (!PAIRED) upper = detached(upper), lower = detached(lower);
 #pragma unroll
         for (int tile = 0; tile < kN * kParts; ++tile) {
           const int j = tile / kParts, part = tile % kParts;
           double d[4];
 #pragma unroll
           for (int r = 0; r < 4; ++r) d[r] = fragment(i, j, r, part);
-          mma(d, top.at[k], bottom.at[k], Reals<T>::of(b[j], conjugate).for_part(part).at[k]);
+          mma(d, upper, lower, Reals<T>::of(b[j], conjugate).for_part(part).at[k]);
 #pragma unroll
           for (int r = 0; r < 4; ++r) fragment(i, j, r, part) = d[r];
         }

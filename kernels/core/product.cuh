@@ -18,19 +18,26 @@ struct RangeCheck {
   }
 };
 
-// Feeds the rows of a window to shared memory, one strip of columns at a time. The shared layout
-// follows the global one, so that whole aligned stages move in 16-byte packs; others go by element.
-template <class T, int LINES, int THREADS, bool DEPTH_MAJOR> struct Feed {
+// The rows of an operand, as a run of strips: the first is the leading columns of `window`.
+template <class T> struct Panel {
+  Window<const T> window;
+  long long advance = kStrip<T> * window.col_stride; // From one strip to the next.
+};
+
+// Feeds a panel to shared memory, a strip at a time. The shared layout follows the global one, so
+// that whole aligned strips move in 16-byte packs; others go by element.
+template <class T, int LINES, int THREADS, bool DEPTH_MAJOR> class Feed {
+public:
   static constexpr int kDepth = kStrip<T>, kPitch = kDepth + kPack<T>;
   struct alignas(16) Stage {
     T data[DEPTH_MAJOR ? LINES * kPitch : 4 * LineMajor<T, LINES>::kQuarter];
   };
 
-  Window<const T> strip; // Its first kDepth columns are the next stage.
-  long long advance;     // From one strip to the next.
-
-  static __forceinline__ Feed of(const Window<const T>& panel) {
-    return {panel, kDepth * panel.col_stride};
+  __forceinline__ explicit Feed(const Panel<T>& panel) : panel(panel) {
+    const Window<const T>& window = panel.window;
+    const bool packed = window.packed & (DEPTH_MAJOR ? kAlongRows : kAlongColumns);
+    packed_depth = packed && window.rows == LINES ? kDepth : 0x7fffffff;
+    next = window.data + Packs::major() * major_stride() + Packs::minor();
   }
 
   static __forceinline__ auto operand(const Stage& stage, int first_line) {
@@ -41,64 +48,86 @@ template <class T, int LINES, int THREADS, bool DEPTH_MAJOR> struct Feed {
     }
   }
 
-  // Starts loading the next strip, of which `depth` columns exist.
-  __forceinline__ void load(Stage& stage, int depth) {
-    if (in_packs(depth)) {
-      for_own<kPack<T>, true>(stage, [&](T* to, const T* from, int, int) {
-        copy_async(&pack_at<kPack<T>>(to), &pack_at<kPack<T>>(from), true);
-      });
+  __forceinline__ bool packs(int depth) const { return depth >= packed_depth; }
+
+  // Starts loading the next strip. It starts at column k, and `depth` columns remain. PACKS says
+  // that packs(depth) is known to hold.
+  template <bool PACKS> __forceinline__ void load(Stage& stage, int k, int depth) {
+    if (PACKS || packs(depth)) {
+      const T* from = next;
+#pragma unroll
+      for (int i = 0; i < kMajors; i += Packs::kStep, from += Packs::kStep * major_stride()) {
+        copy_async(&pack_at<kPack<T>>(Packs::in(stage, i)), &pack_at<kPack<T>>(from), true);
+      }
     } else {
-      for_own<1, false>(stage, [&](T* to, const T* from, int line, int k) {
-        const bool inside = line < strip.rows && k < depth;
-        copy_async(to, inside ? from : strip.data, inside);
-      });
+      load_elements(stage, k, depth);
     }
-    strip.data += advance;
+    next += panel.advance;
   }
 
   // Looks at what this thread itself loaded, which it may do before the barrier.
   __forceinline__ void inspect(Stage& stage, int depth, RangeCheck& check) const {
-    if (in_packs(depth)) {
-      for_own<kPack<T>, true>(stage, [&](T* own, const T*, int, int) {
-        const Pack<T> pack = pack_at<kPack<T>>(own);
+    if (packs(depth)) {
 #pragma unroll
-        for (int i = 0; i < kPack<T>; ++i) check.add(pack.at[i]);
-      });
+      for (int i = 0; i < kMajors; i += Packs::kStep) {
+        const Pack<T> pack = pack_at<kPack<T>>(Packs::in(stage, i));
+#pragma unroll
+        for (int e = 0; e < kPack<T>; ++e) check.add(pack.at[e]);
+      }
     } else {
-      for_own<1, false>(stage, [&](T* own, const T*, int, int) { check.add(*own); });
+#pragma unroll 2
+      for (int i = 0; i < kMajors; i += Elements::kStep) check.add(*Elements::in(stage, i));
     }
   }
 
 private:
-  __forceinline__ bool in_packs(int depth) const {
-    return (strip.packed & (DEPTH_MAJOR ? kAlongRows : kAlongColumns)) && strip.rows == LINES &&
-           depth >= kDepth;
+  static constexpr int kMajors = DEPTH_MAJOR ? LINES : kDepth;
+
+  // A thread's pieces of WIDTH elements: at minor() in every kStep-th run from major() on.
+  template <int WIDTH> struct Share {
+    static constexpr int kPieces = (DEPTH_MAJOR ? kDepth : LINES) / WIDTH;
+    static constexpr int kStep = THREADS / kPieces;
+    static_assert(THREADS % kPieces == 0 && kMajors % kStep == 0, "threads must tile the stage");
+
+    static __forceinline__ int minor() { return threadIdx.x % kPieces * WIDTH; }
+    static __forceinline__ int major() { return threadIdx.x % THREADS / kPieces; }
+    static __forceinline__ T* in(Stage& stage, int i) {
+      if constexpr (DEPTH_MAJOR) return stage.data + major() * kPitch + minor() + i * kPitch;
+      // kStep is a power of two above major(), so their offsets simply add.
+      using Lines = LineMajor<T, LINES>;
+      return stage.data + Lines::offset(major()) + minor() + Lines::offset(i);
+    }
+  };
+  using Packs = Share<kPack<T>>;
+  using Elements = Share<1>;
+
+  Panel<T> panel;
+  const T* next;    // This thread's first pack of the next strip.
+  int packed_depth; // A strip with this many columns can move in packs.
+
+  __forceinline__ long long major_stride() const {
+    return DEPTH_MAJOR ? panel.window.row_stride : panel.window.col_stride;
   }
 
-  // Calls visit(shared, global, line, k) for this thread's pieces of WIDTH elements.
-  template <int WIDTH, bool PACKED, class Visit>
-  __forceinline__ void for_own(Stage& stage, Visit visit) const {
-    constexpr unsigned minors = (DEPTH_MAJOR ? kDepth : LINES) / WIDTH;
-    constexpr int majors = DEPTH_MAJOR ? LINES : kDepth, step = THREADS / minors;
-    static_assert(THREADS % minors == 0 && majors % step == 0, "threads must tile the stage");
-    const long long major_stride = DEPTH_MAJOR ? strip.row_stride : strip.col_stride;
-    const long long minor_stride = PACKED ? 1 : DEPTH_MAJOR ? strip.col_stride : strip.row_stride;
-    const int minor = threadIdx.x % minors * WIDTH, first = threadIdx.x % THREADS / minors;
-    const T* from = strip.data + first * major_stride + minor * minor_stride;
-#pragma unroll(PACKED ? majors / step : 2)
-    for (int i = 0; i < majors; i += step, from += step * major_stride) {
-      const int major = first + i;
-      if constexpr (DEPTH_MAJOR) {
-        visit(stage.data + major * kPitch + minor, from, major, minor);
-      } else {
-        visit(stage.data + LineMajor<T, LINES>::offset(major) + minor, from, minor, major);
-      }
+  __forceinline__ void load_elements(Stage& stage, int k, int depth) const {
+    const int line = DEPTH_MAJOR ? Elements::major() : Elements::minor();
+    const int column = DEPTH_MAJOR ? Elements::minor() : Elements::major();
+    const Window<const T>& window = panel.window;
+    const int lines_left = window.rows - line, columns_left = depth - column;
+    const int wanted =
+        DEPTH_MAJOR ? (columns_left > 0 ? lines_left : 0) : (lines_left > 0 ? columns_left : 0);
+    const T* from = &window.at(line, column) + unsigned(k) / kDepth * panel.advance;
+#pragma unroll 2
+    for (int i = 0; i < kMajors; i += Elements::kStep, from += Elements::kStep * major_stride()) {
+      copy_async(Elements::in(stage, i), i < wanted ? from : window.data, i < wanted);
     }
   }
 };
 
 // Sums A B^T in registers. One running sum would lose accuracy with depth, so slices of kSlice
-// columns are summed from zero and then added to the total.
+// columns are summed from zero and then added to the total. The guarded engine spends those
+// registers on larger tiles: its tensor cores already sum 16 terms at a time, and its callers
+// keep the depth moderate.
 template <class T, class Shape, bool A_DEPTH_MAJOR, bool B_DEPTH_MAJOR> class Product {
 public:
   using FeedA = Feed<T, Shape::kRows, Shape::kThreads, A_DEPTH_MAJOR>;
@@ -108,32 +137,33 @@ public:
     typename FeedB::Stage b[Shape::kStages];
   };
 
-  __forceinline__ Product(Stages& stages, FeedA a, FeedB b, bool conjugate_b)
+  __forceinline__ Product(Stages& stages, const Panel<T>& a, const Panel<T>& b, bool conjugate_b)
       : stages(stages), a(a), b(b), conjugate(conjugate_b) {}
 
-  // Adds the columns from `begin`, where the last call ended, up to `end`. The bits of the result
-  // do not depend on how the depth is divided between calls.
+  // Adds the columns from `begin`, where the last call ended, up to `end`. The depth may be divided
+  // between calls at multiples of the tile's width, which changes no bit of the result.
   __forceinline__ void add(int begin, int end) {
-    constexpr int ahead = Shape::kStages - 1;
 #pragma unroll 1
-    for (int slot = 0; slot < ahead; ++slot) load(slot, end - begin - slot * kDepth);
-    int slot = 0, free_slot = ahead;
+    for (slot = 0; slot < kAhead; ++slot) load<false>(slot, begin + slot * kDepth, end);
+    slot = 0;
+    int k = begin;
+    // While all loads are whole packs, a loop without branches lets them hide among the products.
+    if constexpr (kSteadyStages > 0) {
+      constexpr int span = kSteadyStages * kDepth, reach = span + (kAhead - 1) * kDepth;
 #pragma unroll 1
-    for (int k = begin; k < end; k += kDepth) {
-      wait_copies<ahead - 1>();
-      // This stage has landed for every thread, and no warp still reads the previous one.
-      const bool out_of_range = sync_and_check(slot, end - k);
-      load(free_slot, end - k - ahead * kDepth);
-      const auto a_lines = FeedA::operand(stages.a[slot], first_row());
-      const auto b_lines = FeedB::operand(stages.b[slot], first_col());
-      if (out_of_range) {
-        slice.template multiply<Engine::fma>(a_lines, b_lines, conjugate);
-      } else {
-        slice.template multiply<Shape::kEngine>(a_lines, b_lines, conjugate);
+      for (; a.packs(end - k - reach) && b.packs(end - k - reach); k += span) {
+        // Both are so already; saying it makes addresses constant and the zeros free.
+        if (kSteadyStages % Shape::kStages == 0) slot = 0;
+        if (span == kSlice) slice = {};
+#pragma unroll
+        for (int i = 0; i < span; i += kDepth) step<true>(k + i, end);
+        end_slice_at(span == kSlice ? 0 : k + span);
       }
-      if (unsigned(k + kDepth) % kSlice == 0) slice.move_into(total);
-      free_slot = slot;
-      slot = slot == ahead ? 0 : slot + 1;
+    }
+#pragma unroll 1
+    for (; k < end; k += kDepth) {
+      step<false>(k, end);
+      end_slice_at(k + kDepth);
     }
     __syncthreads(); // No warp still reads the stages, so their memory can be reused.
   }
@@ -142,14 +172,21 @@ public:
   template <class Visit> __forceinline__ void finish(Visit visit) {
     using A = decltype(FeedA::operand(stages.a[0], 0));
     using B = decltype(FeedB::operand(stages.b[0], 0));
-    slice.move_into(total);
+    if constexpr (!kGuarded) slice.move_into(total);
     total.template for_each_pack<A, B>(
         [&](int row, int col, auto pack) { visit(first_row() + row, first_col() + col, pack); });
   }
 
 private:
-  static constexpr int kDepth = kStrip<T>, kSlice = 64;
+  static constexpr int kDepth = kStrip<T>, kSlice = smaller(64, Shape::kCols);
+  static constexpr bool kGuarded = Shape::kEngine == Engine::guarded_tf32;
+  static constexpr int kAhead = Shape::kStages - 1;
+  // An FP64 stage is so few instructions that a whole slice is worth unrolling; a TF32 stage is
+  // so many that a second loop is not worth compiling.
+  static constexpr int kSteadyStages =
+      Shape::kEngine == Engine::fp64 ? kSlice / kDepth : Shape::kEngine == Engine::fma;
   Stages& stages;
+  int slot;
   FeedA a;
   FeedB b;
   bool conjugate;
@@ -162,17 +199,50 @@ private:
     return threadIdx.x / 32 % Shape::kWarpsAcross * Shape::kWarpCols;
   }
 
+  // Multiplies the stage that starts at column k, and refills the one before it.
+  template <bool PACKS> __forceinline__ void step(int k, int end) {
+    wait_copies<kAhead - 1>();
+    // This stage has landed for every thread, and no warp still reads the previous one.
+    const bool out_of_range = sync_and_check(end - k);
+    load<PACKS>(slot == 0 ? kAhead : slot - 1, k + kAhead * kDepth, end);
+    const auto b_lines = FeedB::operand(stages.b[slot], first_col());
+    if (out_of_range) {
+      multiply_without_tf32(b_lines);
+    } else {
+      (kGuarded ? total : slice)
+          .template multiply<Shape::kEngine>(FeedA::operand(stages.a[slot], first_row()), b_lines,
+                                             conjugate);
+    }
+    slot = slot == kAhead ? 0 : slot + 1;
+  }
+
+  __forceinline__ void end_slice_at(int k) {
+    if (!kGuarded && unsigned(k) % kSlice == 0) slice.move_into(total);
+  }
+
+  // The stage is a slice of its own, summed a band of rows at a time to save registers.
+  template <class Lines> __forceinline__ void multiply_without_tf32(const Lines& b_lines) {
+    constexpr int band = smaller(Shape::kWarpRows, 8 * kPack<T>);
+#pragma unroll
+    for (int row = 0; row < Shape::kWarpRows; row += band) {
+      Accumulator<T, band, Shape::kWarpCols> part;
+      part.template multiply<Engine::fma>(FeedA::operand(stages.a[slot], first_row() + row),
+                                          b_lines, conjugate);
+      part.move_into(total, row);
+    }
+  }
+
   // Commits a group even when nothing is left, so that wait_copies always counts the same.
-  __forceinline__ void load(int slot, int depth) {
-    if (depth > 0) {
-      a.load(stages.a[slot], depth);
-      b.load(stages.b[slot], depth);
+  template <bool PACKS> __forceinline__ void load(int into, int k, int end) {
+    if (PACKS || k < end) {
+      a.template load<PACKS>(stages.a[into], k, end - k);
+      b.template load<PACKS>(stages.b[into], k, end - k);
     }
     commit_copies();
   }
 
-  __forceinline__ bool sync_and_check(int slot, int depth) {
-    if constexpr (Shape::kEngine == Engine::guarded_tf32) {
+  __forceinline__ bool sync_and_check(int depth) {
+    if constexpr (kGuarded) {
       RangeCheck check;
       a.inspect(stages.a[slot], depth, check);
       b.inspect(stages.b[slot], depth, check);

@@ -61,6 +61,17 @@ __forceinline__ void store_release(unsigned* flag, unsigned value) {
                : "memory");
 }
 
+// x, as the result of arithmetic that the assembler cannot see through (blocks are
+// one-dimensional). An mma operand gathered from two loads is otherwise copied again for every mma
+// that uses it.
+__forceinline__ double detached(double x) {
+  return __hiloint2double(__double2hiint(x) ^ threadIdx.y, __double2loint(x) ^ threadIdx.y);
+}
+
+// Makes the compiler finish computing x before this point.
+__forceinline__ void pin(float& x) { asm volatile("" : "+f"(x)); }
+__forceinline__ void pin(double& x) { asm volatile("" : "+d"(x)); }
+
 __forceinline__ unsigned long long nanoseconds() {
   unsigned long long now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));

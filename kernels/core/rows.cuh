@@ -3,6 +3,8 @@
 #include "core/pivot.cuh"
 #include "core/tile.cuh"
 
+template <class R> __forceinline__ void pin(Complex<R>& x) { pin(x.re), pin(x.im); }
+
 // Where a warp passes columns between its lanes; two, so that one barrier a column is enough.
 template <class T> struct alignas(16) ColumnExchange {
   T column[2][32];
@@ -17,7 +19,12 @@ __forceinline__ Real<T> factor_rows(T (&row)[N], Real<T> pivot, int n, ColumnExc
   Real<T> next = shuffle<N>(pivot, 0);
 #pragma unroll
   for (int j = 0; j < N - 1; ++j) {
-    if (j % 8 == 7 && j + 1 >= n) break;
+    if (j % 4 == 3) {
+      // Left alone, the compiler puts off the updates and runs out of registers for their operands.
+#pragma unroll
+      for (int k = j; k < N - 1; ++k) pin(row[k]);
+      if (j + 1 >= n) break;
+    }
     row[j] = row[j] * inverse_root(next);
     // The next pivot needs only its own lane's entry, so it does not wait for shared memory.
     if (r > j) pivot = minus_norm(pivot, row[j]);
