@@ -11,12 +11,16 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
                int n) {
   constexpr int N = Shape::kRows;
   constexpr int matrices = 32 / N;
+  // Matrices narrower than the banks are staggered, so that their columns can be read together.
+  constexpr int spacing = N < kStrip<T> ? N + 8 : N;
   struct Shared {
-    Tile<T, 32, N> staged;
+    Tile<T, matrices * spacing, N> staged;
     ColumnExchange<T> exchange;
   };
   Shared& shared = shared_memory<Shared[Shape::kWarps]>()[threadIdx.x / 32];
-  const auto row_of = [&](int matrix, int row) { return shared.staged.row(matrix * N + row); };
+  const auto row_of = [&](int matrix, int row) {
+    return shared.staged.row(matrix * spacing + row);
+  };
   const int lane = threadIdx.x % 32, matrix = lane / N, r = lane % N;
   const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * matrices;
   if (first >= batch.count) return;

@@ -50,10 +50,10 @@ class _Estimates:
         )
 
     def pipelined(self, config: Config, resident: int = 0) -> Config:
-        """Give `config` as many stages as fit, up to 4, beside `resident` other elements."""
+        """Give `config` as many stages as fit beside `resident` other elements."""
         room = self.shared // config.blocks - 1.1 * resident * self.size - 2048
         stage = 144 * (config.rows + config.cols)
-        return config._replace(stages=max(2, min(4, int(room // stage))))
+        return config._replace(stages=max(2, min(3 if resident else 4, int(room // stage))))
 
     def dataflow(self, kernel: str, engine: str) -> Config:
         if not self.holds(2 * 64 * 64):
@@ -97,8 +97,8 @@ class _Estimates:
 
     def gemm(self) -> _Choices:
         yield Config("gemm_thread", 1, 1, 4), {"longest": 16}
-        across = 1 if self.size == 4 else 2
-        yield Config("gemm", 32, 32, 2, across, 3, 3, self.unguarded), {"narrowest": 32}
+        down, across = (1, 2) if (self.size, self.complex) == (8, True) else (2, 1)
+        yield Config("gemm", 32, 32, down, across, 3, 4, self.unguarded), {"narrowest": 32}
         # Rows, columns, warps down and across, blocks: a warp takes as much as its registers hold.
         medium, large = {
             (4, False): ((64, 64, 1, 2, 3), (128, 128, 2, 4, 1)),

@@ -120,7 +120,7 @@ template <class T, int ROWS, int COLS> struct Accumulator {
         a.load(a_lines, g, t, half);
         b.load(b_lines, g, t, half);
         if constexpr (ENGINE == Engine::fp64) {
-          multiply_fp64<(A::template kRun<kM> > 1)>(a_lines, b_lines, conjugate);
+          multiply_fp64(a_lines, b_lines, conjugate);
         } else {
           multiply_tf32(a_lines, b_lines, conjugate);
         }
@@ -197,16 +197,14 @@ private:
     }
   }
 
-  // PAIRED: neighbouring lines of A were loaded by one instruction.
-  template <bool PAIRED>
   __forceinline__ void multiply_fp64(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN],
                                      bool conjugate) {
 #pragma unroll
     for (int k = 0; k < 2; ++k) {
 #pragma unroll
       for (int i = 0; i < kM; i += 2) {
-        double upper = Reals<T>::of(a[i], false).at[k], lower = Reals<T>::of(a[i + 1], false).at[k];
-        if constexpr (!PAIRED) upper = detached(upper), lower = detached(lower);
+        const double upper = detached(Reals<T>::of(a[i], false).at[k]);
+        const double lower = detached(Reals<T>::of(a[i + 1], false).at[k]);
 #pragma unroll
         for (int tile = 0; tile < kN * kParts; ++tile) {
           const int j = tile / kParts, part = tile % kParts;

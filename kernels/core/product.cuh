@@ -63,6 +63,7 @@ public:
       load_elements(stage, k, depth);
     }
     next += panel.advance;
+    pin(next); // Or an unrolled loop keeps a pointer for each of its stages.
   }
 
   // Looks at what this thread itself loaded, which it may do before the barrier.

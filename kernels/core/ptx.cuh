@@ -65,10 +65,11 @@ __forceinline__ void store_release(unsigned* flag, unsigned value) {
 // one-dimensional). An mma operand gathered from two loads is otherwise copied again for every mma
 // that uses it.
 __forceinline__ double detached(double x) {
-  return __hiloint2double(__double2hiint(x) ^ threadIdx.y, __double2loint(x) ^ threadIdx.y);
+  return __hiloint2double(__double2hiint(x) ^ threadIdx.y, __double2loint(x));
 }
 
 // Makes the compiler finish computing x before this point.
+template <class T> __forceinline__ void pin(const T*& x) { asm volatile("" : "+l"(x)); }
 __forceinline__ void pin(float& x) { asm volatile("" : "+f"(x)); }
 __forceinline__ void pin(double& x) { asm volatile("" : "+d"(x)); }
 

@@ -50,9 +50,13 @@ __forceinline__ void walk_pieces(const Global& global, int thread, Visit visit) 
   // Going down a column meets the same banks every eight rows, so each eight take another column.
   const unsigned skew = down && minors % 8 == 0 && majors % pack == 0 ? pack - 1 : 0;
   const Divider line_of(minors), matrix_of(majors);
-  const unsigned pieces = global.count() * majors * minors;
+  const int pieces = global.count() * majors * minors;
+  // Starting from a 32-byte boundary keeps two requests from sharing a sector of a dense matrix.
+  const int lead =
+      WIDTH == 1 ? reinterpret_cast<size_t>(global.address(0, 0, 0)) % 32 * pack / 16 : 0;
 #pragma unroll 2
-  for (unsigned piece = thread; piece < pieces; piece += THREADS) {
+  for (int piece = thread - lead; piece < pieces; piece += THREADS) {
+    if (WIDTH == 1 && piece < 0) continue;
     const unsigned line = line_of(piece), minor = piece - line * minors;
     const unsigned matrix = Global::kSingle ? 0 : matrix_of(line);
     const unsigned major = (line - matrix * majors) ^ (minor / 8 & skew);

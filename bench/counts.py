@@ -1,0 +1,271 @@
+"""The budgets that need no GPU, for the configurations that an H100 gets: `make counts`.
+
+They come from the emulator's counters, the compiler's report and the machine code. Meeting them
+is necessary for speed, and no evidence of it.
+"""
+
+import itertools
+import math
+import os
+import re
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import cholsolve
+from bench import inputs, sass
+from bench.sweep import SPILL_FREE, kernels_of
+from cholsolve.algorithms.cholesky import cholesky
+from cholsolve.emulator.device import Emulator, LaunchCounts
+from cholsolve.emulator.library import interpreter
+from cholsolve.emulator.memory import EmulatedArray
+from cholsolve.launches.arguments import instantiate, instantiations
+from cholsolve.runtime.compiler import compile_kernel
+from cholsolve.runtime.plan import Launch, Plan
+from cholsolve.runtime.view import dense
+from cholsolve.tuning.active import default_table, preferring
+from cholsolve.tuning.table import DTYPES, Row
+
+SM = 90
+SMALL_ORDERS = (2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 31, 32, 33, 48, 63, 64)
+# One for each kernel, at the sizes that the benchmark times.
+TIMED_ORDERS = (4, 8, 16, 32, 64, 128, 256)
+
+
+class Count(NamedTuple):
+    name: str
+    figure: float
+    case: str = ""  # Where the worst figure arose.
+    at_most: float = math.inf
+    at_least: float = -math.inf
+
+    @property
+    def holds(self) -> bool:
+        return self.at_least <= self.figure <= self.at_most
+
+    def __str__(self) -> str:
+        if self.at_most < math.inf:
+            budget = f"<= {self.at_most:g}"
+        else:
+            budget = f">= {self.at_least:g}" if self.at_least > -math.inf else "reported"
+        verdict = "" if self.holds else "MISS"
+        return f"{self.name:<62}{self.figure:>8.3g}  {budget:<9}{verdict:<5}{self.case}"
+
+
+def _worst(
+    name: str,
+    figures: dict[str, float],
+    pick: Callable[..., str] = max,
+    at_most: float = math.inf,
+    at_least: float = -math.inf,
+) -> Count:
+    case = pick(figures, key=figures.__getitem__)
+    return Count(name, figures[case], case, at_most, at_least)
+
+
+def _counted(call: Callable[..., Any], *arrays: Any, **options: Any) -> list[LaunchCounts]:
+    device = Emulator(SM)
+    operands = [_on(device, array) for array in arrays]
+    if "out" in options:
+        options["out"] = _on(device, options["out"])
+    with device.counting() as counts:
+        call(*operands, **options)
+    return counts
+
+
+def _on(device: Emulator, array: Any) -> EmulatedArray:
+    """Upload a batch, keeping its matrices in Fortran order if they are."""
+    if array.flags.c_contiguous:
+        return device.upload(array)
+    stored = device.upload(array.swapaxes(-1, -2))
+    return EmulatedArray(device, stored.values.swapaxes(-1, -2), stored.data.allocation)
+
+
+def _total(counts: Iterable[LaunchCounts], field: str, pattern: str = "") -> int:
+    return sum(
+        int(
+            launch.tallies[field][
+                [bool(re.match(pattern, o)) for o in launch.program.opcodes]
+            ].sum()
+        )
+        for launch in counts
+    )
+
+
+def _fortran(a: Any) -> Any:
+    return np.ascontiguousarray(a.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+
+def _factorizations(orders: Iterable[int]) -> Iterator[tuple[str, Any, list[LaunchCounts]]]:
+    for dtype, n, upper, order in itertools.product(DTYPES, orders, (False, True), "CF"):
+        a = inputs.positive_definite(np, 64 if n <= 32 else 8 if n <= 64 else 1, n, dtype)
+        a = a if order == "C" else _fortran(a)
+        case = f"{dtype}, n = {n}, {'upper' if upper else 'lower'}, {order} order"
+        yield case, a, _counted(cholsolve.cholesky, a, upper=upper, check=False)
+
+
+def local_memory() -> Iterator[Count]:
+    for sm in SPILL_FREE:
+        kernels = kernels_of(default_table(sm).rows)
+        with ProcessPoolExecutor() as pool:
+            binaries = list(pool.map(partial(compile_kernel, sm=sm), kernels))
+        spilling = [binary.kernel for binary in binaries if binary.local_bytes]
+        name = f"Kernels with spills or local memory, of {len(kernels)} for sm_{sm}"
+        yield Count(name, len(spilling), "; ".join(spilling), at_most=0)
+
+
+def launches() -> Iterator[Count]:
+    def launches_for(dtype: str, n: int) -> int:
+        plan = Plan(3)
+        a, factor = (dense(slot, np.dtype(dtype), (2, n, n)) for slot in (0, 1))
+        cholesky(plan, default_table(SM), factor, a, dense(2, np.dtype("int32"), (2, 1, 1)))
+        return sum(isinstance(step, Launch) for step in plan.steps)
+
+    for limit, budget in (64, 1), (4096, 3):
+        orders = [*range(1, 65), *range(65, limit, 31), limit]
+        figures = {f"{d}, n = {n}": float(launches_for(d, n)) for d in DTYPES for n in orders}
+        yield _worst(f"Launches per chunk, Cholesky, n <= {limit}", figures, at_most=budget)
+
+
+def global_bytes() -> Iterator[Count]:
+    figures = {
+        case: 32 * _total(counts, "sectors") / (2 * a.nbytes)
+        for case, a, counts in _factorizations(SMALL_ORDERS)
+    }
+    yield _worst("Global bytes / (input + result), Cholesky, n <= 64", figures, at_most=1.1)
+
+
+def bank_conflicts() -> Iterator[Count]:
+    def ratio(counts: list[LaunchCounts]) -> float:
+        return _total(counts, "wavefronts") / _total(counts, "ideal_wavefronts")
+
+    figures = {case: ratio(counts) for case, _, counts in _factorizations(TIMED_ORDERS)}
+    yield _worst("Shared wavefronts / conflict-free, Cholesky", figures, at_most=1.15)
+
+    figures = {}
+    for row in _gemm_rows():
+        m, n = row.config.rows, row.config.cols
+        for trans_a, trans_b in itertools.product("NT", repeat=2):
+            k = 32 if m == 32 else 128
+            a = inputs.normal(np, (1, m, k) if trans_a == "N" else (1, k, m), row.dtype)
+            b = inputs.normal(np, (1, k, n) if trans_b == "N" else (1, n, k), row.dtype)
+            with preferring(SM, [row]):
+                counts = _counted(cholsolve.gemm, a, b, trans_a=trans_a, trans_b=trans_b)
+            figures[f"{row.dtype}, {m} x {n} tile, {trans_a}{trans_b}, k = {k}"] = ratio(counts)
+    yield _worst("Shared wavefronts / conflict-free, GEMM", figures, at_most=1.15)
+
+
+def multiply_adds() -> Iterator[Count]:
+    n, figures = 1024, {}
+    for dtype in DTYPES:
+        counts = _counted(cholsolve.cholesky, inputs.positive_definite(np, 1, n, dtype))
+        real = (
+            _total(counts, "lanes", "fma")
+            + _total(counts, "warps", r"mma.*m16n8k4.*f64") * 16 * 8 * 4
+            + _total(counts, "warps", r"mma.*tf32") * 16 * 8 * 8 / 3
+        )
+        figures[dtype] = real / (4 if "complex" in dtype else 1) / (n**3 / 6)
+    yield _worst("Multiply-adds / (n^3 / 6), Cholesky, n = 1024", figures, at_most=1.25)
+
+
+def _gemm_rows() -> list[Row]:
+    rows = (row for row in default_table(SM).rows if row.config.kernel == "gemm")
+    return list({(row.dtype, row.config): Row(row.dtype, row.config) for row in rows}.values())
+
+
+def main_loops() -> Iterator[Count]:
+    tensor: dict[bool, dict[str, float]] = {False: {}, True: {}}
+    fma: dict[bool, dict[str, float]] = {False: {}, True: {}}
+    for row in _gemm_rows():
+        for kernel in instantiations(row.config, np.dtype(row.dtype)):
+            issued = sass.main_loop(sass.disassemble(compile_kernel(kernel, SM)))
+            case = f"{row.dtype}, {row.config.rows} x {row.config.cols} tile"
+            case += f", layouts {' '.join(kernel.arguments[2:])}"
+            small = row.config.rows <= 32
+            if mma := sum(issued[opcode] for opcode in sass.TENSOR):
+                tensor[small][case] = issued.total() / mma - 1
+            else:
+                fma[small][case] = sum(issued[opcode] for opcode in sass.FMA) / issued.total()
+    if tensor[False]:
+        yield _worst("GEMM main loop: other instructions per mma", tensor[False], at_most=4)
+    if fma[False]:
+        yield _worst("GEMM main loop: share of FMA", fma[False], min, at_least=0.8)
+    # This tile does at most 16 flops for each byte it loads, and an H100 needs 22 to be limited by
+    # anything but memory. It serves only products with a side of 32 or less.
+    yield _worst("The same in the 32 x 32 tile: other instructions per mma", tensor[True])
+    yield _worst("The same in the 32 x 32 tile: share of FMA", fma[True], pick=min)
+
+
+def critical_path() -> Iterator[Count]:
+    """The diagonal tile of the panel kernel, whose columns come strictly one after another."""
+    for dtype in DTYPES:
+        config = default_table(SM).choose("potrf", np.dtype(dtype), n=1024, batch=1)
+        a = inputs.positive_definite(np, 1, config.rows, dtype)
+        with preferring(SM, [Row(dtype, config)]):
+            counts = _counted(cholsolve.cholesky, a)
+        code = sass.disassemble(compile_kernel(instantiate(config, np.dtype(dtype), True), SM))
+        block = _total(counts, "warps", r"bar\.sync") / config.warps / config.rows
+        warp = _total(counts, "warps", r"bar\.warp") / config.rows
+        barriers = f"barriers per column: {block:.2f} block, {warp:.2f} warp"
+        name = f"Instructions from pivot to pivot, panel kernel, {dtype}"
+        yield Count(name, sass.mean_gap(code, "MUFU.RSQ"), barriers)
+
+
+def host_time() -> Iterator[Count]:
+    device, host = Emulator(SM), np.eye(4)
+    a, out = device.upload(host), device.upload(host)
+    stubs = {"load": lambda binary: mock.Mock(kernel=lambda *_: None), "empty": lambda *_: out}
+    with mock.patch.multiple(device, **stubs):  # type: ignore[call-overload]
+        calls = partial(cholsolve.cholesky, a, check=False), partial(np.linalg.cholesky, host)
+        ours, numpy = (min(timeit.repeat(call, number=1000, repeat=20)) * 1000 for call in calls)
+    name = "Host time of a cached call / numpy.linalg.cholesky (aim: 5)"
+    yield Count(name, ours / numpy, f"{ours:.1f} us against {numpy:.1f} us, on a 4 x 4")
+
+
+def first_use() -> Iterator[Count]:
+    figures = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for dtype, n in itertools.product(DTYPES, (32, 1024)):
+            config = default_table(SM).choose("potrf", np.dtype(dtype), n=n, batch=1)
+            start = time.perf_counter()
+            with mock.patch.dict(os.environ, CHOLSOLVE_CACHE_DIR=folder):
+                compile_kernel(instantiations(config, np.dtype(dtype))[0], SM)
+            figures[f"{config.kernel}, {dtype}"] = time.perf_counter() - start
+    yield _worst("Seconds to compile one kernel (aim: 3)", figures)
+
+
+MEASURES = (
+    local_memory,
+    launches,
+    global_bytes,
+    bank_conflicts,
+    multiply_adds,
+    main_loops,
+    critical_path,
+    host_time,
+    first_use,
+)
+
+
+def main(measures: Iterable[Callable[[], Iterable[Count]]] = MEASURES) -> int:
+    interpreter()
+    print(f"{'Count, at its worst':<62}{'figure':>8}  {'budget':<14}case")
+    misses = 0
+    for measure in measures:
+        for count in measure():
+            print(count, flush=True)
+            misses += not count.holds
+    print(f"{misses} budgets missed" if misses else "Every budget holds")
+    return int(misses > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

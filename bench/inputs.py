@@ -1,0 +1,32 @@
+"""Matrices for measurements. `xp` is NumPy or CuPy."""
+
+from typing import Any
+
+import numpy as np
+
+
+def normal(xp: Any, shape: tuple[int, ...], dtype: str, seed: int = 0) -> Any:
+    parts = 2 if np.dtype(dtype).kind == "c" else 1
+    real = np.finfo(dtype).dtype
+    values = xp.random.default_rng(seed).standard_normal((*shape, parts), dtype=real)
+    return values.view(dtype).reshape(shape)
+
+
+def adjoint(a: Any) -> Any:
+    return a.conj().swapaxes(-1, -2)
+
+
+def positive_definite(xp: Any, batch: int, n: int, dtype: str) -> Any:
+    """Dense, with a condition number near 20, and made in O(n^2): a Wigner matrix, shifted."""
+    a = normal(xp, (batch, n, n), dtype)
+    a += adjoint(a).copy()
+    radius = 2 * (2 * n * (1 + (a.dtype.kind == "c"))) ** 0.5
+    index = xp.arange(n)
+    # The constant covers the tail of a million tiny matrices.
+    a[:, index, index] += 1.1 * radius + 14
+    return a
+
+
+def triangular(xp: Any, batch: int, n: int, dtype: str) -> Any:
+    """Lower triangular and well conditioned."""
+    return xp.tril(positive_definite(xp, batch, n, dtype))

@@ -1,0 +1,91 @@
+"""Reads the matrix files that the command accepts."""
+
+import bz2
+import gzip
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+from numpy.typing import NDArray
+
+_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.I | re.A)
+_VALUES = {"real": 1, "double": 1, "integer": 1, "complex": 2}
+_DECOMPRESS = {".gz": gzip.decompress, ".bz2": bz2.decompress}
+
+
+def read_matrix(path: Path) -> NDArray[Any]:
+    """Read a .npy or Matrix Market file. Raises OSError, EOFError or ValueError."""
+    with path.open("rb") as file:
+        if file.peek(6).startswith(b"\x93NUMPY"):
+            array: NDArray[Any] = np.load(file)
+            return array
+        data = _DECOMPRESS.get(path.suffix, bytes)(file.read())
+    # Only comments hold anything but ASCII, and they are dropped.
+    matrix = scipy.io.mmread(io.StringIO(_tidy(data.decode("utf-8-sig", errors="replace"))))
+    return np.asarray(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
+
+
+def _tidy(text: str) -> str:
+    """Check Matrix Market text, and spell it the one way that SciPy's reader gets right.
+
+    That reader stops a number at the first character it does not expect, ignores extra fields
+    and adds up repeated entries, so "1,5", "1.5D3" or a full symmetric matrix would be misread.
+    """
+    lines = [(n, line.split()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
+    banner = [word.lower() for word in lines[0][1]] if lines else []
+    if len(banner) != 5 or banner[0] != "%%matrixmarket":
+        raise ValueError(
+            "it is neither a .npy file nor UTF-8 text that starts with a Matrix Market banner, "
+            "such as '%%MatrixMarket matrix coordinate real symmetric'"
+        )
+    _, _, layout, field, symmetry = banner
+    if field not in _VALUES:
+        raise ValueError(f"its entries are of type {field!r}, not real, integer or complex")
+    indices = 2 * (layout == "coordinate")
+    rows = [(n, words) for n, words in lines[1:] if not words[0].startswith("%")]
+    if not rows:
+        raise ValueError("it ends before the line with the matrix's size")
+
+    tidy = [" ".join(["%%MatrixMarket", *banner[1:]])]
+    seen: dict[tuple[int, ...], tuple[int, tuple[int, ...]]] = {}
+    for number, words in rows:
+        is_size = number == rows[0][0]
+        count = 2 + bool(indices) if is_size else indices + _VALUES[field]
+        whole = count if is_size or field == "integer" else indices
+        words = _numbers(number, words, count, whole)
+        tidy.append(" ".join(words))
+        if indices and not is_size and symmetry != "general":
+            entry = tuple(map(int, words[:2]))
+            other, first = seen.setdefault(tuple(sorted(entry)), (number, entry))
+            if first != entry:
+                raise ValueError(
+                    f"lines {other} and {number} are mirror entries, but a {symmetry} file lists "
+                    "one triangle; if it lists both, its banner must say 'general'"
+                )
+
+    size = [int(word) for word in tidy[1].split()]
+    full = size[0] * size[1] if symmetry == "general" else size[0] * (size[0] + 1) // 2
+    if len(rows) - 1 != (promised := size[2] if indices else full):
+        raise ValueError(f"its header promises {promised} entries, but it has {len(rows) - 1}")
+    # Blank lines keep the numbering of SciPy's own messages true.
+    spaced = [""] * (rows[-1][0] + 1)
+    for (number, _), line in zip([(1, []), *rows], tidy, strict=True):
+        spaced[number - 1] = line
+    return "\n".join(spaced)
+
+
+def _numbers(line: int, words: list[str], count: int, whole: int) -> list[str]:
+    """`count` numbers, of which the first `whole` are integers."""
+    if len(words) != count:
+        raise ValueError(f"line {line} has {len(words)} fields, not {count}: {' '.join(words)!r}")
+    numbers = [word.lower().replace("d", "e") for word in words]  # Fortran's exponent.
+    for at, (word, number) in enumerate(zip(words, numbers, strict=True)):
+        if not _NUMBER.fullmatch(number):
+            raise ValueError(f"line {line}: {word!r} is not a number like 1234.5 or 1.2345e3")
+        if at < whole and not number.lstrip("+-").isdigit():
+            raise ValueError(f"line {line}: {word!r} is not a whole number")
+    return [number.removeprefix("+") for number in numbers]
