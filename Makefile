@@ -23,7 +23,7 @@ run: $(READY)
 	$(PYTHON) -m cholsolve $(FILE)
 
 test: $(READY)
-	$(PYTHON) -m pytest -n $(JOBS) --maxprocesses 8 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n $(JOBS) --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(PYTHON) -m ruff check .
@@ -37,6 +37,21 @@ format: $(READY)
 
 sweep counts: $(READY)
 	$(PYTHON) -m bench.$@ $(ARGS)
+
+bench: $(READY)
+	$(PYTHON) -m bench.race --results $(RESULTS) $(ARGS)
+
+tune: $(READY)
+	$(PYTHON) -m bench.tune --results $(RESULTS) $(ARGS)
+
+profile: $(READY)
+	$(PYTHON) -m bench.profile nsys --results $(RESULTS) $(ARGS)
+
+ncu: $(READY)
+	$(PYTHON) -m bench.profile ncu --results $(RESULTS) $(ARGS)
+
+gpu: $(READY)
+	$(PYTHON) -m bench.visit --results $(RESULTS) $(ARGS)
 
 .venv/.installed-%: pyproject.toml
 	python3 -m venv .venv

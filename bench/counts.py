@@ -219,13 +219,20 @@ def critical_path() -> Iterator[Count]:
         yield Count(name, sass.mean_gap(code, "MUFU.RSQ"), barriers)
 
 
+def _microseconds(call: Callable[[], object]) -> float:
+    return 1000 * min(timeit.repeat(call, number=1000, repeat=20))
+
+
 def host_time() -> Iterator[Count]:
     device, host = Emulator(SM), np.eye(4)
     a, out = device.upload(host), device.upload(host)
-    stubs = {"load": lambda binary: mock.Mock(kernel=lambda *_: None), "empty": lambda *_: out}
-    with mock.patch.multiple(device, **stubs):  # type: ignore[call-overload]
-        calls = partial(cholsolve.cholesky, a, check=False), partial(np.linalg.cholesky, host)
-        ours, numpy = (min(timeit.repeat(call, number=1000, repeat=20)) * 1000 for call in calls)
+    stub = mock.Mock(kernel=lambda *_: None)
+    with (
+        mock.patch.object(device, "load", lambda _: stub),
+        mock.patch.object(device, "empty", lambda *_: out),
+    ):
+        ours = _microseconds(partial(cholsolve.cholesky, a, check=False))
+    numpy = _microseconds(partial(np.linalg.cholesky, host))
     name = "Host time of a cached call / numpy.linalg.cholesky (aim: 5)"
     yield Count(name, ours / numpy, f"{ours:.1f} us against {numpy:.1f} us, on a 4 x 4")
 

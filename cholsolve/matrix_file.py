@@ -25,7 +25,8 @@ def read_matrix(path: Path) -> NDArray[Any]:
             return array
         data = _DECOMPRESS.get(path.suffix, bytes)(file.read())
     # Only comments hold anything but ASCII, and they are dropped.
-    matrix = scipy.io.mmread(io.StringIO(_tidy(data.decode("utf-8-sig", errors="replace"))))
+    text = _tidy(data.decode("utf-8-sig", errors="replace"))
+    matrix = scipy.io.mmread(io.BytesIO(text.encode()))
     return np.asarray(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
 
 

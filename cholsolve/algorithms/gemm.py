@@ -1,14 +1,23 @@
 """Matrix products."""
 
+from typing import Any
+
+import numpy as np
+
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.launches.gemm import gemm
 from cholsolve.runtime.plan import Argument, Lane, Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config, Table
 
-# A kernel sums in two levels, which keeps the accuracy of BLAS up to this depth. Adding up
-# launches is the third.
-MAX_DEPTH = 4096
+
+def max_depth(config: Config, dtype: np.dtype[Any]) -> int:
+    """The deepest product that one launch sums as accurately as BLAS does.
+
+    A kernel adds up 128 partial sums at most. Adding up launches is the next level.
+    """
+    partial = 64 // dtype.itemsize if config.engine == "guarded_tf32" else min(64, config.cols)
+    return 128 * max(partial, 8)
 
 
 def product(
@@ -60,7 +69,8 @@ def _gemm(
         d, b, c = d[:, back], b[:, back], c and c[:, back]
 
     beta = d.dtype.type(0) if beta is None else beta
-    for k in range(0, a.cols or 1, MAX_DEPTH):
-        part = slice(k, k + MAX_DEPTH)
+    depth = max_depth(config, d.dtype)
+    for k in range(0, a.cols or 1, depth):
+        part = slice(k, k + depth)
         gemm(lane, config, d, a[:, part], b[part, :], c, alpha, beta, side)
         c, beta = d, d.dtype.type(1)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from cholsolve.tuning import measured
 from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.table import Row, Table
 
@@ -13,7 +14,9 @@ _trial: ContextVar[Table | None] = ContextVar("trial", default=None)
 
 @functools.cache
 def default_table(sm: int) -> Table:
-    return Table(estimated_rows(sm))
+    """The estimates, each replaced by its measured row where there is one."""
+    timed = {row.key: row for row in measured.read_rows(measured.path_for(sm))}
+    return Table(timed.get(row.key, row) for row in estimated_rows(sm))
 
 
 def active_table(sm: int) -> Table:

@@ -74,7 +74,15 @@ class _Estimates:
             if self.holds(n * n):
                 yield Config("potrf_block", n, n, warps, engine=self.engine), {"n": n}
         panel = self.dataflow("potrf_panel", self.engine)._replace(group_tiles=512)
-        yield panel, {"n": 4096}
+        # Alike here, but measured apart: few matrices are bound by latency and many by throughput.
+        for limits in (
+            {"n": 512},
+            {"n": 1024, "batch": 4},
+            {"n": 1024},
+            {"n": 4096, "batch": 2},
+            {"n": 4096},
+        ):
+            yield panel, limits
         yield panel._replace(width=512), {"n": 12288}
         yield panel._replace(width=1024), {}
 

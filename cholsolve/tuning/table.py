@@ -42,6 +42,11 @@ class Row:
     def operation(self) -> str:
         return self.config.kernel.partition("_")[0]
 
+    @property
+    def key(self) -> tuple[str, str, frozenset[tuple[str, int]]]:
+        """The problems that the row is for."""
+        return self.operation, self.dtype, frozenset(self.limits.items())
+
 
 class Table:
     """Rows in order of preference. Plans are cached by a table's identity."""

@@ -82,8 +82,8 @@ template <class T> struct Reals {
 template <class T> struct Split {
   Reals<T> high, low;
 
-  // The tensor core drops a twelfth bit of `low`. Rounding it up in one operand stops the two
-  // errors adding to that of the missing low * low term, which keeps every product within 4 eps.
+  // The tensor core drops a twelfth bit of `low`. Rounding it up in one operand keeps the two
+  // errors from both adding to the truncation of the sum: a product is within 4.5 eps, not 5.
   static __forceinline__ Split of(const Reals<T>& x, bool round_up) {
     Split split;
 #pragma unroll

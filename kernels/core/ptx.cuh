@@ -26,6 +26,7 @@ template <class Piece> __forceinline__ void copy_async(Piece* to, const Piece* f
                  : "memory");
   }
 #else
+  __builtin_assume(__isGlobal(from));
   Piece piece{};
   if (wanted) piece = *from;
   *to = piece;

@@ -55,8 +55,9 @@ __forceinline__ void walk_pieces(const Global& global, int thread, Visit visit) 
   const int lead =
       WIDTH == 1 ? reinterpret_cast<size_t>(global.address(0, 0, 0)) % 32 * pack / 16 : 0;
 #pragma unroll 2
-  for (int piece = thread - lead; piece < pieces; piece += THREADS) {
-    if (WIDTH == 1 && piece < 0) continue;
+  for (int first = -lead; first < pieces; first += THREADS) { // All threads stay in step.
+    const unsigned piece = first + thread;
+    if (piece >= pieces) continue;
     const unsigned line = line_of(piece), minor = piece - line * minors;
     const unsigned matrix = Global::kSingle ? 0 : matrix_of(line);
     const unsigned major = (line - matrix * majors) ^ (minor / 8 & skew);

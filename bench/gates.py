@@ -1,0 +1,92 @@
+"""The accuracy gates, on the host. Each returns error / allowed error, so 1 is the limit.
+
+Errors are computed in double precision, against LAPACK and BLAS in the operands' own precision.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import NDArray
+
+from bench.inputs import adjoint
+
+Matrix = NDArray[Any]
+
+
+def wide(a: Matrix) -> Matrix:
+    return a.astype(np.result_type(a, np.float64))
+
+
+def _eps(a: Matrix) -> float:
+    return float(np.finfo(a.dtype).eps)
+
+
+def _worst(ratios: Any) -> float:
+    """NaN fails every gate."""
+    return float(np.max(np.nan_to_num(ratios, nan=np.inf, posinf=np.inf), initial=0))
+
+
+def _cholesky_errors(a: Matrix, factor: Matrix) -> NDArray[np.float64]:
+    """||A - L L^H|| / ||A||, plain and with both scaled by diag(A)^-1/2 on either side."""
+    # Powers of two change no digit, and keep the norms from overflowing.
+    root = 2.0 ** np.round(np.log2(float(np.abs(a).max())) / 2)
+    a, factor = wide(a) / root / root, wide(factor) / root
+    residual = a - factor @ adjoint(factor)
+    scale = np.diagonal(a).real ** -0.5
+    both = np.outer(scale, scale)
+    return np.array([np.linalg.norm(residual * s) / np.linalg.norm(a * s) for s in (1, both)])
+
+
+def cholesky(a: Matrix, factor: Matrix) -> float:
+    """For lower factors. Where LAPACK breaks down, only the absolute bound is left."""
+    ratios = []
+    for index in np.ndindex(a.shape[:-2]):
+        try:
+            reference = _cholesky_errors(a[index], scipy.linalg.cholesky(a[index], lower=True))
+        except np.linalg.LinAlgError:
+            reference = np.zeros(2)
+        allowed = 4 * np.maximum(reference, _eps(a))
+        ratios.append(_cholesky_errors(a[index], factor[index]) / allowed)
+    return _worst(ratios)
+
+
+def acceptance(a: Matrix, factor: Matrix) -> float:
+    """Three distances of one single-precision factor from the double-precision one."""
+
+    def distances(x: Matrix) -> NDArray[np.float64]:
+        parts = (np.real, np.imag) if a.dtype.kind == "c" else (np.real,)
+        pairs = [(np.abs(part(x) - part(exact)), np.abs(part(exact))) for part in parts]
+        norm = np.linalg.norm
+        return np.array([(d.sum() / e.sum(), norm(d) / norm(e), d.max()) for d, e in pairs])
+
+    exact = scipy.linalg.cholesky(wide(a), lower=True)
+    allowed = np.maximum(10 * distances(scipy.linalg.cholesky(a, lower=True)), 1e-5)
+    return _worst(distances(factor) / allowed)
+
+
+def gemm(a: Matrix, b: Matrix, c: Matrix) -> float:
+    """Entry by entry, relative to |A| |B|."""
+    # Double precision would be no more exact than the result that it judges.
+    exact_type = np.result_type(c, np.longdouble if _eps(c) < 1e-10 else np.float64)
+    exact = a.astype(exact_type) @ b.astype(exact_type)
+    size = np.maximum(np.abs(wide(a)) @ np.abs(wide(b)), np.finfo(np.float64).tiny)
+    blas = np.ascontiguousarray(a) @ np.ascontiguousarray(b)
+    allowed = 4 * max(_worst(np.abs(blas - exact) / size), _eps(c))
+    return _worst(np.abs(c - exact) / size) / allowed
+
+
+def triangular_solve(a: Matrix, b: Matrix, x: Matrix, *, lower: bool) -> float:
+    """For A X = B: the backward error, and LAPACK's own test ratio, which must stay under 30."""
+    ratios, norm = [], np.linalg.norm
+    a = np.broadcast_to(a, (*x.shape[:-2], *a.shape[-2:]))
+    b = np.broadcast_to(b, x.shape)
+    for index in np.ndindex(x.shape[:-2]):
+        matrix, ours = wide(a[index]), wide(x[index])
+        theirs = wide(scipy.linalg.solve_triangular(a[index], b[index], lower=lower))
+        residual = b[index] - matrix @ ours
+        reference = norm(b[index] - matrix @ theirs) / (norm(matrix) * norm(theirs))
+        ratios.append(norm(residual) / (norm(matrix) * norm(ours)) / 10 / max(reference, _eps(x)))
+        columns = np.abs(residual).sum(axis=0) / np.abs(ours).sum(axis=0)
+        ratios.append(columns.max() / (norm(matrix, 1) * _eps(x)) / 30)
+    return _worst(ratios)

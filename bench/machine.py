@@ -1,0 +1,133 @@
+"""What a measurement needs from the machine: arrays, vendor libraries and a clock."""
+
+import ctypes
+import functools
+import importlib.util
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from cholsolve.api import placement
+from cholsolve.runtime.device import Device
+
+
+class Machine(Protocol):
+    real: bool  # False in a rehearsal, whose times mean nothing.
+    device: Device
+    xp: Any  # CuPy, or NumPy in a rehearsal.
+    torch: Any  # None if it is not installed.
+
+    def ours(self, array: Any) -> Any:
+        """`array`, as cholsolve takes it without a copy."""
+
+    def address(self, array: Any) -> int: ...
+
+    def to_host(self, array: Any) -> Any: ...
+
+    def vendor(self, library: str, name: str) -> Callable[..., Any]:
+        """A function of "cusolver" or "cublas" as CuPy wraps it, with the handle filled in."""
+
+    def evict_cache(self) -> None:
+        """Enqueue work that pushes everything out of L2, in about 100 microseconds."""
+
+    def elapsed(self, work: Callable[[], object]) -> float:
+        """Seconds between two events on the device, recorded before and after `work`."""
+
+    def synchronize(self) -> None: ...
+
+    def release_memory(self) -> None: ...
+
+    def mark_profiled(self, active: bool) -> None: ...
+
+
+class Gpu:
+    real = True
+
+    def __init__(self) -> None:
+        import cupy
+
+        self.xp, self.device = cupy, placement.host_device()
+        self._ballast = cupy.empty(2**26, "float32")
+
+    @functools.cached_property
+    def torch(self) -> Any:
+        if importlib.util.find_spec("torch") is None:
+            return None
+        import torch
+
+        return torch if torch.cuda.is_available() else None
+
+    def ours(self, array: Any) -> Any:
+        return array
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def to_host(self, array: Any) -> Any:
+        return array.get()
+
+    def vendor(self, library: str, name: str) -> Callable[..., Any]:
+        import cupy
+
+        if library == "cusolver":
+            handle = cupy.cuda.device.get_cusolver_handle()
+        else:
+            handle = cupy.cuda.device.get_cublas_handle()
+        if name.endswith("gemm3m"):
+            return functools.partial(_gemm3m(name), handle)
+        module = importlib.import_module(f"cupy_backends.cuda.libs.{library}")
+        return functools.partial(getattr(module, name), handle)
+
+    def evict_cache(self) -> None:
+        # Reading leaves no dirty lines, whose write-back would be charged to the next kernel.
+        self._ballast.sum()
+
+    def elapsed(self, work: Callable[[], object]) -> float:
+        import cupy
+
+        start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+        start.record()
+        work()
+        stop.record()
+        stop.synchronize()
+        return float(cupy.cuda.get_elapsed_time(start, stop)) / 1e3
+
+    def synchronize(self) -> None:
+        import cupy
+
+        cupy.cuda.runtime.deviceSynchronize()
+
+    def release_memory(self) -> None:
+        import cupy
+
+        cupy.get_default_memory_pool().free_all_blocks()
+        if self.torch is not None:
+            self.torch.cuda.empty_cache()
+
+    def mark_profiled(self, active: bool) -> None:
+        import cupy
+
+        (cupy.cuda.runtime.profilerStart if active else cupy.cuda.runtime.profilerStop)()
+
+
+def _gemm3m(name: str) -> Any:
+    """CuPy does not wrap it. A failure shows as a wrong result, which is checked for."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    function = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)[f"cublas{name.capitalize()}"]
+    kinds = {"p": ctypes.c_void_p, "i": ctypes.c_int}
+    function.argtypes = [kinds[kind] for kind in "piiiiippipippi"]
+    return function
+
+
+def find_machine(rehearse: bool) -> Machine:
+    """The GPU, or its stand-in. Without the one asked for, says so and exits."""
+    if rehearse:
+        from bench.rehearsal import Rehearsal
+
+        return Rehearsal()
+    if reason := placement.why_no_gpu():
+        raise SystemExit(f"There is no GPU to measure: {reason}.")
+    gpu = Gpu()
+    if gpu.device.work_limit < float("inf"):
+        raise SystemExit("There is no GPU to measure: CHOLSOLVE_DEVICE asks for the emulator.")
+    return gpu

@@ -1,0 +1,138 @@
+"""Time each row's candidates on this card, and write the winners to the table: `make tune`."""
+
+import argparse
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from time import monotonic
+
+import numpy as np
+
+import cholsolve
+from bench import gates, inputs
+from bench.candidates import candidates, problem_for
+from bench.case import operations, prepare
+from bench.machine import Machine, find_machine
+from bench.sweep import problem_with
+from bench.timing import time_route
+from cholsolve.launches.arguments import instantiations
+from cholsolve.runtime.device import Device
+from cholsolve.tuning import measured
+from cholsolve.tuning.active import preferring
+from cholsolve.tuning.estimated import estimated_rows
+from cholsolve.tuning.table import DTYPES, Config, Row
+
+# A candidate must win by more than the noise of a short measurement.
+_MARGIN = 0.97
+
+
+def gate(device: Device, row: Row, config: Config) -> float:
+    """The accuracy gate of `config` on ill-conditioned input with ragged tiles; 1 is the limit."""
+    small = not config.stages and config.kernel != "trsm_vector"
+    n = max(config.rows - 1, 3) if small else 2 * config.rows + 12
+    if config.width:
+        config = config._replace(width=config.cols)
+    x = inputs.normal(np, (2, n, 1 + n // 4), row.dtype)
+    a = x @ inputs.adjoint(x) + np.eye(n, dtype=row.dtype) / 16
+    a = (a + inputs.adjoint(a)) / 2
+    with preferring(device.sm, [Row(row.dtype, config)]), device.activated():
+        on_device = device.upload(a)
+        if row.operation == "potrf":
+            return gates.cholesky(a, device.download(cholsolve.cholesky(on_device, check=False)))
+        if row.operation == "gemm":
+            return gates.gemm(a, a, device.download(cholsolve.gemm(on_device, on_device)))
+        solved = cholsolve.solve_triangular(
+            device.upload(np.linalg.cholesky(a)), device.upload(x), upper=False
+        )
+        return gates.triangular_solve(np.linalg.cholesky(a), x, device.download(solved), lower=True)
+
+
+def unusable(row: Row, config: Config, sm: int) -> str | None:
+    """Why `config` may not enter the table, judging by its compiled kernels."""
+    problems = (problem_with(k, sm) for k in instantiations(config, np.dtype(row.dtype)))
+    return next(filter(None, problems), None)
+
+
+def tune_row(machine: Machine, row: Row, reasons: dict[Config, str | None]) -> Row | None:
+    """The fastest of the candidates that pass, or None if none does."""
+    problem = problem_for(row)
+    if not machine.real:
+        problem = problem._replace(batch=1, n=min(problem.n, 4), columns=min(problem.columns, 2))
+    case, sm = prepare(machine, problem), machine.device.sm
+    allowed = operations()[problem.op].GATE * np.finfo(row.dtype).eps
+    print(f"{problem}, for the row {dict(row.limits)}")
+    best: tuple[float, Config] | None = None
+    for config, reason in reasons.items():
+        if reason is None and not gate(machine.device, row, config) <= 1:
+            reason = "misses the accuracy gate"
+        if reason is None:
+            with preferring(sm, [Row(row.dtype, config)]):
+                timing = time_route(machine, case, case.routes[0])
+            if not timing.residual <= allowed:
+                reason = f"residual {timing.residual:.1e} at full size"
+            elif best is None or timing.device_us < _MARGIN * best[0]:
+                best = timing.device_us, config
+        outcome = (
+            f"dropped: {reason}"
+            if reason
+            else f"{timing.device_us:.1f} us"
+            if machine.real
+            else "right"
+        )
+        print(f"  {tuple(config)}: {outcome}", flush=True)
+    return best and Row(row.dtype, best[1], row.limits, measured=True)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.tune", description=__doc__)
+    parser.add_argument("--seconds", type=float, default=300, help="start no row after this long")
+    parser.add_argument(
+        "--op", nargs="+", choices=("potrf", "gemm", "trsm"), default=("potrf", "gemm", "trsm")
+    )
+    parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
+    parser.add_argument(
+        "--results", type=Path, default=Path("results"), help="gets a copy of the rows"
+    )
+    parser.add_argument("--rehearse", action="store_true", help="try the steps without a GPU")
+    options = parser.parse_args(arguments)
+
+    deadline = monotonic() + options.seconds
+    machine = find_machine(options.rehearse)
+    sm = machine.device.sm
+    rows = [
+        r
+        for op in options.op
+        for r in estimated_rows(sm)
+        if r.operation == op and r.dtype in options.dtype
+    ]
+    table = measured.path_for(sm)
+    targets = (
+        [table, options.results / table.name]
+        if machine.real
+        else [options.results / "rehearsal-rows.json"]
+    )
+    winners = {row.key: row for row in measured.read_rows(table)}
+    tuned = 0
+    for row in rows:
+        if monotonic() > deadline:
+            break
+        configs = candidates(row)
+        with ThreadPoolExecutor() as pool:
+            reasons = list(pool.map(partial(unusable, row, sm=sm), configs))
+        if winner := tune_row(machine, row, dict(zip(configs, reasons, strict=True))):
+            winners[row.key] = replace(winner, measured=machine.real)
+            tuned += 1
+            for target in targets:
+                measured.write_rows(target, machine.device.name, winners.values())
+        machine.release_memory()
+    print(
+        f"Tuned {tuned} of {len(rows)} rows"
+        + (f"; wrote {', '.join(map(str, targets))}" if tuned else "")
+    )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,107 @@
+"""The suite runs on the GPU when there is one, and otherwise in the race-checked emulator."""
+
+import os
+import shutil
+from pathlib import Path
+
+import nvtx
+import pytest
+import scipy.io
+from hypothesis import HealthCheck, settings
+
+from cholsolve.api import placement
+from cholsolve.emulator.device import Emulator
+from cholsolve.runtime import compiler
+from cholsolve.tuning.table import DTYPES
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+os.environ["CHOLSOLVE_EMULATOR_CHECK"] = "1"
+if os.environ.get("CHOLSOLVE_DEVICE", "auto") == "auto":
+    os.environ["CHOLSOLVE_DEVICE"] = "emulator" if placement.why_no_gpu() else "cuda"
+
+
+def pytest_report_header():
+    version = ".".join(map(str, compiler.nvrtc_version()))
+    return f"cholsolve: {placement.host_device().name}, NVRTC {version}"
+
+
+@pytest.fixture(scope="session")
+def device():
+    return placement.host_device()
+
+
+@pytest.fixture
+def unchecked(device):
+    """The same device for cases too large for the race checker."""
+    return Emulator(device.sm) if isinstance(device, Emulator) else device
+
+
+@pytest.fixture
+def gpu(device):
+    if isinstance(device, Emulator):
+        pytest.skip("needs a GPU")
+    return device
+
+
+@pytest.fixture(params=DTYPES)
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def matrices():
+    folder = os.environ.get("CHOLSOLVE_TEST_MATRICES")
+    if not folder:
+        pytest.skip("CHOLSOLVE_TEST_MATRICES does not name a folder of SuiteSparse matrices")
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def real_matrix(matrices):
+    return lambda name: scipy.io.mmread(matrices / f"{name}.mtx").toarray()
+
+
+@pytest.fixture
+def kernel_folder(tmp_path, monkeypatch):
+    """A copy of the kernels, with the tests' own added, that the compiler then uses."""
+    folder = tmp_path / "kernels"
+    shutil.copytree(compiler.KERNELS, folder)
+    shutil.copytree(Path(__file__).parent / "kernels", folder, dirs_exist_ok=True)
+    monkeypatch.setattr(compiler, "KERNELS", folder)
+    return folder
+
+
+@pytest.fixture
+def ranges(monkeypatch):
+    """The NVTX ranges of a test, each as the path of names that leads to it."""
+    stack, seen = [], []
+
+    def push(message, domain):
+        assert domain in ("cholsolve", "bench")
+        stack.append(message)
+        seen.append("/".join(stack))
+
+    class Annotate:
+        def __init__(self, message, domain):
+            push(message, domain)
+
+        def __enter__(self):
+            pass
+
+        def __exit__(self, *_):
+            stack.pop()
+
+    monkeypatch.setattr(nvtx, "push_range", push)
+    monkeypatch.setattr(nvtx, "pop_range", lambda domain: stack.pop())
+    monkeypatch.setattr(nvtx, "annotate", Annotate)
+    yield seen
+    assert stack == []

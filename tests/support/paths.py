@@ -1,0 +1,52 @@
+"""Ways to steer a small problem into each kernel, engine and scheduler."""
+
+from contextlib import contextmanager
+
+import numpy as np
+
+from cholsolve.runtime import executor
+from cholsolve.tuning.active import default_table, preferring
+from cholsolve.tuning.table import Config, Row
+
+# An order that reaches each Cholesky path, and is not a multiple of its tile.
+CHOLESKY_PATHS = {
+    "thread": 3,
+    "warp": 27,
+    "block": 50,
+    "panel": 150,
+    "panel fma": 70,
+    "blocked": 200,
+}
+
+
+def portable(kernel, **changes):
+    return Config(kernel, 32, 32, 2, 2, 3, 2, "fma")._replace(**changes)
+
+
+def cholesky_path(device, dtype, path):
+    panel = default_table(device.sm).choose("potrf", np.dtype(dtype), n=1024, batch=1)
+    configs = {
+        "block fma": [Config("potrf_block", 64, 64, 4)],
+        "panel": [panel],
+        "panel fma": [portable("potrf_panel", group_tiles=6)],
+        "blocked": [panel._replace(width=64)],
+    }
+    return forcing(device, dtype, *configs.get(path, []))
+
+
+def forcing(device, dtype, *configs):
+    return preferring(device.sm, [Row(dtype, config) for config in configs])
+
+
+@contextmanager
+def recorded_plans(monkeypatch):
+    """Collect the plans that calls build. A plan from the cache is not seen."""
+    plans, original = [], executor.Executable.__init__
+
+    def record(self, plan, device):
+        plans.append(plan)
+        original(self, plan, device)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(executor.Executable, "__init__", record)
+        yield plans

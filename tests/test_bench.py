@@ -1,0 +1,236 @@
+"""The benchmark's logic, rehearsed without a GPU."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bench import counts, profile, race, report, sass, tune, visit
+from bench.case import Problem, Route, operations, prepare
+from bench.rehearsal import Rehearsal
+from bench.timing import Timing, summarise, time_route
+from cholsolve.api import placement
+from cholsolve.tuning import active, measured
+from cholsolve.tuning.estimated import estimated_rows
+
+pytestmark = pytest.mark.emulator
+
+CEILINGS = race.Ceilings(1e9, {"float32": 1e12, "float64": 1e12})
+SMALL = Problem("cholesky", "float32", 2, 4)
+
+
+@pytest.mark.parametrize("main", [race.main, tune.main, visit.main])
+def test_without_a_gpu_it_says_so_and_writes_nothing(monkeypatch, tmp_path, capsys, main):
+    monkeypatch.setattr(placement, "why_no_gpu", lambda: "no driver")
+    with pytest.raises(SystemExit, match="no GPU to measure: no driver"):
+        main([f"--results={tmp_path}"])
+    assert (capsys.readouterr().out, list(tmp_path.iterdir())) == ("", [])
+
+
+def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsys):
+    assert race.main(["--rehearse", f"--results={tmp_path}"]) == 0
+    results = json.loads((tmp_path / "rehearsal.json").read_text())
+    assert {"device", "commit", "versions", "rows"} <= set(results)
+    assert {row["op"] for row in results["rows"]} == {"cholesky", "gemm", "trsm"}
+    for row in results["rows"]:
+        assert (row["dropped"], row["ours_us"], row["vendor_us"]) == ({}, None, None)
+        assert row["residual"] < 1e-6
+        assert row["vendor_route"]
+    assert (tmp_path / "rehearsal.png").stat().st_size > 0
+    assert " us" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("op", operations())
+def test_a_wrong_result_has_a_large_residual(op):
+    machine = Rehearsal()
+    case = prepare(machine, Problem(op, "complex64", 3, 5, 2))
+    call, result_of = case.routes[0].bind(*(operand.copy() for operand in case.operands))
+    result = result_of(call())
+    assert case.residual(result) < 1e-6
+    result[-1, -1, 0] += 0.1
+    assert case.residual(result) > 1e-3
+
+
+def test_every_timed_call_gets_fresh_operands_and_a_cold_cache(monkeypatch):
+    machine, events = Rehearsal(), []
+    monkeypatch.setattr(machine, "evict_cache", lambda: events.append("evict"))
+    monkeypatch.setattr(machine, "elapsed", lambda work: (events.append("start"), work(), 1)[2])
+    case = prepare(machine, SMALL)._replace(residual=lambda _: 0)
+
+    def bind(a):
+        def call():
+            events.append(np.array_equal(a, case.operands[0]))
+            a[...] = 0
+
+        return call, lambda _: a
+
+    timing = time_route(machine, case, Route("ours", "ours", bind))
+    starts = [at for at, event in enumerate(events) if event == "start"]
+    assert len(starts) >= 3
+    assert all(events[at - 1] == "evict" for at in starts)
+    assert False not in events
+    assert timing.device_us == 1e6 / len(events[starts[-1] + 1 :])
+
+
+def test_median_and_spread():
+    assert summarise([1e-6, 2e-6, 4e-6, 6e-6, 1.0]) == pytest.approx((4, 1))
+
+
+def raced(monkeypatch, **timings):
+    def timed(machine, case, route):
+        outcome = timings.get(route.name.replace(" ", "_"), (1e-7, 100))
+        if isinstance(outcome, Exception):
+            raise outcome
+        return Timing(*outcome, 0.1, 1)
+
+    monkeypatch.setattr(race, "time_route", timed)
+    return race.race(Rehearsal(), SMALL, CEILINGS)
+
+
+def test_the_vendor_is_the_fastest_route_that_is_right(monkeypatch):
+    row = raced(
+        monkeypatch,
+        ours=(1e-7, 10),
+        potrf_lower=(1e-7, 30),
+        potrf_upper=(np.nan, 1),
+        potrfBatched_lower=RuntimeError("refused"),
+        cupy=(1e-7, 2),
+    )
+    assert (row["vendor_route"], report.ratio(row), report.ratio(row, "cupy")) == (
+        "potrf lower",
+        3,
+        0.2,
+    )
+    assert set(row["dropped"]) == {"potrf upper", "potrfBatched lower"}
+    assert row["share_of_ceiling"] == pytest.approx(256 / 1e9 / 10e-6)
+    assert report.describe(row).startswith("3.00x potrf lower; ours 10.0 us")
+    assert report.summary([row, row | {"vendor_us": 120}])[0].startswith(
+        "cholesky: float32 6.00x (2)"
+    )
+    points = report.chart({"device": "a card", "rows": [row]}).axes[0].lines[0]
+    assert list(points.get_ydata()) == [3]
+
+
+def test_our_time_does_not_count_if_we_miss_the_gate(monkeypatch):
+    row = raced(monkeypatch, ours=(6e-7, 1))
+    assert (row["ours_us"], report.ratio(row)) == (None, None)
+    assert "misses the gate" in report.describe(row)
+
+
+def test_tuning_picks_the_fastest_candidate_that_passes(monkeypatch):
+    row = next(row for row in estimated_rows(90) if row.config.kernel == "potrf_panel")
+    own, inaccurate, spilling, wrong, good, *_ = tune.candidates(row)
+    timings = {own: (0, 100), inaccurate: (0, 1), wrong: (1e-3, 2), good: (0, 50)}
+    monkeypatch.setattr(tune, "gate", lambda device, row, config: 2 if config == inaccurate else 0)
+    monkeypatch.setattr(
+        tune,
+        "time_route",
+        lambda *_: Timing(*timings[active.active_table(90).rows[0].config], 0, 0),
+    )
+    winner = tune.tune_row(Rehearsal(), row, dict.fromkeys(timings) | {spilling: "spills"})
+    assert winner == replace(row, config=good, measured=True)
+
+
+def test_measured_rows_replace_their_estimates_in_place(monkeypatch, tmp_path):
+    rows = list(estimated_rows(90))
+    assert len({row.key for row in rows}) == len(rows)
+    rows[3] = replace(rows[3], config=rows[3].config._replace(warps_down=1), measured=True)
+    measured.write_rows(tmp_path / "rows.json", "a card", [rows[3]])
+    monkeypatch.setattr(measured, "path_for", lambda sm: tmp_path / "rows.json")
+    assert active.default_table.__wrapped__(90).rows == tuple(rows)
+
+
+def test_tuning_keeps_to_its_time_and_a_rehearsal_leaves_the_table_alone(
+    monkeypatch, tmp_path, capsys
+):
+    monkeypatch.setattr(measured, "path_for", lambda sm: tmp_path / "table.json")
+    monkeypatch.setattr(tune, "monotonic", iter(range(9)).__next__)
+    assert tune.main(["--rehearse", "--seconds=1.5", f"--results={tmp_path}"]) == 0
+    assert "Tuned 1 of" in capsys.readouterr().out
+    (written,) = tmp_path.iterdir()
+    assert [row.measured for row in measured.read_rows(written)] == [False]
+    assert written.name == "rehearsal-rows.json"
+
+
+def test_profiled_ranges(ranges):
+    profile.workload(Rehearsal(), SMALL._replace(batch=100))
+    assert [name for name in ranges if not name.startswith("cholesky")] == [
+        *("ours", "ours/cholesky", "ours/cholesky/factor"),
+        *("vendor potrfBatched lower", "vendor potrfBatched upper"),
+    ]
+
+
+@pytest.mark.parametrize("tool", ["nsys", "ncu"])
+def test_a_profiler_runs_the_workload_or_is_missed(monkeypatch, tmp_path, capfd, tool):
+    arguments = [tool, "--n=4", "--rehearse", f"--results={tmp_path}"]
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path))
+        with pytest.raises(SystemExit, match=f"{tool} is not on PATH: install NVIDIA Nsight"):
+            profile.main(arguments)
+
+    # A profiler that skips its own options and runs the rest.
+    script = (
+        f'while [ $# -gt 0 ] && [ "$1" != "{sys.executable}" ]; do shift; done; "$@" && echo ran'
+    )
+    (tmp_path / tool).write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / tool).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert profile.main(arguments) == 0
+    assert capfd.readouterr().out == "ran\nran\n"
+
+
+def test_a_stage_survives_the_failure_of_another(tmp_path):
+    def python(program):
+        return [sys.executable, "-uc", program]
+
+    todo = [
+        visit.Stage(
+            "first", 30, {"crash": python("import os; os.abort()"), "absent": ["no-such-tool"]}
+        ),
+        visit.Stage("second", 30, {"fine": python("print('hello')")}),
+    ]
+    lines, passed = visit.run_stages(todo, tmp_path, {})
+    assert not passed
+    assert "crash (exit status -6), absent (no-such-tool is not on PATH)" in lines[0]
+    assert lines[1].endswith("1 ok")
+    assert "hello" in (tmp_path / "second.log").read_text()
+    hanging = visit.Stage("third", 0.2, {"hang": python("import time; time.sleep(600)")})
+    assert "hang (out of time)" in visit.run_stages([hanging], tmp_path, {})[0][0]
+
+
+def test_the_stages_fit_eight_minutes_and_eight_files(tmp_path):
+    todo = visit.stages(90, tmp_path, rehearse=False)
+    assert sum(stage.seconds for stage in todo) <= 460
+    assert len(todo) + len(["results", "chart", "summary"]) <= 8
+
+
+def test_a_missed_budget_fails_the_counts(capsys):
+    held = counts.Count("held", 1.0, at_most=1.0)
+    assert counts.main([lambda: [held, counts.Count("only reported", 1e9)]]) == 0
+    for miss in counts.Count("over", 1.01, at_most=1), counts.Count("under", 0.7, at_least=0.8):
+        assert counts.main([lambda miss=miss: [held, miss]]) == 1
+    assert capsys.readouterr().out.count("MISS") == 2
+
+
+def test_the_main_loop_is_the_path_of_whole_packs():
+    listing = """
+        MOV R0; .L_x_0: BAR.SYNC 0; @P0 BRA `(.L_x_2);
+        .L_x_1: LDGSTS.E R0; IADD3 R1; @P1 BRA `(.L_x_1); BRA `(.L_x_3);
+        .L_x_2: LDGSTS.E.BYPASS.128 R0; LEA R1; LEA R1; LEA R1; LEA R1; LEA R1;
+        .L_x_3: FFMA R0; FFMA R0; @P2 BRA `(.L_x_3); @P3 BRA `(.L_x_0); EXIT ;
+    """
+    lines = listing.replace(";", ";\n").replace(": ", ":\n").split("\n")
+    code = "\n".join(s if s.endswith(":") else f"/*0*/ {s}" for s in map(str.strip, lines) if s)
+    assert sass.main_loop(code) == {"BAR": 1, "BRA": 6, "LDGSTS": 1, "LEA": 5, "FFMA": 8}
+
+
+@pytest.mark.slow
+def test_the_whole_visit(tmp_path):
+    command = [sys.executable, "-m", "bench.visit", "--rehearse", f"--results={tmp_path}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(list(tmp_path.iterdir())) == 8
+    assert len((tmp_path / "summary.txt").read_text().splitlines()) < 24

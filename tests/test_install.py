@@ -1,0 +1,48 @@
+"""The package works from outside the checkout, however it was installed. Needs a package index."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run Python in a new virtual environment, in a folder far from the checkout."""
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "CHOLSOLVE_D"))}
+
+    def run(*arguments):
+        command = [tmp_path / "venv/bin/python", *arguments]
+        done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+def check_installed(run, folder):
+    version = "from cholsolve.runtime import compiler as c; print(c.nvrtc_version()[0], c.KERNELS)"
+    major, kernels = run("-c", version).split()
+    assert major == "13"
+    assert Path(kernels).is_relative_to(folder / "venv")
+    assert (Path(kernels).parent / "py.typed").exists()
+    report = dict(line.split(maxsplit=1) for line in run("-m", "cholsolve").splitlines())
+    assert float(report["residual"]) < 1e-15
+
+
+def test_from_a_wheel(run, tmp_path):
+    run("-m", "pip", "wheel", "--no-deps", ROOT)
+    run("-m", "pip", "install", *tmp_path.glob("cholsolve-*.whl"))
+    check_installed(run, tmp_path)
+
+
+def test_from_git(run, tmp_path):
+    run("-m", "pip", "install", f"git+{ROOT.as_uri()}")
+    check_installed(run, tmp_path)

@@ -1,0 +1,120 @@
+"""Where a call runs, and what the user is told about it."""
+
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import cholsolve
+from cholsolve.api import placement
+from tests.support.devices import get, put
+
+NO_CUPY = "import sys; sys.modules['cupy'] = None\n"
+TWICE = "import cholsolve\nfor _ in 'ab': print(cholsolve.cholesky([[4]]))"
+
+
+def python(program, **variables):
+    command = [sys.executable, "-W", "always", "-c", program]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def test_import_is_light_and_touches_no_device():
+    heavy = "{'cupy', 'scipy', 'torch', 'dask'} & set(sys.modules)"
+    assert python(f"import sys, cholsolve; print({heavy})", CXX="none").stdout == "set()\n"
+
+
+def test_one_warning_says_why_and_blames_the_caller():
+    done = python(NO_CUPY + TWICE, CHOLSOLVE_DEVICE="auto")
+    assert done.stdout == "[[2.]]\n" * 2
+    assert done.stderr.count("EmulationWarning") == 1
+    assert done.stderr.startswith("<string>:3: EmulationWarning")
+    assert "CuPy cannot be imported" in done.stderr
+    assert "cuda12" in done.stderr
+
+
+def test_asking_for_the_emulator_is_silent():
+    done = python(TWICE, CHOLSOLVE_DEVICE="emulator")
+    assert (done.stdout, done.stderr) == ("[[2.]]\n" * 2, "")
+
+
+def test_asking_for_cuda_never_falls_back():
+    done = python(NO_CUPY + TWICE, CHOLSOLVE_DEVICE="cuda")
+    assert "RuntimeError: CHOLSOLVE_DEVICE is cuda, but CuPy" in done.stderr
+
+
+def test_cupy_without_a_card_names_the_driver():
+    pytest.importorskip("cupy")
+    done = python(TWICE, CHOLSOLVE_DEVICE="auto", CUDA_VISIBLE_DEVICES="")
+    assert done.stdout == "[[2.]]\n" * 2
+    assert "no NVIDIA driver or no card" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("CHOLSOLVE_DEVICE", "gpu"),
+        ("CHOLSOLVE_EMULATOR_SM", "70"),
+        ("CHOLSOLVE_EMULATOR_SM", "h100"),
+    ],
+)
+def test_bad_settings_are_named(monkeypatch, name, value):
+    monkeypatch.setenv("CHOLSOLVE_DEVICE", "emulator")
+    monkeypatch.setenv(name, value)
+    with pytest.raises(ValueError, match=f"{name} must be .* not '{value}'"):
+        cholsolve.cholesky([[1]])
+
+
+def test_the_emulators_settings(monkeypatch):
+    monkeypatch.setenv("CHOLSOLVE_DEVICE", "emulator")
+    monkeypatch.delenv("CHOLSOLVE_EMULATOR_SM", raising=False)
+    assert (placement.host_device().sm, placement.host_device().check) == (90, True)
+    monkeypatch.setenv("CHOLSOLVE_EMULATOR_SM", "sm_86")
+    monkeypatch.delenv("CHOLSOLVE_EMULATOR_CHECK")
+    assert (placement.host_device().sm, placement.host_device().check) == (86, False)
+
+
+class Tensor:
+    """A CUDA array of another library, with PyTorch's lazy negation."""
+
+    def __init__(self, values, negated=False):
+        self.values, self.negated = values, negated
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def is_neg(self):
+        return self.negated
+
+    def is_conj(self):
+        return False
+
+    def resolve_conj(self):
+        return self
+
+    def resolve_neg(self):
+        return Tensor(-self.values) if self.negated else self
+
+
+def test_lazy_negation_and_immutability_are_not_lost(device, monkeypatch):
+    cuda = SimpleNamespace(adopt=lambda tensor: (device, put(device, tensor.values)))
+    monkeypatch.setattr(placement, "_cuda", lambda: cuda)
+    eye = np.eye(2)
+    assert np.array_equal(get(cholsolve.gemm(Tensor(eye, negated=True), Tensor(eye))), -eye)
+    with pytest.raises(ValueError, match="lazily negated"):
+        cholsolve.cholesky(Tensor(eye), out=Tensor(eye, negated=True))
+    with pytest.raises(ValueError, match="JAX array"):
+        cholsolve.cholesky(Tensor(eye), out=type("Array", (Tensor,), {"__module__": "jaxlib"})(eye))
+
+
+def test_a_torch_tensor_on_a_side_stream(gpu):
+    torch = pytest.importorskip("torch")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        a = torch.eye(2048, device="cuda", dtype=torch.complex64)
+        for _ in range(8):
+            a = a @ a
+        factor = cholsolve.cholesky((-4j * a).conj().imag)
+    assert type(factor).__module__ == "cupy"
+    assert np.array_equal(get(factor), 2 * np.eye(2048))
