@@ -42,7 +42,8 @@ class Route(NamedTuple):
     """One way to get the result.
 
     `bind` takes copies of the operands and does all untimed set-up. It returns the timed call, and
-    a function that afterwards turns what that call returned into the result.
+    a function that afterwards turns what that call returned into the result. The call keeps
+    alive whatever it has taken the address of.
     """
 
     kind: str  # "ours", "vendor", or a name for a column beside them.

@@ -227,11 +227,8 @@ def host_time() -> Iterator[Count]:
     device, host = Emulator(SM), np.eye(4)
     a, out = device.upload(host), device.upload(host)
     stub = mock.Mock(kernel=lambda *_: None)
-    with (
-        mock.patch.object(device, "load", lambda _: stub),
-        mock.patch.object(device, "empty", lambda *_: out),
-    ):
-        ours = _microseconds(partial(cholsolve.cholesky, a, check=False))
+    vars(device).update(load=lambda _: stub, empty=lambda *_: out)
+    ours = _microseconds(partial(cholsolve.cholesky, a, check=False))
     numpy = _microseconds(partial(np.linalg.cholesky, host))
     name = "Host time of a cached call / numpy.linalg.cholesky (aim: 5)"
     yield Count(name, ours / numpy, f"{ours:.1f} us against {numpy:.1f} us, on a 4 x 4")

@@ -14,7 +14,10 @@ class Machine(Protocol):
     real: bool  # False in a rehearsal, whose times mean nothing.
     device: Device
     xp: Any  # CuPy, or NumPy in a rehearsal.
-    torch: Any  # None if it is not installed.
+
+    @property
+    def torch(self) -> Any:
+        """None if it is not installed."""
 
     def ours(self, array: Any) -> Any:
         """`array`, as cholsolve takes it without a copy."""
@@ -114,8 +117,10 @@ def _gemm3m(name: str) -> Any:
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
     function = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)[f"cublas{name.capitalize()}"]
-    kinds = {"p": ctypes.c_void_p, "i": ctypes.c_int}
-    function.argtypes = [kinds[kind] for kind in "piiiiippipippi"]
+    pointer, integer = ctypes.c_void_p, ctypes.c_int
+    matrix = (pointer, integer)
+    # Handle, two transposes, m, n, k, alpha, A, B, beta, C.
+    function.argtypes = (pointer, *[integer] * 5, pointer, *matrix, *matrix, pointer, *matrix)
     return function
 
 

@@ -21,7 +21,9 @@ _DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 
 
 class Rehearsal:
-    real, xp, torch = False, np, None
+    real = False
+    xp: Any = np
+    torch: Any = None
 
     def __init__(self) -> None:
         self._emulator = Emulator()
@@ -61,7 +63,7 @@ class Rehearsal:
 def _column_major(dtype: str, address: int, rows: int, cols: int = 1, leading: int = 0) -> Any:
     size = np.dtype(dtype).itemsize
     memory = (ctypes.c_char * (size * (leading * (cols - 1) + rows))).from_address(address)
-    return np.ndarray((rows, cols), dtype, memory, strides=(size, size * leading))
+    return np.ndarray((rows, cols), dtype, memoryview(memory), strides=(size, size * leading))
 
 
 def _pointers(address: int, count: int) -> list[int]:

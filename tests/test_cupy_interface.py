@@ -35,7 +35,7 @@ def signature(function):
 
 
 def resolve(node):
-    """The object that a dotted name starting with `cupy` or `xp` stands for, or None for any other."""
+    """What a dotted name starting with `cupy` or `xp` stands for, or None for any other."""
     if isinstance(node, ast.Attribute) and (owner := resolve(node.value)) is not None:
         return getattr(owner, node.attr)
     return cupy if isinstance(node, ast.Name) and node.id in ("cupy", "xp") else None

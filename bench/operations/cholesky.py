@@ -43,6 +43,7 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         # cuSOLVER is column-major, so its upper triangle is our lower one.
         potrf = machine.vendor("cusolver", f"{problem.prefix}potrf{'Batched' * batched}")
         starts, info, at = addresses(machine, work), xp.zeros(batch, "int32"), machine.address
+        calls: list[tuple[int, ...]]
         if batched:
             extra = xp.asarray(starts)
             calls = [(fill_upper, n, at(extra), n, at(info), batch)]
@@ -54,7 +55,7 @@ def prepare(machine: Machine, problem: Problem) -> Case:
                 (fill_upper, n, start, n, at(extra), size, at(info)) for start in starts.tolist()
             ]
 
-        def run(alive: object = (extra, info)) -> None:
+        def run(alive: object = (work, extra, info)) -> None:
             for arguments in calls:
                 potrf(*arguments)
 

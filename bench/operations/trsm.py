@@ -51,7 +51,7 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         pairs = [[machine.address(table) for table in tables]] if batched else starts.T.tolist()
         calls = [(*head, one.ctypes.data, p, n, q, head[4], *[batch] * batched) for p, q in pairs]
 
-        def run(alive: object = (tables, one)) -> None:
+        def run(alive: object = (a, x, tables, one)) -> None:
             for arguments in calls:
                 trsm(*arguments)
 
