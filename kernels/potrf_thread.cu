@@ -31,7 +31,11 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
 #pragma unroll
     for (int i = 0; i < N; ++i) {
 #pragma unroll
-      for (int j = 0; j < i; ++j) m[i * N + j] = swap_in ? m[j * N + i] : m[i * N + j];
+      for (int j = 0; j < i; ++j) {
+        // Choosing between values, not between places, keeps the matrix in registers.
+        const T below = m[i * N + j], above = m[j * N + i];
+        m[i * N + j] = swap_in ? above : below;
+      }
     }
     int failed = 0;
 #pragma unroll

@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   struct Shared {
     Tile<T, SIZE, SIZE> corner;
     T partial[shares][SIZE], solved[SIZE];
-    unsigned ticket;
+    unsigned ticket, ready;
   };
   Shared& shared = shared_memory<Shared>();
 
@@ -52,7 +52,10 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       values[e] = (ROW_MAJOR ? major + e * step : minor) < height ? *from : T{};
       from += step * (ROW_MAJOR ? l.row_stride : l.col_stride);
     }
-    if (known <= k) known = poll(board->finished + chain, k);
+    if (known <= k) {
+      known = wait_for(board->finished + chain, board->finished + chain, k, shared.ready);
+      __syncthreads(); // Every thread has read the mailbox.
+    }
 #pragma unroll
     for (int e = 0; e < entries; ++e) {
       const T solved = x.at(k * SIZE + (ROW_MAJOR ? minor : major + e * step), column);

@@ -77,6 +77,7 @@ def test_the_methods_and_attributes_of_cupy_objects():
     for owner, names in [
         (cupy.ndarray, "shape strides dtype data device __dlpack_device__"),
         (cupy.cuda.MemoryPointer, "ptr"),
+        (cupy.cuda.Event, "done"),
         (cupy.cuda.Device, "id __enter__ __exit__"),
         (cupy.RawKernel, "kernel max_dynamic_shared_size_bytes"),
     ]:

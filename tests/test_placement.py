@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import cholsolve
 from cholsolve.api import placement
+from cholsolve.emulator.device import Emulator
 from tests.support.devices import get, put
 
 NO_CUPY = "import sys; sys.modules['cupy'] = None\n"
@@ -98,9 +100,29 @@ class Tensor:
         return Tensor(-self.values) if self.negated else self
 
 
-def test_lazy_negation_and_immutability_are_not_lost(device, monkeypatch):
-    cuda = SimpleNamespace(adopt=lambda tensor: (device, put(device, tensor.values)))
-    monkeypatch.setattr(placement, "_cuda", lambda: cuda)
+@pytest.fixture
+def borrowed(monkeypatch):
+    """Lets a Tensor in. Holds a weak reference to each array that was made of one."""
+    device, arrays = Emulator(check=True), []
+
+    def adopt(tensor):
+        arrays.append(weakref.ref(array := put(device, tensor.values)))
+        return device, array
+
+    monkeypatch.setattr(placement, "_cuda", lambda: SimpleNamespace(adopt=adopt))
+    return arrays
+
+
+def test_a_borrowed_temporary_lives_until_the_stream_is_done_with_it(borrowed):
+    factor = cholsolve.cholesky(Tensor(np.eye(2)), check=False)
+    cholsolve.cholesky(Tensor(np.eye(2)), check=False)
+    assert [array() is not None for array in borrowed] == [True, True]
+    get(factor)
+    cholsolve.cholesky(Tensor(np.eye(2)))
+    assert [array() for array in borrowed] == [None] * 3
+
+
+def test_lazy_negation_and_immutability_are_not_lost(borrowed):
     eye = np.eye(2)
     assert np.array_equal(get(cholsolve.gemm(Tensor(eye, negated=True), Tensor(eye))), -eye)
     with pytest.raises(ValueError, match="lazily negated"):

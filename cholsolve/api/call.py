@@ -1,6 +1,7 @@
 """One call of a public function: its operands, its cached plan and its results."""
 
 import functools
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from cholsolve.api.overlap import overlaps, overlaps_itself, same_view
 from cholsolve.api.rules import Shape, common_dtype
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.executor import Executable
+from cholsolve.runtime.lifetime import keep_until_done
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import PACK_BYTES, Axis, View
 from cholsolve.tuning.active import active_table
@@ -66,6 +68,10 @@ class Call:
             places = zip((*inputs, "out"), devices, strict=False)
             where = ", ".join(f"{name} on {d.name if d else 'the host'}" for name, d in places)
             raise ValueError(f"the arrays must be on one device, but there is {where}")
+        # Whether DLPack lent any of them: only then is a device array not the one that was given.
+        self._borrowed = self._device is not None and any(
+            map(operator.is_not, (*self.inputs, self._out), (*inputs.values(), out))
+        )
         self.dtype = common_dtype(self._names, *[array.dtype for array in self.inputs])
 
     def run(
@@ -132,6 +138,8 @@ class Call:
                 if out is not None:
                     out[...] = result
                     result = self._given_out
+            elif self._borrowed:
+                keep_until_done(device, (inputs, out))
         return result, info
 
     def _check_out(self, shape: Shape, may_be: str | None) -> None:

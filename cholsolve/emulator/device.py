@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cholsolve.emulator.decoder import Program, decode
 from cholsolve.emulator.library import TALLY, EmulatorError, Request, interpreter
 from cholsolve.emulator.memory import EmulatedArray, Memory
-from cholsolve.emulator.streams import Serials, Stream
+from cholsolve.emulator.streams import Event, Serials, Stream
 from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
 from cholsolve.runtime.compiler import Binary
 
@@ -78,7 +78,11 @@ class Emulator:
     def new_stream(self, urgent: bool = False) -> Stream:
         return Stream(self._in_flight)
 
-    def wait(self, stream: Stream, other: Stream) -> object:
+    def record(self, stream: Stream) -> Event:
+        with self.lock:
+            return stream.record()
+
+    def wait(self, stream: Stream, other: Stream) -> Event:
         with self.lock:
             stream.wait_event(event := other.record())
         return event

@@ -35,6 +35,11 @@ class Graph:
 class Event(NamedTuple):
     after: frozenset[object]
     graph: Graph | None
+    in_flight: set[Serials]
+
+    @property
+    def done(self) -> bool:
+        return self.after.isdisjoint(self.in_flight)
 
 
 class Stream:
@@ -62,7 +67,7 @@ class Stream:
         self._after.add(launch)
 
     def record(self) -> Event:
-        event = Event(frozenset(self._after), self._graph)
+        event = Event(frozenset(self._after), self._graph, self.in_flight)
         if self._graph is not None:
             self._graph.steps.append((self, event))
         return event

@@ -80,12 +80,22 @@ def target_for(sm: int) -> int:
     return max(target for target in known if target <= sm)
 
 
+def _included(source: bytes) -> dict[str, bytes]:
+    """The headers that `source` includes, directly or not. NVRTC is given no others."""
+    headers: dict[str, bytes] = {}
+    unread = [source]
+    while unread:
+        for name in re.findall(r'^#include "(.+)"', unread.pop().decode(), re.M):
+            if name not in headers:
+                headers[name] = (KERNELS / name).read_bytes()
+                unread.append(headers[name])
+    return headers
+
+
 def compile_kernel(kernel: Kernel, sm: int) -> Binary:
     """Compile `kernel` for `sm`, or find it in the disk cache."""
     source = (KERNELS / f"{kernel.name}.cu").read_bytes()
-    headers = {
-        f"core/{path.name}": path.read_bytes() for path in sorted(KERNELS.glob("core/*.cuh"))
-    }
+    headers = _included(source)
     options = (*_OPTIONS, f"--gpu-architecture=sm_{target_for(sm)}")
     stem = cache_path("", str(kernel), source, headers, options, nvrtc_version())
     files = [stem.with_suffix(suffix) for suffix in (".ptx", ".cubin", ".json")]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cholsolve.runtime.architectures import OLDEST
 from cholsolve.runtime.compiler import Binary, nvrtc_version, target_for
-from cholsolve.runtime.device import DeviceArray, Function, Stream
+from cholsolve.runtime.device import DeviceArray, Event, Function, Stream
 
 
 class CudaDevice:
@@ -56,10 +56,13 @@ class CudaDevice:
     def new_stream(self, urgent: bool = False) -> Stream:
         return cupy.cuda.Stream(non_blocking=True, priority=-1 if urgent else 0)
 
-    def wait(self, stream: Stream, other: Stream) -> object:
+    def record(self, stream: Stream) -> Event:
         event = cupy.cuda.Event(disable_timing=True)
-        event.record(other)
-        stream.wait_event(event)
+        event.record(stream)
+        return event
+
+    def wait(self, stream: Stream, other: Stream) -> Event:
+        stream.wait_event(event := self.record(other))
         return event
 
 

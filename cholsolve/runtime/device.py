@@ -13,6 +13,8 @@ from cholsolve.runtime.compiler import Binary
 DeviceArray = Any
 # `is_capturing()`, as on `cupy.cuda.Stream`.
 Stream = Any
+# `done`, as on `cupy.cuda.Event`.
+Event = Any
 # `max_dynamic_shared_size_bytes` and `kernel(grid, block, args, shared, stream)`, as on
 # `cupy.RawKernel`.
 Function = Any
@@ -43,5 +45,8 @@ class Device(Protocol):
 
     def new_stream(self, urgent: bool = False) -> Stream: ...
 
-    def wait(self, stream: Stream, other: Stream) -> object:
-        """Order the later work of `stream` after the work so far of `other`. Return the event."""
+    def record(self, stream: Stream) -> Event:
+        """Mark the work so far of `stream`."""
+
+    def wait(self, stream: Stream, other: Stream) -> Event:
+        """Order the later work of `stream` after the work so far of `other`."""

@@ -10,13 +10,11 @@ import nvtx
 from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
 from cholsolve.runtime.compiler import Binary, Kernel, compile_kernel
 from cholsolve.runtime.device import Device
+from cholsolve.runtime.lifetime import keep_for_graph
 from cholsolve.runtime.plan import Argument, Launch, Phase, Plan, Pointer, Scalar, Wait
 
 NVTX_DOMAIN = "cholsolve"
 _BYTE = np.dtype(np.uint8)
-
-# A CUDA graph keeps nothing alive and never says when it dies, so what its launches use stays.
-_kept_for_graphs: list[object] = []
 
 
 class LaunchError(RuntimeError):
@@ -117,7 +115,7 @@ class Executable:
             streams.append(device.new_stream(urgent=True))
             held.append(streams[1])
         if held and streams[0].is_capturing():
-            _kept_for_graphs.append(held)
+            keep_for_graph(held)
 
         open_ranges = 0
         try:

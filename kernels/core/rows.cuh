@@ -24,9 +24,10 @@ __forceinline__ void factor_columns(T (&row)[N], Real<T>& pivot, Real<T> next, i
   }
   row[J] = row[J] * inverse_root(next);
   // The next pivot needs only its own lane's entry, so it does not wait for shared memory.
-  if (r > J) pivot = minus_norm(pivot, row[J]);
+  const Real<T> reduced = minus_norm(pivot, row[J]);
+  if (r > J) pivot = reduced;
   if constexpr (J < N - 2) {
-    next = shuffle<N>(pivot, J + 1);
+    next = shuffle<N>(reduced, J + 1);
     T* column = shared.column[J % 2] + (lane - r);
     column[r] = row[J];
     __syncwarp(); // Column J is whole, and no lane still reads column J - 1.
