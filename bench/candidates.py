@@ -14,6 +14,8 @@ def problem_for(row: Row) -> Problem:
     if row.operation == "gemm":
         n = limits.get("longest") or limits.get("narrowest") or (1024 if limits else 4096)
         return Problem("gemm", dtype, max(1, 2**20 // n**2), n)
+    if row.operation == "posv":
+        return Problem("solve", dtype, 2**22 // limits["n"] ** 2, limits["n"], limits["columns"])
     if row.operation == "trsm":
         n = limits.get("n", 512 if "columns" in limits else 4096)
         columns = min(max(n, 16), limits.get("columns", 4096))
@@ -42,8 +44,9 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
         yield change(blocks=24 // config.warps if size == 4 else 12 // config.warps)
     if kernel == "potrf_thread" and config.rows == 8:
         yield Config("potrf_warp", 8, 8, 4)
-    if kernel == "potrf_block":
+    if kernel.endswith("_block"):
         yield change(warps_down=config.rows // 32)
+    if kernel == "potrf_block":
         yield Config("potrf_panel", 32, 32, 2, 2, 3, 2, config.engine, group_tiles=1024)
     if kernel == "trsm_vector" and config.rows == 64:
         yield change(rows=32, cols=32, warps_down=4)

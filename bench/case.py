@@ -16,8 +16,6 @@ import numpy as np
 from bench import operations as folder
 from bench.machine import Machine
 
-LONGEST_LOOP = 64  # A loop of vendor calls over more matrices than this never wins.
-
 
 class Problem(NamedTuple):
     op: str
@@ -29,10 +27,6 @@ class Problem(NamedTuple):
     def __str__(self) -> str:
         columns = f", {self.columns} columns" if self.columns else ""
         return f"{self.op} {self.dtype} {self.batch}x{self.n}{columns}"
-
-    @property
-    def prefix(self) -> str:
-        return {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}[self.dtype]
 
     def flops(self, multiply_adds: float) -> float:
         return self.batch * multiply_adds * (8 if "complex" in self.dtype else 2)
@@ -84,11 +78,6 @@ def torch_routes(machine: Machine, function: Callable[..., Any]) -> list[Route]:
     return [] if machine.torch is None else [Route("torch", "torch", bind)]
 
 
-def addresses(machine: Machine, batch: Any) -> Any:
-    """The address of each matrix, on the host."""
-    return machine.address(batch) + np.arange(len(batch), dtype=np.int64) * batch.strides[0]
-
-
 def sample(machine: Machine, extent: int, count: int) -> Any:
     """Evenly spread indices, the first and last among them."""
     return machine.xp.asarray(np.unique(np.linspace(0, extent - 1, count).round().astype(int)))
@@ -104,3 +93,12 @@ def sampled_rows(machine: Machine, matrices: Any) -> tuple[Any, Any]:
 
 def frobenius(matrices: Any) -> Any:
     return (abs(matrices) ** 2).sum(axis=(1, 2)) ** 0.5
+
+
+def solution_residual(machine: Machine, a: Any, b: Any, x: Any) -> float:
+    """The largest backward error of A X = B."""
+    rows, expected = sampled_rows(machine, a)[0], sampled_rows(machine, b)[0]
+    solved = x[sample(machine, len(x), len(rows))].astype(rows.dtype)
+    return float(
+        (frobenius(rows @ solved - expected) / (frobenius(rows) * frobenius(solved))).max()
+    )

@@ -74,8 +74,6 @@ def _worst(
 def _counted(call: Callable[..., Any], *arrays: Any, **options: Any) -> list[LaunchCounts]:
     device = Emulator(SM)
     operands = [_on(device, array) for array in arrays]
-    if "out" in options:
-        options["out"] = _on(device, options["out"])
     with device.counting() as counts:
         call(*operands, **options)
     return counts
@@ -135,6 +133,25 @@ def launches() -> Iterator[Count]:
         yield _worst(f"Launches per chunk, Cholesky, n <= {limit}", figures, at_most=budget)
 
 
+def _solves(orders: Iterable[int]) -> Iterator[tuple[str, int, list[LaunchCounts]]]:
+    for dtype, n, columns, upper in itertools.product(DTYPES, orders, (1, 3, 16), (False, True)):
+        a = inputs.positive_definite(np, 32 if n <= 32 else 4, n, dtype)
+        b = inputs.normal(np, (len(a), n, columns), dtype)
+        case = f"{dtype}, n = {n}, {columns} columns, {'upper' if upper else 'lower'}"
+        counts = _counted(cholsolve.solve, a, b, assume_a="pos", upper=upper, check=False)
+        yield case, a.nbytes + 2 * b.nbytes, counts
+
+
+def fused_solve() -> Iterator[Count]:
+    runs = list(_solves(SMALL_ORDERS))
+    figures = {case: float(len(counts)) for case, _, counts in runs}
+    yield _worst("Launches per chunk, fused solve, n <= 64", figures, at_most=1)
+    figures = {case: 32 * _total(counts, "sectors") / size for case, size, counts in runs}
+    yield _worst("Global bytes / (inputs + result), fused solve, n <= 64", figures, at_most=1.1)
+    figures = {case: _conflicts(counts) for case, _, counts in _solves(TIMED_ORDERS[:-1])}
+    yield _worst("Shared wavefronts / conflict-free, fused solve", figures, at_most=1.15)
+
+
 def global_bytes() -> Iterator[Count]:
     figures = {
         case: 32 * _total(counts, "sectors") / (2 * a.nbytes)
@@ -143,11 +160,12 @@ def global_bytes() -> Iterator[Count]:
     yield _worst("Global bytes / (input + result), Cholesky, n <= 64", figures, at_most=1.1)
 
 
-def bank_conflicts() -> Iterator[Count]:
-    def ratio(counts: list[LaunchCounts]) -> float:
-        return _total(counts, "wavefronts") / _total(counts, "ideal_wavefronts")
+def _conflicts(counts: list[LaunchCounts]) -> float:
+    return _total(counts, "wavefronts") / _total(counts, "ideal_wavefronts")
 
-    figures = {case: ratio(counts) for case, _, counts in _factorizations(TIMED_ORDERS)}
+
+def bank_conflicts() -> Iterator[Count]:
+    figures = {case: _conflicts(counts) for case, _, counts in _factorizations(TIMED_ORDERS)}
     yield _worst("Shared wavefronts / conflict-free, Cholesky", figures, at_most=1.15)
 
     figures = {}
@@ -159,21 +177,35 @@ def bank_conflicts() -> Iterator[Count]:
             b = inputs.normal(np, (1, k, n) if trans_b == "N" else (1, n, k), row.dtype)
             with preferring(SM, [row]):
                 counts = _counted(cholsolve.gemm, a, b, trans_a=trans_a, trans_b=trans_b)
-            figures[f"{row.dtype}, {m} x {n} tile, {trans_a}{trans_b}, k = {k}"] = ratio(counts)
+            figures[f"{row.dtype}, {m} x {n} tile, {trans_a}{trans_b}, k = {k}"] = _conflicts(
+                counts
+            )
     yield _worst("Shared wavefronts / conflict-free, GEMM", figures, at_most=1.15)
 
 
+def _multiply_adds(counts: list[LaunchCounts], dtype: str) -> float:
+    real = (
+        _total(counts, "lanes", "fma")
+        + _total(counts, "warps", r"mma.*m16n8k4.*f64") * 16 * 8 * 4
+        + _total(counts, "warps", r"mma.*tf32") * 16 * 8 * 8 / 3
+    )
+    return real / (4 if "complex" in dtype else 1)
+
+
 def multiply_adds() -> Iterator[Count]:
-    n, figures = 1024, {}
-    for dtype in DTYPES:
-        counts = _counted(cholsolve.cholesky, inputs.positive_definite(np, 1, n, dtype))
-        real = (
-            _total(counts, "lanes", "fma")
-            + _total(counts, "warps", r"mma.*m16n8k4.*f64") * 16 * 8 * 4
-            + _total(counts, "warps", r"mma.*tf32") * 16 * 8 * 8 / 3
-        )
-        figures[dtype] = real / (4 if "complex" in dtype else 1) / (n**3 / 6)
-    yield _worst("Multiply-adds / (n^3 / 6), Cholesky, n = 1024", figures, at_most=1.25)
+    n = 1024
+    calls: list[tuple[str, Callable[..., Any], int]] = [
+        ("Cholesky", cholsolve.cholesky, 6),
+        ("inv_triangular", partial(cholsolve.inv_triangular, upper=False), 6),
+        ("cho_inverse", cholsolve.cho_inverse, 3),
+    ]
+    for name, call, divisor in calls:
+        figures = {
+            dtype: _multiply_adds(_counted(call, inputs.positive_definite(np, 1, n, dtype)), dtype)
+            / (n**3 / divisor)
+            for dtype in DTYPES
+        }
+        yield _worst(f"Multiply-adds / (n^3 / {divisor}), {name}, n = {n}", figures, at_most=1.25)
 
 
 def _gemm_rows() -> list[Row]:
@@ -251,6 +283,7 @@ MEASURES = (
     launches,
     global_bytes,
     bank_conflicts,
+    fused_solve,
     multiply_adds,
     main_loops,
     critical_path,

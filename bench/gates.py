@@ -3,6 +3,7 @@
 Errors are computed in double precision, against LAPACK and BLAS in the operands' own precision.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -76,17 +77,54 @@ def gemm(a: Matrix, b: Matrix, c: Matrix) -> float:
     return _worst(np.abs(c - exact) / size) / allowed
 
 
-def triangular_solve(a: Matrix, b: Matrix, x: Matrix, *, lower: bool) -> float:
-    """For A X = B: the backward error, and LAPACK's own test ratio, which must stay under 30."""
-    ratios, norm = [], np.linalg.norm
+def _norm(a: Matrix) -> float:
+    """Frobenius, without squaring anything out of range."""
+    return float(scipy.linalg.norm(wide(a).ravel(), check_finite=False))
+
+
+def _backward_error(a: Matrix, b: Matrix, x: Matrix) -> float:
+    return _norm(b - a @ x) / (_norm(a) * _norm(x))
+
+
+def _solution(a: Matrix, b: Matrix, x: Matrix, lapack: Callable[[Matrix, Matrix], Matrix]) -> float:
+    ratios = []
     a = np.broadcast_to(a, (*x.shape[:-2], *a.shape[-2:]))
     b = np.broadcast_to(b, x.shape)
     for index in np.ndindex(x.shape[:-2]):
-        matrix, ours = wide(a[index]), wide(x[index])
-        theirs = wide(scipy.linalg.solve_triangular(a[index], b[index], lower=lower))
-        residual = b[index] - matrix @ ours
-        reference = norm(b[index] - matrix @ theirs) / (norm(matrix) * norm(theirs))
-        ratios.append(norm(residual) / (norm(matrix) * norm(ours)) / 10 / max(reference, _eps(x)))
-        columns = np.abs(residual).sum(axis=0) / np.abs(ours).sum(axis=0)
-        ratios.append(columns.max() / (norm(matrix, 1) * _eps(x)) / 30)
+        # A power of two changes no digit, and keeps the residual in range.
+        scale = 2.0 ** np.floor(np.log2(float(np.abs(a[index]).max())))
+        matrix, side, ours = wide(a[index]) / scale, wide(b[index]) / scale, x[index]
+        reference = _backward_error(matrix, side, lapack(a[index], b[index]))
+        ratios.append(_backward_error(matrix, side, ours) / 10 / max(reference, _eps(x)))
+        columns = np.abs(side - matrix @ ours).sum(axis=0) / np.abs(ours).sum(axis=0)
+        ratios.append(columns.max() / (np.linalg.norm(matrix, 1) * _eps(x)) / 30)
+    return _worst(ratios)
+
+
+def triangular_solve(a: Matrix, b: Matrix, x: Matrix, *, lower: bool) -> float:
+    """For A X = B: the backward error, and LAPACK's own test ratio, which must stay under 30."""
+    return _solution(a, b, x, lambda m, rhs: scipy.linalg.solve_triangular(m, rhs, lower=lower))
+
+
+def positive_solve(a: Matrix, b: Matrix, x: Matrix) -> float:
+    """The same for positive definite A."""
+    return _solution(
+        a, b, x, lambda m, rhs: scipy.linalg.cho_solve(scipy.linalg.cho_factor(m, lower=True), rhs)
+    )
+
+
+def inverse(a: Matrix, x: Matrix, *, triangular: bool = False) -> float:
+    """||I - A X|| / (||A|| ||X||), for positive definite or else lower triangular A."""
+    ratios = []
+    for index in np.ndindex(a.shape[:-2]):
+        m = a[index]
+        prefix = scipy.linalg.blas.find_best_blas_type((m,))[0]
+        trtri, potri = (getattr(scipy.linalg.lapack, prefix + name) for name in ("trtri", "potri"))
+        if triangular:
+            theirs = trtri(m, lower=1)[0]
+        else:
+            theirs = potri(scipy.linalg.cholesky(m, lower=True), lower=1)[0]
+            theirs = np.tril(theirs) + adjoint(np.tril(theirs, -1))
+        ours, reference = (_backward_error(wide(m), np.eye(len(m)), y) for y in (x[index], theirs))
+        ratios += [ours / 10 / max(reference, _eps(a)), ours / (len(m) * _eps(a)) / 30]
     return _worst(ratios)

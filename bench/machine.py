@@ -24,7 +24,8 @@ class Machine(Protocol):
 
     def address(self, array: Any) -> int: ...
 
-    def to_host(self, array: Any) -> Any: ...
+    def theirs(self, array: Any) -> Any:
+        """The reverse of `ours`."""
 
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
         """A function of "cusolver" or "cublas" as CuPy wraps it, with the handle filled in."""
@@ -65,8 +66,8 @@ class Gpu:
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
 
-    def to_host(self, array: Any) -> Any:
-        return array.get()
+    def theirs(self, array: Any) -> Any:
+        return array
 
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
         import cupy

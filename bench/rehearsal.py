@@ -35,8 +35,8 @@ class Rehearsal:
     def address(self, array: Any) -> int:
         return int(array.ctypes.data)
 
-    def to_host(self, array: Any) -> Any:
-        return array.copy()
+    def theirs(self, array: Any) -> Any:
+        return array.values
 
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = getattr(_HostLibrary(_DTYPES[name[0]]), name[1:])
@@ -91,6 +91,12 @@ class _HostLibrary:
         upper, n, matrices, lda, info, batch = arguments
         for a in _pointers(matrices, batch):
             self.potrf(upper, n, a, lda, 0, 0, info)
+
+    def potrsBatched(self, *arguments: int) -> None:
+        upper, n, columns, matrices, lda, sides, ldb, _info, batch = arguments
+        for a, b in zip(_pointers(matrices, batch), _pointers(sides, batch), strict=True):
+            x = self._at(b, n, columns, ldb)
+            x[...] = scipy.linalg.cho_solve((self._at(a, n, n, lda), not upper), x)
 
     def trsm(self, *arguments: int) -> None:
         right, upper, trans, unit, m, n, alpha, a, lda, b, ldb = arguments

@@ -14,6 +14,7 @@ from cholsolve.emulator.decoder import decode
 from cholsolve.emulator.library import EmulatorError, interpreter
 from cholsolve.launches.arguments import instantiations
 from cholsolve.launches.support import support_kernels
+from cholsolve.launches.update import update_kernel
 from cholsolve.runtime.architectures import shared_limit
 from cholsolve.runtime.compiler import CompileError, Kernel, compile_kernel, nvrtc_version
 from cholsolve.tuning.active import default_table
@@ -25,7 +26,11 @@ SPILL_FREE = (80, 90)
 
 def kernels_of(rows: Iterable[Row]) -> list[Kernel]:
     tuned = (k for row in rows for k in instantiations(row.config, np.dtype(row.dtype)))
-    support = (k for dtype in DTYPES for k in support_kernels(np.dtype(dtype)))
+    support = (
+        k
+        for dtype in DTYPES
+        for k in (*support_kernels(np.dtype(dtype)), update_kernel(np.dtype(dtype)))
+    )
     return list(dict.fromkeys((*tuned, *support)))
 
 

@@ -24,6 +24,7 @@ from cholsolve.tuning.active import preferring
 from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.table import DTYPES, Config, Row
 
+_OPERATIONS = ("potrf", "gemm", "posv", "trsm")
 # A candidate must win by more than the noise of a short measurement.
 _MARGIN = 0.97
 
@@ -41,6 +42,10 @@ def gate(device: Device, row: Row, config: Config) -> float:
         on_device = device.upload(a)
         if row.operation == "potrf":
             return gates.cholesky(a, device.download(cholsolve.cholesky(on_device, check=False)))
+        if row.operation == "posv":
+            b = x[..., :3].copy()
+            solved = cholsolve.solve(on_device, device.upload(b), assume_a="pos", check=False)
+            return gates.positive_solve(a, b, device.download(solved))
         if row.operation == "gemm":
             return gates.gemm(a, a, device.download(cholsolve.gemm(on_device, on_device)))
         solved = cholsolve.solve_triangular(
@@ -88,9 +93,7 @@ def tune_row(machine: Machine, row: Row, reasons: dict[Config, str | None]) -> R
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.tune", description=__doc__)
     parser.add_argument("--seconds", type=float, default=300, help="start no row after this long")
-    parser.add_argument(
-        "--op", nargs="+", choices=("potrf", "gemm", "trsm"), default=("potrf", "gemm", "trsm")
-    )
+    parser.add_argument("--op", nargs="+", choices=_OPERATIONS, default=_OPERATIONS)
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument(
         "--results", type=Path, default=Path("results"), help="gets a copy of the rows"

@@ -1,7 +1,11 @@
 """Dense linear algebra on NVIDIA GPUs, on hand-written CUDA kernels."""
 
 from cholsolve.api.cholesky import cholesky, cholesky_ex
+from cholsolve.api.factors import cho_logdet, cho_update
 from cholsolve.api.gemm import gemm
+from cholsolve.api.inverse import cho_inverse, inv, inv_triangular
+from cholsolve.api.jitter import cholesky_jitter
+from cholsolve.api.solve import cho_solve, solve, solve_ex
 from cholsolve.api.triangular import solve_triangular
 from cholsolve.errors import EmulationWarning, LinAlgError, NotPositiveDefiniteError
 
@@ -9,8 +13,17 @@ __all__ = [
     "EmulationWarning",
     "LinAlgError",
     "NotPositiveDefiniteError",
+    "cho_inverse",
+    "cho_logdet",
+    "cho_solve",
+    "cho_update",
     "cholesky",
     "cholesky_ex",
+    "cholesky_jitter",
     "gemm",
+    "inv",
+    "inv_triangular",
+    "solve",
+    "solve_ex",
     "solve_triangular",
 ]

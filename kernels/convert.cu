@@ -2,7 +2,7 @@
 //
 // Strides are in bytes, and either side may be misaligned for its dtype: entries move as words
 // when `in_words`, and otherwise as bytes. `kind` and `size` are the source's, as NumPy has them.
-#include "core/view.cuh"
+#include "core/entries.cuh"
 
 // Up to 16 bytes, little-endian.
 struct Bits {
@@ -52,8 +52,7 @@ template <class T, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS)
     convert(const char* from_data, Layout from_layout, char* to_data, Layout to_layout, Batch batch,
             int rows, int cols, int kind, int size, int in_words) {
-  const unsigned long long entry = blockIdx.x * (32ull * WARPS) + threadIdx.x, line = entry / cols;
-  const unsigned matrix = line / rows, row = line % rows, col = entry % cols;
+  const auto [matrix, row, col] = Entry::of_thread<WARPS>(rows, cols);
   if (matrix >= batch.count) return;
   const char* from = &matrix_of(from_data, from_layout, batch, matrix, rows, cols).at(row, col);
   char* to = &matrix_of(to_data, to_layout, batch, matrix, rows, cols).at(row, col);

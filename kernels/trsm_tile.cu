@@ -6,6 +6,8 @@
 //
 // An upper triangle arrives flipped, with negative strides. With `backward` the sum reads it in
 // memory order all the same, in packs; `packed` then describes the unflipped matrices.
+//
+// With `triangular`, B is lower triangular and already in X, and its zero tiles are skipped.
 #include "core/product.cuh"
 #include "core/strips.cuh"
 #include "core/sync.cuh"
@@ -21,7 +23,7 @@ template <class T, class Shape, bool Y_DEPTH_MAJOR, bool L_DEPTH_MAJOR>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     trsm_tile(const T* l_data, Layout l_layout, const T* b_data, Layout b_layout, T* y_data,
               Layout y_layout, Board* board, Batch batch, int n, int columns, int unit_diagonal,
-              int backward, int l_packed, int y_packed) {
+              int triangular, int backward, int l_packed, int y_packed) {
   constexpr int height = Shape::kRows, size = Shape::kCols, threads = Shape::kThreads;
   // Nothing guards the operands inside a tile.
   constexpr Engine inner = Shape::kEngine == Engine::fp64 ? Engine::fp64 : Engine::fma;
@@ -40,6 +42,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   const unsigned ticket = take_ticket(board, shared.ticket), down = ceil_div(columns, height);
   const unsigned chain = ticket % (batch.count * down), matrix = chain / down;
   const int j = ticket / (batch.count * down), top = chain % down * height, left = j * size;
+  const int skipped = triangular ? top / size : 0, start = skipped * size;
+  if (j < skipped) return;
   const Window<const T> l = matrix_of(l_data, l_layout, batch, matrix, n, n);
   const Window<const T> b = matrix_of(b_data, b_layout, batch, matrix, columns, n);
   const Window<const T> done = matrix_of<const T>(y_data, y_layout, batch, matrix, columns, n);
@@ -51,7 +55,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
         ScaledDivisor<T>::of(unit_diagonal || k >= n ? from_real<T>(1) : l.at(k, k));
   }
 
-  Panel<T> y_panel{done.part(top, 0, height, left)}, l_panel{l.part(left, 0, size, left)};
+  Panel<T> y_panel{done.part(top, start, height, left)}, l_panel{l.part(left, start, size, left)};
   const bool mirrored = !L_DEPTH_MAJOR && backward && left + size <= n;
   if (backward) {
     reverse_depth(y_panel, y_packed);
@@ -62,10 +66,10 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     l_panel.window.row_stride = -l.row_stride;
   }
   Sum sum(shared.stages, y_panel, l_panel, l_layout.conj);
-  for (int known = 0; known < j;) {
+  for (int known = skipped; known < j;) {
     const unsigned* const finished = board->finished + chain;
     const int ready = wait_for(finished, finished, known, shared.ready);
-    sum.add(known * size, ready * size);
+    sum.add(known * size - start, ready * size - start);
     known = ready;
   }
 

@@ -34,7 +34,11 @@ def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsy
     assert race.main(["--rehearse", f"--results={tmp_path}"]) == 0
     results = json.loads((tmp_path / "rehearsal.json").read_text())
     assert {"device", "commit", "versions", "rows"} <= set(results)
-    assert {row["op"] for row in results["rows"]} == {"cholesky", "gemm", "trsm"}
+    assert (
+        {row["op"] for row in results["rows"]}
+        == set(operations())
+        >= {"cholesky", "gemm", "trsm", "solve"}
+    )
     for row in results["rows"]:
         assert (row["dropped"], row["ours_us"], row["vendor_us"]) == ({}, None, None)
         assert row["residual"] < 1e-6

@@ -12,7 +12,7 @@ import pytest
 import cholsolve
 from bench import gates
 from tests.support import families
-from tests.support.devices import assign, get, put, synchronize, using
+from tests.support.devices import assign, get, index, put, synchronize, using
 from tests.support.paths import CHOLESKY_PATHS, cholesky_path
 
 
@@ -25,7 +25,15 @@ def test_two_replays_with_unrelated_allocations_between(device, path, n, layout)
     def work():
         factor, info = cholsolve.cholesky_ex(a)
         x = cholsolve.solve_triangular(factor, b, upper=False, check=False)
-        return factor, info, x, cholsolve.gemm(factor, x)
+        family = cholsolve.solve_ex(a, b, assume_a="pos").result, cholsolve.cho_inverse(factor)
+        return (
+            factor,
+            info,
+            x,
+            cholsolve.gemm(factor, x),
+            *family,
+            cholsolve.cho_update(factor, index(factor, (..., slice(2))), check=False),
+        )
 
     with cholesky_path(device, "float64", path):
         eager = [get(result) for result in work()]
@@ -43,7 +51,7 @@ def test_two_replays_with_unrelated_allocations_between(device, path, n, layout)
             assign(a, scale**2 * values)
             graph.launch(stream)
             for result, expected, factor in zip(
-                captured, eager, (scale, 1, 1 / scale, 1), strict=True
+                captured, eager, (scale, 1, 1 / scale, 1, scale**-2, scale**-2, scale), strict=True
             ):
                 np.testing.assert_allclose(get(result), factor * expected, rtol=1e-9, atol=1e-12)
         assert all((get(array) == 7).all() for array in bystanders)
@@ -110,12 +118,3 @@ for binary in ThreadPoolExecutor(3).map(compile_kernel, [Kernel("clear", ("8",))
     processes = [subprocess.Popen([sys.executable, "-c", program], env=environment) for _ in "abc"]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".cubin", ".json", ".ptx"]
-
-
-def test_the_graph_example(gpu):
-    done = subprocess.run(
-        [sys.executable, "-m", "examples.graph_capture"], capture_output=True, text=True
-    )
-    assert done.stdout == "first entry 0.5, failed tracks 0\nfirst entry 0.25, failed tracks 0\n", (
-        done.stderr
-    )

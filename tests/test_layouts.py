@@ -4,19 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import cholsolve
 from bench import gates
 from bench.inputs import adjoint, normal, triangular
-from cholsolve.tuning.table import DTYPES
 from tests.support import families
 from tests.support.devices import LAYOUTS, alias, get, index, laid_out, put
 from tests.support.paths import CHOLESKY_PATHS, cholesky_path
-
-layouts, dtypes = st.sampled_from(LAYOUTS), st.sampled_from(DTYPES)
-orders = st.integers(1, 40) | st.integers(60, 140)
-batches = mutually_broadcastable_shapes(num_shapes=2, max_dims=2, max_side=3)
+from tests.support.strategies import batches, dtypes, layouts, orders
 
 
 @given(st.lists(st.integers(1, 2), max_size=3), orders, dtypes, layouts, layouts, st.booleans())

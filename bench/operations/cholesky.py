@@ -4,13 +4,11 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs
+from bench import inputs, vendor
 from bench.case import (
-    LONGEST_LOOP,
     Case,
     Problem,
     Route,
-    addresses,
     frobenius,
     library_route,
     sampled_rows,
@@ -39,27 +37,9 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         view = machine.ours(work)
         return lambda: cholsolve.cholesky(view, out=view, check=False), lambda _: work
 
-    def vendor(batched: bool, fill_upper: int, work: Any) -> Any:
-        # cuSOLVER is column-major, so its upper triangle is our lower one.
-        potrf = machine.vendor("cusolver", f"{problem.prefix}potrf{'Batched' * batched}")
-        starts, info, at = addresses(machine, work), xp.zeros(batch, "int32"), machine.address
-        calls: list[tuple[int, ...]]
-        if batched:
-            extra = xp.asarray(starts)
-            calls = [(fill_upper, n, at(extra), n, at(info), batch)]
-        else:
-            query = machine.vendor("cusolver", f"{problem.prefix}potrf_bufferSize")
-            size = query(fill_upper, n, at(work), n)
-            extra = xp.empty(size, work.dtype)
-            calls = [
-                (fill_upper, n, start, n, at(extra), size, at(info)) for start in starts.tolist()
-            ]
-
-        def run(alive: object = (work, extra, info)) -> None:
-            for arguments in calls:
-                potrf(*arguments)
-
-        return run, lambda _: xp.tril(work if fill_upper else inputs.adjoint(work))
+    def potrf(batched: bool, fill: int, work: Any) -> Any:
+        call = vendor.potrf(machine, work, batched, fill)
+        return call, lambda _: xp.tril(work if fill == vendor.UPPER else inputs.adjoint(work))
 
     def residual(factor: Any) -> float:
         (lower, rows), expected = sampled_rows(machine, factor), sampled_rows(machine, a)[0]
@@ -67,12 +47,9 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         return float((frobenius(error) / frobenius(expected[:, :, rows])).max())
 
     routes = [Route("ours", "ours", ours)]
-    for name, batched, usable in (
-        ("potrf", False, batch <= LONGEST_LOOP),
-        ("potrfBatched", True, n <= 4096),
-    ):
-        for fill_upper, fill in enumerate(("lower", "upper") if usable else ()):
-            routes.append(Route("vendor", f"{name} {fill}", partial(vendor, batched, fill_upper)))
+    for way, batched in vendor.ways(batch, n).items():
+        for name, fill in ("lower", vendor.LOWER), ("upper", vendor.UPPER):
+            routes.append(Route("vendor", f"potrf{way} {name}", partial(potrf, batched, fill)))
     # A stack of one would take the libraries' batched routes.
     routes.append(
         library_route(

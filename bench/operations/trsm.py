@@ -3,20 +3,14 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import cholsolve
-from bench import inputs
+from bench import inputs, vendor
 from bench.case import (
-    LONGEST_LOOP,
     Case,
     Problem,
     Route,
-    addresses,
-    frobenius,
     library_route,
-    sample,
-    sampled_rows,
+    solution_residual,
     torch_routes,
 )
 from bench.machine import Machine
@@ -32,7 +26,6 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     xp, batch, n, columns = machine.xp, problem.batch, problem.n, problem.columns
     lower = inputs.triangular(xp, batch, n, problem.dtype)
     b = inputs.normal(xp, (batch, n, columns), problem.dtype, seed=1)
-    one = np.ones(1, problem.dtype)
 
     def ours(a: Any, x: Any) -> Any:
         left, right = machine.ours(a), machine.ours(x)
@@ -41,42 +34,24 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         )
         return solve, lambda _: x
 
-    def vendor(batched: bool, as_vector: bool, a: Any, x: Any) -> Any:
-        # cuBLAS is column-major and sees L^T, which is upper: X^T L^T = B^T. One column is also
-        # column-major as it stands: (L^T)^T x = b.
-        trsm = machine.vendor("cublas", f"{problem.prefix}trsm{'Batched' * batched}")
-        head = (0, 1, 1, 0, n, 1) if as_vector else (1, 1, 0, 0, columns, n)
-        starts = np.stack([addresses(machine, a), addresses(machine, x)])
-        tables = xp.asarray(starts)
-        pairs = [[machine.address(table) for table in tables]] if batched else starts.T.tolist()
-        calls = [(*head, one.ctypes.data, p, n, q, head[4], *[batch] * batched) for p, q in pairs]
-
-        def run(alive: object = (a, x, tables, one)) -> None:
-            for arguments in calls:
-                trsm(*arguments)
-
-        return run, lambda _: x
+    def trsm(batched: bool, side: int, trans: int, a: Any, x: Any) -> Any:
+        return vendor.trsm(machine, a, x, batched, side, trans), lambda _: x
 
     def with_cupy(a: Any, x: Any) -> Any:
         from cupyx.scipy.linalg import solve_triangular
 
         return solve_triangular(a, x, lower=True, check_finite=False)
 
-    def residual(x: Any) -> float:
-        rows, expected = sampled_rows(machine, lower)[0], sampled_rows(machine, b)[0]
-        solved = x[sample(machine, batch, len(rows))].astype(rows.dtype)
-        error = frobenius(rows @ solved - expected)
-        return float((error / (frobenius(rows) * frobenius(solved))).max())
-
     routes = [Route("ours", "ours", ours)]
-    for batched in (True, False) if batch <= LONGEST_LOOP else (True,):
-        for as_vector in (False, True) if columns == 1 else (False,):
-            name = f"trsm{'Batched' * batched} {'left' if as_vector else 'right'}"
-            routes.append(Route("vendor", name, partial(vendor, batched, as_vector)))
+    sides = [("right", vendor.RIGHT, vendor.PLAIN), ("left", vendor.LEFT, vendor.TRANSPOSE)]
+    for way, batched in vendor.ways(batch, n).items():
+        for name, side, trans in sides if columns == 1 else sides[:1]:
+            routes.append(Route("vendor", f"trsm{way} {name}", partial(trsm, batched, side, trans)))
     if machine.real:
         routes.append(library_route("cupy", with_cupy))
     routes += torch_routes(
         machine, lambda torch, a, x: torch.linalg.solve_triangular(a, x, upper=False)
     )
+    residual = partial(solution_residual, machine, lower, b)
     flops = problem.flops(n * n * columns / 2)
     return Case((lower, b), routes, residual, flops, lower.nbytes // 2 + 2 * b.nbytes)

@@ -3,7 +3,7 @@
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.launches.potrf import potrf_panel, potrf_small
-from cholsolve.launches.support import zero_pivot
+from cholsolve.launches.support import find_pivot
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config, Table
@@ -11,25 +11,22 @@ from cholsolve.tuning.table import Config, Table
 
 def cholesky(plan: Plan, table: Table, factor: View, a: View, info: View | None) -> None:
     """Write L to `factor`, where A = L L^H, from the lower triangle of `a`. They may be one."""
+    table = table.for_batch(a.count)
     config = table.choose("potrf", factor.dtype, n=a.rows, batch=a.count)
-    outputs = [factor] if info is None else [factor, info]
-    for source, target, *rest in chunks(plan, factor.dtype, [a], outputs):
-        status = rest[0] if rest else None
+    for source, target, status in chunks(plan, factor.dtype, [a], [factor, info]):
         with plan.phase("factor"):
             if a.rows == 0:
                 if status is not None:
-                    zero_pivot(plan.main, status, source)  # An empty diagonal has none.
+                    find_pivot(plan.main, status, source)  # An empty diagonal has none.
             elif config.kernel != "potrf_panel":
                 potrf_small(plan.main, config, target, source, status)
             elif not 0 < config.width < a.rows:
                 potrf_panel(plan.main, config, target, source, status)
             else:
-                _blocked(plan, table, config, target, source, status, a.count)
+                _blocked(plan, table, config, target, source, status)
 
 
-def _blocked(
-    plan: Plan, table: Table, config: Config, l: View, a: View, info: View | None, count: int
-) -> None:
+def _blocked(plan: Plan, table: Table, config: Config, l: View, a: View, info: View | None) -> None:
     """Right-looking, with each panel factored while the previous update is still running."""
     urgent, bulk, width = plan.urgent, plan.main, config.width
     urgent.wait(bulk)  # The input is ready.
@@ -59,7 +56,6 @@ def _blocked(
                     a[rows, cols],
                     l[rows, this],
                     l[cols, this].H,
-                    count=count,
                     lower=True,
                 )
         a = l  # The first update has moved what remains of A.

@@ -17,20 +17,25 @@ CHUNK = 65_536
 
 
 def chunks(
-    plan: Plan, dtype: np.dtype[Any], inputs: Sequence[View], outputs: Sequence[View]
-) -> Iterator[list[View]]:
+    plan: Plan, dtype: np.dtype[Any], inputs: Sequence[View], outputs: Sequence[View | None]
+) -> Iterator[list[Any]]:
     """Yield the inputs and then the outputs of each chunk, in the order of the batch.
 
-    All views have one batch shape. An input of another dtype than `dtype`, and any view that is
-    not aligned to its element size, is replaced by a copy in scratch.
+    All views have one batch shape; the last outputs may be None, and stay so. An input of another
+    dtype than `dtype`, and any view not aligned to its element size, is replaced by a copy.
     """
-    for views in _split(merge_batch_axes([*inputs, *outputs])):
+    present = [view for view in outputs if view is not None]
+    for views in _split(merge_batch_axes([*inputs, *present])):
         usable = list(views)
         for at, view in enumerate(views):
             wanted = dtype if at < len(inputs) else view.dtype
             if view.dtype != wanted or not view.aligned(wanted.itemsize):
-                usable[at] = _stand_in(plan, f"copy {at}", view, wanted, fill=at < len(inputs))
-        yield usable
+                copy = scratch_like(plan, f"copy {at}", distinct(view), wanted)
+                if at < len(inputs):
+                    with plan.phase("convert"):
+                        convert(plan.main, copy, distinct(view))
+                usable[at] = copy.broadcast(view.shape[:-2])
+        yield usable + [None] * (len(outputs) - len(present))
         for view, result in list(zip(views, usable, strict=True))[len(inputs) :]:
             if result is not view:
                 with plan.phase("convert"):
@@ -78,15 +83,15 @@ def _split(views: list[View]) -> Iterator[list[View]]:
         yield [replace(view, axes=view.axes[cut:]) for view in chunk]
 
 
-def _stand_in(plan: Plan, purpose: str, view: View, dtype: np.dtype[Any], *, fill: bool) -> View:
-    """Scratch in place of `view`. What is broadcast stays broadcast."""
-    distinct = view
+def distinct(view: View) -> View:
+    """`view` without the repeats that broadcasting makes."""
     for axis, (_, stride) in enumerate(view.batch):
         if stride == 0:
-            distinct = distinct.sliced(axis, slice(1))
-    slot = plan.scratch(purpose, math.prod(distinct.shape) * dtype.itemsize)
-    copy = dense(slot, dtype, distinct.shape)
-    if fill:
-        with plan.phase("convert"):
-            convert(plan.main, copy, distinct)
-    return replace(copy.broadcast(view.shape[:-2]), conjugated=view.conjugated)
+            view = view.sliced(axis, slice(1))
+    return view
+
+
+def scratch_like(plan: Plan, purpose: str, view: View, dtype: np.dtype[Any]) -> View:
+    """Dense scratch with the shape and the conjugation of `view`."""
+    slot = plan.scratch(purpose, math.prod(view.shape) * dtype.itemsize)
+    return replace(dense(slot, dtype, view.shape), conjugated=view.conjugated)

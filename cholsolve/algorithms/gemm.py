@@ -24,25 +24,25 @@ def product(
     plan: Plan, table: Table, d: View, a: View, b: View, alpha: Argument, beta: Argument
 ) -> None:
     """D = alpha A B + beta D. Without `beta`, D is not read."""
-    config = _choose(table, d, a, d.count)
+    config = _choose(table, d, a)
     for left, right, *old, new in chunks(plan, d.dtype, [a, b] if beta is None else [a, b, d], [d]):
         with plan.phase("gemm"):
             _gemm(plan.main, config, new, left, right, old[0] if old else None, alpha, beta, side=0)
 
 
 def subtract_product(
-    lane: Lane, table: Table, d: View, c: View, a: View, b: View, *, count: int, lower: bool = False
+    lane: Lane, table: Table, d: View, c: View, a: View, b: View, *, lower: bool = False
 ) -> None:
-    """D = C - A B, for one chunk of a batch of `count`. With `lower`, the upper triangle of D is
+    """D = C - A B, for one chunk. With `lower`, the upper triangle of D is
     left undefined."""
     one = d.dtype.type(1)
-    _gemm(lane, _choose(table, d, a, count), d, a, b, c, -one, one, side=int(lower))
+    _gemm(lane, _choose(table, d, a), d, a, b, c, -one, one, side=int(lower))
 
 
-def _choose(table: Table, d: View, a: View, count: int) -> Config:
+def _choose(table: Table, d: View, a: View) -> Config:
     m, n, k = d.rows, d.cols, a.cols
     return table.choose(
-        "gemm", d.dtype, longest=max(m, n, k), narrowest=min(m, n), outputs=count * m * n
+        "gemm", d.dtype, longest=max(m, n, k), narrowest=min(m, n), entries=m * n, batch=d.count
     )
 
 

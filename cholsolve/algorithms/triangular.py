@@ -3,7 +3,7 @@
 from cholsolve.algorithms.chunks import chunks, merge_batch_axes
 from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.launches.arguments import MAX_EXTENT, ceil_div
-from cholsolve.launches.support import zero_pivot
+from cholsolve.launches.support import find_pivot
 from cholsolve.launches.trsm import trsm
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
@@ -11,7 +11,7 @@ from cholsolve.tuning.table import Config, Table
 
 
 def solve_triangular(
-    plan: Plan, table: Table, x: View, a: View, b: View, *, upper: bool, unit_diagonal: bool
+    plan: Plan, table: Table, x: View, a: View, b: View, *, upper: bool, unit_diagonal: bool = False
 ) -> None:
     """Solve A X = B for triangular A. `b` may be `x`."""
     if x.rows == 0 or x.cols == 0:
@@ -27,6 +27,7 @@ def solve_triangular(
         axis = max(shared, key=lambda at: a.shape[at])
         a, b, x = a.sliced(axis, slice(1)), b.swapped(axis, -1), x.swapped(axis, -1)
 
+    table = table.for_batch(x.count)
     config = table.choose(
         "trsm", x.dtype, n=x.rows, columns=x.cols, batch=x.count, gathered=gathered
     )
@@ -35,11 +36,11 @@ def solve_triangular(
         if upper:  # Reversing the unknowns and the equations makes it lower.
             lower, source, target = lower[back, back], source[back, :], target[back, :]
         with plan.phase("solve"):
-            _recursive(plan, table, config, target, lower, source, unit_diagonal, x.count)
+            _recursive(plan, table, config, target, lower, source, unit_diagonal)
 
 
 def _recursive(
-    plan: Plan, table: Table, config: Config, x: View, l: View, b: View, unit: bool, count: int
+    plan: Plan, table: Table, config: Config, x: View, l: View, b: View, unit: bool
 ) -> None:
     """Halve L until one launch can take it, so that most of the work is in large products."""
     if not 0 < config.width < l.rows:
@@ -49,15 +50,13 @@ def _recursive(
     top, bottom = slice(half), slice(half, None)
 
     # X1 = L11^-1 B1;  X2 = L22^-1 (B2 - L21 X1)
-    _recursive(plan, table, config, x[top, :], l[top, top], b[top, :], unit, count)
-    subtract_product(
-        plan.main, table, x[bottom, :], b[bottom, :], l[bottom, top], x[top, :], count=count
-    )
-    _recursive(plan, table, config, x[bottom, :], l[bottom, bottom], x[bottom, :], unit, count)
+    _recursive(plan, table, config, x[top, :], l[top, top], b[top, :], unit)
+    subtract_product(plan.main, table, x[bottom, :], b[bottom, :], l[bottom, top], x[top, :])
+    _recursive(plan, table, config, x[bottom, :], l[bottom, bottom], x[bottom, :], unit)
 
 
 def find_zero_pivots(plan: Plan, info: View, a: View, x: View) -> None:
     """Set `info` to the 1-based index of the first zero on the diagonal of each A, or to 0."""
     for source, status in chunks(plan, x.dtype, [a], [info]):
         with plan.phase("check"):
-            zero_pivot(plan.main, status, source)
+            find_pivot(plan.main, status, source)

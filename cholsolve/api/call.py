@@ -74,6 +74,20 @@ class Call:
         )
         self.dtype = common_dtype(self._names, *[array.dtype for array in self.inputs])
 
+    @property
+    def on_host(self) -> bool:
+        return self._device is None
+
+    def device_for(self, work: int) -> Device:
+        """`work` is roughly the number of multiply-adds, with ELEMENT_WORK for each element."""
+        device = self._device or placement.host_device()
+        if work > device.work_limit:
+            raise ValueError(
+                f"this call needs about {work:.1e} operations, which would take the emulator "
+                f"hours; its limit is {device.work_limit:.0e}. Use a GPU"
+            )
+        return device
+
     def run(
         self,
         build: Builder,
@@ -81,27 +95,18 @@ class Call:
         *,
         shape: Shape,
         work: int,
+        dtype: np.dtype[Any] | None = None,
         info_shape: Shape | None = None,
         check: bool = False,
         scalars: Sequence[np.generic] = (),
         out_may_be: str | None = None,
         reads_out: bool = False,
     ) -> tuple[Array, Array | None]:
-        """Return the result, of `shape`, and `info`, which is on the host if `check`.
-
-        `work` is roughly the number of multiply-adds and elements.
-        """
+        """Return the result, of `shape`, and `info`, which is on the host if `check`."""
         out = self._out
         if out is not None:
             self._check_out(shape, out_may_be)
-        on_host = self._device is None
-        device = self._device or placement.host_device()
-        if work > device.work_limit:
-            raise ValueError(
-                f"this call needs about {work:.1e} operations, which would take the emulator "
-                f"hours; its limit is {device.work_limit:.0e}. Use a GPU"
-            )
-
+        on_host, device = self.on_host, self.device_for(work)
         with device.activated():
             if check and device.current_stream().is_capturing():
                 raise ValueError("check=True waits, which graph capture forbids: pass check=False")
@@ -112,7 +117,7 @@ class Call:
             else:
                 result = out
             if result is None:
-                result = device.empty(shape, self.dtype)
+                result = device.empty(shape, self.dtype if dtype is None else dtype)
             info = None if info_shape is None else device.empty(info_shape, _INFO)
 
             layouts: list[_Layout | None] = []

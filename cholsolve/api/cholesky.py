@@ -7,8 +7,7 @@ import nvtx
 
 from cholsolve.algorithms import cholesky as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
-from cholsolve.api.rules import raise_on_failure, require_square
-from cholsolve.errors import NotPositiveDefiniteError
+from cholsolve.api.rules import Shape, raise_if_not_positive, require_square
 from cholsolve.runtime.executor import NVTX_DOMAIN
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
@@ -34,10 +33,8 @@ def cholesky(
     the bad pivot on.
     """
     with nvtx.annotate("cholesky", domain=NVTX_DOMAIN):
-        factor, info = _factor(a, upper, out, with_info=check, check=check)
-        if info is not None:
-            problem = "is not positive definite: pivot {pivot} is zero, negative, NaN or infinite"
-            raise_on_failure(info, NotPositiveDefiniteError, problem)
+        factor, info = factor_with_info(a, upper, out, with_info=check, check=check)
+        raise_if_not_positive(info)
         return factor
 
 
@@ -47,20 +44,23 @@ def cholesky_ex(a: Array, *, upper: bool = False, out: Array | None = None) -> C
     `info` is int32 with the batch's shape: 0, or the 1-based index of the first bad pivot.
     """
     with nvtx.annotate("cholesky_ex", domain=NVTX_DOMAIN):
-        return CholeskyResult(*_factor(a, upper, out, with_info=True, check=False))
+        return CholeskyResult(*factor_with_info(a, upper, out, with_info=True, check=False))
 
 
-def _factor(
+def cholesky_work(shape: Shape) -> int:
+    return math.prod(shape) * (require_square("a", shape) // 6 + ELEMENT_WORK)
+
+
+def factor_with_info(
     a: Array, upper: bool, out: Array | None, *, with_info: bool, check: bool
 ) -> tuple[Array, Array | None]:
     call = Call(out, a=a)
     shape = call.inputs[0].shape
-    n = require_square("a", shape)
     return call.run(
         _plan,
         (bool(upper),),
         shape=shape,
-        work=math.prod(shape) * (n // 6 + ELEMENT_WORK),
+        work=cholesky_work(shape),
         info_shape=shape[:-2] if with_info else None,
         check=check,
         out_may_be="a",
@@ -71,4 +71,4 @@ def _plan(plan: Plan, table: Table, a: View, factor: View, info: View | None, up
     a = a.broadcast(factor.shape[:-2])
     if upper:  # A^T = U^T (U^T)^H
         a, factor = a.T, factor.T
-    algorithm.cholesky(plan, table, factor, a, info and info.as_column().as_column())
+    algorithm.cholesky(plan, table, factor, a, info and info.as_scalars())

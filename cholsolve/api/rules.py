@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cholsolve.errors import LinAlgError
+from cholsolve.errors import LinAlgError, NotPositiveDefiniteError
 from cholsolve.launches.arguments import MAX_EXTENT
 
 Shape = tuple[int, ...]
@@ -56,10 +56,52 @@ def common_batch(a: Shape, b: Shape) -> Shape:
         raise ValueError(f"the batch axes of shapes {a} and {b} do not broadcast") from None
 
 
-def raise_on_failure(info: NDArray[np.int32], kind: type[LinAlgError], problem: str) -> None:
+def solution_shape(
+    a_name: str, a: Shape, b: Shape, *, left: bool = True, b_name: str = "b"
+) -> tuple[Shape, Shape]:
+    """The batch shape, and the shape of X, in A X = B or else X A = B."""
+    n = require_square(a_name, a)
+    require_matrices(b_name, b, or_vector=True)
+    vector = len(b) == 1
+    if b[-2 if left and not vector else -1] != n:
+        hint = f"; a batch of vectors is {b_name}[..., None]" if left and b[-1] == n else ""
+        raise ValueError(
+            f"{a_name} has shape {a} and {b_name} has shape {b}, but {b_name} needs {n} "
+            f"{'entries' if vector else 'rows' if left else 'columns'}{hint}"
+        )
+    batch = common_batch(a, b)
+    return batch, batch + b[-2:]
+
+
+def require_positive(assume_a: str) -> None:
+    if assume_a == "gen":
+        raise NotImplementedError(
+            "general matrices are not supported yet: pass assume_a='pos' if the matrix is "
+            "Hermitian positive definite"
+        )
+    if assume_a != "pos":
+        raise ValueError(f"assume_a must be 'gen' or 'pos', not {assume_a!r}")
+
+
+def refuse_scipy_pair(our_call: str, factor: object) -> None:
+    if isinstance(factor, tuple) and len(factor) == 2 and isinstance(factor[1], int | np.bool_):
+        raise TypeError(f"pass the factor itself, not SciPy's (c, lower) pair: {our_call}")
+
+
+def raise_if_not_positive(info: NDArray[np.int32] | None, when: str = "") -> None:
+    problem = f"is not positive definite{when}: pivot {{pivot}} is zero, negative, NaN or infinite"
+    _raise_on_failure(info, NotPositiveDefiniteError, problem)
+
+
+def raise_if_singular(info: NDArray[np.int32] | None) -> None:
+    _raise_on_failure(info, LinAlgError, "is singular: pivot {pivot} on its diagonal is zero")
+
+
+def _raise_on_failure(
+    info: NDArray[np.int32] | None, kind: type[LinAlgError], problem: str
+) -> None:
     """Raise if any matrix failed. `problem` completes "the matrix ..." and has a {pivot}."""
-    failures = np.count_nonzero(info)
-    if not failures:
+    if info is None or not (failures := np.count_nonzero(info)):
         return
     index = tuple(int(i) for i in np.unravel_index(np.argmax(info != 0), info.shape))
     message = problem.format(pivot=info[index])

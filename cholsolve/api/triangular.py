@@ -7,13 +7,10 @@ import nvtx
 from cholsolve.algorithms import triangular as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
 from cholsolve.api.rules import (
-    common_batch,
-    raise_on_failure,
-    require_matrices,
-    require_square,
+    raise_if_singular,
     require_trans,
+    solution_shape,
 )
-from cholsolve.errors import LinAlgError
 from cholsolve.runtime.executor import NVTX_DOMAIN
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
@@ -44,31 +41,18 @@ def solve_triangular(
     with nvtx.annotate("solve_triangular", domain=NVTX_DOMAIN):
         require_trans("trans", trans)
         call = Call(out, a=a, b=b)
-        a_shape, b_shape = call.inputs[0].shape, call.inputs[1].shape
-        n = require_square("a", a_shape)
-        require_matrices("b", b_shape, or_vector=True)
-        vector = len(b_shape) == 1
-        if b_shape[-2 if left and not vector else -1] != n:
-            hint = "; a batch of vectors is b[..., None]" if left and b_shape[-1] == n else ""
-            raise ValueError(
-                f"a has shape {a_shape} and b has shape {b_shape}, but b needs {n} "
-                f"{'entries' if vector else 'rows' if left else 'columns'}{hint}"
-            )
-        batch = common_batch(a_shape, b_shape)
-        shape = batch + b_shape[-2:]
+        a_shape = call.inputs[0].shape
+        batch, shape = solution_shape("a", a_shape, call.inputs[1].shape, left=left)
         x, info = call.run(
             _plan,
             (bool(upper), trans, bool(unit_diagonal), bool(left)),
             shape=shape,
-            work=math.prod(shape) * (n // 2 + ELEMENT_WORK),
+            work=math.prod(shape) * (a_shape[-1] // 2 + ELEMENT_WORK),
             info_shape=batch if check and not unit_diagonal else None,
             check=check,
             out_may_be="b",
         )
-        if info is not None:
-            raise_on_failure(
-                info, LinAlgError, "is singular: pivot {pivot} on its diagonal is zero"
-            )
+        raise_if_singular(info)
         return x
 
 
@@ -90,7 +74,7 @@ def _plan(
         b, x = b.T, x.T
     a, b = a.broadcast(x.shape[:-2]), b.broadcast(x.shape[:-2])
     if info is not None:
-        algorithm.find_zero_pivots(plan, info.as_column().as_column(), a, x)
+        algorithm.find_zero_pivots(plan, info.as_scalars(), a, x)
     # X op(A) = B is op(A)^T X^T = B^T, and each transpose changes the triangle.
     a, upper = a.op(trans), upper ^ (trans != "N")
     if not left:

@@ -130,6 +130,11 @@ template <class T> T estimate(double exact, u64 operand, int kept) {
   return from_bits<T>(__builtin_parityll(operand) ? bits + unit : bits - unit);
 }
 
+double flushed_high_word(u64 bits) {
+  const double high = from_bits<double>(bits >> 32 << 32);
+  return std::fpclassify(high) == FP_SUBNORMAL ? 0 * high : high;
+}
+
 } // namespace
 
 void add_arithmetic(Opcodes& o) {
@@ -152,10 +157,10 @@ void add_arithmetic(Opcodes& o) {
   });
   define<float>(o, "rsqrt.approx.f32",
                 [](float a) { return estimate<float>(1 / std::sqrt(double(a)), to_bits(a), 23); });
-  // Reads and writes only the high word, and flushes subnormals.
+  // These read and write only the high word, and flush subnormals.
+  define<u64>(o, "rcp.approx.ftz.f64",
+              [](u64 a) { return estimate<double>(1 / flushed_high_word(a), a >> 32, 20); });
   define<u64>(o, "rsqrt.approx.ftz.f64", [](u64 a) {
-    const double high = from_bits<double>(a >> 32 << 32);
-    const double flushed = std::fpclassify(high) == FP_SUBNORMAL ? 0 * high : high;
-    return estimate<double>(1 / std::sqrt(flushed), a >> 32, 20);
+    return estimate<double>(1 / std::sqrt(flushed_high_word(a)), a >> 32, 20);
   });
 }

@@ -7,16 +7,18 @@ from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config
 
 
+def small_grid(config: Config, count: int) -> int:
+    """The blocks for `count` matrices that each take a thread, part of a warp or a block."""
+    threads = 32 * config.warps
+    per_block = {"thread": threads, "warp": threads // config.rows, "block": 1}
+    return ceil_div(count, per_block[config.kernel.partition("_")[2]])
+
+
 def potrf_small(lane: Lane, config: Config, factor: View, a: View, info: View | None) -> None:
     """Factor matrices that each fit a thread, a warp or a block."""
-    per_block = {
-        "potrf_thread": 32 * config.warps,
-        "potrf_warp": 32 * config.warps // config.rows,
-        "potrf_block": 1,
-    }[config.kernel]
     lane.launch(
         instantiate(config, a.dtype),
-        ceil_div(a.count, per_block),
+        small_grid(config, a.count),
         *matrices(a),
         *matrices(factor),
         pointer(info),

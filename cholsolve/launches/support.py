@@ -1,17 +1,28 @@
 """The small kernels that serve the others."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cholsolve.launches.arguments import batch, ceil_div, integers, matrices, pointer
 from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Lane, Pointer
+from cholsolve.runtime.plan import Lane, Pointer, Scalar
 from cholsolve.runtime.view import View
 
 _WARPS = 8
 _THREADS = 32 * _WARPS
 _CLEAR = Kernel("clear", (str(_WARPS),))
+_TYPED = (
+    "convert",
+    "find_pivot",
+    "logdet",
+    "identity",
+    "mirror",
+    "jitter_amount",
+    "jitter_gather",
+    "jitter_scatter",
+)
 
 
 def _typed(name: str, dtype: np.dtype[Any]) -> Kernel:
@@ -19,7 +30,17 @@ def _typed(name: str, dtype: np.dtype[Any]) -> Kernel:
 
 
 def support_kernels(dtype: np.dtype[Any]) -> list[Kernel]:
-    return [_CLEAR, _typed("convert", dtype), _typed("zero_pivot", dtype)]
+    return [_CLEAR, *(_typed(name, dtype) for name in _TYPED)]
+
+
+def _for_entries(view: View) -> int:
+    return ceil_div(view.count * view.rows * view.cols, _THREADS)
+
+
+def _for_diagonals(view: View) -> tuple[int, int]:
+    """The blocks, and the lanes for each matrix."""
+    lanes = min(32, 1 << (view.rows // 4).bit_length())
+    return ceil_div(view.count * lanes, _THREADS), lanes
 
 
 def fresh_board(lane: Lane, chains: int) -> Pointer:
@@ -36,7 +57,7 @@ def convert(lane: Lane, target: View, source: View) -> None:
     in_words = size >= 4 and source.aligned(4) and target.aligned(4)
     lane.launch(
         _typed("convert", target.dtype),
-        ceil_div(target.count * target.rows * target.cols, _THREADS),
+        _for_entries(target),
         *matrices(source, in_bytes=True),
         *matrices(target, in_bytes=True),
         batch(target),
@@ -44,7 +65,52 @@ def convert(lane: Lane, target: View, source: View) -> None:
     )
 
 
-def zero_pivot(lane: Lane, info: View, a: View) -> None:
-    """Set `info` to the 1-based index of the first zero on each diagonal, or to 0."""
-    kernel, blocks = _typed("zero_pivot", a.dtype), ceil_div(a.count, _WARPS)
-    lane.launch(kernel, blocks, *matrices(a), pointer(info), batch(a), *integers(a.rows))
+def find_pivot(lane: Lane, info: View, a: View, *, nan: bool = False) -> None:
+    """Set `info` to the 1-based index of the first zero, or NaN, on each diagonal; or to 0."""
+    blocks, lanes = _for_diagonals(a)
+    arguments = *matrices(a), pointer(info), batch(a), *integers(a.rows, lanes, nan)
+    lane.launch(_typed("find_pivot", a.dtype), blocks, *arguments)
+
+
+def logdet(lane: Lane, result: View, factor: View) -> None:
+    blocks, lanes = _for_diagonals(factor)
+    arguments = *matrices(factor), pointer(result), batch(factor), *integers(factor.rows, lanes)
+    lane.launch(_typed("logdet", factor.dtype), blocks, *arguments)
+
+
+def identity(lane: Lane, a: View) -> None:
+    a = a if a.row_major else a.T
+    lane.launch(
+        _typed("identity", a.dtype), _for_entries(a), *matrices(a), batch(a), *integers(a.rows)
+    )
+
+
+def mirror(lane: Lane, a: View) -> None:
+    """Fill the upper triangle from the lower."""
+    lane.launch(
+        _typed("mirror", a.dtype), _for_entries(a), *matrices(a), batch(a), *integers(a.rows)
+    )
+
+
+def _first_matrix(view: View) -> View:
+    """Picks carry their own offsets, so the batch may have any number of axes."""
+    return replace(view, axes=view.axes[-2:])
+
+
+def gather_with_jitter(
+    lane: Lane, work: View, jitter: View, a: View, picks: View, scale: Scalar
+) -> None:
+    head = *matrices(_first_matrix(a)), pointer(picks), pointer(jitter)
+    sizes, (blocks, lanes) = integers(work.count, work.rows), _for_diagonals(work)
+    lane.launch(_typed("jitter_amount", a.dtype), blocks, *head, *sizes, *integers(lanes), scale)
+    lane.launch(_typed("jitter_gather", a.dtype), _for_entries(work), *head, pointer(work), *sizes)
+
+
+def scatter(lane: Lane, factor: View, work: View, picks: View) -> None:
+    arguments = (
+        *matrices(_first_matrix(factor)),
+        pointer(picks),
+        pointer(work),
+        *integers(work.count, work.rows),
+    )
+    lane.launch(_typed("jitter_scatter", work.dtype), _for_entries(work), *arguments)

@@ -7,9 +7,21 @@ from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config
 
 
-def trsm(lane: Lane, config: Config, x: View, lower: View, b: View, unit_diagonal: bool) -> None:
-    launch = {"trsm_vector": _vector, "trsm_tile": _tile}.get(config.kernel, _small)
-    launch(lane, config, x, lower, b, unit_diagonal)
+def trsm(
+    lane: Lane,
+    config: Config,
+    x: View,
+    lower: View,
+    b: View,
+    unit: bool,
+    *,
+    triangular: bool = False,
+) -> None:
+    """With `triangular`, B is lower triangular and is `x`, which lets whole tiles be skipped."""
+    if config.kernel == "trsm_tile":
+        _tile(lane, config, x, lower, b, unit, triangular)
+    else:
+        (_vector if config.kernel == "trsm_vector" else _small)(lane, config, x, lower, b, unit)
 
 
 def _small(lane: Lane, config: Config, x: View, lower: View, b: View, unit: bool) -> None:
@@ -46,7 +58,9 @@ def _vector(lane: Lane, config: Config, x: View, lower: View, b: View, unit: boo
     )
 
 
-def _tile(lane: Lane, config: Config, x: View, lower: View, b: View, unit: bool) -> None:
+def _tile(
+    lane: Lane, config: Config, x: View, lower: View, b: View, unit: bool, triangular: bool
+) -> None:
     chains, length = x.count * ceil_div(x.cols, config.rows), ceil_div(x.rows, config.cols)
     # The first tile, in the order in which the kernel reads a flipped matrix.
     back = slice(config.cols - 1, None, -1)
@@ -58,6 +72,6 @@ def _tile(lane: Lane, config: Config, x: View, lower: View, b: View, unit: bool)
         *matrices(x.T),
         _board(lane, chains, length),
         batch(x),
-        *integers(x.rows, x.cols, unit),
+        *integers(x.rows, x.cols, unit, triangular),
         *integers(lower.row_stride < 0, packed(lower[back, back]), packed(x[back, :].T)),
     )

@@ -92,6 +92,10 @@ class View:
         """Read the last axis as the rows of a one-column matrix."""
         return replace(self, axes=(*self.axes, Axis(1, 0)))
 
+    def as_scalars(self) -> "View":
+        """Read every axis as a batch axis, of 1 x 1 matrices."""
+        return self.as_column().as_column()
+
     def broadcast(self, batch: tuple[int, ...]) -> "View":
         own = (Axis(1, 0),) * (len(batch) - len(self.batch)) + self.batch
         axes = [a if a.extent == n else Axis(n, 0) for a, n in zip(own, batch, strict=True)]

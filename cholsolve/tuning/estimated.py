@@ -2,6 +2,7 @@
 
 The measures that a row can limit:
   potrf  n, batch
+  posv   n, columns; a problem with no row is factored and then solved
   trsm   n, columns, batch, gathered (1 if the columns come from different items of a batch)
   gemm   longest (of m, n and k), narrowest (of m and n), outputs (batch * m * n)
 """
@@ -23,7 +24,7 @@ _Choices = Iterator[tuple[Config, dict[str, int]]]
 def estimated_rows(sm: int) -> Iterator[Row]:
     for dtype in DTYPES:
         card = _Estimates(sm, np.dtype(dtype))
-        for config, limits in (*card.potrf(), *card.trsm(), *card.gemm()):
+        for config, limits in (*card.potrf(), *card.posv(), *card.trsm(), *card.gemm()):
             yield Row(dtype, config, limits)
 
 
@@ -85,6 +86,21 @@ class _Estimates:
             yield panel, limits
         yield panel._replace(width=512), {"n": 12288}
         yield panel._replace(width=1024), {}
+
+    def posv(self) -> _Choices:
+        for n in (4, 8):
+            if n * n * self.size <= 512:
+                config = self.per_warp("posv_thread", n, 32 * n * (n + 5))
+                yield config._replace(cols=4), {"n": n, "columns": 4}
+        for n in (8, 16, 32):
+            config = self.per_warp("posv_warp", n, 32 * (n + 17))
+            yield config._replace(cols=16), {"n": n, "columns": 16}
+        for n, warps in ((64, 4), (128, 8)):
+            if self.holds(n * (n + 17)):
+                yield (
+                    Config("posv_block", n, 16, warps, engine=self.engine),
+                    {"n": n, "columns": 16},
+                )
 
     def trsm(self) -> _Choices:
         for n in (4, 8, 16, 32):

@@ -51,13 +51,28 @@ class Row:
 class Table:
     """Rows in order of preference. Plans are cached by a table's identity."""
 
-    def __init__(self, rows: Iterable[Row]) -> None:
+    def __init__(self, rows: Iterable[Row], batch: int | None = None) -> None:
         self.rows = tuple(rows)
+        self._batch = batch
+
+    def for_batch(self, batch: int) -> "Table":
+        """A table that chooses for a batch of this size, whichever chunk of it is asked about."""
+        return Table(self.rows, self._batch or batch)
+
+    def find(self, operation: str, dtype: np.dtype[Any], **measures: int) -> Config | None:
+        if self._batch is not None:
+            measures["batch"] = self._batch
+        if "entries" in measures:
+            measures["outputs"] = measures["entries"] * measures["batch"]
+        for row in self.rows:
+            if (row.operation, row.dtype) == (operation, dtype.name) and all(
+                measures[name] <= limit for name, limit in row.limits.items()
+            ):
+                return row.config
+        return None
 
     def choose(self, operation: str, dtype: np.dtype[Any], **measures: int) -> Config:
-        return next(
-            row.config
-            for row in self.rows
-            if (row.operation, row.dtype) == (operation, dtype.name)
-            and all(measures[name] <= limit for name, limit in row.limits.items())
-        )
+        """For an operation that has a row for every problem."""
+        config = self.find(operation, dtype, **measures)
+        assert config is not None
+        return config

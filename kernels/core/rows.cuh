@@ -16,7 +16,7 @@ template <int J, class T, int N>
 __forceinline__ void factor_columns(T (&row)[N], Real<T>& pivot, Real<T> next, int n,
                                     ColumnExchange<T>& shared) {
   const int lane = threadIdx.x % 32, r = lane % N;
-  if constexpr (J % 4 == 3) {
+  if constexpr (J % 4 == 3 || sizeof(row) > 256) {
     // Left alone, the compiler puts off the updates and runs out of registers for their operands.
 #pragma unroll
     for (int k = J; k < N - 1; ++k) pin(row[k]);

@@ -1,0 +1,50 @@
+"""A X = B for positive definite A. The vendor works in place, and we do not."""
+
+from functools import partial
+from typing import Any
+
+import cholsolve
+from bench import inputs
+from bench.case import Case, Problem, Route, library_route, solution_residual, torch_routes
+from bench.machine import Machine
+from bench.operations.cho_solve import vendor_routes
+
+GATE = 10
+
+
+def shapes(dtype: str) -> list[tuple[int, int, int]]:
+    return [
+        (1048576, 4, 1),
+        (65536, 8, 4),
+        (4096, 32, 1),
+        (4096, 32, 16),
+        (1024, 64, 1),
+        (256, 128, 1),
+        (16, 512, 16),
+    ]
+
+
+def prepare(machine: Machine, problem: Problem) -> Case:
+    xp, (_, dtype, batch, n, columns) = machine.xp, problem
+    a, b = (
+        inputs.positive_definite(xp, batch, n, dtype),
+        inputs.normal(xp, (batch, n, columns), dtype, 1),
+    )
+
+    def ours(*operands: Any) -> Any:
+        solve = partial(cholsolve.solve, *map(machine.ours, operands), assume_a="pos", check=False)
+        return solve, machine.theirs
+
+    routes = [Route("ours", "ours", ours), *vendor_routes(machine, problem, factor_first=True)]
+    routes.append(library_route("cupy", xp.linalg.solve))
+    routes += torch_routes(
+        machine, lambda torch, m, x: torch.cholesky_solve(x, torch.linalg.cholesky_ex(m).L)
+    )
+    flops = problem.flops(n**3 / 6 + n * n * columns)
+    return Case(
+        (a, b),
+        routes,
+        partial(solution_residual, machine, a, b),
+        flops,
+        a.nbytes // 2 + 2 * b.nbytes,
+    )

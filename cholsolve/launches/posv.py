@@ -1,0 +1,20 @@
+"""The kernels that factor and solve in one launch."""
+
+from cholsolve.launches.arguments import batch, instantiate, integers, matrices, pointer
+from cholsolve.launches.potrf import small_grid
+from cholsolve.runtime.plan import Lane
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Config
+
+
+def posv(lane: Lane, config: Config, x: View, a: View, b: View, info: View | None) -> None:
+    lane.launch(
+        instantiate(config, x.dtype),
+        small_grid(config, x.count),
+        *matrices(a),
+        *matrices(b),
+        *matrices(x),
+        pointer(info),
+        batch(x),
+        *integers(x.rows, x.cols),
+    )

@@ -1,0 +1,73 @@
+// A few right-hand sides in shared memory, and their solution against a factor that is there too.
+#pragma once
+#include "core/rows.cuh"
+
+// Up to COUNT matrices of ROWS x COLS, one after another.
+template <class T, int COUNT, int ROWS, int COLS> struct Sides {
+  T data[COUNT * ROWS * COLS + ceil_div(COUNT * ROWS * COLS, kStrip<T>)];
+
+  // Neighbouring lanes will read neighbouring rows, or with BY_MATRIX neighbouring matrices. An
+  // element of padding goes wherever they would come back to the first bank.
+  template <bool BY_MATRIX = false> __forceinline__ auto rows(int n, int columns) {
+    const int apart = BY_MATRIX ? n * columns : columns, common = min(apart & -apart, kStrip<T>);
+    return [=](int matrix, int row) {
+      const unsigned line = matrix * n + row;
+      return data + line * columns + (BY_MATRIX ? unsigned(matrix) : line) * common / kStrip<T>;
+    };
+  }
+};
+
+// Consecutive n x columns matrices of a batch, to be moved by element: the padding rules out packs.
+template <class T>
+__forceinline__ Stack<T> sides_of(T* data, const Layout& layout, const Batch& batch, unsigned first,
+                                  unsigned limit, int n, int columns) {
+  return {{data, layout.row, layout.col, n, columns, 0}, layout, batch, first, limit};
+}
+
+// Each group of G lanes overwrites B with L^-1 B, or if BACKWARD with L^-H B, in the columns
+// first, first + step, ... Row i of L is at l_row(i), and row i of B at b_row(i). With `conjugate`
+// L stands for conj(L). A group that is not `active` reads its L, but leaves B alone.
+template <int G, bool BACKWARD, class T, class LRow, class BRow, class Inverse>
+__forceinline__ void sweep(LRow l_row, BRow b_row, Inverse inverse_of, int n, int first, int step,
+                           int columns, bool conjugate, bool active) {
+  const auto place = [&](int i) { return max(0, BACKWARD ? n - 1 - i : i); };
+#pragma unroll 1
+  for (int top = 0; top < n; top += G) {
+    const int i = top + threadIdx.x % G, row = place(min(i, n - 1));
+    const bool mine = active && i < n;
+    const ScaledDivisor<T> diagonal{from_real<T>(inverse_of(row)), from_real<T>(1)};
+#pragma unroll 1
+    for (int left = 0; left <= top; left += G) {
+      T coefficients[G];
+      if constexpr (!BACKWARD) read_row(coefficients, l_row(row) + left);
+#pragma unroll
+      for (int j = 0; j < G; ++j) {
+        if constexpr (BACKWARD) coefficients[j] = l_row(place(left + j))[row];
+        coefficients[j] = conj_if(coefficients[j], conjugate != BACKWARD);
+      }
+#pragma unroll 1
+      for (int column = first; column < columns; column += step) {
+        T entry = from_real<T>(0);
+        if (mine) entry = b_row(row)[column];
+        if (left == top) {
+          entry = substitute_across_lanes(coefficients, diagonal, entry);
+        } else {
+          T sum = from_real<T>(0);
+#pragma unroll
+          for (int j = 0; j < G; ++j)
+            sum = mul_add(coefficients[j], b_row(place(left + j))[column], sum);
+          entry = entry - sum;
+        }
+        if (mine) b_row(row)[column] = entry;
+      }
+    }
+    __syncwarp(); // These G rows are solved.
+  }
+}
+
+// B = (L L^H)^-1 B, with the arguments of `sweep`.
+template <int G, class T, class... Arguments>
+__forceinline__ void sweep_both_ways(Arguments... arguments) {
+  sweep<G, false, T>(arguments...);
+  sweep<G, true, T>(arguments...);
+}

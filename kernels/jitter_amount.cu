@@ -1,0 +1,14 @@
+// jitter = scale * mean(diag A) for each picked matrix. `lanes` lanes for each.
+#include "core/diagonal.cuh"
+#include "core/picks.cuh"
+
+template <class T, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS)
+    jitter_amount(const T* a_data, Layout a_layout, const Pick* picks, Real<T>* jitter,
+                  unsigned count, int n, int lanes, double scale) {
+  const unsigned turn = (blockIdx.x * 32 * WARPS + threadIdx.x) / lanes;
+  const Pick pick = picks[min(turn, count - 1)];
+  const double mean = sum_diagonal(pick.in(a_data, a_layout, n), n, lanes,
+                                   [&](T entry) { return double(real(entry)) / n; });
+  if (turn < count && threadIdx.x % lanes == 0) jitter[pick.index] = scale * mean;
+}

@@ -1,0 +1,90 @@
+"""inv, cho_inverse and inv_triangular."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cholsolve
+from bench import gates
+from bench.inputs import adjoint
+from tests.support import families
+from tests.support.devices import get, put, using
+from tests.support.strategies import dtypes, layouts, orders
+
+
+def check(device, a, upper, layout="C"):
+    stored = put(device, families.only_triangle(a, upper), layout)
+    factor = get(cholsolve.cholesky(stored, upper=upper))
+    triangle = put(device, families.only_triangle(factor, upper), layout)
+    for x in (
+        cholsolve.inv(stored, assume_a="pos", upper=upper),
+        cholsolve.cho_inverse(triangle, upper=upper),
+    ):
+        assert np.array_equal(get(x), adjoint(get(x)))
+        assert gates.inverse(a, get(x)) <= 1
+    x = get(cholsolve.inv_triangular(triangle, upper=upper))
+    factor, x = (adjoint(factor), adjoint(x)) if upper else (factor, x)
+    assert not np.triu(x, 1).any()
+    assert gates.inverse(factor, x, triangular=True) <= 1
+
+
+@pytest.mark.parametrize("n", [1, 4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 200])
+def test_families_on_both_sides_of_every_edge(device, dtype, n):
+    a = families.mixed(n, dtype)[:7]  # The inverses of the last two are out of range.
+    check(device, a if n < 100 else a[1:5], upper=False)
+    check(device, a[:2], upper=True)
+
+
+@pytest.mark.parametrize("name", ["LF10", "bcsstk01", "bcsstk02", "494_bus", "1138_bus"])
+def test_real_matrices(unchecked, real_matrix, name):
+    check(unchecked, real_matrix(name), upper=False)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.integers(1, 2), max_size=2), orders, dtypes, layouts, st.booleans())
+def test_any_layout(device, batch, n, dtype, layout, upper):
+    check(device, families.easy(batch, n, dtype), upper, layout)
+
+
+@pytest.mark.parametrize("n", [5, 70])
+def test_unit_and_zero_diagonals(n):
+    a = np.tril(families.easy((2,), n, "complex128") / (4 * n))
+    a[1, 2, 2] = 0
+    x = cholsolve.inv_triangular(a, upper=False, unit_diagonal=True)
+    assert gates.inverse(np.tril(a, -1) + np.eye(n), x, triangular=True) <= 1
+    with pytest.raises(cholsolve.LinAlgError, match="index 1 is singular: pivot 3"):
+        cholsolve.inv_triangular(a, upper=False)
+    with pytest.raises(cholsolve.NotPositiveDefiniteError, match=r"index 1 .* pivot 3"):
+        cholsolve.inv(a, assume_a="pos")
+    for x in (
+        cholsolve.inv_triangular(a, upper=False, check=False),
+        cholsolve.inv(a, assume_a="pos", check=False),
+        cholsolve.cho_inverse(a),
+    ):
+        assert np.isnan(x).any(axis=(1, 2)).tolist() == [False, True]
+
+
+def test_a_loop_on_two_streams(device):
+    a, streams, results = put(device, [[4, 2], [2, 10]]), [device.new_stream() for _ in "ab"], []
+    for stream in streams * 3:
+        with using(device, stream):
+            results.append(cholsolve.inv(a, assume_a="pos", check=False))
+    for stream in streams:
+        stream.synchronize()
+    for result in results:
+        np.testing.assert_allclose(get(result), np.array([[10, -2], [-2, 4]]) / 36, rtol=1e-15)
+
+
+def test_several_chunks_and_none(unchecked):
+    scale = np.arange(1, 65_538.0)[:, None, None]
+    x = get(cholsolve.inv(put(unchecked, scale), assume_a="pos"))
+    np.testing.assert_allclose(x, 1 / scale, rtol=1e-15)
+    for shape in (0, 0), (0, 3, 3), (2, 0, 0):
+        empty = np.empty(shape)
+        assert (
+            cholsolve.inv(empty, assume_a="pos").shape
+            == cholsolve.cho_inverse(empty).shape
+            == shape
+        )
+        assert cholsolve.inv_triangular(empty, upper=True).shape == shape
