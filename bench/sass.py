@@ -54,6 +54,15 @@ def basic_blocks(sass: str) -> list[Block]:
 
 def _best_cycle(blocks: list[Block], start: int, wanted: set[int]) -> list[int]:
     """The shortest way from `start` back to it among those through the most `wanted` blocks."""
+    # Only blocks that lead back to `start` can be on it; the rest would swamp the search.
+    returning = {start}
+    while (
+        more := {
+            at for at, block in enumerate(blocks) if not returning.isdisjoint(block.successors)
+        }
+        - returning
+    ):
+        returning |= more
     cycles = []
     queue: list[tuple[int, tuple[int, ...]]] = [(0, (start,))]
     seen = set()
@@ -66,7 +75,7 @@ def _best_cycle(blocks: list[Block], start: int, wanted: set[int]) -> list[int]:
         for successor in blocks[path[-1]].successors:
             if successor == start:
                 cycles.append((-len(visited), cost, path))
-            elif successor not in path:
+            elif successor in returning and successor not in path:
                 heapq.heappush(queue, (cost + len(blocks[successor].opcodes), (*path, successor)))
     return list(min(cycles)[2])
 

@@ -10,5 +10,7 @@ __global__ void __launch_bounds__(32 * WARPS)
   const Pick pick = picks[min(turn, count - 1)];
   const double mean = sum_diagonal(pick.in(a_data, a_layout, n), n, lanes,
                                    [&](T entry) { return double(real(entry)) / n; });
-  if (turn < count && threadIdx.x % lanes == 0) jitter[pick.index] = scale * mean;
+  // No jitter can mend a matrix without a finite, positive mean, and 0 keeps its true pivot.
+  if (turn < count && threadIdx.x % lanes == 0)
+    jitter[pick.index] = mean > 0 && isfinite(mean) ? scale * mean : 0;
 }

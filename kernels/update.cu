@@ -4,6 +4,7 @@
 // warp and takes 32 rows, a lane for each: it applies the rotations of the rows above as they are
 // published, then finds its own. Each matrix is a chain on the board. `old` may be `l`; `board` and
 // `rotations` may be null when n <= 32. A bad pivot leaves NaN on the diagonal from there on.
+// `last` says that no launch with more vectors follows.
 #include "core/sync.cuh"
 #include "core/tile.cuh"
 
@@ -12,8 +13,9 @@ template <class T> struct Rotation {
   T s;
   R c, inverse_c;
 
-  // The rotation that clears v against the diagonal entry l, which it updates.
-  static __forceinline__ Rotation clearing(R& l, T v, bool downdate) {
+  // The rotation that clears v against the diagonal entry l, which it updates. A zero pivot
+  // is a failure only for the `last` vector, since a later one may still fill it.
+  static __forceinline__ Rotation clearing(R& l, T v, bool downdate, bool last) {
     const R nan = __uint_as_float(0x7fc00000u);
     if (downdate) {
       const T s = divided(v, l);
@@ -22,9 +24,11 @@ template <class T> struct Rotation {
       l = isfinite(l) ? l * c : nan;
       return {s, c, isfinite(l) ? 1 / c : nan};
     }
+    if (!last && l == 0 && real(v) == 0 && imag(v) == 0) return {v, 1, 0};
     // Scaled, so that nothing is squared out of range. Inf, or nothing but zeros, gives NaN.
     const R scale = fmax(fabs(l), fmax(fabs(real(v)), fabs(imag(v)))), old = l, ratio = l / scale;
     l = scale * sqrt(-minus_norm(-(ratio * ratio), divided(v, scale)));
+    if (isinf(l)) l = nan;
     return {divided(v, l), old / l, 0};
   }
 
@@ -48,7 +52,7 @@ template <class T, int K>
 __global__ void __launch_bounds__(32)
     update(const T* old_data, Layout old_layout, const T* v_data, Layout v_layout, T* l_data,
            Layout l_layout, Board* board, Rotation<T>* rotations, Batch batch, int n, int k,
-           int downdate) {
+           int downdate, int last) {
   static_assert(sizeof(Rotation<T>) <= 3 * sizeof(T), "the launcher allows three elements for one");
   struct Shared {
     Tile<T, 32, 32> tile;
@@ -109,7 +113,8 @@ __global__ void __launch_bounds__(32)
 #pragma unroll
     for (int i = 0; i < K; ++i) {
       if (i >= k) continue;
-      const auto rotation = Rotation<T>::clearing(diagonal, shuffle<32>(v[i], j), downdate);
+      const auto rotation =
+          Rotation<T>::clearing(diagonal, shuffle<32>(v[i], j), downdate, last && i == k - 1);
       if (lane == j && top + 32 < n) *published(i, top + j) = rotation;
       if (lane > j) rotation.apply(entry, v[i], downdate);
     }

@@ -200,3 +200,21 @@ def test_when_jitter_is_not_enough():
             cholsolve.cholesky_jitter(A, **{option: value})
     for shape in (0, 0), (0, 3, 3), (2, 0, 0):
         assert [x.shape for x in cholsolve.cholesky_jitter(np.empty(shape))] == [shape, shape[:-2]]
+
+
+def test_jitter_leaves_a_hopeless_matrix_its_own_pivot():
+    a = [np.diag([1e-3, 1, last]) for last in (np.nan, np.inf, -1e4)]
+    with pytest.raises(cholsolve.NotPositiveDefiniteError) as raised:
+        cholsolve.cholesky_jitter(a)
+    assert raised.value.info.tolist() == [3, 3, 3]
+    assert cholsolve.cholesky_jitter(a, check=False).jitter.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("n", [2, 40])
+def test_an_update_can_fill_zero_pivots_but_not_leave_them(n):
+    zeros, eye = np.zeros((n, n)), np.eye(n)
+    assert np.array_equal(cholsolve.cho_update(zeros, eye[:, ::-1]), eye)
+    with pytest.raises(cholsolve.NotPositiveDefiniteError, match=f"pivot {n} "):
+        cholsolve.cho_update(zeros, eye[:, :-1])
+    with pytest.raises(cholsolve.NotPositiveDefiniteError, match="pivot 1 "):
+        cholsolve.cho_update(1.5e308 * eye, 1.5e308 * eye[0])

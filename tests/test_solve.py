@@ -11,7 +11,7 @@ from bench import gates
 from bench.inputs import adjoint, normal
 from cholsolve.algorithms.solve import solve
 from cholsolve.emulator.device import Emulator
-from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from tests.support import families
@@ -145,6 +145,14 @@ def test_scratch_is_one_chunk_of_distinct_factors(a_count, matrices):
     solve(plan, default_table(90), x, a.broadcast((10**6,)), b, None)
     assert plan.scratch_bytes["factor"] == matrices * 200 * 200 * 4
     assert sum(plan.scratch_bytes.values()) - plan.scratch_bytes["factor"] < 2**21
+
+
+def test_a_shared_matrix_is_factored_once_and_one_kernel_solves_every_vector():
+    plan, f4, count = Plan(3), np.dtype("float32"), 65_537
+    a, b, x = dense(0, f4, (129, 129)), dense(1, f4, (count, 129, 1)), dense(2, f4, (count, 129, 1))
+    solve(plan, default_table(90), x, a.broadcast((count,)), b, None)
+    names = [step.kernel.name for step in plan.steps if isinstance(step, Launch)]
+    assert [name for name in names if name != "clear"] == ["potrf_panel", "trsm_tile", "trsm_tile"]
 
 
 def test_messages():

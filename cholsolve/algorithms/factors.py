@@ -27,7 +27,14 @@ def cho_update(
         with plan.phase("rotate"):
             for first in range(0, v.cols or 1, VECTORS):
                 part = vectors[:, first : first + VECTORS]
-                update(plan.main, target, target if first else source, part, downdate)
+                update(
+                    plan.main,
+                    target,
+                    target if first else source,
+                    part,
+                    downdate,
+                    first + VECTORS >= v.cols,
+                )
         if status is not None:
             support.find_pivot(plan.main, status, target, nan=True)
 

@@ -1,7 +1,7 @@
 """Positive definite systems."""
 
 from cholsolve.algorithms.cholesky import cholesky
-from cholsolve.algorithms.chunks import chunks, distinct, scratch_like
+from cholsolve.algorithms.chunks import CHUNK, chunks, distinct, scratch_like
 from cholsolve.algorithms.triangular import solve_triangular
 from cholsolve.launches.posv import posv
 from cholsolve.launches.support import find_pivot
@@ -20,15 +20,25 @@ def solve(plan: Plan, table: Table, x: View, a: View, b: View, info: View | None
     """Solve A X = B from the lower triangle of A."""
     fused = table.find("posv", x.dtype, n=x.rows, columns=x.cols) if x.rows and x.cols else None
     table = table.for_batch(x.count)
+    if fused is None and distinct(a).count <= CHUNK:
+        _factor_then_solve(plan, table, x, a, b, info)
+        return
     for matrix, source, target, status in chunks(plan, x.dtype, [a, b], [x, info]):
-        if fused is not None:
+        if fused is None:
+            _factor_then_solve(plan, table, target, matrix, source, status)
+        else:
             with plan.phase("factor and solve"):
                 posv(plan.main, fused, target, matrix, source, status)
-            continue
-        # A matrix that is broadcast is factored once.
-        factor = scratch_like(plan, "factor", distinct(matrix), x.dtype)
-        cholesky(plan, table, factor, distinct(matrix), None)
-        factor = factor.broadcast(target.shape[:-2])
-        if status is not None:
-            find_pivot(plan.main, status, factor, nan=True)
-        cho_solve(plan, table, target, factor, source)
+
+
+def _factor_then_solve(
+    plan: Plan, table: Table, x: View, a: View, b: View, info: View | None
+) -> None:
+    """For at most one chunk of distinct matrices. One that is broadcast is factored once."""
+    factor = scratch_like(plan, "factor", distinct(a), x.dtype)
+    cholesky(plan, table, factor, distinct(a), None)
+    factor = factor.broadcast(x.shape[:-2])
+    if info is not None:
+        for lower, status in chunks(plan, x.dtype, [factor], [info]):
+            find_pivot(plan.main, status, lower, nan=True)
+    cho_solve(plan, table, x, factor, b)

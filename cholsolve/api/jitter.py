@@ -62,6 +62,8 @@ def cholesky_jitter(
                 a = Call(None, a=a).run(_plan_copy, (), shape=shape, work=0)[0]
             for _ in range(tries):
                 failed = np.flatnonzero(info)
+                if not len(failed):
+                    break
                 for first in range(0, len(failed), CHUNK):
                     picked = failed[first : first + CHUNK]
                     info.flat[picked] = _retry(device, factor, jitter, a, picked, scale, upper)

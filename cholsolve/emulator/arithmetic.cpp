@@ -147,6 +147,10 @@ void add_arithmetic(Opcodes& o) {
   define_integer<int64_t, __int128>(o, ".s64");
   define<u8>(o, "extend.u8", [](u8 a) { return a; });
   define<int8_t>(o, "extend.s8", [](int8_t a) { return a; });
+  define<int32_t, int32_t>(o, "min.relu.s32",
+                           [](int32_t a, int32_t b) { return std::max(0, std::min(a, b)); });
+  define<int32_t, int32_t>(o, "max.relu.s32",
+                           [](int32_t a, int32_t b) { return std::max(0, std::max(a, b)); });
   define_float<float>(o, ".f32");
   define_float<double>(o, ".f64");
   define<float>(o, "cvt.f64.f32", [](float a) { return double(a); });

@@ -17,7 +17,7 @@ def update_kernel(dtype: np.dtype[Any]) -> Kernel:
     return Kernel("update", (dtype.name, str(VECTORS)))
 
 
-def update(lane: Lane, new: View, old: View, v: View, downdate: bool) -> None:
+def update(lane: Lane, new: View, old: View, v: View, downdate: bool, last: bool) -> None:
     length = ceil_div(new.rows, 32)
     board = rotations = None
     if length > 1:
@@ -35,5 +35,5 @@ def update(lane: Lane, new: View, old: View, v: View, downdate: bool) -> None:
         board,
         rotations,
         batch(new),
-        *integers(new.rows, v.cols, downdate),
+        *integers(new.rows, v.cols, downdate, last),
     )

@@ -116,6 +116,8 @@ template <class T, int ROWS, int COLS> struct Accumulator {
       // Unrolled, the largest TF32 tiles would load both halves at once and spill.
 #pragma unroll(ENGINE != Engine::fp64 && sizeof(at) >= 256 ? 1 : 2)
       for (int half = 0; half < 2; ++half) {
+        // Free in a converged warp, and keeps these loads from crowding the first half's registers.
+        if (ENGINE == Engine::fp64 && half) __syncwarp();
         Pack<T> a_lines[kM], b_lines[kN];
         a.load(a_lines, g, t, half);
         b.load(b_lines, g, t, half);

@@ -111,8 +111,9 @@ private:
   }
 
   __forceinline__ void load_elements(Stage& stage, int k, int depth) const {
-    const int line = DEPTH_MAJOR ? Elements::major() : Elements::minor();
-    const int column = DEPTH_MAJOR ? Elements::minor() : Elements::major();
+    int line = DEPTH_MAJOR ? Elements::major() : Elements::minor();
+    int column = DEPTH_MAJOR ? Elements::minor() : Elements::major();
+    pin(line), pin(column); // What follows is not worth registers between calls.
     const Window<const T>& window = panel.window;
     const int lines_left = window.rows - line, columns_left = depth - column;
     const int wanted =

@@ -71,6 +71,7 @@ __forceinline__ double detached(double x) {
 
 // Makes the compiler finish computing x before this point.
 template <class T> __forceinline__ void pin(const T*& x) { asm volatile("" : "+l"(x)); }
+__forceinline__ void pin(int& x) { asm volatile("" : "+r"(x)); }
 __forceinline__ void pin(float& x) { asm volatile("" : "+f"(x)); }
 __forceinline__ void pin(double& x) { asm volatile("" : "+d"(x)); }
 
