@@ -50,11 +50,11 @@ class _Estimates:
             kernel, n, n, 1 << max(0, min(2, (16384 // (staged * self.size)).bit_length() - 1))
         )
 
-    def pipelined(self, config: Config, resident: int = 0) -> Config:
-        """Give `config` as many stages as fit beside `resident` other elements."""
+    def pipelined(self, config: Config, resident: int = 0, most: int = 4) -> Config:
+        """Give `config` as many stages as fit, up to `most`, beside `resident` other elements."""
         room = self.shared // config.blocks - 1.1 * resident * self.size - 2048
         stage = 144 * (config.rows + config.cols)
-        return config._replace(stages=max(2, min(3 if resident else 4, int(room // stage))))
+        return config._replace(stages=max(2, min(most, int(room // stage))))
 
     def dataflow(self, kernel: str, engine: str) -> Config:
         if not self.holds(2 * 64 * 64):
@@ -63,7 +63,9 @@ class _Estimates:
             config = Config(kernel, 64, 64, 4, 2, blocks=1, engine=engine)
         else:
             config = Config(kernel, 64, 64, 2, 2, blocks=2, engine=engine)
-        return self.pipelined(config, resident=config.rows * config.cols)
+        # At the edge of the register file the depth decides what spills; `make sweep` checks it.
+        most = 4 if (kernel, engine, self.size) == ("trsm_tile", "fp64", 8) else 3
+        return self.pipelined(config, config.rows * config.cols, most)
 
     def potrf(self) -> _Choices:
         for n in (4, 8, 16, 32):
