@@ -25,7 +25,7 @@ def test_two_replays_with_unrelated_allocations_between(device, path, n, layout)
     def work():
         factor, info = cholsolve.cholesky_ex(a)
         x = cholsolve.solve_triangular(factor, b, upper=False, check=False)
-        family = cholsolve.solve_ex(a, b, assume_a="pos").result, cholsolve.cho_inverse(factor)
+        family = cholsolve.solve(a, b, assume_a="pos", check=False), cholsolve.cho_inverse(factor)
         return (
             factor,
             info,
