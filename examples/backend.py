@@ -12,5 +12,5 @@ if importlib.util.find_spec("cupy"):
         xp, on_gpu = cupy, True
 
 
-def to_host(array):
+def to_host(array: xp.ndarray) -> numpy.ndarray:
     return array.get() if on_gpu else array

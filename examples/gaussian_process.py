@@ -14,7 +14,7 @@ y = xp.sin(x) + noise * random.standard_normal(n)
 grid = xp.linspace(-1, 13, 200)
 
 
-def kernel(s, t):
+def kernel(s: xp.ndarray, t: xp.ndarray) -> xp.ndarray:
     return xp.exp(-0.5 * (s[:, None] - t) ** 2)
 
 

@@ -19,7 +19,7 @@ gain, innovation = xp.empty_like(covariance[:, :measured]), xp.empty_like(measur
 new_state, new_covariance = xp.empty_like(state), xp.empty_like(covariance)
 
 
-def update():
+def update() -> xp.ndarray:
     """Nothing here waits for the GPU."""
     xp.add(covariance[:, :measured, :measured], noise, out=factor)
     xp.subtract(measurement, state[:, :measured], out=innovation)

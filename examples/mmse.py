@@ -9,12 +9,12 @@ receivers, transmitters, noise = 16, 4, 0.05
 random = xp.random.default_rng(0)
 
 
-def gaussian(*shape):
+def gaussian(*shape: int) -> xp.ndarray:
     parts = random.standard_normal((2, *shape), dtype="float32")
     return (parts[0] + 1j * parts[1]) * 0.5**0.5
 
 
-def nearest_symbol(values):
+def nearest_symbol(values: xp.ndarray) -> xp.ndarray:
     return (xp.sign(values.real) + 1j * xp.sign(values.imag)) * 0.5**0.5
 
 
