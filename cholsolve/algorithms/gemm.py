@@ -17,7 +17,7 @@ def max_depth(config: Config, dtype: np.dtype[Any]) -> int:
     A kernel adds up 128 partial sums at most. Adding up launches is the next level.
     """
     partial = 64 // dtype.itemsize if config.engine == "guarded_tf32" else min(64, config.cols)
-    return 128 * max(partial, 8)
+    return 128 * partial
 
 
 def product(
@@ -33,8 +33,7 @@ def product(
 def subtract_product(
     lane: Lane, table: Table, d: View, c: View, a: View, b: View, *, lower: bool = False
 ) -> None:
-    """D = C - A B, for one chunk. With `lower`, the upper triangle of D is
-    left undefined."""
+    """D = C - A B, for one chunk. With `lower`, the upper triangle of D is left undefined."""
     one = d.dtype.type(1)
     _gemm(lane, _choose(table, d, a), d, a, b, c, -one, one, side=int(lower))
 

@@ -28,7 +28,7 @@ def cho_inverse(plan: Plan, table: Table, inverse: View, l: View) -> None:
     """(L L^H)^-1 = X^H X, with X = L^-1. `l` may be `inverse`."""
     table, n = table.for_batch(inverse.count), inverse.rows
     tile = table.choose("trsm", inverse.dtype, n=n, columns=n, batch=inverse.count, gathered=0).rows
-    height = tile * ceil_div(n or 1, _BANDS * tile) if n > tile else tile
+    height = tile * ceil_div(n or 1, _BANDS * tile)
     for lower, target in chunks(plan, inverse.dtype, [l], [inverse]):
         x = scratch_like(plan, "inverse factor", target, target.dtype)
         # X^H X inverts L L^H well only if X L - I is small, so solve that and not L X = I.
