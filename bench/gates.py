@@ -128,3 +128,67 @@ def inverse(a: Matrix, x: Matrix, *, triangular: bool = False) -> float:
         ours, reference = (_backward_error(wide(m), np.eye(len(m)), y) for y in (x[index], theirs))
         ratios += [ours / 10 / max(reference, _eps(a)), ours / (len(m) * _eps(a)) / 30]
     return _worst(ratios)
+
+
+def _within_lapack(ours: float, lapack: float, a: Matrix, order: int) -> list[float]:
+    """Ten times LAPACK's error, and the bound of 30 n eps that LAPACK's own tests set."""
+    lapack = lapack if np.isfinite(lapack) else 0  # Where it breaks down, 10 eps is left.
+    return [ours / 10 / max(lapack, _eps(a)), ours / (30 * max(order, 1) * _eps(a))]
+
+
+def _normalized(a: Matrix, *others: Matrix) -> list[Matrix]:
+    """All in double precision, and divided by a power of two near the largest entry of `a`."""
+    half = 2.0 ** (np.frexp(np.abs(wide(a) / 2).max(initial=0))[1] // 2)
+    return [wide(matrix) / half / half for matrix in (a, *others)]
+
+
+def _relative(residual: Matrix, a: Matrix) -> float:
+    """Of a zero matrix, any residual but zero is too much."""
+    return _norm(residual) / max(_norm(a), 1e-300)
+
+
+def _orthogonality(q: Matrix) -> float:
+    return _norm(np.eye(q.shape[1]) - adjoint(wide(q)) @ wide(q))
+
+
+def _lapack(name: str, a: Matrix) -> Any:
+    return scipy.linalg.get_lapack_funcs(name, (a,))
+
+
+def lu(a: Matrix, factors: Matrix, pivots: Matrix) -> float:
+    """||P A - L U|| / ||A||, with no multiplier larger than partial pivoting allows."""
+
+    def error(m: Matrix, packed: Matrix, swaps: Matrix) -> float:
+        m, u = _normalized(m, np.triu(packed))
+        for row, other in enumerate(swaps):
+            m[[row, other]] = m[[other, row]]
+        return _relative(m - (np.tril(packed, -1) + np.eye(len(m))) @ u, m)
+
+    growth = 2**0.5 * (1 + 4 * _eps(a)) if a.dtype.kind == "c" else 1
+    ratios = [np.abs(np.tril(factors, -1)).max(initial=0) / growth]
+    for index in np.ndindex(a.shape[:-2]):
+        m = a[index]
+        reference = error(m, *_lapack("getrf", m)(m)[:2])
+        ratios += _within_lapack(error(m, factors[index], pivots[index]), reference, a, len(m))
+    return _worst(ratios)
+
+
+def general_solve(a: Matrix, b: Matrix, x: Matrix) -> float:
+    """For A X = B, as `triangular_solve`. With B = I it is the gate for an inverse."""
+    return _solution(a, b, x, lambda m, rhs: _lapack("gesv", m)(m, rhs.astype(m.dtype))[2])
+
+
+def qr(a: Matrix, q: Matrix, r: Matrix) -> float:
+    """||A - Q R|| / ||A|| and ||I - Q^H Q||."""
+
+    def errors(m: Matrix, unitary: Matrix, upper: Matrix) -> tuple[float, float]:
+        m, upper = _normalized(m, np.triu(upper))
+        return _relative(m - unitary @ upper, m), _orthogonality(unitary)
+
+    ratios = []
+    mode: Any = "full" if q.shape[-1] == q.shape[-2] else "economic"
+    for index in np.ndindex(a.shape[:-2]):
+        reference = errors(a[index], *scipy.linalg.qr(a[index], mode=mode))
+        for ours, theirs in zip(errors(a[index], q[index], r[index]), reference, strict=True):
+            ratios += _within_lapack(ours, theirs, a, a.shape[-2])
+    return _worst(ratios)

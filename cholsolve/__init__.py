@@ -5,6 +5,8 @@ from cholsolve.api.factors import cho_logdet, cho_update
 from cholsolve.api.gemm import gemm
 from cholsolve.api.inverse import cho_inverse, inv, inv_triangular
 from cholsolve.api.jitter import cholesky_jitter
+from cholsolve.api.lu import det, lu_factor, lu_solve, slogdet
+from cholsolve.api.qr import geqrf, orgqr, qr
 from cholsolve.api.solve import cho_solve, solve, solve_ex
 from cholsolve.api.triangular import solve_triangular
 from cholsolve.errors import EmulationWarning, LinAlgError, NotPositiveDefiniteError
@@ -20,9 +22,16 @@ __all__ = [
     "cholesky",
     "cholesky_ex",
     "cholesky_jitter",
+    "det",
     "gemm",
+    "geqrf",
     "inv",
     "inv_triangular",
+    "lu_factor",
+    "lu_solve",
+    "orgqr",
+    "qr",
+    "slogdet",
     "solve",
     "solve_ex",
     "solve_triangular",

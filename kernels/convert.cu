@@ -4,6 +4,11 @@
 // when `in_words`, and otherwise as bytes. `kind` and `size` are the source's, as NumPy has them.
 #include "core/entries.cuh"
 
+// Pivots are converted too. One that no matrix could have becomes -1.
+using int32 = int;
+template <class T> constexpr bool kIsIndex = false;
+template <> constexpr bool kIsIndex<int32> = true;
+
 // Up to 16 bytes, little-endian.
 struct Bits {
   unsigned long long half[2];
@@ -41,7 +46,9 @@ __forceinline__ complex128 decode(Bits bits, int kind, int size) {
 
 template <class T> __forceinline__ Bits encode(complex128 x) {
   using Half = unsigned long long;
-  if constexpr (sizeof(Real<T>) == 4) {
+  if constexpr (kIsIndex<T>) {
+    return {{x.re >= 0 && x.re < 0x1p31 ? Half(int(x.re)) : ~Half(0)}};
+  } else if constexpr (sizeof(Real<T>) == 4) {
     return {{__float_as_uint(x.re) | Half(__float_as_uint(x.im)) << 32}};
   } else {
     return {{Half(__double_as_longlong(x.re)), Half(__double_as_longlong(x.im))}};

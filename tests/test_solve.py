@@ -158,9 +158,6 @@ def test_a_shared_matrix_is_factored_once_and_one_kernel_solves_every_vector():
 def test_messages():
     with pytest.raises(TypeError, match=r"SciPy's .* cho_solve\(c, b, upper=not lower\)"):
         cholsolve.cho_solve(scipy.linalg.cho_factor(A), [6, 12])
-    for call in lambda: cholsolve.solve(A, A), lambda: cholsolve.inv(A):
-        with pytest.raises(NotImplementedError, match="assume_a='pos'"):
-            call()
     with pytest.raises(ValueError, match="assume_a must be"):
         cholsolve.solve_ex(A, A, assume_a="sym")
     with pytest.raises(ValueError, match=r"factor has shape \(2, 2\) and b has shape \(3,\)"):

@@ -17,29 +17,37 @@ CHUNK = 65_536
 
 
 def chunks(
-    plan: Plan, dtype: np.dtype[Any], inputs: Sequence[View], outputs: Sequence[View | None]
+    plan: Plan,
+    dtype: np.dtype[Any] | list[np.dtype[Any]],
+    inputs: Sequence[View | None],
+    outputs: Sequence[View | None],
 ) -> Iterator[list[Any]]:
     """Yield the inputs and then the outputs of each chunk, in the order of the batch.
 
-    All views have one batch shape; the last outputs may be None, and stay so. An input of another
-    dtype than `dtype`, and any view not aligned to its element size, is replaced by a copy.
+    All views have one batch shape; any may be None, and stays so. An input of another dtype than
+    `dtype`, or than its own entry there, and any view not aligned to its element size, is replaced
+    by a copy.
     """
-    present = [view for view in outputs if view is not None]
-    for views in _split(merge_batch_axes([*inputs, *present])):
-        usable = list(views)
-        for at, view in enumerate(views):
-            wanted = dtype if at < len(inputs) else view.dtype
+    dtypes = dtype if isinstance(dtype, list) else [dtype] * len(inputs)
+    present = {at: view for at, view in enumerate([*inputs, *outputs]) if view is not None}
+    for views in _split(merge_batch_axes(list(present.values()))):
+        usable: list[Any] = [None] * (len(inputs) + len(outputs))
+        copied_outputs = []
+        for at, view in zip(present, views, strict=True):
+            usable[at] = view
+            wanted = dtypes[at] if at < len(inputs) else view.dtype
             if view.dtype != wanted or not view.aligned(wanted.itemsize):
                 copy = scratch_like(plan, f"copy {at}", distinct(view), wanted)
-                if at < len(inputs):
-                    with plan.phase("convert"):
-                        convert(plan.main, copy, distinct(view))
                 usable[at] = copy.broadcast(view.shape[:-2])
-        yield usable + [None] * (len(outputs) - len(present))
-        for view, result in list(zip(views, usable, strict=True))[len(inputs) :]:
-            if result is not view:
+                if at >= len(inputs):
+                    copied_outputs.append((view, usable[at]))
+                    continue
                 with plan.phase("convert"):
-                    convert(plan.main, view, result)
+                    convert(plan.main, copy, distinct(view))
+        yield usable
+        for view, result in copied_outputs:
+            with plan.phase("convert"):
+                convert(plan.main, view, result)
 
 
 def merge_batch_axes(views: Sequence[View]) -> list[View]:
@@ -95,3 +103,11 @@ def scratch_like(plan: Plan, purpose: str, view: View, dtype: np.dtype[Any]) -> 
     """Dense scratch with the shape and the conjugation of `view`."""
     slot = plan.scratch(purpose, math.prod(view.shape) * dtype.itemsize)
     return replace(dense(slot, dtype, view.shape), conjugated=view.conjugated)
+
+
+def scratch_for(
+    plan: Plan, purpose: str, like: View, rows: int, cols: int, dtype: np.dtype[Any] | None = None
+) -> View:
+    """A dense rows x cols matrix for each of `like`, of its dtype unless another is given."""
+    dtype, shape = like.dtype if dtype is None else dtype, (*like.shape[:-2], rows, cols)
+    return dense(plan.scratch(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)

@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.algorithms.chunks import chunks
+from cholsolve.algorithms.chunks import chunks, scratch_for
+from cholsolve.launches.arguments import ceil_div
 from cholsolve.launches.gemm import gemm
+from cholsolve.launches.support import sum_slices
 from cholsolve.runtime.plan import Argument, Lane, Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config, Table
+
+_BLOCKS = 512  # Enough for a few on each multiprocessor of any card.
 
 
 def max_depth(config: Config, dtype: np.dtype[Any]) -> int:
@@ -28,6 +32,25 @@ def product(
     for left, right, *old, new in chunks(plan, d.dtype, [a, b] if beta is None else [a, b, d], [d]):
         with plan.phase("gemm"):
             _gemm(plan.main, config, new, left, right, old[0] if old else None, alpha, beta, side=0)
+
+
+def deep_product(plan: Plan, table: Table, d: View, a: View, b: View) -> None:
+    """D = A B for one chunk. If D has too few tiles to fill a card, blocks share the depth too."""
+    config, one = _choose(table, d, a), d.dtype.type(1)
+    tiles = table.batch * ceil_div(d.rows, config.rows) * ceil_div(d.cols, config.cols)
+    # Slices at least 8 times as deep as D is high keep the partial sums far smaller than B.
+    slices = min(_BLOCKS // tiles, a.cols // max(256, 8 * d.rows))
+    if slices < 2:
+        product(plan, table, d, a, b, one, None)
+        return
+    depth = 64 * ceil_div(a.cols, 64 * slices)
+    whole, rest = divmod(a.cols, depth)
+    parts = scratch_for(plan, "partial sums", d, (whole + bool(rest)) * d.rows, d.cols)
+    left, right = a.T.stacked(whole, depth).T, b.stacked(whole, depth)
+    product(plan, table, parts.stacked(whole, d.rows), left, right, one, None)
+    if rest:
+        product(plan, table, parts[-d.rows :, :], a[:, -rest:], b[-rest:, :], one, None)
+    sum_slices(plan.main, d, parts)
 
 
 def subtract_product(

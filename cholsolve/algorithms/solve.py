@@ -3,7 +3,7 @@
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.chunks import CHUNK, chunks, distinct, scratch_like
 from cholsolve.algorithms.triangular import solve_triangular
-from cholsolve.launches.posv import posv
+from cholsolve.launches.solve import factor_and_solve
 from cholsolve.launches.support import find_pivot
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
@@ -28,7 +28,7 @@ def solve(plan: Plan, table: Table, x: View, a: View, b: View, info: View | None
             _factor_then_solve(plan, table, target, matrix, source, status)
         else:
             with plan.phase("factor and solve"):
-                posv(plan.main, fused, target, matrix, source, status)
+                factor_and_solve(plan.main, fused, target, matrix, source, status)
 
 
 def _factor_then_solve(

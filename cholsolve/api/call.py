@@ -21,14 +21,14 @@ from cholsolve.tuning.table import Table
 
 # A CuPy array, any other CUDA array that offers DLPack, a NumPy array or a nested list.
 Array = Any
-# Called with a Plan, a Table, the inputs, the result and `info` as views, the scalars, and then
+# Called with a Plan, a Table, the inputs, the results and `info` as views, the scalars, and then
 # the options. `info` is None if it is not wanted.
 Builder = Callable[..., None]
 
 # Moving an element costs the emulator about as much as this many multiply-adds.
 ELEMENT_WORK = 50
 
-_INFO = np.dtype(np.int32)
+_INFO, _INDEX = np.dtype(np.int32), np.dtype(np.int64)
 _Layout = tuple[Shape, Shape, np.dtype[Any], int]  # Shape, strides, dtype, address mod PACK_BYTES.
 
 
@@ -52,10 +52,13 @@ def _executable(
 
 
 class Call:
-    """Brings the named inputs and `out` to one device and one dtype."""
+    """Brings the named inputs and `out` to one device and one dtype.
 
-    def __init__(self, out: Array | None, **inputs: Array) -> None:
-        self._names = tuple(inputs)
+    The last `indices` of the inputs are integers, which take no part in that dtype.
+    """
+
+    def __init__(self, out: Array | None, indices: int = 0, /, **inputs: Array) -> None:
+        self._names, self._numbers = tuple(inputs), len(inputs) - indices
         devices, self.inputs = zip(*map(placement.locate, inputs.values()), strict=True)
         self._device: Device | None = devices[0]
         self._given_out = self._out = out
@@ -72,7 +75,8 @@ class Call:
         self._borrowed = self._device is not None and any(
             map(operator.is_not, (*self.inputs, self._out), (*inputs.values(), out))
         )
-        self.dtype = common_dtype(self._names, *[array.dtype for array in self.inputs])
+        numbers = self.inputs[: self._numbers]
+        self.dtype = common_dtype(self._names[: self._numbers], *[a.dtype for a in numbers])
 
     @property
     def on_host(self) -> bool:
@@ -96,13 +100,14 @@ class Call:
         shape: Shape,
         work: int,
         dtype: np.dtype[Any] | None = None,
+        more: Sequence[tuple[Shape, np.dtype[Any]] | None] = (),
         info_shape: Shape | None = None,
         check: bool = False,
         scalars: Sequence[np.generic] = (),
         out_may_be: str | None = None,
         reads_out: bool = False,
-    ) -> tuple[Array, Array | None]:
-        """Return the result, of `shape`, and `info`, which is on the host if `check`."""
+    ) -> tuple[Array, ...]:
+        """Return the result of `shape`, those of `more`, and `info`, on the host if `check`."""
         out = self._out
         if out is not None:
             self._check_out(shape, out_may_be)
@@ -112,17 +117,21 @@ class Call:
                 raise ValueError("check=True waits, which graph capture forbids: pass check=False")
             inputs = self.inputs
             if on_host:
-                inputs = tuple(device.upload(_compact(array, self.dtype)) for array in inputs)
+                inputs = tuple(
+                    device.upload(_compact(array, self.dtype if at < self._numbers else _INDEX))
+                    for at, array in enumerate(inputs)
+                )
                 result = device.upload(_dense(out, self.dtype)) if reads_out else None
             else:
                 result = out
             if result is None:
                 result = device.empty(shape, self.dtype if dtype is None else dtype)
+            others = [wanted and device.empty(*wanted) for wanted in more]
             info = None if info_shape is None else device.empty(info_shape, _INFO)
 
             layouts: list[_Layout | None] = []
             values: list[Any] = []
-            for array in (*inputs, result, info):
+            for array in (*inputs, result, *others, info):
                 at = 0 if array is None else array.data.ptr
                 values.append(at)
                 layouts.append(
@@ -140,12 +149,13 @@ class Call:
                 info = device.download(info)
             if on_host:
                 result = device.download(result)
+                others = [None if array is None else device.download(array) for array in others]
                 if out is not None:
                     out[...] = result
                     result = self._given_out
             elif self._borrowed:
                 keep_until_done(device, (inputs, out))
-        return result, info
+        return result, *others, info
 
     def _check_out(self, shape: Shape, may_be: str | None) -> None:
         out = self._out

@@ -53,7 +53,7 @@ def cholesky_work(shape: Shape) -> int:
 
 def factor_with_info(
     a: Array, upper: bool, out: Array | None, *, with_info: bool, check: bool
-) -> tuple[Array, Array | None]:
+) -> tuple[Array, ...]:
     call = Call(out, a=a)
     shape = call.inputs[0].shape
     return call.run(

@@ -6,13 +6,14 @@ from collections.abc import Hashable
 import nvtx
 
 from cholsolve.algorithms import inverse as algorithm
+from cholsolve.algorithms import lu_solve
 from cholsolve.algorithms.triangular import find_zero_pivots
 from cholsolve.api.call import ELEMENT_WORK, Array, Builder, Call
 from cholsolve.api.rules import (
+    assumes_positive,
     raise_if_not_positive,
     raise_if_singular,
     refuse_scipy_pair,
-    require_positive,
     require_square,
 )
 from cholsolve.runtime.executor import NVTX_DOMAIN
@@ -22,15 +23,17 @@ from cholsolve.tuning.table import Table
 
 
 def inv(a: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> Array:
-    """The inverse of each matrix. `assume_a` must be "pos": A is Hermitian positive definite.
+    """The inverse of each matrix of `a`, which has shape (..., n, n).
 
-    `a` has shape (..., n, n), and only its lower triangle is read, or its upper one with `upper`.
-    The result is exactly Hermitian. `check` is as for `cholesky`; a failed matrix gives NaN.
+    `assume_a`, `upper` and `check` are as for `solve`. With "pos" the result is exactly Hermitian.
     """
     with nvtx.annotate("inv", domain=NVTX_DOMAIN):
-        require_positive(assume_a)
-        inverse, info = _invert(_plan, "a", a, check, bool(upper))
-        raise_if_not_positive(info)
+        if assumes_positive(assume_a):
+            inverse, info = _invert(_plan_positive, "a", a, check, bool(upper))
+            raise_if_not_positive(info)
+        else:
+            inverse, info = _invert(_plan_general, "a", a, check)
+            raise_if_singular(info)
         return inverse
 
 
@@ -60,7 +63,7 @@ def inv_triangular(
 
 def _invert(
     build: Builder, name: str, a: Array, check: bool, *options: Hashable
-) -> tuple[Array, Array | None]:
+) -> tuple[Array, ...]:
     call = Call(None, **{name: a})
     shape = call.inputs[0].shape
     work = math.prod(shape) * (require_square(name, shape) // 2 + ELEMENT_WORK)
@@ -80,7 +83,14 @@ def _lower(a: View, inverse: View, upper: bool) -> tuple[View, View]:
     return (inverse.T, a.T) if upper else (inverse, a)
 
 
-def _plan(plan: Plan, table: Table, a: View, inverse: View, info: View | None, upper: bool) -> None:
+def _plan_general(plan: Plan, table: Table, a: View, inverse: View, info: View | None) -> None:
+    a = a.broadcast(inverse.shape[:-2])
+    lu_solve.solve(plan, table, inverse, a, None, info and info.as_scalars())
+
+
+def _plan_positive(
+    plan: Plan, table: Table, a: View, inverse: View, info: View | None, upper: bool
+) -> None:
     algorithm.inv(plan, table, *_lower(a, inverse, upper), info and info.as_scalars())
 
 

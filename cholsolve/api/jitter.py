@@ -93,9 +93,8 @@ def _retry(
     index = np.unravel_index(picked, (*a.shape[:-2], 1))
     offsets = np.array([*a.strides[:-2], 0]) @ np.array(index) // a.dtype.itemsize
     call = Call(
-        factor, a=a, picks=device.upload(np.stack([offsets, picked], axis=1)), jitter=jitter
+        factor, 1, a=a, jitter=jitter, picks=device.upload(np.stack([offsets, picked], axis=1))
     )
-    call.dtype = a.dtype
     return call.run(
         _plan_retry,
         (bool(upper),),
@@ -115,8 +114,8 @@ def _plan_retry(
     plan: Plan,
     table: Table,
     a: View,
-    picks: View,
     jitter: View,
+    picks: View,
     factor: View,
     info: View,
     scale: Scalar,

@@ -73,14 +73,20 @@ def solution_shape(
     return batch, batch + b[-2:]
 
 
-def require_positive(assume_a: str) -> None:
-    if assume_a == "gen":
-        raise NotImplementedError(
-            "general matrices are not supported yet: pass assume_a='pos' if the matrix is "
-            "Hermitian positive definite"
-        )
-    if assume_a != "pos":
+def assumes_positive(assume_a: str) -> bool:
+    if not isinstance(assume_a, str) or assume_a not in ("gen", "pos"):
         raise ValueError(f"assume_a must be 'gen' or 'pos', not {assume_a!r}")
+    return assume_a == "pos"
+
+
+def batch_with_vectors(a_name: str, a: Shape, v_name: str, v: Shape) -> Shape:
+    """The batch shape of matrices that each come with a vector."""
+    try:
+        return np.broadcast_shapes(a[:-2], v[:-1])
+    except ValueError:
+        raise ValueError(
+            f"the batch axes of {a_name}, shape {a}, and {v_name}, shape {v}, do not broadcast"
+        ) from None
 
 
 def refuse_scipy_pair(our_call: str, factor: object) -> None:
@@ -94,7 +100,7 @@ def raise_if_not_positive(info: NDArray[np.int32] | None, when: str = "") -> Non
 
 
 def raise_if_singular(info: NDArray[np.int32] | None) -> None:
-    _raise_on_failure(info, LinAlgError, "is singular: pivot {pivot} on its diagonal is zero")
+    _raise_on_failure(info, LinAlgError, "is singular: pivot {pivot} is zero")
 
 
 def _raise_on_failure(

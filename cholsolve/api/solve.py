@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import nvtx
 
+from cholsolve.algorithms import lu_solve
 from cholsolve.algorithms import solve as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
 from cholsolve.api.rules import (
+    assumes_positive,
     raise_if_not_positive,
+    raise_if_singular,
     refuse_scipy_pair,
-    require_positive,
     solution_shape,
 )
 from cholsolve.runtime.executor import NVTX_DOMAIN
@@ -44,24 +46,25 @@ def cho_solve(factor: Array, b: Array, *, upper: bool = False, out: Array | None
 def solve(
     a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True
 ) -> Array:
-    """Solve A X = B. `assume_a` must be "pos": A is Hermitian positive definite.
+    """Solve A X = B by LU with partial pivoting, or with `assume_a="pos"` by Cholesky.
 
-    `a` has shape (..., n, n), and only its lower triangle is read, or its upper one with `upper`.
-    `b` has shape (..., n, k) or is one vector (n,). Batch axes broadcast.
+    `a` has shape (..., n, n). With "pos" it is Hermitian positive definite, and only its lower
+    triangle is read, or its upper one with `upper`. `b` has shape (..., n, k) or is one vector
+    (n,). Batch axes broadcast.
 
-    With `check`, waits for the result and raises NotPositiveDefiniteError as `cholesky` does.
-    Without, nothing waits, and a failed matrix's solution is NaN.
+    With `check`, waits for the result, and raises LinAlgError for a zero pivot, or with "pos"
+    NotPositiveDefiniteError. Without, nothing waits, and a failed matrix's solution holds NaN.
     """
     with nvtx.annotate("solve", domain=NVTX_DOMAIN):
         x, info = _solve(a, b, assume_a, upper, with_info=check, check=check)
-        raise_if_not_positive(info)
+        (raise_if_not_positive if assume_a == "pos" else raise_if_singular)(info)
         return x
 
 
 def solve_ex(a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False) -> SolveResult:
     """Like `solve`, but never waits or raises for a failed matrix: returns (result, info).
 
-    `info` is as for `cholesky_ex`, with the shape of the broadcast batch.
+    `info` has the shape of the broadcast batch: 0, or the 1-based index of the first bad pivot.
     """
     with nvtx.annotate("solve_ex", domain=NVTX_DOMAIN):
         return SolveResult(*_solve(a, b, assume_a, upper, with_info=True, check=False))
@@ -69,22 +72,23 @@ def solve_ex(a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False) 
 
 def _solve(
     a: Array, b: Array, assume_a: str, upper: bool, *, with_info: bool, check: bool
-) -> tuple[Array, Array | None]:
-    require_positive(assume_a)
+) -> tuple[Array, ...]:
+    positive = assumes_positive(assume_a)
     call = Call(None, a=a, b=b)
     a_shape = call.inputs[0].shape
     batch, shape = solution_shape("a", a_shape, call.inputs[1].shape)
     return call.run(
-        _plan,
-        (bool(upper),),
+        _plan_positive if positive else _plan_general,
+        (bool(upper),) if positive else (),
         shape=shape,
-        work=(math.prod(shape) + math.prod(a_shape) // 6) * (a_shape[-1] + ELEMENT_WORK),
+        work=(math.prod(shape) + math.prod(a_shape) // (6 if positive else 3))
+        * (a_shape[-1] + ELEMENT_WORK),
         info_shape=batch if with_info else None,
         check=check,
     )
 
 
-def _as_matrices(a: View, b: View, x: View, upper: bool) -> tuple[View, View, View]:
+def as_matrices(a: View, b: View, x: View, upper: bool = False) -> tuple[View, View, View]:
     """X, A and B with one batch shape. The upper triangle of A is the lower one of A^H."""
     if len(b.axes) == 1:
         b, x = b.as_column(), x.as_column()
@@ -94,10 +98,14 @@ def _as_matrices(a: View, b: View, x: View, upper: bool) -> tuple[View, View, Vi
 def _plan_from_factor(
     plan: Plan, table: Table, factor: View, b: View, x: View, _: None, upper: bool
 ) -> None:
-    algorithm.cho_solve(plan, table, *_as_matrices(factor, b, x, upper))
+    algorithm.cho_solve(plan, table, *as_matrices(factor, b, x, upper))
 
 
-def _plan(
+def _plan_positive(
     plan: Plan, table: Table, a: View, b: View, x: View, info: View | None, upper: bool
 ) -> None:
-    algorithm.solve(plan, table, *_as_matrices(a, b, x, upper), info and info.as_scalars())
+    algorithm.solve(plan, table, *as_matrices(a, b, x, upper), info and info.as_scalars())
+
+
+def _plan_general(plan: Plan, table: Table, a: View, b: View, x: View, info: View | None) -> None:
+    lu_solve.solve(plan, table, *as_matrices(a, b, x), info and info.as_scalars())

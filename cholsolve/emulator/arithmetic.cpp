@@ -1,4 +1,5 @@
 // Instructions in which each lane works on its own registers.
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -155,6 +156,9 @@ void add_arithmetic(Opcodes& o) {
   define_float<double>(o, ".f64");
   define<float>(o, "cvt.f64.f32", [](float a) { return double(a); });
   define<double>(o, "cvt.f32.f64", [](double a) { return float(a); });
+  define<double>(o, "cvt.rzi.s32.f64", [](double a) {
+    return a != a ? INT32_MIN : int32_t(std::clamp<double>(a, INT32_MIN, INT32_MAX));
+  });
   define<u32>(o, "cvt.tf32.f32", [](u32 a) {
     const bool nan = (a & 0x7fffffff) > 0x7f800000;
     return (nan ? 0x7fffffff : a + 0xfff + (a >> 13 & 1)) & 0xffffe000;

@@ -31,6 +31,13 @@ void ballot(Warp& warp, const Instruction& in, Mask mask) {
   warp.assign(in.operand[0], mask, [&](int) { return votes; });
 }
 
+void largest(Warp& warp, const Instruction& in, Mask mask) {
+  require_whole_warp(warp, in.operand[2]);
+  int32_t top = INT32_MIN;
+  for_lanes(mask, [&](int lane) { top = std::max(top, int32_t(warp[in.operand[1]][lane])); });
+  warp.assign(in.operand[0], mask, [&](int) { return top; });
+}
+
 // A row of D += A B in FP64: a chain of fused multiply-adds.
 template <int K> void multiply_row(double (&d)[8], const double (&a)[K], const double (&b)[K][8]) {
   for (int k = 0; k < K; ++k) {
@@ -103,6 +110,7 @@ void add_collectives(Opcodes& o) {
   };
   add("shfl.sync.idx.u32", shuffle);
   add("vote.sync.ballot.u32", ballot);
+  add("redux.sync.max.s32", largest);
   add("bar.warp.sync", [](Warp& warp, const Instruction& in, Mask) {
     require_whole_warp(warp, in.operand[0]);
     warp.synced_at = tick(*warp.block);

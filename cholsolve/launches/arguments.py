@@ -11,6 +11,7 @@ from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config
 
 BATCH_AXES = 4
+INDEX = np.dtype(np.int32)  # Of pivots.
 MAX_EXTENT = 2**30  # Of a matrix: kernels number rows and columns with an int.
 
 _LAYOUT = np.dtype([("strides", "i8", 2 + BATCH_AXES), ("packed", "i4"), ("conj", "i4")])
@@ -36,6 +37,13 @@ def ceil_div(x: int, y: int) -> int:
     return -(-x // y)
 
 
+def small_grid(config: Config, count: int) -> int:
+    """The blocks for `count` matrices that each take a thread, part of a warp or a block."""
+    threads = 32 * config.warps
+    per_block = {"thread": threads, "warp": threads // config.rows, "block": 1}
+    return ceil_div(count, per_block[config.kernel.partition("_")[2]])
+
+
 def integers(*values: int) -> list[np.int32]:
     return [np.int32(value) for value in values]
 
@@ -49,8 +57,10 @@ def packed(view: View) -> int:
     return view.packed_rows | view.T.packed_rows << 1
 
 
-def matrices(view: View, *, in_bytes: bool = False) -> tuple[Argument, Argument]:
+def matrices(view: View | None, *, in_bytes: bool = False) -> tuple[Argument, Argument]:
     """A view as a pointer and a Layout."""
+    if view is None:
+        return None, _struct(_LAYOUT, 0, 0, 0)
     unit = 1 if in_bytes else view.dtype.itemsize
     strides = [axis.stride // unit for axis in (*view.axes[-2:], *reversed(view.batch))]
     strides += [0] * (BATCH_AXES - len(view.batch))

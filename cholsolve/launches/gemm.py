@@ -29,7 +29,7 @@ def gemm(
         blocks,
         *matrices(a),
         *matrices(b),
-        *((None, matrices(d)[1]) if c is None else matrices(c)),
+        *matrices(c),
         *matrices(d),
         batch(d),
         *integers(d.rows, d.cols, a.cols),

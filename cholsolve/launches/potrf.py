@@ -1,17 +1,18 @@
 """The Cholesky kernels."""
 
-from cholsolve.launches.arguments import batch, ceil_div, instantiate, integers, matrices, pointer
+from cholsolve.launches.arguments import (
+    batch,
+    ceil_div,
+    instantiate,
+    integers,
+    matrices,
+    pointer,
+    small_grid,
+)
 from cholsolve.launches.support import fresh_board
 from cholsolve.runtime.plan import Lane
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config
-
-
-def small_grid(config: Config, count: int) -> int:
-    """The blocks for `count` matrices that each take a thread, part of a warp or a block."""
-    threads = 32 * config.warps
-    per_block = {"thread": threads, "warp": threads // config.rows, "block": 1}
-    return ceil_div(count, per_block[config.kernel.partition("_")[2]])
 
 
 def potrf_small(lane: Lane, config: Config, factor: View, a: View, info: View | None) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.launches.arguments import batch, ceil_div, integers, matrices, pointer
+from cholsolve.launches.arguments import INDEX, batch, ceil_div, integers, matrices, pointer
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.plan import Lane, Pointer, Scalar
 from cholsolve.runtime.view import View
@@ -13,6 +13,7 @@ from cholsolve.runtime.view import View
 _WARPS = 8
 _THREADS = 32 * _WARPS
 _CLEAR = Kernel("clear", (str(_WARPS),))
+TRACE_ROWS = Kernel("trace_rows", (str(_WARPS),))
 _TYPED = (
     "convert",
     "find_pivot",
@@ -22,22 +23,29 @@ _TYPED = (
     "jitter_amount",
     "jitter_gather",
     "jitter_scatter",
+    "swap_rows",
+    "gather_rows",
+    "determinant",
+    "expand_reflectors",
+    "invert_tau",
+    "upper_triangle",
+    "sum_slices",
 )
 
 
-def _typed(name: str, dtype: np.dtype[Any]) -> Kernel:
+def typed(name: str, dtype: np.dtype[Any]) -> Kernel:
     return Kernel(name, (dtype.name, str(_WARPS)))
 
 
 def support_kernels(dtype: np.dtype[Any]) -> list[Kernel]:
-    return [_CLEAR, *(_typed(name, dtype) for name in _TYPED)]
+    return [_CLEAR, TRACE_ROWS, typed("convert", INDEX), *(typed(name, dtype) for name in _TYPED)]
 
 
-def _for_entries(view: View) -> int:
+def for_entries(view: View) -> int:
     return ceil_div(view.count * view.rows * view.cols, _THREADS)
 
 
-def _for_diagonals(view: View) -> tuple[int, int]:
+def for_diagonals(view: View) -> tuple[int, int]:
     """The blocks, and the lanes for each matrix."""
     lanes = min(32, 1 << (view.rows // 4).bit_length())
     return ceil_div(view.count * lanes, _THREADS), lanes
@@ -56,8 +64,8 @@ def convert(lane: Lane, target: View, source: View) -> None:
     size = source.dtype.itemsize
     in_words = size >= 4 and source.aligned(4) and target.aligned(4)
     lane.launch(
-        _typed("convert", target.dtype),
-        _for_entries(target),
+        typed("convert", target.dtype),
+        for_entries(target),
         *matrices(source, in_bytes=True),
         *matrices(target, in_bytes=True),
         batch(target),
@@ -67,29 +75,43 @@ def convert(lane: Lane, target: View, source: View) -> None:
 
 def find_pivot(lane: Lane, info: View, a: View, *, nan: bool = False) -> None:
     """Set `info` to the 1-based index of the first zero, or NaN, on each diagonal; or to 0."""
-    blocks, lanes = _for_diagonals(a)
+    blocks, lanes = for_diagonals(a)
     arguments = *matrices(a), pointer(info), batch(a), *integers(a.rows, lanes, nan)
-    lane.launch(_typed("find_pivot", a.dtype), blocks, *arguments)
+    lane.launch(typed("find_pivot", a.dtype), blocks, *arguments)
 
 
 def logdet(lane: Lane, result: View, factor: View) -> None:
-    blocks, lanes = _for_diagonals(factor)
+    blocks, lanes = for_diagonals(factor)
     arguments = *matrices(factor), pointer(result), batch(factor), *integers(factor.rows, lanes)
-    lane.launch(_typed("logdet", factor.dtype), blocks, *arguments)
+    lane.launch(typed("logdet", factor.dtype), blocks, *arguments)
 
 
 def identity(lane: Lane, a: View) -> None:
     a = a if a.row_major else a.T
     lane.launch(
-        _typed("identity", a.dtype), _for_entries(a), *matrices(a), batch(a), *integers(a.rows)
+        typed("identity", a.dtype),
+        for_entries(a),
+        *matrices(a),
+        batch(a),
+        *integers(a.rows, a.cols),
     )
 
 
 def mirror(lane: Lane, a: View) -> None:
     """Fill the upper triangle from the lower."""
-    lane.launch(
-        _typed("mirror", a.dtype), _for_entries(a), *matrices(a), batch(a), *integers(a.rows)
-    )
+    lane.launch(typed("mirror", a.dtype), for_entries(a), *matrices(a), batch(a), *integers(a.rows))
+
+
+def upper_triangle(lane: Lane, r: View, h: View) -> None:
+    arguments = *matrices(h), *matrices(r), batch(r), *integers(r.rows, r.cols)
+    lane.launch(typed("upper_triangle", r.dtype), for_entries(r), *arguments)
+
+
+def sum_slices(lane: Lane, total: View, parts: View) -> None:
+    """`parts` has the terms of each sum one under another."""
+    sizes = integers(total.rows, total.cols, parts.rows // total.rows)
+    arguments = *matrices(parts), *matrices(total), batch(total), *sizes
+    lane.launch(typed("sum_slices", total.dtype), for_entries(total), *arguments)
 
 
 def _first_matrix(view: View) -> View:
@@ -101,9 +123,9 @@ def gather_with_jitter(
     lane: Lane, work: View, jitter: View, a: View, picks: View, scale: Scalar
 ) -> None:
     head = *matrices(_first_matrix(a)), pointer(picks), pointer(jitter)
-    sizes, (blocks, lanes) = integers(work.count, work.rows), _for_diagonals(work)
-    lane.launch(_typed("jitter_amount", a.dtype), blocks, *head, *sizes, *integers(lanes), scale)
-    lane.launch(_typed("jitter_gather", a.dtype), _for_entries(work), *head, pointer(work), *sizes)
+    sizes, (blocks, lanes) = integers(work.count, work.rows), for_diagonals(work)
+    lane.launch(typed("jitter_amount", a.dtype), blocks, *head, *sizes, *integers(lanes), scale)
+    lane.launch(typed("jitter_gather", a.dtype), for_entries(work), *head, pointer(work), *sizes)
 
 
 def scatter(lane: Lane, factor: View, work: View, picks: View) -> None:
@@ -113,4 +135,4 @@ def scatter(lane: Lane, factor: View, work: View, picks: View) -> None:
         pointer(work),
         *integers(work.count, work.rows),
     )
-    lane.launch(_typed("jitter_scatter", work.dtype), _for_entries(work), *arguments)
+    lane.launch(typed("jitter_scatter", work.dtype), for_entries(work), *arguments)

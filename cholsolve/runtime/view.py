@@ -88,6 +88,11 @@ class View:
         axes[first], axes[second] = axes[second], axes[first]
         return replace(self, axes=tuple(axes))
 
+    def stacked(self, count: int, rows: int) -> "View":
+        """Read the first `count` bands of `rows` rows as a new, last batch axis."""
+        bands = Axis(count, rows * self.row_stride), Axis(rows, self.row_stride)
+        return replace(self, axes=(*self.batch, *bands, self.axes[-1]))
+
     def as_column(self) -> "View":
         """Read the last axis as the rows of a one-column matrix."""
         return replace(self, axes=(*self.axes, Axis(1, 0)))

@@ -5,6 +5,9 @@ The measures that a row can limit:
   posv   n, columns; a problem with no row is factored and then solved
   trsm   n, columns, batch, gathered (1 if the columns come from different items of a batch)
   gemm   longest (of m, n and k), narrowest (of m and n), outputs (batch * m * n)
+  getrf  n; a larger matrix is factored by the rows for lu
+  gesv   n, columns; a problem with no row is factored and then solved
+  lu, qr longest (side), elements (that the matrix or panel takes in shared memory)
 """
 
 from collections.abc import Iterator
@@ -24,8 +27,9 @@ _Choices = Iterator[tuple[Config, dict[str, int]]]
 def estimated_rows(sm: int) -> Iterator[Row]:
     for dtype in DTYPES:
         card = _Estimates(sm, np.dtype(dtype))
-        for config, limits in (*card.potrf(), *card.posv(), *card.trsm(), *card.gemm()):
-            yield Row(dtype, config, limits)
+        for choices in card.potrf, card.posv, card.trsm, card.gemm, card.lu, card.qr:
+            for config, limits in choices():
+                yield Row(dtype, config, limits)
 
 
 class _Estimates:
@@ -138,3 +142,36 @@ class _Estimates:
             rows, cols, down, across, blocks = shape
             config = Config("gemm", rows, cols, down, across, blocks=blocks, engine=self.guarded)
             yield self.pipelined(config), limits
+
+    def lu(self) -> _Choices:
+        in_thread = 5 if self.complex else 8  # The largest order that leaves registers to spare.
+        for n in (4, 5, 8):
+            if n <= in_thread:
+                yield self.per_warp("getrf_thread", n, 32 * n * n), {"n": n}
+                yield self.per_warp("gesv_thread", n, 64 * n * n), {"n": n, "columns": n}
+        for n in (8, 16, 32):
+            if n > in_thread:
+                yield Config("getrf_warp", n, n, 4 if self.holds(128 * n) else 2), {"n": n}
+            columns = max(n, 16)
+            config = self.per_warp("gesv_warp", n, 32 * (n + columns))
+            yield config._replace(cols=columns), {"n": n, "columns": columns}
+        yield from self.panels("lu")
+
+    def qr(self) -> _Choices:
+        for n in (4, 8, 16, 32):
+            yield self.per_warp("qr_warp", n, 32 * n), {"longest": n}
+        yield from self.panels("qr")
+
+    def panels(self, operation: str) -> _Choices:
+        """A block for whatever fits shared memory, in sizes that leave room for other blocks."""
+        for size, warps in (17 * 1024, 4), (68 * 1024, 8), (self.shared - 64, 16):
+            if size < self.shared:
+                elements = size // self.size
+                # Longer columns would leave each lane too long a sum.
+                limits = {"elements": elements, "longest": 4096}
+                yield Config(f"{operation}_block", elements, 1, warps), limits
+        rows = next(
+            rows for rows in (256, 128, 64) if self.holds(32 * rows) and rows * self.size <= 2048
+        )
+        width = 128 if operation == "qr" else 0
+        yield Config(f"{operation}_tall", rows, 32, 8, width=width), {}

@@ -13,7 +13,7 @@ class Config(NamedTuple):
     """A kernel and its shape. Mirrors Tiling in kernels/core/tiling.cuh."""
 
     kernel: str
-    rows: int  # Of a tile; for a small kernel, the largest order.
+    rows: int  # Of a tile; for a small kernel the largest order, or with one column its elements.
     cols: int
     warps_down: int
     warps_across: int = 1
@@ -54,6 +54,12 @@ class Table:
     def __init__(self, rows: Iterable[Row], batch: int | None = None) -> None:
         self.rows = tuple(rows)
         self._batch = batch
+
+    @property
+    def batch(self) -> int:
+        """The size given to `for_batch`."""
+        assert self._batch is not None
+        return self._batch
 
     def for_batch(self, batch: int) -> "Table":
         """A table that chooses for a batch of this size, whichever chunk of it is asked about."""

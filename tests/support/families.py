@@ -5,7 +5,7 @@ import numpy as np
 from bench.inputs import adjoint, normal
 
 
-def _random(shape, dtype, seed):
+def gaussian(shape, dtype, seed):
     return normal(np, shape, "complex128" if np.dtype(dtype).kind == "c" else "float64", seed)
 
 
@@ -18,12 +18,12 @@ def _phases(a, dtype, seed):
 
 
 def shifted(n, dtype, seed):
-    t = np.tril(_random((n, n), dtype, seed))
+    t = np.tril(gaussian((n, n), dtype, seed))
     return t @ adjoint(t) + n * np.eye(n)
 
 
 def planted(n, dtype, seed):
-    q = np.linalg.qr(_random((n, n), dtype, seed))[0]
+    q = np.linalg.qr(gaussian((n, n), dtype, seed))[0]
     return q * np.geomspace(1, 100 * float(np.finfo(dtype).eps), n) @ adjoint(q)
 
 
@@ -34,7 +34,7 @@ def rbf(n, dtype, seed):
 
 
 def low_rank(n, dtype, seed):
-    v = _random((n, 1 + n // 16), dtype, seed)
+    v = gaussian((n, 1 + n // 16), dtype, seed)
     return v @ adjoint(v) + 1e-2 * np.eye(n)
 
 

@@ -1,6 +1,7 @@
 """Ways to steer a small problem into each kernel, engine and scheduler."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,3 +51,20 @@ def recorded_plans(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(executor.Executable, "__init__", record)
         yield plans
+
+
+def panel_path(device, dtype, path):
+    """Steers LU and QR: "blocked" leaves a block room for one small panel, and "tall" for none."""
+    rows = [r for r in default_table(device.sm).rows if r.dtype == dtype]
+    chosen = []
+    for operation in ("lu", "qr") if path in ("blocked", "tall") else ():
+        block, tall = (
+            next(r for r in rows if r.config.kernel == f"{operation}_{kind}")
+            for kind in ("block", "tall")
+        )
+        if path == "blocked":
+            chosen.append(replace(block, limits={"elements": min(2112, block.config.rows)}))
+        chosen.append(
+            replace(tall, config=tall.config._replace(rows=32)) if path == "tall" else tall
+        )
+    return preferring(device.sm, chosen)

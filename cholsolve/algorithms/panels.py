@@ -1,0 +1,32 @@
+"""How LU and QR cut a large matrix into panels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cholsolve.launches.arguments import ceil_div
+from cholsolve.tuning.table import Config, Table
+
+# Work inside a panel runs at the pace of shared memory, so the rest is left to products.
+PANEL = 32
+
+
+def panel_config(
+    table: Table,
+    operation: str,
+    dtype: np.dtype[Any],
+    rows: int,
+    elements: Callable[[int, int], int],
+) -> tuple[Config, int]:
+    """The kernel for panels of this height, and their width: half if one block can then take it."""
+    for width in PANEL, PANEL // 2:
+        config = table.choose(operation, dtype, longest=rows, elements=elements(rows, width))
+        if not config.kernel.endswith("_tall"):
+            return config, width
+    return config, PANEL
+
+
+def halve(cols: int, width: int) -> int:
+    """About half of `cols`, in whole panels."""
+    return ceil_div(cols, 2 * width) * width

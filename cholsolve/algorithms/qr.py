@@ -1,0 +1,80 @@
+"""Householder QR. `tau` is a column."""
+
+from cholsolve.algorithms.chunks import chunks, scratch_for
+from cholsolve.algorithms.panels import halve, panel_config
+from cholsolve.algorithms.reflectors import apply_block, apply_q, block_width
+from cholsolve.launches.qr import qr_elements, qr_small, qr_tall
+from cholsolve.launches.support import convert, identity, upper_triangle
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Config, Table
+
+
+def _one_launch(table: Table, result: View, rows: int, cols: int) -> Config | None:
+    """The kernel that takes matrices of this shape whole, if there is one."""
+    config = table.choose(
+        "qr", result.dtype, longest=max(rows, cols), elements=qr_elements(rows, cols)
+    )
+    return None if config.kernel == "qr_tall" else config
+
+
+def geqrf(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
+    table = table.for_batch(a.count)
+    whole = _one_launch(table, h, a.rows, a.cols)
+    for source, target, scalars in chunks(plan, h.dtype, [a], [h, tau]) if tau.rows else ():
+        with plan.phase("factor"):
+            if whole:
+                qr_small(plan.main, whole, source, scalars, target)
+            else:
+                convert(plan.main, target, source)
+                _recursive(plan, table, target, scalars, block_width(table, h))
+
+
+def _recursive(plan: Plan, table: Table, h: View, tau: View, widest: int) -> None:
+    """In place: halve the columns, or take `widest` of them if that is fewer."""
+    while tau.rows:
+        config, width = panel_config(table, "qr", h.dtype, h.rows, qr_elements)
+        done = tau.rows if tau.rows <= width else min(widest, halve(tau.rows, width))
+        left, scalars = h[:, :done], tau[:done, :]
+        if done > width:
+            _recursive(plan, table, left, scalars, widest)
+        else:
+            with plan.phase("panel"):
+                if config.kernel == "qr_tall":
+                    qr_tall(plan.main, config, left, scalars)
+                else:
+                    qr_small(plan.main, config, left, scalars, left)
+        if done < h.cols:
+            apply_block(plan, table, h[:, done:], left, scalars, adjoint=True)
+        h, tau = h[done:, done:], tau[done:, :]
+
+
+def orgqr(plan: Plan, table: Table, q: View, h: View, tau: View) -> None:
+    """The leading columns of Q, at least as many as there are reflectors."""
+    table, k = table.for_batch(q.count), tau.rows
+    whole = _one_launch(table, q, q.rows, q.cols) if k else None
+    for source, scalars, target in chunks(plan, q.dtype, [h[:, :k], tau], [q]):
+        with plan.phase("form Q"):
+            if whole:
+                qr_small(plan.main, whole, source, scalars, None, target, factor=False)
+            else:
+                identity(plan.main, target)
+                apply_q(plan, table, target, source, scalars, identity=True)
+
+
+def qr(plan: Plan, table: Table, q: View | None, r: View, a: View) -> None:
+    """A = Q R, where R has min(m, n) rows or m."""
+    table, k = table.for_batch(a.count), min(a.rows, a.cols)
+    whole = _one_launch(table, r, a.rows, max(a.cols, q.cols if q else 0)) if k else None
+    for source, unitary, upper in chunks(plan, r.dtype, [a], [q, r]):
+        if whole:
+            with plan.phase("factor"):
+                qr_small(plan.main, whole, source, None, upper, unitary)
+            continue
+        # Where R has the shape of A, the reflectors can wait in it.
+        h = upper if r.rows == a.rows else scratch_for(plan, "factor", upper, a.rows, a.cols)
+        tau = scratch_for(plan, "tau", upper, k, 1)
+        geqrf(plan, table, h, tau, source)
+        if unitary:
+            orgqr(plan, table, unitary, h, tau)
+        upper_triangle(plan.main, upper, h[: r.rows, :])

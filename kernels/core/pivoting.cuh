@@ -1,0 +1,76 @@
+// Partial pivoting, and the determinant that its pivots multiply to.
+#pragma once
+#include "core/team.cuh"
+
+// The pivot is the entry with the largest |re| + |im|, and the first of equals, as in LAPACK. NaN
+// counts as infinite, so every column has a winner inside the matrix.
+template <class R> struct Candidate {
+  R size = -1;
+  int row = 0;
+
+  template <class T> static __forceinline__ R size_of(T x) {
+    return fmin(abs_sum(x), infinity<R>());
+  }
+
+  // Rows must come in ascending order.
+  __forceinline__ void consider(R other_size, int other_row) {
+    if (other_size > size) size = other_size, row = other_row;
+  }
+
+  template <class Team> __forceinline__ Candidate best(Team& team) const {
+    const R top = team.largest(size);
+    return {top, -team.largest(size == top ? -row : -0x7fffffff)};
+  }
+};
+
+// An entry of L. Under a zero pivot the column is zero already.
+template <class T> __forceinline__ T multiplier(T x, T pivot) {
+  return is_zero(pivot) ? x : quotient(x, pivot);
+}
+
+// mantissa * 2^exponent, which no product of pivots takes out of range.
+template <class T> struct Determinant {
+  using R = Real<T>;
+  T mantissa;
+  int exponent;
+
+  static __forceinline__ Determinant of(T pivot, bool swapped = false) {
+    const int e = exponent_of(magnitude(pivot));
+    return {(swapped ? -pivot : pivot) * power_of_two<R>(-e), e};
+  }
+  __forceinline__ Determinant operator*(Determinant other) const {
+    Determinant product = of(mantissa * other.mantissa);
+    product.exponent += exponent + other.exponent;
+    return product;
+  }
+
+  // The first lane of each group of `lanes` gets the group's product.
+  __forceinline__ Determinant across(int lanes) const {
+    Determinant product = *this;
+    for (int other = lanes / 2; other > 0; other /= 2) {
+      product = product * Determinant{shuffle<32>(product.mantissa, threadIdx.x ^ other),
+                                      shuffle<32>(product.exponent, threadIdx.x ^ other)};
+    }
+    return product;
+  }
+
+  // Writes the sign and the logarithm, or if `logarithms` is null the determinant itself.
+  __forceinline__ void store(T* values, R* logarithms, unsigned matrix) const {
+    const bool singular = is_zero(mantissa);
+    T value = singular ? from_real<T>(0) : mantissa;
+    if (logarithms) {
+      const R size = kIsComplex<T> ? sqrt(abs_squared(value)) : fabs(real(value));
+      logarithms[matrix] = fma(R(exponent), R(0.6931471805599453), log(size));
+      if constexpr (kIsComplex<T>) {
+        if (!singular) value = value / size;
+      } else {
+        value = value > 0 ? 1 : value < 0 ? -1 : value;
+      }
+    } else {
+      const int half = exponent / 2;
+      value = value * power_of_two<R>(clamp_exponent<R>(half)) *
+              power_of_two<R>(clamp_exponent<R>(exponent - half));
+    }
+    values[matrix] = value;
+  }
+};

@@ -1,0 +1,85 @@
+// LU with partial pivoting of order N <= 32, with a row in each lane's registers.
+//
+// Rows stay in their lanes until the end, and a lane only tracks its row's place. Each update also
+// moves the row one register to the left, so the column to eliminate is always the first, and the
+// loop over columns need not be unrolled.
+#pragma once
+#include "core/pivoting.cuh"
+#include "core/rows.cuh"
+
+template <class T, int N> struct WarpLU {
+  static constexpr int kCount = 32 / N;
+  Tile<T, 32, N> staged;
+  ColumnExchange<T> exchange;
+
+  // For lane r of a matrix: where row r of A ended up, and the row that place r was swapped with.
+  struct Moves {
+    int place, pivot;
+  };
+
+  __forceinline__ auto rows() {
+    return [this](int matrix, int row) { return staged.row(matrix * N + row); };
+  }
+  __forceinline__ T* own_row(int row) { return staged.row(threadIdx.x % 32 / N * N + row); }
+
+  __forceinline__ void load(const Stack<const T>& a) {
+    clear_if<32>(a.rows < N || a.count() < kCount, staged);
+    load_rows<32>(rows(), a, Triangle::whole(), threadIdx.x % 32);
+  }
+
+  // Leaves the factors in `staged`. Ends with a warp barrier.
+  __forceinline__ Moves factor(int n) {
+    Lanes<N> lanes;
+    const int r = lanes.rank();
+    T row[N];
+    read_row(row, own_row(r));
+    Moves moves{r, r};
+#pragma unroll 1
+    for (int j = 0; j < n; ++j) {
+      Candidate<Real<T>> own;
+      // The lane rides in the low bits, where it breaks no tie.
+      if (moves.place >= j && r < n) own.consider(own.size_of(row[0]), moves.place * N + r);
+      const unsigned best = own.best(lanes).row;
+      const int chosen = best / N, winner = best % N;
+      if (r == j) moves.pivot = chosen;
+      moves.place = r == winner ? j : moves.place == j ? chosen : moves.place;
+
+      T* const top = exchange.column[j % 2] + (threadIdx.x % 32 - r);
+      if (r == winner) {
+        for_each_pack(n - j, [&](int first) {
+          Pack<T> pack;
+#pragma unroll
+          for (int k = 0; k < kPack<T>; ++k) pack.at[k] = row[first + k];
+          pack_at<kPack<T>>(top + first) = pack;
+        });
+      }
+      __syncwarp(); // The pivot row is posted, and no lane still reads the previous one.
+      if (j + r < n) own_row(winner)[j + r] = top[r];
+      if (moves.place > j && r < n) {
+        const T l = own_row(r)[j] = multiplier(row[0], top[0]);
+        for_each_pack(n - j, [&](int first) {
+          const Pack<T> u = pack_at<kPack<T>>(top + first);
+#pragma unroll
+          for (int k = 0; k < kPack<T>; ++k) {
+            if (first + k > 0) row[first + k - 1] = mul_add(-l, u.at[k], row[first + k]);
+          }
+        });
+      }
+    }
+    __syncwarp(); // Every row is final.
+    read_row(row, own_row(r));
+    __syncwarp(); // Every row has been read before its place is taken.
+    write_row(own_row(moves.place), row);
+    __syncwarp(); // The rows are in order.
+    return moves;
+  }
+
+private:
+  // The packs that hold the first `count` entries of a row, in groups of 8 entries.
+  template <class Visit> static __forceinline__ void for_each_pack(int count, Visit visit) {
+#pragma unroll
+    for (int first = 0; first < N; first += kPack<T>) {
+      if (first / 8 * 8 < count) visit(first);
+    }
+  }
+};

@@ -1,0 +1,100 @@
+// Householder QR of m x n matrices with sides up to N <= 32: N lanes for each matrix, and a column
+// in each lane's registers. A warp never meets the other warps.
+//
+// With `factor`, it finds k = min(m, n) reflectors. Without, `a` and `tau` hold k of them already.
+// It writes `tau` if that was found, H (only R if `tau` is null) in `h_rows` rows, and `q_cols`
+// columns of Q. Either size may be 0.
+#include "core/reflector.cuh"
+#include "core/sides.cuh"
+
+// x -= tau v (v^H x), skipping the groups of rows before row j and from row m on, where v is zero.
+template <class T, int N>
+__forceinline__ void reflect_in_lane(T (&x)[N], const T* v, T tau, int j, int m) {
+  constexpr int group = smaller(N, 8);
+  const auto for_each_entry = [&](auto visit) {
+#pragma unroll
+    for (int first = 0; first < N; first += group) {
+      if (first + group <= j || first >= m) continue;
+      T part[group];
+      read_row(part, v + first);
+#pragma unroll
+      for (int i = 0; i < group; ++i) visit(first + i, part[i]);
+    }
+  };
+  T dots[2] = {from_real<T>(0), from_real<T>(0)};
+  for_each_entry([&](int i, T entry) { dots[i % 2] = mul_add(conj(entry), x[i], dots[i % 2]); });
+  const T factor = tau * (dots[0] + dots[1]);
+  for_each_entry([&](int i, T entry) { x[i] = mul_add(-entry, factor, x[i]); });
+}
+
+template <class T, class Shape>
+__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+    qr_warp(const T* a_data, Layout a_layout, T* tau_data, Layout tau_layout, T* h_data,
+            Layout h_layout, T* q_data, Layout q_layout, Batch batch, int m, int n, int k,
+            int factor, int h_rows, int q_cols) {
+  constexpr int N = Shape::kRows, count = 32 / N;
+  struct Shared {
+    Tile<T, 32, N> columns;
+    ColumnExchange<T> exchange;
+  };
+  Shared& shared = shared_memory<Shared[Shape::kWarps]>()[threadIdx.x / 32];
+  const int lane = threadIdx.x % 32, matrix = lane / N, r = lane % N;
+  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * count;
+  if (first >= batch.count) return;
+
+  const auto column_of = [&](int matrix, int col) { return shared.columns.row(matrix * N + col); };
+  const auto transposed = [&](auto* data, const Layout& layout, int rows, int cols) {
+    auto stack = sides_of(data, layout, batch, first, count, rows, cols);
+    stack.packed = layout.packed;
+    return stack.transposed_if(true);
+  };
+  const bool exists = first + matrix < batch.count;
+  clear_if<32>(m < N || n < N || first + count > batch.count, shared.columns);
+  load_rows<32>(column_of, transposed(a_data, a_layout, m, n), Triangle::whole(), lane);
+  T& stored_tau = matrix_of(tau_data, tau_layout, batch, first + matrix, k, 1).at(r, 0);
+  T tau = !factor && exists && r < k ? stored_tau : from_real<T>(0); // Lane j has reflector j's.
+  finish_loads<32>();
+
+  // Each step uses the other half of the exchange, so no lane still reads the one written.
+  const auto post = [&](int j, T below) {
+    T* const v = shared.exchange.column[j % 2] + (lane - r);
+    v[r] = r > j && r < m ? below : from_real<T>(r == j);
+    __syncwarp(); // v is whole.
+    return v;
+  };
+  T x[N];
+  if (factor) {
+    Lanes<N> lanes;
+    read_row(x, column_of(matrix, r));
+#pragma unroll 1
+    for (int j = 0; j < k; ++j) {
+      T* const column = column_of(matrix, j);
+      if (r == j) write_row(column, x);
+      __syncwarp(); // Column j is there for each lane to take one entry.
+      const T entry = column[r], below = r > j && r < m ? entry : from_real<T>(0);
+      const auto reflector =
+          find_reflector(lanes, shuffle<N>(entry, j), 0, N, [&](int) { return below; });
+      if (r == j) tau = reflector.tau;
+      if (r >= j) column[r] = r == j ? from_real<T>(reflector.beta) : reflector.entry(below);
+      reflect_in_lane(x, post(j, reflector.entry(below)), conj(reflector.tau), j, m);
+    }
+    if (r >= k) write_row(column_of(matrix, r), x);
+    __syncwarp(); // H is in shared memory.
+    if (tau_data && exists && r < k) stored_tau = tau;
+    if (h_rows) {
+      store_rows<32>(transposed(h_data, h_layout, h_rows, n), column_of,
+                     tau_data ? Triangle::whole() : Triangle::lower(), lane);
+    }
+  }
+  if (!q_cols) return;
+
+#pragma unroll
+  for (int i = 0; i < N; ++i) x[i] = from_real<T>(i == r);
+#pragma unroll 1
+  for (int j = k - 1; j >= 0; --j) {
+    reflect_in_lane(x, post(j, column_of(matrix, j)[r]), shuffle<N>(tau, j), j, m);
+  }
+  write_row(column_of(matrix, r), x);
+  __syncwarp(); // Q is in shared memory.
+  store_rows<32>(transposed(q_data, q_layout, m, q_cols), column_of, Triangle::whole(), lane);
+}

@@ -1,0 +1,186 @@
+"""qr, geqrf and orgqr."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cholsolve
+from bench import gates
+from bench.inputs import normal
+from cholsolve.algorithms.chunks import CHUNK
+from cholsolve.algorithms.qr import qr
+from cholsolve.runtime.plan import Launch, Plan
+from cholsolve.runtime.view import dense
+from cholsolve.tuning.active import default_table
+from tests.support import general
+from tests.support.devices import get, put
+from tests.support.paths import panel_path, recorded_plans
+from tests.support.strategies import batches, dtypes, layouts
+
+PATHS = {"warp": (13, 7), "block": (40, 9), "blocked": (60, 41), "tall": (70, 35)}
+SHAPES = [(1, 1), (1, 4), (4, 1), (5, 5), (8, 3), (9, 16), (17, 17), (32, 32), (33, 20), (7, 40)]
+
+
+def check_factors(device, a, mode="reduced"):
+    q, r = map(get, cholsolve.qr(put(device, a), mode))
+    assert gates.qr(a, q, r) <= 1
+    assert not np.tril(r, -1).any()
+    assert not np.diagonal(r, axis1=-2, axis2=-1).imag.any()
+
+
+@pytest.mark.parametrize(
+    ("path", "shape"),
+    [
+        *(("default", s) for s in SHAPES),
+        ("blocked", (60, 41)),
+        ("blocked", (35, 70)),
+        ("tall", (70, 35)),
+    ],
+    ids=str,
+)
+def test_families_on_both_sides_of_every_edge(device, dtype, path, shape):
+    a = general.mixed(*shape, dtype)
+    with panel_path(device, dtype, path):
+        check_factors(device, a)
+        check_factors(device, a[:2], "complete")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        ("float32", (176, 176)),
+        ("float32", (520, 300)),
+        ("complex64", (5000, 40)),
+        ("float32", (70_001, 3)),
+    ],
+    ids=str,
+)
+def test_larger_matrices(unchecked, dtype, shape):
+    a = general.mixed(*shape, dtype, [general.dense])
+    check_factors(unchecked, np.concatenate([a, np.abs(a) + 1]))
+
+
+@pytest.mark.parametrize(
+    "name", ["LF10", "bfwa62", "lp_e226_transposed", "tumorAntiAngiogenesis_2"]
+)
+def test_real_matrices(unchecked, real_matrix, name):
+    check_factors(unchecked, real_matrix(name))
+
+
+@pytest.mark.parametrize(("path", "shape"), PATHS.items())
+def test_the_paths_reach_their_kernels(device, monkeypatch, path, shape):
+    with panel_path(device, "float32", path), recorded_plans(monkeypatch) as plans:
+        cholsolve.qr(np.eye(*shape, dtype="float32"))
+    names = [step.kernel.name for step in plans[0].steps if isinstance(step, Launch)]
+    if path in ("blocked", "tall"):
+        assert set(names) >= {"qr_block" if path == "blocked" else "qr_tall", "gemm"}
+    else:
+        assert names == [f"qr_{path}"]
+
+
+@pytest.mark.parametrize(("path", "shape"), PATHS.items())
+def test_reflectors_are_lapacks(device, dtype, path, shape):
+    a, eps = normal(np, shape, dtype), np.finfo(dtype).eps
+    their_geqrf, their_orgqr = scipy.linalg.get_lapack_funcs(("geqrf", "orgqr"), (a,))
+    theirs = their_geqrf(a)[:2]
+    with panel_path(device, dtype, path):
+        h, tau = cholsolve.geqrf(a)
+        from_theirs = cholsolve.orgqr(np.where(np.tri(*shape, -1), theirs[0], np.nan), theirs[1])
+        fewer = cholsolve.orgqr(h, tau[:3])
+    for ours, expected in zip((h, tau), theirs, strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=0, atol=200 * eps)
+    assert gates.qr(a, their_orgqr(h, tau)[0], h[: shape[1]]) <= 1
+    assert gates.qr(a, from_theirs, theirs[0][: shape[1]]) <= 1
+    np.testing.assert_allclose(fewer, their_orgqr(h, tau[:3])[0], rtol=0, atol=20 * eps)
+    if "float" in dtype:
+        np.testing.assert_allclose(tau, 2 / (1 + (np.tril(h, -1) ** 2).sum(axis=0)), rtol=8 * eps)
+
+
+@pytest.mark.parametrize(("path", "shape"), PATHS.items())
+def test_a_triangular_matrix_needs_no_reflection(device, path, shape):
+    a = np.triu(normal(np, shape, "float64"))
+    with panel_path(device, "float64", path):
+        h, tau = cholsolve.geqrf(a)
+        assert np.array_equal(cholsolve.orgqr(h, tau), np.eye(*shape))
+    assert np.array_equal(h, a)
+    assert not tau.any()
+
+
+@pytest.mark.parametrize(("path", "shape"), PATHS.items())
+def test_subnormal_columns_give_an_orthogonal_q(device, dtype, path, shape):
+    a = normal(np, (shape[0], 1), dtype) * (np.finfo(dtype).smallest_subnormal * 64)
+    with panel_path(device, dtype, path):
+        q = cholsolve.qr(a).Q
+    assert abs(np.linalg.norm(q) - 1) <= 10 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(("path", "shape"), PATHS.items())
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_nan_reaches_r_and_stays_in_its_matrix(device, path, shape, bad):
+    a = np.stack([np.eye(*shape, dtype="float32")] * 4)
+    a[1, -1, 0], a[2, -1, -1] = bad, bad
+    with panel_path(device, "float32", path):
+        q, r = cholsolve.qr(a)
+    assert np.isfinite(r).all(axis=(1, 2)).tolist() == [True, False, False, True]
+    assert np.array_equal(q[::3], a[::3])
+
+
+sides = st.integers(0, 9) | st.integers(0, 40)
+
+
+@settings(max_examples=40)
+@given(batches, sides, sides, dtypes, layouts, layouts)
+def test_every_mode_and_layout_agrees_with_numpy(device, batch, m, n, dtype, first, second):
+    a = normal(np, (*batch.result_shape, m, n), dtype)
+    stored, tolerance = put(device, a, first), 2000 * np.finfo(dtype).eps
+    for mode in "reduced", "complete", "r", "raw":
+        ours, theirs = cholsolve.qr(stored, mode), np.linalg.qr(a, mode)
+        for x, y in [(ours, theirs)] if mode == "r" else zip(ours, theirs, strict=True):
+            np.testing.assert_allclose(get(x), y, rtol=0, atol=tolerance, strict=True)
+    h, tau = (put(device, get(x), second) for x in cholsolve.geqrf(stored))
+    np.testing.assert_allclose(get(cholsolve.orgqr(h, tau)), np.linalg.qr(a).Q, 0, tolerance)
+    assert np.array_equal(get(stored), a)
+
+
+def test_orgqr_broadcasts_and_promotes():
+    h, tau = cholsolve.geqrf([[3, 1], [4, 2]])
+    q = cholsolve.orgqr(h.astype("float32"), np.stack([tau, 0 * tau]))
+    np.testing.assert_allclose(q, [[[-0.6, -0.8], [-0.8, 0.6]], np.eye(2)], 1e-7, strict=True)
+
+
+def test_every_matrix_past_a_chunk(unchecked):
+    k = np.arange(1, 65_539.0)[:, None, None]
+    result = cholsolve.qr(put(unchecked, k * [[3], [4]]))
+    np.testing.assert_allclose(get(result.R), -5 * k, rtol=1e-15)
+    np.testing.assert_allclose(
+        get(result.Q), np.broadcast_to([[-0.6], [-0.8]], (len(k), 2, 1)), 1e-15
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    "shape", [(10**5, 130, 130), (10**5, 5000, 2), (2, 40, 9000), (1, 65536, 128), (1, 2048, 2048)]
+)
+def test_scratch_is_at_most_three_times_a_chunk(dtype, shape):
+    (count, m, n), plan, dtype = shape, Plan(3), np.dtype(dtype)
+    q, r = dense(1, dtype, (count, m, min(m, n))), dense(2, dtype, (count, min(m, n), n))
+    qr(plan, default_table(90), q, r, dense(0, dtype, shape))
+    assert sum(plan.scratch_bytes.values()) <= 3 * min(count, CHUNK) * m * n * dtype.itemsize
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: cholsolve.qr(np.ones(3)), np.linalg.LinAlgError, "two dimensions"),
+        (lambda: cholsolve.geqrf(1), np.linalg.LinAlgError, "two dimensions"),
+        (lambda: cholsolve.qr(np.eye(2), "economic"), ValueError, "mode must be one of 'reduced'"),
+        (lambda: cholsolve.orgqr(np.eye(2), [1, 2, 3]), ValueError, r"\(2, 2\).*\(3,\).*at most 2"),
+        (lambda: cholsolve.orgqr(np.eye(2), 1), ValueError, "tau needs a last axis"),
+        (lambda: cholsolve.orgqr([np.eye(2)] * 2, np.ones((3, 2))), ValueError, "broadcast"),
+    ],
+)
+def test_messages(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
