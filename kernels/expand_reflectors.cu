@@ -1,5 +1,5 @@
-// Writes the reflectors stored below the diagonal of H as the columns of V, ones and zeros
-// included, a thread for each entry. One that is the identity becomes a column of zeros.
+// Copies the reflectors below the diagonal of H to V and zeroes the rest, a thread for each entry.
+// One that is the identity becomes a column of zeros.
 #include "core/entries.cuh"
 #include "core/scaling.cuh"
 
@@ -10,9 +10,8 @@ __global__ void __launch_bounds__(32 * WARPS)
   const auto [matrix, row, col] = Entry::of_thread<WARPS>(m, k);
   if (matrix >= batch.count) return;
   T entry = from_real<T>(0);
-  if (row >= col && !is_zero(matrix_of(tau_data, tau_layout, batch, matrix, k, 1).at(col, 0))) {
-    entry = row == col ? from_real<T>(1)
-                       : matrix_of(h_data, h_layout, batch, matrix, m, k).at(row, col);
+  if (row > col && !is_zero(matrix_of(tau_data, tau_layout, batch, matrix, k, 1).at(col, 0))) {
+    entry = matrix_of(h_data, h_layout, batch, matrix, m, k).at(row, col);
   }
   matrix_of(v_data, v_layout, batch, matrix, m, k).at(row, col) = entry;
 }

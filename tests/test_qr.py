@@ -1,5 +1,7 @@
 """qr, geqrf and orgqr."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -62,6 +64,18 @@ def test_larger_matrices(unchecked, dtype, shape):
     check_factors(unchecked, np.concatenate([a, np.abs(a) + 1]))
 
 
+@pytest.mark.parametrize("shape", [(1100, 34), (131, 140)], ids=str)
+def test_reflectors_in_blocks(device, dtype, shape):
+    """Too many or too long to go one by one. A zero column makes one of them the identity."""
+    with panel_path(device, dtype, "blocked") if shape[0] < 1000 else nullcontext():
+        check_factors(device, general.mixed(*shape, dtype, [general.zero_columns]))
+
+
+@pytest.mark.parametrize("shape", [(33, 2000), (128, 600), (600, 100), (260, 260)], ids=str)
+def test_nearly_parallel_reflectors(unchecked, shape):
+    check_factors(unchecked, np.ones(shape, "float32"))
+
+
 @pytest.mark.parametrize(
     "name", ["LF10", "bfwa62", "lp_e226_transposed", "tumorAntiAngiogenesis_2"]
 )
@@ -75,7 +89,7 @@ def test_the_paths_reach_their_kernels(device, monkeypatch, path, shape):
         cholsolve.qr(np.eye(*shape, dtype="float32"))
     names = [step.kernel.name for step in plans[0].steps if isinstance(step, Launch)]
     if path in ("blocked", "tall"):
-        assert set(names) >= {"qr_block" if path == "blocked" else "qr_tall", "gemm"}
+        assert set(names) >= {"qr_block" if path == "blocked" else "qr_tall", "reflect_block"}
     else:
         assert names == [f"qr_{path}"]
 

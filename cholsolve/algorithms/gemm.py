@@ -34,14 +34,14 @@ def product(
             _gemm(plan.main, config, new, left, right, old[0] if old else None, alpha, beta, side=0)
 
 
-def deep_product(plan: Plan, table: Table, d: View, a: View, b: View) -> None:
-    """D = A B for one chunk. If D has too few tiles to fill a card, blocks share the depth too."""
+def add_deep_product(plan: Plan, table: Table, d: View, c: View, a: View, b: View) -> None:
+    """D = C + A B for one chunk. If D has too few tiles to fill a card, blocks share the depth."""
     config, one = _choose(table, d, a), d.dtype.type(1)
     tiles = table.batch * ceil_div(d.rows, config.rows) * ceil_div(d.cols, config.cols)
     # Slices at least 8 times as deep as D is high keep the partial sums far smaller than B.
     slices = min(_BLOCKS // tiles, a.cols // max(256, 8 * d.rows))
     if slices < 2:
-        product(plan, table, d, a, b, one, None)
+        _gemm(plan.main, config, d, a, b, c, one, one, side=0)
         return
     depth = 64 * ceil_div(a.cols, 64 * slices)
     whole, rest = divmod(a.cols, depth)
@@ -50,7 +50,7 @@ def deep_product(plan: Plan, table: Table, d: View, a: View, b: View) -> None:
     product(plan, table, parts.stacked(whole, d.rows), left, right, one, None)
     if rest:
         product(plan, table, parts[-d.rows :, :], a[:, -rest:], b[-rest:, :], one, None)
-    sum_slices(plan.main, d, parts)
+    sum_slices(plan.main, d, c, parts)
 
 
 def subtract_product(

@@ -2,7 +2,7 @@
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.panels import halve, panel_config
-from cholsolve.algorithms.reflectors import apply_block, apply_q, block_width
+from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches.qr import qr_elements, qr_small, qr_tall
 from cholsolve.launches.support import convert, identity, upper_triangle
 from cholsolve.runtime.plan import Plan
@@ -27,17 +27,17 @@ def geqrf(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
                 qr_small(plan.main, whole, source, scalars, target)
             else:
                 convert(plan.main, target, source)
-                _recursive(plan, table, target, scalars, block_width(table, h))
+                _recursive(plan, table, Reflectors(plan, table, target), target, scalars)
 
 
-def _recursive(plan: Plan, table: Table, h: View, tau: View, widest: int) -> None:
-    """In place: halve the columns, or take `widest` of them if that is fewer."""
+def _recursive(plan: Plan, table: Table, reflectors: Reflectors, h: View, tau: View) -> None:
+    """In place: halve the columns, or take one block of reflectors if that is fewer."""
     while tau.rows:
         config, width = panel_config(table, "qr", h.dtype, h.rows, qr_elements)
-        done = tau.rows if tau.rows <= width else min(widest, halve(tau.rows, width))
+        done = min(reflectors.width, tau.rows, halve(tau.rows, width))
         left, scalars = h[:, :done], tau[:done, :]
         if done > width:
-            _recursive(plan, table, left, scalars, widest)
+            _recursive(plan, table, reflectors, left, scalars)
         else:
             with plan.phase("panel"):
                 if config.kernel == "qr_tall":
@@ -45,7 +45,7 @@ def _recursive(plan: Plan, table: Table, h: View, tau: View, widest: int) -> Non
                 else:
                     qr_small(plan.main, config, left, scalars, left)
         if done < h.cols:
-            apply_block(plan, table, h[:, done:], left, scalars, adjoint=True)
+            reflectors.apply_block(h[:, done:], left, scalars, adjoint=True)
         h, tau = h[done:, done:], tau[done:, :]
 
 
@@ -59,7 +59,7 @@ def orgqr(plan: Plan, table: Table, q: View, h: View, tau: View) -> None:
                 qr_small(plan.main, whole, source, scalars, None, target, factor=False)
             else:
                 identity(plan.main, target)
-                apply_q(plan, table, target, source, scalars, identity=True)
+                Reflectors(plan, table, source).apply_all(target, source, scalars, identity=True)
 
 
 def qr(plan: Plan, table: Table, q: View | None, r: View, a: View) -> None:

@@ -1,6 +1,13 @@
 """The Householder QR kernels, and those that gather reflectors into blocks."""
 
-from cholsolve.launches.arguments import batch, instantiate, integers, matrices, small_grid
+from cholsolve.launches.arguments import (
+    batch,
+    ceil_div,
+    instantiate,
+    integers,
+    matrices,
+    small_grid,
+)
 from cholsolve.launches.relay import relay
 from cholsolve.launches.support import for_entries, typed
 from cholsolve.runtime.plan import Lane
@@ -47,11 +54,22 @@ def qr_tall(lane: Lane, config: Config, h: View, tau: View) -> None:
     lane.launch(instantiate(config, h.dtype), blocks, *arguments)
 
 
+def reflect_elements(rows: int) -> int:
+    """What `reflect_block` keeps in shared memory."""
+    return (rows | 1) * (16 + 8)
+
+
+def reflect(lane: Lane, config: Config, c: View, h: View, tau: View, adjoint: bool) -> None:
+    sizes = integers(h.rows, h.cols, c.cols, adjoint)
+    arguments = *matrices(h), *matrices(tau), *matrices(c), batch(c), *sizes
+    lane.launch(instantiate(config, c.dtype), c.count * ceil_div(c.cols, 16), *arguments)
+
+
 def expand_reflectors(lane: Lane, v: View, h: View, tau: View) -> None:
     arguments = *matrices(h), *matrices(tau), *matrices(v), batch(v), *integers(v.rows, v.cols)
     lane.launch(typed("expand_reflectors", v.dtype), for_entries(v), *arguments)
 
 
-def invert_tau(lane: Lane, s: View, tau: View) -> None:
-    arguments = *matrices(tau), *matrices(s), batch(s), *integers(s.rows)
-    lane.launch(typed("invert_tau", s.dtype), for_entries(tau), *arguments)
+def finish_reflectors(lane: Lane, s: View, v: View, tau: View) -> None:
+    arguments = *matrices(tau), *matrices(s), *matrices(v), batch(s), *integers(s.rows)
+    lane.launch(typed("finish_reflectors", s.dtype), for_entries(s), *arguments)

@@ -27,7 +27,7 @@ _TYPED = (
     "gather_rows",
     "determinant",
     "expand_reflectors",
-    "invert_tau",
+    "finish_reflectors",
     "upper_triangle",
     "sum_slices",
 )
@@ -107,10 +107,10 @@ def upper_triangle(lane: Lane, r: View, h: View) -> None:
     lane.launch(typed("upper_triangle", r.dtype), for_entries(r), *arguments)
 
 
-def sum_slices(lane: Lane, total: View, parts: View) -> None:
-    """`parts` has the terms of each sum one under another."""
+def sum_slices(lane: Lane, total: View, c: View, parts: View) -> None:
+    """`c` plus the terms that lie one under another in `parts`."""
     sizes = integers(total.rows, total.cols, parts.rows // total.rows)
-    arguments = *matrices(parts), *matrices(total), batch(total), *sizes
+    arguments = *matrices(parts), *matrices(c), *matrices(total), batch(total), *sizes
     lane.launch(typed("sum_slices", total.dtype), for_entries(total), *arguments)
 
 

@@ -8,6 +8,7 @@ The measures that a row can limit:
   getrf  n; a larger matrix is factored by the rows for lu
   gesv   n, columns; a problem with no row is factored and then solved
   lu, qr longest (side), elements (that the matrix or panel takes in shared memory)
+  reflect  longest, elements, reflectors; with no row they are applied in blocks, by products
 """
 
 from collections.abc import Iterator
@@ -161,15 +162,20 @@ class _Estimates:
         for n in (4, 8, 16, 32):
             yield self.per_warp("qr_warp", n, 32 * n), {"longest": n}
         yield from self.panels("qr")
+        # Blocks lose more than LAPACK does on a few short reflectors that are nearly parallel.
+        for config, limits in self.in_shared("reflect_block"):
+            yield config, limits | {"reflectors": 128, "longest": 1024}
 
-    def panels(self, operation: str) -> _Choices:
+    def in_shared(self, kernel: str) -> _Choices:
         """A block for whatever fits shared memory, in sizes that leave room for other blocks."""
         for size, warps in (17 * 1024, 4), (68 * 1024, 8), (self.shared - 64, 16):
             if size < self.shared:
                 elements = size // self.size
                 # Longer columns would leave each lane too long a sum.
-                limits = {"elements": elements, "longest": 4096}
-                yield Config(f"{operation}_block", elements, 1, warps), limits
+                yield Config(kernel, elements, 1, warps), {"elements": elements, "longest": 4096}
+
+    def panels(self, operation: str) -> _Choices:
+        yield from self.in_shared(f"{operation}_block")
         rows = next(
             rows for rows in (256, 128, 64) if self.holds(32 * rows) and rows * self.size <= 2048
         )
