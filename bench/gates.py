@@ -192,3 +192,46 @@ def qr(a: Matrix, q: Matrix, r: Matrix) -> float:
         for ours, theirs in zip(errors(a[index], q[index], r[index]), reference, strict=True):
             ratios += _within_lapack(ours, theirs, a, a.shape[-2])
     return _worst(ratios)
+
+
+def eigh(a: Matrix, w: Matrix, v: Matrix) -> float:
+    """||A V - V diag(w)|| / ||A|| and ||I - V^H V||, against divide and conquer."""
+
+    def errors(m: Matrix, values: Matrix, vectors: Matrix) -> tuple[float, float]:
+        m, values = _normalized(m, values)
+        return _relative(m @ vectors - vectors * values, m), _orthogonality(vectors)
+
+    ratios = [0 if (w[..., :-1] <= w[..., 1:]).all() else np.inf]
+    for index in np.ndindex(a.shape[:-2]):
+        reference = errors(a[index], *scipy.linalg.eigh(a[index], driver="evd"))
+        for ours, theirs in zip(errors(a[index], w[index], v[index]), reference, strict=True):
+            ratios += _within_lapack(ours, theirs, a, a.shape[-1])
+    return _worst(ratios)
+
+
+def eigvalsh(a: Matrix, w: Matrix) -> float:
+    """The distance from the eigenvalues in double precision, over ||A||."""
+    ratios = []
+    for index in np.ndindex(a.shape[:-2]):
+        m, ours, theirs = _normalized(
+            a[index], w[index], scipy.linalg.eigvalsh(a[index], driver="evd")
+        )
+        exact = scipy.linalg.eigh(m, driver="evd")[0]
+        ratios += _within_lapack(
+            _relative(ours - exact, m), _relative(theirs - exact, m), a, len(m)
+        )
+    return _worst(ratios)
+
+
+def eig(a: Matrix, w: Matrix, v: Matrix) -> float:
+    """||A V - V diag(w)|| / ||A||, for columns of norm 1."""
+
+    def error(m: Matrix, values: Matrix, vectors: Matrix) -> float:
+        m, values = _normalized(m, values)
+        return _relative(m @ vectors - vectors * values, m)
+
+    ratios = [np.abs(np.linalg.norm(wide(v), axis=-2) - 1).max(initial=0) / (10 * _eps(a))]
+    for index in np.ndindex(a.shape[:-2]):
+        reference = error(a[index], *scipy.linalg.eig(a[index]))
+        ratios += _within_lapack(error(a[index], w[index], v[index]), reference, a, a.shape[-1])
+    return _worst(ratios)

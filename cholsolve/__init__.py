@@ -1,6 +1,7 @@
 """Dense linear algebra on NVIDIA GPUs, on hand-written CUDA kernels."""
 
 from cholsolve.api.cholesky import cholesky, cholesky_ex
+from cholsolve.api.eigen import eig, eigh, eigvals, eigvalsh
 from cholsolve.api.factors import cho_logdet, cho_update
 from cholsolve.api.gemm import gemm
 from cholsolve.api.inverse import cho_inverse, inv, inv_triangular
@@ -23,6 +24,10 @@ __all__ = [
     "cholesky_ex",
     "cholesky_jitter",
     "det",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
     "gemm",
     "geqrf",
     "inv",

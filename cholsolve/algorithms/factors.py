@@ -39,11 +39,6 @@ def cho_update(
             support.find_pivot(plan.main, status, target, nan=True)
 
 
-def copy(plan: Plan, target: View, source: View) -> None:
-    for old, new in chunks(plan, target.dtype, [source], [target]):
-        support.convert(plan.main, new, old)
-
-
 def refactor_with_jitter(
     plan: Plan,
     table: Table,

@@ -33,9 +33,10 @@ class Reflectors:
             if self._singly:
                 reflect(plan.main, self._singly, c, h, tau, adjoint)
                 return
-            v = scratch_for(plan, "reflectors", h, h.rows, h.cols)
-            s = scratch_for(plan, "coupling", h, h.cols, h.cols)
-            w = scratch_for(plan, "weights", h, h.cols, c.cols)
+            # Named so that the earlier steps of `eigh` can use the same memory.
+            v = scratch_for(plan, "work 0", h, h.rows, h.cols)
+            s = scratch_for(plan, "work 2", h, h.cols, h.cols)
+            w = scratch_for(plan, "work 1", h, h.cols, c.cols)
             expand_reflectors(plan.main, v, h, tau)
             # The ones of V are added last: a sum that starts from one rounds away the small terms.
             add_deep_product(plan, table, s, v[: h.cols, :], v.H, v)

@@ -12,6 +12,7 @@ from cholsolve.algorithms import factors as algorithm
 from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.api.call import Array, Call
 from cholsolve.api.cholesky import cholesky_work, factor_with_info
+from cholsolve.api.copies import dense_on_device
 from cholsolve.api.rules import raise_if_not_positive
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.executor import NVTX_DOMAIN
@@ -50,16 +51,14 @@ def cholesky_jitter(
         with device.activated():
             if device.current_stream().is_capturing():
                 raise ValueError("cholesky_jitter always waits, which graph capture forbids")
-            a = call.inputs[0]
-            if call.on_host:
-                a = device.upload(np.asarray(a, call.dtype, order="C"))
+            a = dense_on_device(call, device) if call.on_host else call.inputs[0]
             factor, info = factor_with_info(a, upper, None, with_info=True, check=True)
             assert info is not None
             jitter = device.upload(np.zeros(shape[:-2], real))
 
             scale = float(start)
             if info.any() and (a.dtype != call.dtype or not _aligned(a)):
-                a = Call(None, a=a).run(_plan_copy, (), shape=shape, work=0)[0]
+                a = dense_on_device(call, device)
             for _ in range(tries):
                 failed = np.flatnonzero(info)
                 if not len(failed):
@@ -104,10 +103,6 @@ def _retry(
         check=True,
         scalars=(np.float64(scale),),
     )[1]
-
-
-def _plan_copy(plan: Plan, table: Table, a: View, copy: View, _: None) -> None:
-    algorithm.copy(plan, copy, a)
 
 
 def _plan_retry(

@@ -7,13 +7,11 @@ import nvtx
 
 from cholsolve.algorithms import qr as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
-from cholsolve.api.rules import Shape, batch_with_vectors, require_matrices
+from cholsolve.api.rules import Shape, batch_with_vectors, require_matrices, require_qr_mode
 from cholsolve.runtime.executor import NVTX_DOMAIN
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
-
-_MODES = ("reduced", "complete", "r", "raw")
 
 
 class QRResult(NamedTuple):
@@ -39,8 +37,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     The diagonal of R is real, and has either sign.
     """
     with nvtx.annotate("qr", domain=NVTX_DOMAIN):
-        if not isinstance(mode, str) or mode not in _MODES:
-            raise ValueError(f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}")
+        require_qr_mode(mode)
         if mode == "raw":
             return _reflectors(a, transposed=True)
         call = Call(None, a=a)

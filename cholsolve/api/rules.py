@@ -79,6 +79,17 @@ def assumes_positive(assume_a: str) -> bool:
     return assume_a == "pos"
 
 
+def reads_upper(uplo: str) -> bool:
+    if not isinstance(uplo, str) or uplo.upper() not in ("L", "U"):
+        raise ValueError(f"UPLO must be 'L' or 'U', not {uplo!r}")
+    return uplo.upper() == "U"
+
+
+def require_qr_mode(mode: str) -> None:
+    if not isinstance(mode, str) or mode not in ("reduced", "complete", "r", "raw"):
+        raise ValueError(f"mode must be one of 'reduced', 'complete', 'r' and 'raw', not {mode!r}")
+
+
 def batch_with_vectors(a_name: str, a: Shape, v_name: str, v: Shape) -> Shape:
     """The batch shape of matrices that each come with a vector."""
     try:
@@ -103,10 +114,14 @@ def raise_if_singular(info: NDArray[np.int32] | None) -> None:
     _raise_on_failure(info, LinAlgError, "is singular: pivot {pivot} is zero")
 
 
+def raise_if_not_converged(info: NDArray[np.int32] | None) -> None:
+    _raise_on_failure(info, LinAlgError, "holds NaN or Inf, or its eigenvalues did not converge")
+
+
 def _raise_on_failure(
     info: NDArray[np.int32] | None, kind: type[LinAlgError], problem: str
 ) -> None:
-    """Raise if any matrix failed. `problem` completes "the matrix ..." and has a {pivot}."""
+    """Raise if any matrix failed. `problem` completes "the matrix ..." and may have a {pivot}."""
     if info is None or not (failures := np.count_nonzero(info)):
         return
     index = tuple(int(i) for i in np.unravel_index(np.argmax(info != 0), info.shape))

@@ -87,6 +87,15 @@ class Emulator:
             stream.wait_event(event := other.record())
         return event
 
+    def library(self) -> AbstractContextManager[Any]:
+        return nullcontext(np)
+
+    def lend(self, array: EmulatedArray) -> Any:
+        return self.download(array)
+
+    def reclaim(self, array: Any) -> EmulatedArray:
+        return self.upload(array)
+
     @contextmanager
     def using(self, stream: Stream) -> Iterator[None]:
         """Make `stream` this thread's current one."""

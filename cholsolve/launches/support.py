@@ -30,7 +30,9 @@ _TYPED = (
     "finish_reflectors",
     "upper_triangle",
     "sum_slices",
+    "normalize_hermitian",
 )
+_REAL = ("bisect", "tear")
 
 
 def typed(name: str, dtype: np.dtype[Any]) -> Kernel:
@@ -38,7 +40,8 @@ def typed(name: str, dtype: np.dtype[Any]) -> Kernel:
 
 
 def support_kernels(dtype: np.dtype[Any]) -> list[Kernel]:
-    return [_CLEAR, TRACE_ROWS, typed("convert", INDEX), *(typed(name, dtype) for name in _TYPED)]
+    names = _TYPED + _REAL if dtype.kind == "f" else _TYPED
+    return [_CLEAR, TRACE_ROWS, typed("convert", INDEX), *(typed(name, dtype) for name in names)]
 
 
 def for_entries(view: View) -> int:

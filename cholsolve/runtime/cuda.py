@@ -2,10 +2,12 @@
 
 import functools
 import math
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import cupy
+import cupyx
 import numpy as np
 from numpy.typing import NDArray
 
@@ -64,6 +66,17 @@ class CudaDevice:
     def wait(self, stream: Stream, other: Stream) -> Event:
         stream.wait_event(event := self.record(other))
         return event
+
+    @contextmanager
+    def library(self) -> Iterator[Any]:
+        with cupyx.errstate(linalg="raise"):
+            yield cupy
+
+    def lend(self, array: DeviceArray) -> Any:
+        return array
+
+    def reclaim(self, array: Any) -> DeviceArray:
+        return array
 
 
 device = functools.cache(CudaDevice)

@@ -50,3 +50,12 @@ class Device(Protocol):
 
     def wait(self, stream: Stream, other: Stream) -> Event:
         """Order the later work of `stream` after the work so far of `other`."""
+
+    def library(self) -> AbstractContextManager[Any]:
+        """The device's array library, whose `linalg` raises LinAlgError within this context."""
+
+    def lend(self, array: DeviceArray) -> Any:
+        """A C-ordered array as one of that library."""
+
+    def reclaim(self, array: Any) -> DeviceArray:
+        """The reverse of `lend`."""

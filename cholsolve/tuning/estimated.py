@@ -9,6 +9,7 @@ The measures that a row can limit:
   gesv   n, columns; a problem with no row is factored and then solved
   lu, qr longest (side), elements (that the matrix or panel takes in shared memory)
   reflect  longest, elements, reflectors; with no row they are applied in blocks, by products
+  syev, sytrd, merge, geev  n; a Hermitian matrix with no syev row is made tridiagonal
 """
 
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ _Choices = Iterator[tuple[Config, dict[str, int]]]
 def estimated_rows(sm: int) -> Iterator[Row]:
     for dtype in DTYPES:
         card = _Estimates(sm, np.dtype(dtype))
-        for choices in card.potrf, card.posv, card.trsm, card.gemm, card.lu, card.qr:
+        for choices in card.potrf, card.posv, card.trsm, card.gemm, card.lu, card.qr, card.eigen:
             for config, limits in choices():
                 yield Row(dtype, config, limits)
 
@@ -165,6 +166,23 @@ class _Estimates:
         # Blocks lose more than LAPACK does on a few short reflectors that are nearly parallel.
         for config, limits in self.in_shared("reflect_block"):
             yield config, limits | {"reflectors": 128, "longest": 1024}
+
+    def eigen(self) -> _Choices:
+        for n in (4, 8, 16, 32):
+            if n * self.size <= 256:  # Two rows of it fit a lane's registers.
+                yield self.per_warp("syev_warp", n, 32 * n), {"n": n}
+        for n in (128, 512):
+            yield Config("sytrd_block", n, 1, 8 if self.holds(10 * n) else 4), {"n": n}
+            if not self.complex:
+                yield Config("merge_block", n, 1, n // 32), {"n": n}
+        # The columns say how many of H and Z are in shared memory.
+        for n in (4, 8):
+            if 64 * n * n * self.size <= 32 * 1024:
+                yield Config("geev_thread", n, 2, 1), {"n": n}
+        yield Config("geev_warp", 32, 2, 1), {"n": 32}
+        for n in (64, 128):
+            resident = self.holds(n * n) + self.holds(2 * n * n)
+            yield Config("geev_block", n, resident, n // 32), {"n": n}
 
     def in_shared(self, kernel: str) -> _Choices:
         """A block for whatever fits shared memory, in sizes that leave room for other blocks."""

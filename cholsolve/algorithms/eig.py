@@ -1,0 +1,31 @@
+"""The general eigenproblem. Eigenvalues are a column."""
+
+from typing import Any
+
+import numpy as np
+
+from cholsolve.algorithms.chunks import chunks, scratch_for
+from cholsolve.launches.eigen import geev
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+
+LARGEST_ORDER = 128
+
+
+def eig(
+    plan: Plan,
+    table: Table,
+    dtype: np.dtype[Any],
+    w: View,
+    v: View | None,
+    a: View,
+    info: View | None,
+) -> None:
+    """A V = V diag(w). `w` and `v` are dense and complex."""
+    config = table.choose("geev", dtype, n=a.rows)
+    outside = max(0, 1 + (v is not None) - config.cols)
+    for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info]):
+        scratch = scratch_for(plan, "schur form", source, outside * a.rows, a.rows)
+        with plan.phase("iterate"):
+            geev(plan.main, config, values, vectors, source, scratch, status)

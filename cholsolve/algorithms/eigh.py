@@ -1,0 +1,126 @@
+"""The Hermitian eigenproblem, from the lower triangle. Eigenvalues are a column."""
+
+from typing import Any
+
+import numpy as np
+
+from cholsolve.algorithms.chunks import chunks, scratch_for
+from cholsolve.algorithms.gemm import product, subtract_product
+from cholsolve.algorithms.reflectors import Reflectors
+from cholsolve.launches import eigen as kernels
+from cholsolve.launches.arguments import ceil_div
+from cholsolve.launches.support import convert
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+
+LARGEST_ORDER = 512
+_LEAF = 32  # The largest order that divide and conquer leaves to Jacobi.
+_PANEL = 16  # Each column reads the panel before it, so a wider one would cost more than it saves.
+
+
+def eigh(
+    plan: Plan,
+    table: Table,
+    dtype: np.dtype[Any],
+    w: View,
+    v: View | None,
+    a: View,
+    info: View | None,
+) -> None:
+    """A = V diag(w) V^H. `w` and `v` are dense."""
+    table = table.for_batch(a.count)
+    if table.find("syev", dtype, n=a.rows):
+        _jacobi(plan, table, dtype, w, v, a, info)
+        return
+    for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info]):
+        n = a.rows
+        work = scratch_for(plan, "factor", source, n, n).T
+        scales = scratch_for(plan, "scales", values, 1, 1)
+        with plan.phase("tridiagonalize"):
+            kernels.normalize_hermitian(plan.main, work, scales, source, status)
+            bands, tau = _tridiagonalize(plan, table, work, values)
+        if vectors is None:
+            with plan.phase("bisect"):
+                kernels.bisect(plan.main, values, bands, scales)
+            continue
+
+        real = vectors if dtype.kind == "f" else scratch_for(plan, "real vectors", values, n, n)
+        with plan.phase("divide and conquer"):
+            _divide_and_conquer(plan, table, values, real, bands, scales, status)
+        if real is not vectors:
+            convert(plan.main, vectors, real)
+        # For a smaller matrix, one block of reflectors would take more scratch than all the rest.
+        reflectors = Reflectors(plan, table, work[1:, :-1], blocked=n > 64)
+        reflectors.apply_all(vectors[1:, :], work[1:, :-1], tau[:-1, :], identity=False)
+
+
+def _jacobi(
+    plan: Plan,
+    table: Table,
+    dtype: np.dtype[Any],
+    w: View,
+    v: View | None,
+    a: View,
+    info: View | None,
+) -> None:
+    config = table.choose("syev", dtype, n=a.rows)
+    for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info]):
+        with plan.phase("jacobi"):
+            kernels.syev(plan.main, config, values, vectors, source, status)
+
+
+def _tridiagonalize(plan: Plan, table: Table, a: View, w: View) -> tuple[View, View]:
+    """Q^H A Q = T. Returns the two bands of T, and `tau` for the reflectors left in `a`."""
+    n, config = a.rows, table.choose("sytrd", a.dtype, n=a.rows)
+    width = min(_PANEL, ceil_div(n, 6))
+    bands, tau = scratch_for(plan, "bands", w, 2, n), scratch_for(plan, "tau", a, n, 1)
+    panel = scratch_for(plan, "work 0", a, 3 * width, n)
+    for first in range(0, n, width):
+        kernels.sytrd_panel(plan.main, config, a, panel, bands, tau, first)
+        if first + width < n:
+            # A22 -= [V W] [W V]^H
+            rest = slice(first + width, None)
+            left, right = panel[: 2 * width, rest].T, panel[width:, rest].conj()
+            subtract_product(
+                plan.main, table, a[rest, rest], a[rest, rest], left, right, lower=True
+            )
+    return bands, tau
+
+
+def _divide_and_conquer(
+    plan: Plan, table: Table, w: View, v: View, bands: View, scales: View, info: View | None
+) -> None:
+    """T is padded to 2^levels equal leaves, so that each level is one batch."""
+    n, one = w.rows, w.dtype.type(1)
+    levels = max(1, (ceil_div(n, _LEAF) - 1).bit_length())
+    leaf = ceil_div(n, 2**levels)
+    rows = leaf * 2**levels
+
+    def parts(level: int) -> View:
+        """The eigenvectors of the parts at a level, one under another."""
+        return scratch_for(plan, f"work {2 - (levels - level) % 2}", w, rows, leaf << level)
+
+    z, values = parts(0), scratch_for(plan, "values", w, rows, 1)
+    kernels.tear(plan.main, z, bands)
+    whole, rest = divmod(n, leaf)
+    leaves = z.stacked(whole, leaf)
+    _jacobi(plan, table, w.dtype, values.stacked(whole, leaf), leaves, leaves, None)
+    if rest:
+        last = z[n - rest : n, :rest]
+        _jacobi(plan, table, w.dtype, values[n - rest : n, :], last, last, None)
+
+    for level in range(1, levels + 1):
+        half, final = z.cols, level == levels
+        u = scratch_for(plan, "work 0", w, rows, 2 * half)
+        config = table.choose("merge", w.dtype, n=2 * half)
+        kernels.merge(
+            plan.main, config, u, values, z, bands, (scales, w, info) if final else (None,) * 3
+        )
+        if final:
+            product(plan, table, v[:half, :], z[:half, :], u[:half, :n], one, None)
+            product(plan, table, v[half:, :], z[half:n, :], u[half:, :n], one, None)
+        else:
+            old, z = z, parts(level)
+            joined, left, right = (x.stacked(rows // half, half) for x in (z, old, u))
+            product(plan, table, joined, left, right, one, None)

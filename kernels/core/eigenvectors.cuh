@@ -1,0 +1,110 @@
+// Right eigenvectors from the Schur form, a thread for each. Both threads of a conjugate pair do
+// the same arithmetic, so the pair is exact.
+#pragma once
+#include "core/schur.cuh"
+
+// The rows of the diagonal block that an eigenvalue comes from.
+struct Span {
+  int begin, end;
+
+  template <class T, class Team>
+  static __forceinline__ Span of(const Similarity<T, Team>& s, int k) {
+    if constexpr (kIsComplex<T>) return {k, k + 1};
+    return {k - (k > 0 && !is_zero(s.at(k, k - 1))),
+            k + 1 + (k + 1 < s.n && !is_zero(s.at(k + 1, k)))};
+  }
+  __forceinline__ bool pair() const { return end - begin == 2; }
+};
+
+// Solves (H - lambda) x = 0 upwards from the block. x(i) is the place of entry i. A divisor that is
+// lost in the rounding of lambda is raised to that size, and x shrinks before it could overflow.
+template <class T, class Team, class Entry>
+__forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
+                                     Complex<Real<T>> lambda, Entry x) {
+  using R = Real<T>;
+  using C = Complex<R>;
+  Lanes<1> thread;
+  const R floor = fmax(kEpsilon<R> * abs_sum(lambda), underflow_guard<R>());
+  const auto raised = [&](C divisor) { return magnitude(divisor) < floor ? C{floor, 0} : divisor; };
+#pragma unroll 1
+  for (int i = span.begin - 1; i >= 0; --i) {
+    const int solved = i + 1;
+    const auto right_side = [&](int row) {
+      return -sum_of<C>(thread, solved, span.end,
+                        [&](int j, C sum) { return sum + x(j) * s.at(row, j); });
+    };
+    // If x has to shrink, so do the two values in hand.
+    const auto divide = [&](C value, C divisor, C& held) {
+      const R size = magnitude(value), bound = magnitude(divisor);
+      if (size > bound * R(0x1p20)) {
+        share(thread, solved, span.end, [&](int j) { x(j) = x(j) * (bound / size); });
+        held = held * (bound / size), value = value / size, divisor = divisor / bound;
+      }
+      return quotient(value, divisor);
+    };
+    C m22 = as_complex(s.at(i, i)) - lambda, r2 = right_side(i), r1{0, 0};
+    if (!Span::of(s, i).pair()) {
+      x(i) = divide(r2, raised(m22), r1);
+      continue;
+    }
+
+    // A 2 x 2 block, with complete pivoting.
+    --i;
+    C m11 = as_complex(s.at(i, i)) - lambda, m12 = as_complex(s.at(i, i + 1)),
+      m21 = as_complex(s.at(i + 1, i));
+    r1 = right_side(i);
+    const auto swap_if = [](bool swap, C& a, C& b) {
+      const C first = a;
+      a = swap ? b : a, b = swap ? first : b;
+    };
+    const bool rows = fmax(magnitude(m21), magnitude(m22)) > fmax(magnitude(m11), magnitude(m12));
+    swap_if(rows, m11, m21), swap_if(rows, m12, m22), swap_if(rows, r1, r2);
+    const bool columns = magnitude(m12) > magnitude(m11);
+    swap_if(columns, m11, m12), swap_if(columns, m21, m22);
+    const C pivot = raised(m11), l = quotient(m21, pivot);
+    C second = divide(r2 - l * r1, raised(m22 - l * m12), r1);
+    const C first = divide(r1 - m12 * second, pivot, second);
+    x(i + columns) = first, x(i + !columns) = second;
+  }
+}
+
+// Column k of H becomes Z x, or for a conjugate pair its real or its imaginary part.
+template <class T, class Team, class Entry>
+__forceinline__ void multiply_by_z(const Similarity<T, Team>& s, int k, Span span, Entry x) {
+  Lanes<1> thread;
+  share(thread, 0, s.n, [&](int i) {
+    s.h[k][i] = sum_of<T>(thread, 0, span.end, [&](int j, T sum) {
+      return mul_add(s.z[j][i], k == span.begin ? narrowed<T>(x(j)) : from_real<T>(x(j).im), sum);
+    });
+  });
+}
+
+// Undoes the balancing, and scales to a norm of 1 with the largest entry real, as LAPACK does.
+template <class T, class Team, class Entry>
+__forceinline__ void normalize(const Similarity<T, Team>& s, int k, Span span, Entry v) {
+  using R = Real<T>;
+  using C = Complex<R>;
+  Lanes<1> thread;
+  const auto entry = [&](int i) {
+    C value = as_complex(s.h[span.begin][i]);
+    if (span.pair()) value.im = real(s.h[span.begin + 1][i]);
+    return value * s.factors[i];
+  };
+  const R scale =
+      normalizer(largest_of(thread, 0, s.n, [&](int i) { return magnitude(entry(i)); }));
+  R peak = -1;
+  int leader = 0;
+  const R norm = sqrt(sum_of<R>(thread, 0, s.n, [&](int i, R sum) {
+    const R squared = abs_squared(entry(i) * scale);
+    if (squared > peak) peak = squared, leader = i;
+    return sum + squared;
+  }));
+  const bool turns = kIsComplex<T> || span.pair();
+  const C phase = conj(entry(leader) * scale) / sqrt(peak);
+  share(thread, 0, s.n, [&](int i) {
+    C value = entry(i) * scale;
+    if (turns) value = value * phase;
+    if (i == leader) value.im = 0;
+    v(s.order[i]) = conj_if(value / norm, k != span.begin);
+  });
+}

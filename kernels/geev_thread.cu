@@ -1,0 +1,16 @@
+// Eigenvalues and right eigenvectors of matrices of order n <= N, a thread for each
+// (core/geev.cuh). Shape::kCols says how many of H and Z fit shared memory.
+#include "core/geev.cuh"
+
+template <class T, class Shape>
+__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+    geev_thread(const T* a_data, Layout a_layout, T* scratch, Complex<Real<T>>* values,
+                Complex<Real<T>>* vectors, int* info, Batch batch, int n, int budget) {
+  using Space = EigenSpace<T, Shape::kRows, Shape::kCols>;
+  Space& space = shared_memory<Space[Shape::kThreads]>()[threadIdx.x];
+  Lanes<1> team;
+  const unsigned matrix = blockIdx.x * Shape::kThreads + threadIdx.x;
+  if (matrix >= batch.count) return;
+  solve_eigenproblem(team, space, matrix_of(a_data, a_layout, batch, matrix, n, n), scratch, values,
+                     vectors, info, matrix, budget);
+}

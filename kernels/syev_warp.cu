@@ -1,0 +1,162 @@
+// Eigenvalues, and eigenvectors unless `v` is null, of Hermitian matrices of order n <= N <= 32, by
+// Jacobi rotations: N lanes for each matrix, with a row of A and of V in each lane's registers.
+//
+// A step rotates neighbouring rows and columns, alternately from the first and from the second, and
+// swaps them as it does. Every pair then meets in n steps, at registers known when compiling.
+// Only the lower triangle is read. `a` may be `v`. A warp never meets the other warps.
+#include "core/pivot.cuh"
+#include "core/team.cuh"
+#include "core/tile.cuh"
+
+// [[c, s], [-conj(s), c]], with tau = s / (1 + c): as x - s (y + tau x) it stays closer to unitary.
+template <class T> struct alignas(2 * sizeof(T) < 16 ? 2 * sizeof(T) : 16) Rotation {
+  T s, tau;
+
+  __forceinline__ void apply_and_swap(T& x, T& y) const {
+    const T second = mul_add(s, mul_add(-conj(tau), y, x), y);
+    y = mul_add(-conj(s), mul_add(tau, x, y), x);
+    x = second;
+  }
+};
+
+template <class T, int N> struct Jacobi {
+  using R = Real<T>;
+  T row[N], vector[N]; // The diagonal entry of `row` is kept apart, and is zero there.
+  R diagonal;
+  int label; // Where the diagonal entry started, which orders equal eigenvalues.
+
+  // Relative to its own diagonal entries, so that small eigenvalues are found too.
+  __forceinline__ bool matters(T entry, R other_diagonal) const {
+    constexpr R unit = kEpsilon<R> * kEpsilon<R>;
+    return abs_squared(entry) > unit / 16 * fmax(fabs(diagonal * other_diagonal), unit);
+  }
+
+  __forceinline__ bool converged() const {
+    bool open = false;
+#pragma unroll
+    for (int j = 0; j < N; ++j) open |= matters(row[j], shuffle<N>(diagonal, j));
+    return Lanes<N>::largest(int(open)) == 0;
+  }
+
+  // A matrix that is `done` only swaps, so that the others in its warp change none of its digits.
+  template <int FIRST>
+  __forceinline__ void step(int n, bool done, bool with_vectors, Rotation<T>* posted) {
+    const int r = threadIdx.x % N, pair = (r - FIRST) >> 1, low = 2 * pair + FIRST;
+    const bool paired = pair >= 0 && low + 1 < n;
+    const int partner = paired ? 2 * low + 1 - r : r;
+    T entry = from_real<T>(0);
+#pragma unroll
+    for (int p = FIRST; p + 1 < N; p += 2) {
+      if (low == p) entry = row[p] + row[p + 1], row[p] = row[p + 1] = from_real<T>(0);
+    }
+    // Rounding leaves A not quite Hermitian, and both lanes must find the same rotation.
+    entry = conj_if(entry, r != low);
+    entry = (entry + shuffle<N>(entry, partner)) * R(0.5);
+    const R other = shuffle<N>(diagonal, partner);
+    Rotation<T> rotation{from_real<T>(0), from_real<T>(0)};
+    R shift = 0;
+    if (paired && !done && matters(entry, other)) {
+      const R half_gap = (r == low ? other - diagonal : diagonal - other) / 2;
+      const R squared = abs_squared(entry), root = sqrt(fma(half_gap, half_gap, squared));
+      const R inverse = 1 / (half_gap < 0 ? half_gap - root : half_gap + root);
+      shift = squared * inverse;
+      const R c = inverse_root(fma(shift, inverse, R(1)));
+      rotation.s = entry * inverse * c;
+      rotation.tau = rotation.s * (1 / (1 + c));
+    }
+    if (r == low && paired) posted[pair] = rotation;
+    diagonal = r == low ? other + shift : other - shift;
+    label = shuffle<N>(label, partner);
+
+    const T s = r == low ? conj(rotation.s) : -rotation.s;
+    const T tau = r == low ? rotation.tau : -conj(rotation.tau);
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      const T theirs = shuffle<N>(row[j], partner);
+      row[j] = mul_add(s, mul_add(-tau, theirs, row[j]), theirs);
+    }
+    __syncwarp(); // The rotations are posted, and no lane still reads those of the last step.
+#pragma unroll
+    for (int p = FIRST; p + 1 < N; p += 2) {
+      if (p + 1 >= n) continue;
+      const Rotation<T> columns = posted[p / 2];
+      columns.apply_and_swap(row[p], row[p + 1]);
+      if (with_vectors) columns.apply_and_swap(vector[p], vector[p + 1]);
+    }
+  }
+};
+
+template <class T, class Shape>
+__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+    syev_warp(const T* a_data, Layout a_layout, Real<T>* w_data, Layout w_layout, T* v_data,
+              Layout v_layout, int* info, Batch batch, int n, int sweeps) {
+  using R = Real<T>;
+  constexpr int N = Shape::kRows, count = 32 / N;
+  struct Shared {
+    Tile<T, 32, N> staged;
+    Rotation<T> posted[2][count][N / 2];
+  };
+  Shared& shared = shared_memory<Shared[Shape::kWarps]>()[threadIdx.x / 32];
+  const int lane = threadIdx.x % 32, matrix = lane / N, r = lane % N;
+  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * count;
+  if (first >= batch.count) return;
+
+  const auto row_of = [&](int matrix, int row) { return shared.staged.row(matrix * N + row); };
+  clear_if<32>(n < N || first + count > batch.count, shared.staged);
+  load_rows<32>(row_of, stack_of(a_data, a_layout, batch, first, count, n), Triangle::lower(),
+                lane);
+  finish_loads<32>();
+
+  Jacobi<T, N> own;
+  own.diagonal = real(row_of(matrix, r)[r]), own.label = r;
+  R largest = magnitude(own.diagonal);
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    const T entry = row_of(matrix, max(r, j))[min(r, j)];
+    own.row[j] = j == r ? from_real<T>(0) : conj_if(entry, (j > r) != a_layout.conj);
+    own.vector[j] = from_real<T>(j == r);
+    largest = fmax(largest, magnitude(own.row[j]));
+  }
+  largest = Lanes<N>::largest(largest);
+  const R scale = normalizer(largest);
+  own.diagonal *= scale;
+#pragma unroll
+  for (int j = 0; j < N; ++j) own.row[j] = own.row[j] * scale;
+
+  bool done = largest == infinity<R>();
+#pragma unroll 1
+  for (int sweep = 0;; ++sweep) {
+    done |= own.converged();
+    if (sweep == sweeps || __ballot_sync(kWholeWarp, !done) == 0) break;
+#pragma unroll 1
+    for (int steps = 0; steps < n; steps += 2) {
+      own.template step<0>(n, done, v_data, shared.posted[0][matrix]);
+      own.template step<1>(n, done, v_data, shared.posted[1][matrix]);
+    }
+  }
+
+  const bool failed = !done || largest == infinity<R>();
+  int rank = 0;
+#pragma unroll 1
+  for (int j = 0; j < n; ++j) {
+    const R other = shuffle<N>(own.diagonal, j);
+    const int label = shuffle<N>(own.label, j);
+    rank += other < own.diagonal || (other == own.diagonal && label < own.label);
+  }
+  if (failed || r >= n) rank = r;
+  if (first + matrix < batch.count && r < n) {
+    matrix_of(w_data, w_layout, batch, first + matrix, n, 1).at(rank, 0) =
+        failed ? not_a_number<R>() : own.diagonal / scale;
+    if (info && r == 0) info[first + matrix] = failed;
+  }
+  if (!v_data) return;
+
+  __syncwarp(); // Every lane has read its row of A.
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    row_of(matrix, r)[shuffle<N>(rank, j)] = failed ? not_a_number<T>() : own.vector[j];
+  }
+  __syncwarp(); // The vectors are in order.
+  store_rows<32>(stack_of(v_data, v_layout, batch, first, count, n), row_of, Triangle::whole(),
+                 lane);
+}
