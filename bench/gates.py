@@ -23,6 +23,11 @@ def _eps(a: Matrix) -> float:
     return float(np.finfo(a.dtype).eps)
 
 
+def _exact_type(result: Matrix, operand: Matrix) -> np.dtype[Any]:
+    """Double precision would be no more exact than a double-precision result that it judges."""
+    return np.result_type(operand, np.longdouble if _eps(result) < 1e-10 else np.float64)
+
+
 def _worst(ratios: Any) -> float:
     """NaN fails every gate."""
     return float(np.max(np.nan_to_num(ratios, nan=np.inf, posinf=np.inf), initial=0))
@@ -68,8 +73,7 @@ def acceptance(a: Matrix, factor: Matrix) -> float:
 
 def gemm(a: Matrix, b: Matrix, c: Matrix) -> float:
     """Entry by entry, relative to |A| |B|."""
-    # Double precision would be no more exact than the result that it judges.
-    exact_type = np.result_type(c, np.longdouble if _eps(c) < 1e-10 else np.float64)
+    exact_type = _exact_type(c, c)
     exact = a.astype(exact_type) @ b.astype(exact_type)
     size = np.maximum(np.abs(wide(a)) @ np.abs(wide(b)), np.finfo(np.float64).tiny)
     blas = np.ascontiguousarray(a) @ np.ascontiguousarray(b)
@@ -79,7 +83,11 @@ def gemm(a: Matrix, b: Matrix, c: Matrix) -> float:
 
 def _norm(a: Matrix) -> float:
     """Frobenius, without squaring anything out of range."""
-    return float(scipy.linalg.norm(wide(a).ravel(), check_finite=False))
+    return float(
+        scipy.linalg.norm(
+            a.ravel().astype(complex if a.dtype.kind == "c" else float), check_finite=False
+        )
+    )
 
 
 def _backward_error(a: Matrix, b: Matrix, x: Matrix) -> float:
@@ -210,13 +218,14 @@ def eigh(a: Matrix, w: Matrix, v: Matrix) -> float:
 
 
 def eigvalsh(a: Matrix, w: Matrix) -> float:
-    """The distance from the eigenvalues in double precision, over ||A||."""
+    """The distance from Rayleigh quotients taken in higher precision, over ||A||."""
     ratios = []
     for index in np.ndindex(a.shape[:-2]):
         m, ours, theirs = _normalized(
             a[index], w[index], scipy.linalg.eigvalsh(a[index], driver="evd")
         )
-        exact = scipy.linalg.eigh(m, driver="evd")[0]
+        v = scipy.linalg.eigh(m, driver="evd")[1].astype(_exact_type(w, m))
+        exact = np.sort((v.conj() * (m @ v)).sum(axis=0).real / (abs(v) ** 2).sum(axis=0))
         ratios += _within_lapack(
             _relative(ours - exact, m), _relative(theirs - exact, m), a, len(m)
         )
@@ -230,7 +239,7 @@ def eig(a: Matrix, w: Matrix, v: Matrix) -> float:
         m, values = _normalized(m, values)
         return _relative(m @ vectors - vectors * values, m)
 
-    ratios = [np.abs(np.linalg.norm(wide(v), axis=-2) - 1).max(initial=0) / (10 * _eps(a))]
+    ratios = [np.abs(np.linalg.norm(v.astype(_exact_type(v, v)), axis=-2) - 1).max(initial=0) / (10 * _eps(a))]
     for index in np.ndindex(a.shape[:-2]):
         reference = error(a[index], *scipy.linalg.eig(a[index]))
         ratios += _within_lapack(error(a[index], w[index], v[index]), reference, a, a.shape[-1])

@@ -129,13 +129,10 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
 
   const auto component = [&](int k) { return m.weights[k] / root.distance_to(m.poles[k]); };
   // The squares span many magnitudes, and one running sum would drop the small ones.
-  R squared = 0, lost = 0;
+  CompensatedSum<R> squares;
 #pragma unroll 2
-  for (int k = 0; j >= 0 && k < m.count; ++k) {
-    const R entry = component(k), term = fma(entry, entry, lost), sum = squared + term;
-    lost = term - (sum - squared), squared = sum;
-  }
-  const R norm = sqrt(squared);
+  for (int k = 0; j >= 0 && k < m.count; ++k) squares.add(abs_squared(component(k)));
+  const R norm = sqrt(squares.value);
   const int place = m.rank_of(i, size);
   finish(place, m.keys[i] / scale);
 

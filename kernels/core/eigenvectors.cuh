@@ -94,11 +94,13 @@ __forceinline__ void normalize(const Similarity<T, Team>& s, int k, Span span, E
       normalizer(largest_of(thread, 0, s.n, [&](int i) { return magnitude(entry(i)); }));
   R peak = -1;
   int leader = 0;
-  const R norm = sqrt(sum_of<R>(thread, 0, s.n, [&](int i, R sum) {
+  CompensatedSum<R> squares;
+  share(thread, 0, s.n, [&](int i) {
     const R squared = abs_squared(entry(i) * scale);
     if (squared > peak) peak = squared, leader = i;
-    return sum + squared;
-  }));
+    squares.add(squared);
+  });
+  const R norm = sqrt(squares.value);
   const bool turns = kIsComplex<T> || span.pair();
   const C phase = conj(entry(leader) * scale) / sqrt(peak);
   share(thread, 0, s.n, [&](int i) {

@@ -31,6 +31,16 @@ template <class T> __forceinline__ Real<T> abs_squared(T x) {
   return kIsComplex<T> ? fma(real(x), real(x), imag(x) * imag(x)) : real(x) * real(x);
 }
 
+// A running sum that carries each rounding error into the next term.
+template <class R> struct CompensatedSum {
+  R value = 0, lost = 0;
+
+  __forceinline__ void add(R term) {
+    const R before = value;
+    term += lost, value += term, lost = term - (value - before);
+  }
+};
+
 template <class R> __forceinline__ int clamp_exponent(int e) {
   return max(-kMaxExponent<R>, min(e, kMaxExponent<R>));
 }

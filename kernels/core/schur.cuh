@@ -57,12 +57,12 @@ template <class R> __forceinline__ R underflow_guard() {
   return power_of_two<R>(-kMaxExponent<R>) / kEpsilon<R>;
 }
 
-// Whether entry (k, k - 1) can be dropped, by the test of Ahues and Tisseur.
+// Whether entry (k, k - 1) can be dropped: below `floor`, or by the test of Ahues and Tisseur.
 template <class T, class Team>
-__forceinline__ bool negligible(const Similarity<T, Team>& s, int k) {
+__forceinline__ bool negligible(const Similarity<T, Team>& s, int k, Real<T> floor) {
   using R = Real<T>;
   const R below = abs_sum(s.at(k, k - 1)), corner = abs_sum(s.at(k, k));
-  if (below <= underflow_guard<R>()) return true;
+  if (below <= floor) return true;
   R around = abs_sum(s.at(k - 1, k - 1)) + corner;
   if (around == 0) {
     if (k - 2 >= s.low) around += abs_sum(s.at(k - 1, k - 2));
@@ -72,7 +72,7 @@ __forceinline__ bool negligible(const Similarity<T, Team>& s, int k) {
   const R above = abs_sum(s.at(k - 1, k)), gap = abs_sum(s.at(k - 1, k - 1) - s.at(k, k));
   const R off = fmax(below, above), on = fmax(corner, gap), total = off + on;
   return fmin(below, above) * (off / total) <=
-         fmax(underflow_guard<R>(), kEpsilon<R> * fmin(corner, gap) * (on / total));
+         fmax(floor, kEpsilon<R> * fmin(corner, gap) * (on / total));
 }
 
 // Reflects rows and columns from k on, three or as many as remain up to `last`, so that (x, y, w)
@@ -129,10 +129,19 @@ template <class T, class Team>
 __forceinline__ bool iterate_to_schur(Similarity<T, Team>& s, int budget) {
   using R = Real<T>;
   const T zero = from_real<T>(0);
+  const R largest = largest_of(s.team, s.low, s.high, [&](int col) {
+    Lanes<1> thread;
+    return largest_of(thread, s.low, s.high, [&](int row) { return magnitude(s.at(row, col)); });
+  });
 #pragma unroll 1
   for (int last = s.high - 1, stalled = 0; last > s.low;) {
-    const int first = max(s.low, largest_of(s.team, s.low + 1, last + 1,
-                                            [&](int k) { return negligible(s, k) ? k : 0; }));
+    // Beside a zero diagonal the test asks for so small an entry that the bulge can underflow
+    // first. A long stall therefore settles for an error that is small beside the whole matrix.
+    const R floor =
+        fmax(underflow_guard<R>(), largest * (stalled < 30 ? underflow_guard<R>() : kEpsilon<R>));
+    const int first = max(s.low, largest_of(s.team, s.low + 1, last + 1, [&](int k) {
+                            return negligible(s, k, floor) ? k : 0;
+                          }));
     s.team.sync(); // The search is over.
     if (first > s.low && s.team.rank() == 0) s.at(first, first - 1) = zero;
 

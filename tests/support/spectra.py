@@ -121,6 +121,12 @@ def swaps(n, dtype, seed):
     return np.kron(np.eye(n), [[0, 1], [1, 0]])[:n, :n] + 1e-3 * cyclic(n, dtype, seed)
 
 
+def skew(n, dtype, seed):
+    """Its diagonal stays zero, which leaves nothing to compare a small subdiagonal entry with."""
+    above = np.diag(10 ** np.random.default_rng(seed).uniform(-6, 2, n - 1), 1)
+    return above - above.T
+
+
 def unbalanced(n, dtype, seed):
     scale = 10 ** np.random.default_rng(seed).uniform(-6, 6, n)
     return dense(n, dtype, seed) * np.outer(scale, 1 / scale)
@@ -144,7 +150,7 @@ def dense_tiny(n, dtype, seed):
 GENERAL = (
     *(dense, reducible, rotations, cyclic, jordan, nilpotent, hidden_jordan, unitary, companion),
     *(swaps, unbalanced, dense_huge, dense_tiny, zero, identity, ones, repeated, clustered, graded),
-    *(low_rank, wilkinson),
+    *(low_rank, wilkinson, skew),
 )
 
 

@@ -1,0 +1,134 @@
+"""What all four eigensolvers share: failures, empty input, and the hand-off of large orders."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import cholsolve
+from bench import gates
+from cholsolve.emulator.device import Emulator
+from cholsolve.launches import eigen
+from tests.support import families, spectra
+from tests.support.devices import get, put, using
+from tests.support.paths import forcing
+
+# An order for each kernel; the last is handed off.
+ORDERS = {"eigh": (3, 20, 35, 513), "eig": (3, 10, 33, 129)}
+ORDERS |= {"eigvalsh": ORDERS["eigh"], "eigvals": ORDERS["eig"]}
+CASES = [(name, n) for name, orders in ORDERS.items() for n in orders]
+
+
+def results(name, *arguments, **options):
+    result = getattr(cholsolve, name)(*arguments, **options)
+    return result if isinstance(result, tuple) else (result,)
+
+
+@pytest.mark.parametrize(("name", "n"), CASES)
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_nan_and_inf_fail_their_matrix_alone(unchecked, device, dtype, name, n):
+    device = device if n < 100 else unchecked
+    a = np.repeat(spectra.hermitian(n, dtype, [spectra.wilkinson]), 4, axis=0).reshape(2, 2, n, n)
+    a[0, 1, -1, 0] = complex(0, np.nan) if "complex" in dtype else np.nan
+    a[1, 0, -1, -1] = -np.inf
+    stored = put(device, a)
+    for result in map(get, results(name, stored, check=False)):
+        assert np.isnan(result[[0, 1], [1, 0]]).all()
+        assert np.isfinite(result[0, 0]).all()
+        assert np.array_equal(result[0, 0], result[1, 1])
+    with pytest.raises(np.linalg.LinAlgError, match=r"index \(0, 1\) holds NaN.* 2 of 4") as bad:
+        results(name, stored)
+    assert pickle.loads(pickle.dumps(bad.value)).info.tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize(("name", "n"), [("eigh", 5), ("eigh", 35), ("eig", 3), ("eigvals", 33)])
+def test_a_matrix_that_runs_out_of_steps_fails_alone(device, monkeypatch, name, n):
+    monkeypatch.setattr(eigen, "JACOBI_SWEEPS", 1)
+    monkeypatch.setattr(eigen, "QR_STEPS_PER_ROW", 0)
+    a = spectra.hermitian(n, "float64", [spectra.identity, spectra.indefinite])
+    with forcing(device, "float64"):  # A table of its own keeps these plans from other tests.
+        with pytest.raises(np.linalg.LinAlgError, match=r"index 1 .*did not converge; 1 of 2"):
+            results(name, a)
+        found = results(name, a, check=False)
+    assert (found[0][0] == 1).all()
+    assert all(np.isnan(result[1]).all() for result in found)
+
+
+@pytest.mark.parametrize("name", ORDERS)
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0), (0, 600, 600)])
+def test_empty_input(name, shape):
+    found = results(name, np.empty(shape, "float32"))
+    assert [x.shape for x in found] == [shape[:-1], shape][: len(found)]
+    assert {x.dtype.name for x in found} == {"float32" if name.endswith("h") else "complex64"}
+
+
+@pytest.mark.parametrize("name", ORDERS)
+def test_integers_and_broadcast_input(device, name):
+    a = np.broadcast_to(np.diag([1, 2, 3]), (2, 3, 3))
+    for found in results(name, a)[0], get(results(name, put(device, a))[0]):
+        assert np.array_equal(found, [[1, 2, 3]] * 2)
+        assert found.real.dtype == np.float64
+
+
+@pytest.mark.parametrize("where", ["host", "device"])
+def test_a_handed_off_matrix_keeps_the_contract(unchecked, ranges, dtype, where):
+    def run(name, a, *arguments):
+        found = results(name, a if where == "host" else put(unchecked, a, "misaligned"), *arguments)
+        assert all((type(x) is np.ndarray) == (where == "host") for x in found)
+        assert all(x.strides[-1] == x.dtype.itemsize for x in found)
+        return [x if where == "host" else get(x) for x in found]
+
+    a = spectra.hermitian(513, dtype, [spectra.indefinite])[0]
+    stored = families.only_triangle(a, upper=True)
+    w, v = run("eigh", stored, "U")
+    assert (w.dtype, v.dtype) == (a.real.dtype, a.dtype)
+    assert gates.eigh(a, w, v) <= 1
+    np.testing.assert_allclose(run("eigvalsh", stored, "U")[0], w, 0, 1e4 * np.finfo(dtype).eps)
+
+    for a in spectra.unsymmetric(129, dtype, [spectra.dense, spectra.wilkinson]):
+        w, v = run("eig", a)
+        assert w.dtype == v.dtype == run("eigvals", a)[0].dtype == np.result_type(a, "complex64")
+        assert gates.eig(a, w, v) <= 1
+    assert {"eigh/hand-off", "eigvals/hand-off"} <= set(ranges)
+
+
+def test_1138_bus_is_handed_off(unchecked, real_matrix):
+    w = get(cholsolve.eigvalsh(put(unchecked, real_matrix("1138_bus"))))
+    assert np.log(w).sum() == pytest.approx(4240.82118450, abs=1e-6)
+
+
+@pytest.mark.emulator
+def test_the_librarys_failure_is_one_matrixs(monkeypatch):
+    def eigvals(a):
+        if a[0, 0]:
+            raise np.linalg.LinAlgError("Eigenvalues did not converge")
+        return a.diagonal()
+
+    monkeypatch.setattr(np.linalg, "eigvals", eigvals)
+    a = put(Emulator(), spectra.unsymmetric(129, "float64", [spectra.zero, spectra.identity]))
+    assert np.isnan(get(cholsolve.eigvals(a, check=False))).sum(axis=1).tolist() == [0, 129]
+    with pytest.raises(np.linalg.LinAlgError, match=r"index 1 .* 1 of 2"):
+        cholsolve.eigvals(a)
+
+
+def test_a_hand_off_is_refused_during_capture_without_spoiling_it(device):
+    small, large = put(device, np.diag([2.0, 1])), put(device, np.eye(129))
+    get(cholsolve.eigvalsh(small))
+    with using(device, stream := device.new_stream()):
+        stream.begin_capture()
+        with pytest.raises(ValueError, match="order 129 is handed to CuPy"):
+            cholsolve.eig(large, check=False)
+        w = cholsolve.eigvalsh(small, check=False)
+        stream.end_capture().launch(stream)
+        assert get(w).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("name", ORDERS)
+def test_messages(name):
+    with pytest.raises(np.linalg.LinAlgError, match=r"\(2, 3\).*square"):
+        results(name, np.ones((2, 3)))
+    with pytest.raises(TypeError, match="astype"):
+        results(name, np.eye(2, dtype="float16"))
+    if name.endswith("h"):
+        with pytest.raises(ValueError, match="UPLO must be 'L' or 'U', not 'lower'"):
+            results(name, np.eye(2), "lower")

@@ -1,0 +1,119 @@
+"""eigh and eigvalsh. Vectors are judged by residual and orthogonality, never by their signs."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cholsolve
+from bench import gates
+from cholsolve.algorithms.chunks import CHUNK
+from cholsolve.algorithms.eigh import eigh
+from cholsolve.runtime.plan import Launch, Plan
+from cholsolve.runtime.view import dense
+from cholsolve.tuning.active import default_table
+from tests.support import families, spectra
+from tests.support.devices import get, put
+from tests.support.strategies import batches, dtypes, layouts
+
+
+def check(device, a, uplo="L", layout=None):
+    stored = families.only_triangle(a, uplo.upper() == "U")
+    if a.dtype.kind == "c":
+        np.einsum("...ii->...i", stored).imag = np.nan
+    stored = put(device, stored, layout)
+    w, v = map(get, cholsolve.eigh(stored, uplo))
+    assert (w.dtype, v.dtype) == (a.real.dtype, a.dtype)
+    assert gates.eigh(a, w, v) <= 1
+    assert gates.eigvalsh(a, get(cholsolve.eigvalsh(stored, uplo))) <= 1
+
+
+def plan_for(shape, dtype, with_vectors=True):
+    plan, dtype = Plan(3), np.dtype(dtype)
+    w, v = dense(1, np.finfo(dtype).dtype, (*shape[:-1], 1)), dense(2, dtype, shape)
+    eigh(
+        plan, default_table(90), dtype, w, v if with_vectors else None, dense(0, dtype, shape), None
+    )
+    return plan
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33])
+def test_families_on_both_sides_of_every_edge(device, dtype, n):
+    check(device, spectra.hermitian(n, dtype), "LU"[n % 2])
+
+
+@pytest.mark.parametrize("n", [64, 65, 129])
+def test_more_levels_of_divide_and_conquer(device, dtype, n):
+    check(device, spectra.hermitian(n, dtype, spectra.HERMITIAN[: 4 if n < 100 else 1]))
+
+
+def test_every_family_through_three_levels(unchecked):
+    check(unchecked, spectra.hermitian(131, "float32"))
+
+
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 512), ("complex64", 257)])
+def test_the_largest_orders(unchecked, dtype, n):
+    check(unchecked, spectra.hermitian(n, dtype, [spectra.indefinite]))
+
+
+@pytest.mark.parametrize(
+    "name", ["LF10", "bcsstk01", "bcsstk02", "tumorAntiAngiogenesis_2", "494_bus"]
+)
+def test_real_matrices(unchecked, real_matrix, name):
+    check(unchecked, real_matrix(name))
+
+
+@settings(max_examples=30)
+@given(batches, st.integers(1, 40), dtypes, layouts, st.sampled_from("LUlu"))
+def test_any_layout(device, batch, n, dtype, layout, uplo):
+    check(device, families.easy(batch.result_shape, n, dtype), uplo, layout)
+
+
+@pytest.mark.parametrize("n", [3, 40])
+def test_a_diagonal_matrix_is_exact(n):
+    diagonal = np.random.default_rng(n).permutation(n) - 1
+    w, v = cholsolve.eigh(np.diag(diagonal))
+    assert w.tolist() == cholsolve.eigvalsh(np.diag(diagonal)).tolist() == sorted(diagonal)
+    assert np.array_equal(np.abs(v), np.eye(n)[diagonal + 1])
+
+
+def test_known_values():
+    assert np.array_equal(cholsolve.eigvalsh([[2, 99], [1, 2]]), [1, 3])
+    assert np.array_equal(cholsolve.eigvalsh([[2, -1j], [99, 2]], "U"), [1, 3])
+    subnormal = np.diag([1, 2.0**-140]).astype("float32")
+    assert cholsolve.eigvalsh(subnormal).tolist() == [2.0**-140, 1]
+    block = np.array([[1, 0, 0], [0, 2e-20, 0], [0, 1e-20, 2e-20]])
+    np.testing.assert_allclose(cholsolve.eigvalsh(block), [1e-20, 3e-20, 1], rtol=1e-14)
+
+
+@pytest.mark.parametrize("n", [3, 7, 13])
+def test_neighbours_in_a_warp_change_no_digit(dtype, n):
+    """They need different numbers of sweeps, and the warp goes on for the slowest."""
+    a = spectra.hermitian(n, dtype)
+    together = cholsolve.eigh(a)
+    for at, matrix in enumerate(a):
+        for alone, batched in zip(cholsolve.eigh(matrix), together, strict=True):
+            assert np.array_equal(alone, batched[at])
+
+
+def test_every_matrix_past_a_chunk(unchecked):
+    k = np.arange(1, 65_539.0)[:, None]
+    w, v = map(get, cholsolve.eigh(put(unchecked, k[..., None] * [[2, 1], [1, 2]])))
+    np.testing.assert_allclose(w, k * [1, 3], rtol=1e-15)
+    np.testing.assert_allclose(v[:, 0] / v[:, 1] - [-1, 1], 0, atol=1e-15)
+
+
+def test_a_batch_of_large_matrices(gpu, dtype):
+    check(gpu, families.easy((6, 6), 128, dtype))
+
+
+def test_eigenvalues_alone_skip_the_work_for_vectors():
+    steps = plan_for((2, 200, 200), "float64", with_vectors=False).steps
+    names = {step.kernel.name for step in steps if isinstance(step, Launch)}
+    assert names <= {"normalize_hermitian", "sytrd_block", "gemm", "gemm_thread", "bisect"}
+
+
+@pytest.mark.parametrize("n", [17, 33, 64, 65, 130, 257, 512])
+def test_scratch_is_at_most_three_times_a_chunk(dtype, n):
+    scratch = sum(plan_for((CHUNK + 1, n, n), dtype).scratch_bytes.values())
+    assert scratch <= 3 * CHUNK * n * n * np.dtype(dtype).itemsize
