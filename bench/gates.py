@@ -239,7 +239,10 @@ def eig(a: Matrix, w: Matrix, v: Matrix) -> float:
         m, values = _normalized(m, values)
         return _relative(m @ vectors - vectors * values, m)
 
-    ratios = [np.abs(np.linalg.norm(v.astype(_exact_type(v, v)), axis=-2) - 1).max(initial=0) / (10 * _eps(a))]
+    ratios = [
+        np.abs(np.linalg.norm(v.astype(_exact_type(v, v)), axis=-2) - 1).max(initial=0)
+        / (10 * _eps(a))
+    ]
     for index in np.ndindex(a.shape[:-2]):
         reference = error(a[index], *scipy.linalg.eig(a[index]))
         ratios += _within_lapack(error(a[index], w[index], v[index]), reference, a, a.shape[-1])

@@ -63,6 +63,14 @@ def test_small_integer_and_skew_matrices_converge(unchecked, dtype, n):
     check(unchecked, np.concatenate([integers, skew]).astype(dtype))
 
 
+@pytest.mark.parametrize(("count", "n"), [(60, 3), (30, 9), (4, 33)])
+def test_vectors_that_balancing_spoils_are_mended(device, dtype, count, n):
+    """LAPACK's residual reaches thousands of eps on several of these."""
+    rng, reach = np.random.default_rng(n), 8 if n < 30 else 36
+    sizes = 10 ** rng.uniform(-reach, reach, (count, n, n)) * (rng.random((count, n, n)) < 5 / n)
+    check(device, (normal(np, sizes.shape, dtype) * sizes).astype(dtype))
+
+
 @settings(max_examples=30)
 @given(batches, st.integers(1, 12), dtypes, layouts)
 def test_any_layout(device, batch, n, dtype, layout):

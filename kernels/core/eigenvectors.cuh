@@ -16,11 +16,30 @@ struct Span {
   __forceinline__ bool pair() const { return end - begin == 2; }
 };
 
-// Solves (H - lambda) x = 0 upwards from the block. x(i) is the place of entry i. A divisor that is
+// A block's eigenvalue, the upper one of a pair, and the first and last entries of its vector
+// there.
+template <class T> struct Eigenpair {
+  Complex<Real<T>> value, head, tail;
+
+  template <class Team>
+  static __forceinline__ Eigenpair of(const Similarity<T, Team>& s, Span span) {
+    if (!span.pair()) return {as_complex(s.at(span.begin, span.begin)), {1, 0}, {1, 0}};
+    const auto block = TwoByTwo<T>::at(s, span.begin);
+    const auto below = as_complex(s.at(span.begin + 1, span.begin));
+    const Real<T> size = normalizer(fmax(magnitude(block.head), magnitude(below)));
+    return {block.upper, block.head * size, below * size};
+  }
+};
+
+// Solves (H - lambda) x = b upwards from `span`. x(i) is the place of entry i. A divisor that is
 // lost in the rounding of lambda is raised to that size, and x shrinks before it could overflow.
+//
+// b is zero, or for a step of inverse iteration has entries near `push`, with the phases that make
+// x grow most. Their sizes depend on `seed`, so that equal eigenvalues get different vectors.
 template <class T, class Team, class Entry>
 __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
-                                     Complex<Real<T>> lambda, Entry x) {
+                                     Complex<Real<T>> lambda, Entry x, Real<T> push,
+                                     unsigned seed) {
   using R = Real<T>;
   using C = Complex<R>;
   Lanes<1> thread;
@@ -35,9 +54,15 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
     };
     // If x has to shrink, so do the two values in hand.
     const auto divide = [&](C value, C divisor, C& held) {
+      if (push != 0) {
+        seed = seed * 0x9e3779b1u + 0x7f4a7c15u;
+        const C phase = is_zero(value) ? C{1, 0} : value / magnitude(value);
+        value = value + phase * (push * (1 + R(seed >> 24) / 128));
+      }
       const R size = magnitude(value), bound = magnitude(divisor);
       if (size > bound * R(0x1p20)) {
         share(thread, solved, span.end, [&](int j) { x(j) = x(j) * (bound / size); });
+        push *= bound / size;
         held = held * (bound / size), value = value / size, divisor = divisor / bound;
       }
       return quotient(value, divisor);
@@ -68,12 +93,13 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
   }
 }
 
-// Column k of H becomes Z x, or for a conjugate pair its real or its imaginary part.
+// Column k of H becomes Z x[:length], or for a conjugate pair its real or its imaginary part.
 template <class T, class Team, class Entry>
-__forceinline__ void multiply_by_z(const Similarity<T, Team>& s, int k, Span span, Entry x) {
+__forceinline__ void multiply_by_z(const Similarity<T, Team>& s, int k, Span span, int length,
+                                   Entry x) {
   Lanes<1> thread;
   share(thread, 0, s.n, [&](int i) {
-    s.h[k][i] = sum_of<T>(thread, 0, span.end, [&](int j, T sum) {
+    s.h[k][i] = sum_of<T>(thread, 0, length, [&](int j, T sum) {
       return mul_add(s.z[j][i], k == span.begin ? narrowed<T>(x(j)) : from_real<T>(x(j).im), sum);
     });
   });
