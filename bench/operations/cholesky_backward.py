@@ -1,0 +1,86 @@
+"""Cholesky and then its backward pass, as in a step of training.
+
+Ours is `cholsolve.torch`, or `cholsolve.grad` where there is no PyTorch. The figure to read is the
+one against `torch.linalg`: the vendor has no backward pass, so its route is put together here.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import cholsolve
+from bench import inputs, vendor
+from bench.case import Case, Problem, Route, frobenius, sample, torch_routes
+from bench.machine import Machine
+from cholsolve.grad import vjp
+
+GATE = 10
+
+
+def shapes(dtype: str) -> list[tuple[int, int]]:
+    return [(4096, 32), (256, 128), (16, 512), (1, 2048)]
+
+
+def _with_autograd(factor: Callable[[Any], Any], torch: Any, a: Any, g: Any) -> Any:
+    a = a.detach().requires_grad_()
+    return torch.autograd.grad(factor(a), a, g)[0]
+
+
+def _ours_on_tensors(a: Any) -> Any:
+    import cholsolve.torch
+
+    return cholsolve.torch.cholesky(a, check=False)
+
+
+def _ours_on_arrays(a: Any, g: Any) -> Any:
+    return lambda: vjp(cholsolve.cholesky, a, check=False)[1](g)[0], lambda gradient: gradient
+
+
+def _vendor(machine: Machine, batched: bool, a: Any, g: Any) -> Any:
+    xp, n = machine.xp, a.shape[-1]
+    upper, s, turned = (xp.empty_like(a) for _ in range(3))
+    keep = xp.tri(n, dtype=a.real.dtype)
+    weights = keep / 2 - xp.eye(n, dtype=keep.dtype) / 4
+    factor = vendor.potrf(machine, a, batched)
+    product = vendor.gemm(machine, "gemm" if len(a) == 1 else "gemmStridedBatched", s, upper, g)
+    solves = [vendor.trsm(machine, a, x, batched, trans=vendor.ADJOINT) for x in (s, turned)]
+
+    def run() -> Any:
+        factor()
+        xp.multiply(inputs.adjoint(a), keep.T, out=upper)
+        product()
+        xp.multiply(s, weights, out=s)
+        solves[0]()
+        xp.conj(s.swapaxes(-1, -2), out=turned)
+        solves[1]()
+        return turned + inputs.adjoint(turned)
+
+    return run, lambda gradient: gradient
+
+
+def prepare(machine: Machine, problem: Problem) -> Case:
+    xp, batch, n = machine.xp, problem.batch, problem.n
+    a = inputs.positive_definite(xp, batch, n, problem.dtype)
+    g = xp.tril(inputs.normal(xp, (batch, n, n), problem.dtype, seed=1))
+    which, wide = sample(machine, batch, 8), np.result_type(problem.dtype, "float64")
+    lower = xp.linalg.cholesky(a[which].astype(wide))
+
+    def residual(gradient: Any) -> float:
+        """A = L L^H passes a Hermitian gradient S on to L as tril(2 S L), with a real diagonal."""
+        s, index = gradient[which].astype(wide), xp.arange(n)
+        s = (s + inputs.adjoint(s)) / 2  # PyTorch's has an anti-Hermitian part too.
+        error = xp.tril(2 * s @ lower) - g[which]
+        error[:, index, index] = error[:, index, index].real
+        return float((frobenius(error) * n**0.5 / (2 * frobenius(s) * frobenius(lower))).max())
+
+    through_torch = torch_routes(machine, partial(_with_autograd, _ours_on_tensors))
+    routes = [Route("ours", "ours", through_torch[0].bind if through_torch else _ours_on_arrays)]
+    for way, batched in vendor.ways(batch, n).items():
+        name = f"potrf{way}, gemm and two trsm{way}"
+        routes.append(Route("vendor", name, partial(_vendor, machine, batched)))
+    routes += torch_routes(
+        machine, partial(_with_autograd, lambda m: machine.torch.linalg.cholesky_ex(m).L)
+    )
+    return Case((a, g), routes, residual, problem.flops(n**3 / 2), 2 * a.nbytes)

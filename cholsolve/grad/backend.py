@@ -1,0 +1,82 @@
+"""What the formulas need from an array library, so that each serves NumPy, CuPy and PyTorch.
+
+A formula never reads a value on the host, and so never waits.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cholsolve.algorithms.chunks import CHUNK
+from cholsolve.api.call import Array
+from cholsolve.api.rules import Shape
+
+MATRIX_AXES = (-2, -1)
+
+
+class Backend(NamedTuple):
+    xp: Any  # The array library, for elementwise work.
+    linalg: Any  # `cholsolve` or `cholsolve.torch`, for products and solves.
+    cast: Callable[[Array, Any], Array]
+    empty: Callable[[Array, Shape], Array]  # Of another array's dtype and device.
+    eye: Callable[[Array], Array]  # Real, of a square matrix's order, precision and device.
+    cofactors: Callable[[Array], Array]
+    differentiated: bool  # Whether the gradient is itself going to be differentiated.
+
+
+def is_complex(x: Array) -> bool:
+    return bool(x.real.dtype != x.dtype)
+
+
+def transpose(x: Array) -> Array:
+    return x.swapaxes(-1, -2)
+
+
+def diagonal(x: Array) -> Array:
+    return x.diagonal(0, -2, -1)
+
+
+def plus_adjoint(x: Array) -> Array:
+    return x + transpose(x).conj()
+
+
+def triangle(xp: Any, x: Array, upper: bool, strict: bool = False) -> Array:
+    """Zeros replace the rest, even where it holds NaN."""
+    return xp.triu(x, int(strict)) if upper else xp.tril(x, -int(strict))
+
+
+def norm(xp: Any, x: Array, axis: int | tuple[int, int] = MATRIX_AXES) -> Array:
+    """The root of the sum of squares, without squaring anything out of range. Keeps the axes."""
+    size = abs(x)
+    largest = xp.amax(size, axis=axis, keepdims=True)
+    relative = size / xp.where(largest > 0, largest, 1)
+    return largest * (relative * relative).sum(axis=axis, keepdims=True) ** 0.5
+
+
+def nan_unless(xp: Any, exists: Array, gradient: Array) -> Array:
+    """By a product, so that higher derivatives are NaN too. `exists` has shape (..., 1, 1)."""
+    return gradient * xp.where(exists, xp.ones_like(gradient.real[..., :1, :1]), math.nan)
+
+
+def in_chunks(backend: Backend, formula: Callable[..., Array], a: Array, *others: Array) -> Array:
+    """`formula(a, *others)`, of a's shape, with the temporaries of one chunk at a time."""
+    if math.prod(a.shape[:-2]) <= CHUNK:
+        return formula(a, *others)
+    whole = None
+    for index in _chunks(a.shape[:-2]):
+        part = formula(*(x[index] for x in (a, *others)))
+        if whole is None:
+            whole = backend.empty(part, a.shape)
+        whole[index] = part
+        del part
+    return whole
+
+
+def _chunks(batch: Shape) -> Iterator[tuple[int | slice, ...]]:
+    axis = next(axis for axis in range(len(batch)) if math.prod(batch[axis + 1 :]) <= CHUNK)
+    step = CHUNK // math.prod(batch[axis + 1 :])
+    for outer in np.ndindex(*map(int, batch[:axis])):
+        for first in range(0, batch[axis], step):
+            yield (*outer, slice(first, first + step))

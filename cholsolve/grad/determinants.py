@@ -1,0 +1,48 @@
+"""The gradients of `slogdet` and `det`."""
+
+from cholsolve.api.call import Array
+from cholsolve.grad.backend import (
+    MATRIX_AXES,
+    Backend,
+    in_chunks,
+    is_complex,
+    nan_unless,
+    norm,
+    transpose,
+)
+
+
+def slogdet(
+    backend: Backend, a: Array, sign: Array, g_sign: Array | None, g_log: Array | None
+) -> Array:
+    """(g_log + i Im(g_sign conj(sign))) A^-H. A real sign is constant."""
+
+    def scaled_inverse(a: Array, weight: Array) -> Array:
+        return backend.linalg.inv(transpose(a), check=False).conj() * weight[..., None, None]
+
+    weight = backend.xp.zeros_like(sign) if g_log is None else g_log
+    if g_sign is not None and is_complex(sign):
+        weight = weight + 1j * (g_sign * sign.conj()).imag
+    return in_chunks(backend, scaled_inverse, a, weight)
+
+
+def det(backend: Backend, a: Array, g: Array) -> Array:
+    """g conj(C), where C is the matrix of cofactors. Unlike det(A) A^-T, C exists at any rank."""
+
+    def scaled_cofactors(a: Array, g: Array) -> Array:
+        return backend.cofactors(a).conj() * g[..., None, None]
+
+    return in_chunks(backend, scaled_cofactors, a, g)
+
+
+def cofactors(backend: Backend, a: Array, c: Array, g: Array) -> Array:
+    """The second derivative of det, from C = det(A) A^-T: <G, C> A^-H - conj(C) G^T A^-H."""
+    xp, linalg = backend.xp, backend.linalg
+    if a.shape[-1] == 1:
+        return 0 * g
+    inverse, c = linalg.inv(a, check=False), c.conj()
+    first = (g * c).sum(axis=MATRIX_AXES, keepdims=True) * transpose(inverse).conj()
+    second = linalg.gemm(linalg.gemm(c, g, trans_b="T"), inverse, trans_b="C")
+    # The two terms cancel by as much as the condition number.
+    error = xp.finfo(a.dtype).eps * norm(xp, a) * norm(xp, inverse)
+    return nan_unless(xp, error < 0.01, first - second)

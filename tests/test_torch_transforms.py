@@ -1,0 +1,216 @@
+"""`cholsolve.torch` under `torch.vmap`, `torch.func`, `torch.compile` and forward mode."""
+
+import numpy as np
+import pytest
+
+import cholsolve
+from tests.support.gradients import CASES, ONE_OF_EACH, members
+from tests.support.tensors import leaves, ours, smooth, tensor, torch
+
+ct = cholsolve.torch
+forward_ad = torch.autograd.forward_ad
+assert_close = torch.testing.assert_close
+A = np.array([[4.0, 2], [2, 10]])
+
+
+@pytest.fixture(autouse=True)
+def _forget_compiled_code():
+    torch.compiler.reset()
+
+
+def total(results):
+    return sum((x.abs() ** 2 + x.real).sum() for x in results)
+
+
+def looped(function, dims, *inputs):
+    def picked(turn):
+        return [x if d is None else x.select(d, turn) for x, d in zip(inputs, dims, strict=True)]
+
+    return [
+        torch.stack(x) for x in zip(*(members(function(*picked(t))) for t in (0, 1)), strict=True)
+    ]
+
+
+def twice(x, dim):
+    return x if dim is None else torch.stack([x, x + 0.5 if x.dtype != torch.int32 else x], dim)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_vmap_and_its_gradient(case):
+    function, inputs = smooth(case), leaves(case, "float64")
+    for dims in [(-1,)] if len(inputs) == 1 else [(0, 1), (None, 0), (1, None)]:
+        stacked = list(map(twice, inputs, dims))
+        found, expected = torch.vmap(function, dims)(*stacked), looped(function, dims, *stacked)
+        assert_close(list(found), expected)
+        assert_close(*(torch.autograd.grad(total(x), stacked) for x in (found, expected)))
+
+
+@pytest.mark.parametrize("dims", [(0, 0, 0), (None, None, 0), (0, None, None), (None, 0, None)])
+def test_vmap_of_the_functions_with_no_gradient(dims):
+    def function(a, b, side):
+        lu, piv = ct.lu_factor(a).lu, ct.lu_factor(b).piv
+        h, tau = ct.geqrf(a).h, ct.qr(b, "raw").tau
+        return (
+            *(ct.lu_solve((lu, piv), x) for x in (side, side[0], side.expand(3, 2, 2))),
+            *(ct.orgqr(h, tau), ct.qr(a, "r"), ct.cho_update(a, side[0]), *ct.cholesky_jitter(a)),
+        )
+
+    stacked = list(map(twice, map(tensor, (A, A[::-1].copy(), A + 1)), dims))
+    assert_close(list(torch.vmap(function, dims)(*stacked)), looped(function, dims, *stacked))
+
+
+def test_vmap_does_not_make_a_matrix_of_vectors():
+    with pytest.raises(cholsolve.LinAlgError, match=r"shape \(2,\)"):
+        torch.vmap(ct.cholesky)(tensor(A))
+
+
+@pytest.mark.parametrize("case", ONE_OF_EACH, ids=str)
+def test_reverse_mode_transforms(case):
+    a, *others = leaves(case, "float64")
+
+    def loss(a):
+        return total(smooth(case)(a, *others))
+
+    def slope(a):
+        return torch.autograd.grad(loss(a), a, create_graph=True)[0]
+
+    stacked = twice(a, 0)
+    assert_close([torch.vmap(torch.func.grad(loss))(stacked)], looped(slope, [0], stacked))
+    direction = torch.rand(a.shape, generator=torch.Generator().manual_seed(0)).to(a)
+    hessian = torch.func.jacrev(torch.func.jacrev(loss))(a)
+    assert_close(
+        torch.tensordot(direction, hessian, a.ndim), torch.autograd.grad(slope(a), a, direction)[0]
+    )
+
+
+def test_a_gradient_that_only_an_outer_transform_asks_for():
+    def inner(a):
+        return torch.func.grad(lambda y: y * ct.eigvalsh(2 * a).sum())(a.new_ones(()))
+
+    assert_close(torch.func.grad(inner)(tensor(A)), tensor(2 * np.eye(2)))
+
+
+def with_duals(function, a):
+    with forward_ad.dual_level():
+        return function(forward_ad.make_dual(a, a))
+
+
+def compiled(function, **options):
+    return torch.compile(function, backend="aot_eager", fullgraph=True, **options)
+
+
+@pytest.mark.parametrize(
+    "differentiate",
+    [
+        with_duals,
+        lambda f, a: torch.func.jvp(f, (a,), (a,)),
+        lambda f, a: torch.func.jvp(torch.vmap(f), (a[None],), (a[None],)),
+        lambda f, a: torch.func.jacfwd(f)(a),
+        lambda f, a: torch.func.hessian(f)(a),
+        lambda f, a: torch.func.linearize(f, a),
+        lambda f, a: compiled(lambda a: torch.func.jvp(f, (a,), (a,)))(a),
+        lambda f, a: with_duals(compiled(f), a),
+    ],
+)
+@pytest.mark.parametrize("with_out", [False, True])
+def test_forward_mode_raises(differentiate, with_out):
+    def function(a):
+        return ct.cholesky(a, out=torch.empty_like(a) if with_out else None)
+
+    with pytest.raises(RuntimeError, match=r"no forward-mode derivative|given out|_unpack_dual"):
+        differentiate(function, tensor(A))
+
+
+def test_forward_mode_may_pass_by_a_constant():
+    a = tensor(A)
+    assert_close(torch.func.jvp(lambda x: x * ct.inv(a), (a,), (a,))[1], a * torch.linalg.inv(a))
+    assert_close(with_duals(lambda _: compiled(ct.inv)(a), a), torch.linalg.inv(a))
+
+
+def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    from cholsolve.torch import operators
+
+    seen = set()
+
+    class Comparing(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            result = operator(*args, **kwargs)
+            if operator.namespace == "cholsolve":
+                traced = operator(*(x.to("meta") for x in args), **kwargs)
+                assert layouts(traced) == layouts(result), operator
+                seen.add(operator.name().removeprefix("cholsolve::"))
+            return result
+
+    def layouts(result):
+        return [(x.shape, x.dtype, x.is_contiguous()) for x in members(result)]
+
+    with Comparing():
+        for case in CASES:
+            for dtypes in ("float64", "complex128"), ("complex64", "float64"):
+                inputs = leaves(case, *dtypes)
+                ours(case, *inputs)
+                ours(case, *(x.detach() for x in inputs))
+        a, tall = tensor([[4, 2], [2, 10]]), tensor(np.eye(3, 2))
+        ct.det(tensor(A, requires_grad=True)).backward()
+        ct.lu_solve(ct.lu_factor(a.float()), a[0].float())
+        ct.cho_update(ct.cholesky_jitter(a).factor, a.expand(3, 2, 2))
+        for x in tall, tall.mT:
+            ct.orgqr(*ct.geqrf(x))
+            ct.qr(x, "complete")
+    assert seen == set(operators.SIGNATURES)
+
+
+def test_compile_with_every_gradient():
+    inputs = [leaves(case, "float64") for case in ONE_OF_EACH]
+
+    def loss(inputs):
+        return sum(total(f(*x)) for f, x in zip(functions, inputs, strict=True))
+
+    functions, flat = list(map(smooth, ONE_OF_EACH)), [x for some in inputs for x in some]
+    found, expected = compiled(loss)(inputs), loss(inputs)
+    assert_close(found, expected)
+    assert_close(torch.autograd.grad(found, flat), torch.autograd.grad(expected, flat))
+
+
+def likelihood(a, y, scale):
+    factor = ct.cholesky(ct.gemm(a, a, alpha=scale, trans_b="C"), check=False)
+    return (y.conj() * ct.cho_solve(factor, y)).real.sum() + ct.cho_logdet(factor).sum()
+
+
+def check_likelihood(function, dtype):
+    for n, scale in (2, 1.0), (3, 2.0), (4, 0.5):
+        a, y = leaves(CASES[0]._replace(shapes=((n, n, n), (n,))), dtype)
+        found, expected = function(a, y, scale), likelihood(a, y, scale)
+        assert_close(found, expected)
+        assert_close(torch.autograd.grad(found, (a, y)), torch.autograd.grad(expected, (a, y)))
+
+
+def test_compile_with_changing_sizes_and_scalars():
+    check_likelihood(compiled(likelihood), "float64")
+
+
+@pytest.mark.slow
+def test_inductor():
+    check_likelihood(torch.compile(likelihood, fullgraph=True), "complex128")
+
+
+def test_compile_around_vmap_and_grad():
+    function = torch.vmap(torch.func.grad(lambda a: ct.cho_logdet(ct.cholesky(a))))
+    a = twice(tensor(A), 0)
+    assert_close(compiled(function)(a), torch.linalg.inv(a))
+
+
+def test_compile_with_out_and_with_a_failure():
+    function, a = compiled(lambda a: 2 * ct.cholesky(a, out=a)), tensor(A)
+    assert function(a).tolist() == [[4, 0], [2, 6]]
+    assert a.tolist() == [[2, 0], [1, 3]]
+    with pytest.raises(cholsolve.NotPositiveDefiniteError):
+        function(-a)
+
+
+def test_compile_keeps_the_gradient_of_repeated_eigenvalues():
+    a = tensor(np.diag([1.0, 1, 4]), requires_grad=True)
+    (compiled(ct.eigh)(a).eigenvalues ** 2).sum().backward()
+    assert_close(a.grad, 2 * a)
