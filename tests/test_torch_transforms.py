@@ -110,6 +110,7 @@ def compiled(function, **options):
         lambda f, a: torch.func.linearize(f, a),
         lambda f, a: compiled(lambda a: torch.func.jvp(f, (a,), (a,)))(a),
         lambda f, a: with_duals(compiled(f), a),
+        lambda f, a: compiled(with_duals)(f, a),
     ],
 )
 @pytest.mark.parametrize("with_out", [False, True])

@@ -1,5 +1,6 @@
 """Connects the operators to autograd, `torch.func` and `torch.vmap`."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,13 +21,15 @@ from cholsolve.torch.shapes import NUMPY_DTYPES
 def call(name: str, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
     """The results of the function of that name."""
     _check(name, tensors)
-    asked = None
     if _tracked(tensors):
         name, options, asked = fuller_call(name, options)
-    elif name == "qr" and options["mode"] == "r":
+        results: tuple[Tensor, ...] = _Call.apply(name, options, *tensors)
+        return results if asked is None else (results[asked],)
+    if name == "qr" and options["mode"] == "r":
         name, options = "qr_r", {}
-    results: tuple[Tensor, ...] = _Call.apply(name, options, *tensors)
-    return results if asked is None else (results[asked],)
+    if any(_unwrapped(x) is not x for x in tensors) or operators.has_tangent(tensors):
+        return tuple(_Call.apply(name, options, *tensors))
+    return operators.run(name, tensors, options)  # In half the host's time.
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -64,17 +67,18 @@ def _check(function: str, tensors: Sequence[Tensor]) -> None:
             )
 
 
+def _unwrapped(tensor: Tensor) -> Tensor:
+    """Less the wrapper of the innermost transform, if it has one."""
+    return torch.func.debug_unwrap(tensor, recurse=False)
+
+
 def _tracked(tensors: Sequence[Tensor]) -> bool:
     """Whether a gradient may be asked for, by autograd or by any enclosing transform."""
-    for tensor in tensors if torch.is_grad_enabled() else ():
-        while not tensor.requires_grad:
-            inner = torch.func.debug_unwrap(tensor, recurse=False)
-            if inner is tensor:
-                break
-            tensor = inner
-        else:
-            return True
-    return False
+
+    def requires_grad(x: Tensor) -> bool:
+        return bool(x.requires_grad) or ((inner := _unwrapped(x)) is not x and requires_grad(inner))
+
+    return bool(torch.is_grad_enabled()) and any(map(requires_grad, tensors))
 
 
 class _Call(torch.autograd.Function):  # type: ignore[misc]
@@ -137,6 +141,10 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         if name.startswith("solve_by") and not mapped[0]:  # The factors depend on A alone.
             results[1:], dims[1:] = [x[0] for x in results[1:]], [None] * len(results[1:])
         return tuple(results), tuple(dims)
+
+
+# PyTorch would otherwise work this out at every call, in a quarter of the host's time.
+vars(_Call.forward)["__signature__"] = inspect.signature(_Call.forward)
 
 
 def _backend() -> Backend:

@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from torch import SymFloat, SymInt, Tensor
 
 from cholsolve.api.rules import refuse_scipy_pair
 from cholsolve.torch.autograd import call, call_into
@@ -58,7 +57,7 @@ def _results(name: str, out: Tensor | None, *tensors: Tensor, **options: Any) ->
 
 def _number(name: str, value: Any) -> complex:
     """The dispatcher would take a tensor for a number too, and drop its gradient."""
-    if not isinstance(value, int | float | complex | np.number | torch.SymInt | torch.SymFloat):
+    if not isinstance(value, int | float | complex | np.number | SymInt | SymFloat):
         raise TypeError(f"{name} must be a number on the host, not {type(value).__name__}")
     number: complex = value.item() if isinstance(value, np.number) else value
     return number
@@ -85,7 +84,8 @@ def cholesky_jitter(
     check: bool = True,
 ) -> JitterResult:
     """Like `cholesky`, but factors each failed matrix again with jitter: (factor, jitter)."""
-    options = {"upper": upper, "start": start, "tries": tries, "check": check}
+    given = None if start is None else _number("start", start)
+    options = {"upper": upper, "start": given, "tries": tries, "check": check}
     return JitterResult(*call("cholesky_jitter", a, **options))
 
 
@@ -179,7 +179,7 @@ def lu_factor(a: Tensor) -> LUResult:
 
 def lu_solve(lu_and_piv: tuple[Tensor, Tensor], b: Tensor, *, trans: str = "N") -> Tensor:
     """Solve op(A) X = B, given the result of `lu_factor`. Has no gradient."""
-    if isinstance(lu_and_piv, torch.Tensor) or len(lu_and_piv) != 2:
+    if isinstance(lu_and_piv, Tensor) or len(lu_and_piv) != 2:
         raise TypeError("lu_and_piv must be the pair (lu, piv) that lu_factor returns")
     return call("lu_solve", *lu_and_piv, b, trans=trans)[0]
 
