@@ -7,7 +7,7 @@ import pytest
 
 import cholsolve
 from bench.inputs import normal
-from tests.support.gradients import CASES, ONE_OF_EACH, members
+from tests.support.gradients import CASES, ONE_OF_EACH, N, members
 from tests.support.tensors import DEVICE, gradients, leaves, ours, smooth, tensor, theirs, torch
 
 ct = cholsolve.torch
@@ -78,6 +78,17 @@ def test_gradients_agree_with_torch_linalg(case, dtype):
     found, expected = (gradients(case, f(case, *inputs), inputs) for f in (ours, theirs))
     assert_close(found, expected, rtol=1e-9, atol=1e-12)
     assert not any(g.is_conj() or g.is_neg() for g in found)
+
+
+@pytest.mark.parametrize("case", [c for c in ONE_OF_EACH if "eig" not in c.function], ids=str)
+def test_gradients_beyond_one_tile(case):
+    case = case._replace(shapes=[[70 if n == N else n for n in shape] for shape in case.shapes])
+    if "unit_diagonal" in case.options:  # With one, a random triangle is numerically singular.
+        case = case._replace(options=case.options | {"unit_diagonal": False})
+    inputs = leaves(case, "complex128")
+    found, expected = (gradients(case, f(case, *inputs), inputs) for f in (ours, theirs))
+    for x, y in zip(found, expected, strict=True):
+        assert (x - y).abs().max() < 1e-9 * y.abs().max()
 
 
 @pytest.mark.parametrize("dtype", DOUBLES)
@@ -220,6 +231,7 @@ def test_a_failure_keeps_its_type_and_info(tracked):
         (lambda a: ct.gemm(a, a, out=a), ValueError, "out overlaps a"),
         (lambda a: ct.cho_solve((a, True), a), TypeError, "SciPy's"),
         (lambda a: ct.lu_solve(a, a), TypeError, r"the pair \(lu, piv\)"),
+        (lambda a: ct.lu_solve((a, a[0] > 0), a), TypeError, "must hold integers"),
         (lambda a: ct.qr(a, "thin"), ValueError, "mode"),
         (lambda a: ct.cholesky(a.clone().requires_grad_(), out=a), RuntimeError, "given out"),
     ],

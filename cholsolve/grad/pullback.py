@@ -66,8 +66,8 @@ def vjp(
 
     def pullback(cotangent: Any) -> tuple[Array, ...]:
         xp, given = backend.xp, _members(cotangent, returned)
-        with _working_on(device, (*inputs, *given), arrays):
-            cotangents: list[Array | None] = [None] * len(results)
+        cotangents: list[Array | None] = [None] * len(results)
+        with _working_on(device, (*inputs, *given), (*arrays, cotangents)):
             for place, member in enumerate(given, asked or 0):
                 cotangents[place] = _cotangent(xp, device, member, results[place])
             if all(g is None for g in cotangents):
@@ -140,11 +140,12 @@ def _require_usable(name: str, array: Array, where: Device | None, device: Devic
 def _working_on(
     device: Device | None, given: tuple[Array, ...], adopted: tuple[Array, ...]
 ) -> Iterator[None]:
+    """Makes the device current for CuPy's own kernels, and holds lent arrays until they end."""
     with np.errstate(all="ignore"), device.activated() if device else contextlib.nullcontext():
         yield
         lent = [x for x in given if hasattr(x, "__dlpack__") and type(x) is not type(adopted[0])]
         if device is not None and lent:
-            keep_until_done(device, (lent, adopted))
+            keep_until_done(device, adopted)
 
 
 @functools.cache

@@ -62,7 +62,7 @@ def gradients(
 ) -> list[Array | None]:
     """One for each wanted input, of its shape and dtype. Not every cotangent may be None."""
     shapes = [operand.shape for operand in step.operands]
-    if len(shapes) == 2 and len(shapes[1]) == 1 and step.name != "orgqr":
+    if len(shapes) == 2 and len(shapes[1]) == 1:
         of_b, of_result = vector_axes(step.name, step.options)
         shapes[1] = (*shapes[1], 1) if of_b == -1 else (1, *shapes[1])
         cotangents = [with_axis(cotangents[0], of_result)]
@@ -85,7 +85,9 @@ def gradients(
 def _formula(
     backend: Backend, step: Step, g: Array, g2: Array = None, *_: Array
 ) -> Sequence[Array]:
-    name, options, (first, *_others), inputs, results = step
+    """`g` and `g2` are the cotangents of the first and second results."""
+    name, options, operands, inputs, results = step
+    first = operands[0]
     batch = first.shape[:-2] if first.wanted else None
     upper = options.get("upper", False)
     positive = name == "solve_by_cholesky" or options.get("assume_a") == "pos"
@@ -110,7 +112,7 @@ def _formula(
             return [solves.inv_triangular(backend, results[0], g, upper, options["unit_diagonal"])]
         case "gemm":
             how = {key: options[key] for key in ("alpha", "trans_a", "trans_b")}
-            wanted = tuple(operand.wanted for operand in step.operands)
+            wanted = tuple(operand.wanted for operand in operands)
             return products.gemm(backend, inputs[0], inputs[1], g, wanted, **how)
         case "solve" | "solve_ex" | "solve_by_cholesky" | "solve_by_lu":
             factors = () if name == "solve_ex" else tuple(results[1:])

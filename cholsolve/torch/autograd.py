@@ -123,8 +123,6 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         ]
         names = operators.SIGNATURES[name][0].split()
         core = [1 if tensor in ("piv", "tau") else 2 for tensor in names]
-        if 1 in core and any(mapped[:2]):  # The two parts of a factorization have one batch.
-            moved[:2] = (x.expand(info.batch_size, *x.shape[1:]) for x in moved[:2])
         vector = moved[-1].ndim == core[-1]
         of_b, of_result = vector_axes(name, options)
         if vector:

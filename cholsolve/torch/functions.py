@@ -5,43 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import SymFloat, SymInt, Tensor
 
+from cholsolve.api.cholesky import CholeskyResult
+from cholsolve.api.jitter import JitterResult
+from cholsolve.api.lu import LUResult, SlogdetResult
+from cholsolve.api.qr import QRResult, ReflectorsResult
 from cholsolve.api.rules import refuse_scipy_pair
+from cholsolve.api.solve import SolveResult
 from cholsolve.torch.autograd import call, call_into
-
-
-class CholeskyResult(NamedTuple):
-    factor: Tensor
-    info: Tensor
-
-
-class JitterResult(NamedTuple):
-    factor: Tensor
-    jitter: Tensor
-
-
-class SolveResult(NamedTuple):
-    result: Tensor
-    info: Tensor
-
-
-class LUResult(NamedTuple):
-    lu: Tensor
-    piv: Tensor
-
-
-class SlogdetResult(NamedTuple):
-    sign: Tensor
-    logabsdet: Tensor
-
-
-class QRResult(NamedTuple):
-    Q: Tensor
-    R: Tensor
-
-
-class ReflectorsResult(NamedTuple):
-    h: Tensor
-    tau: Tensor
 
 
 class EigenResult(NamedTuple):

@@ -72,7 +72,7 @@ def _on_arrays(xp: Any, name: str, inputs: Sequence[Array], options: dict[str, A
             return lu, piv + 1
         case "lu_solve":
             lu, piv, b = inputs
-            return cholsolve.lu_solve((lu, piv - 1), b, **options)
+            return cholsolve.lu_solve((lu, piv if piv.dtype == bool else piv - 1), b, **options)
         case "solve_by_lu":
             x, lu, piv = factored.solve_by_lu(*inputs, **options)
             return x, lu, piv + 1
