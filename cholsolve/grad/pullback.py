@@ -143,8 +143,8 @@ def _working_on(
     """Makes the device current for CuPy's own kernels, and holds lent arrays until they end."""
     with np.errstate(all="ignore"), device.activated() if device else contextlib.nullcontext():
         yield
-        lent = [x for x in given if hasattr(x, "__dlpack__") and type(x) is not type(adopted[0])]
-        if device is not None and lent:
+        lent = (hasattr(x, "__dlpack__") and type(x) is not type(adopted[0]) for x in given)
+        if device is not None and any(lent):
             keep_until_done(device, adopted)
 
 
