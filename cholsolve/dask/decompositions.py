@@ -1,0 +1,72 @@
+"""Determinants, QR and eigenproblems, chunk by chunk. Each matrix must fit one worker."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import cholsolve
+from cholsolve.api import rules
+from cholsolve.api.call import Array
+from cholsolve.dask.batches import Output, map_batches
+from cholsolve.dask.operands import as_dask
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+def slogdet(a: Array) -> SlogdetResult:
+    """`cholsolve.slogdet`, lazily."""
+    (a,), dtype = as_dask(a=a)
+    rules.require_square("a", a.shape)
+    outputs = [Output((), dtype), Output((), np.finfo(dtype).dtype)]
+    return SlogdetResult(*map_batches(cholsolve.slogdet, [a], outputs))
+
+
+def qr(a: Array, mode: str = "reduced") -> Any:
+    """`cholsolve.qr`, lazily: (Q, R), or R for mode "r", or (h, tau) for "raw"."""
+    if mode not in ("reduced", "complete", "r", "raw"):
+        raise ValueError(f"mode must be 'reduced', 'complete', 'r' or 'raw', not {mode!r}")
+    (a,), dtype = as_dask(a=a)
+    rules.require_matrices("a", a.shape)
+    m, n = a.shape[-2:]
+    k = m if mode == "complete" else min(m, n)
+    shapes = {"r": [(k, n)], "raw": [(n, m), (k,)]}.get(mode, [(m, k), (k, n)])
+    results = map_batches(cholsolve.qr, [a], [Output(shape, dtype) for shape in shapes], mode=mode)
+    return results[0] if mode == "r" else tuple(results) if mode == "raw" else QRResult(*results)
+
+
+def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
+    """`cholsolve.eigh`, lazily."""
+    if UPLO not in ("L", "U", "l", "u"):
+        raise ValueError(f"UPLO must be 'L' or 'U', not {UPLO!r}")
+    (a,), dtype = as_dask(a=a)
+    n, report = rules.require_square("a", a.shape), rules.raise_if_not_converged
+    outputs = [Output((n,), np.finfo(dtype).dtype), Output((n, n), dtype)]
+    return EighResult(
+        *map_batches(cholsolve.eigh, [a], outputs, report, UPLO=UPLO, check=bool(check))
+    )
+
+
+def eig(a: Array, *, check: bool = True) -> EigResult:
+    """`cholsolve.eig`, lazily. The results are always complex."""
+    (a,), dtype = as_dask(a=a)
+    n, report = rules.require_square("a", a.shape), rules.raise_if_not_converged
+    outputs = [Output(shape, np.result_type(dtype, 1j)) for shape in ((n,), (n, n))]
+    return EigResult(*map_batches(cholsolve.eig, [a], outputs, report, check=bool(check)))

@@ -1,0 +1,82 @@
+"""Brings operands to Dask arrays, and cuts them into the chunks that a graph needs."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.array.utils import meta_from_array
+from dask.utils import parse_bytes, typename
+
+from cholsolve.api.rules import common_dtype
+
+Sizes = tuple[int, ...]  # The lengths of the chunks along one axis.
+
+
+def as_dask(out: object = None, **operands: Any) -> tuple[list[da.Array], np.dtype[Any]]:
+    """The operands as Dask arrays, and the dtype in which they are computed."""
+    if out is not None:
+        raise TypeError("out must be None: a Dask array cannot be written to")
+    arrays = {name: da.asarray(operand) for name, operand in operands.items()}
+    for name, array in arrays.items():
+        if math.isnan(array.size):
+            raise ValueError(
+                f"{name} has chunks of unknown size: call {name}.compute_chunk_sizes() first"
+            )
+    dtype = common_dtype(tuple(arrays), *(array.dtype for array in arrays.values()))
+    metas = {name: meta_from_array(array) for name, array in arrays.items()}
+    if len({isinstance(meta, np.ndarray) for meta in metas.values()}) > 1:
+        kinds = ", ".join(f"{name} has {typename(type(meta))}" for name, meta in metas.items())
+        raise ValueError(f"the chunks must all be on the host or all on GPUs, but {kinds}")
+    return list(arrays.values()), dtype
+
+
+def starts(sizes: Sizes) -> list[int]:
+    return [0, *itertools.accumulate(sizes[:-1])]
+
+
+def common_cuts(axes: Iterable[Sizes]) -> Sizes:
+    """Chunks that end wherever one of `axes` has an end. None is empty, unless the axis is."""
+    ends = sorted({0}.union(*map(itertools.accumulate, axes)))
+    return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
+
+
+def rechunked(array: da.Array, fixed: Mapping[int, Sizes]) -> da.Array:
+    """Give some axes these chunks, and cut the others finer if chunks would grow too large."""
+    fixed = {axis % array.ndim: sizes for axis, sizes in fixed.items()}
+    chunks: list[Any] = [fixed.get(axis, sizes) for axis, sizes in enumerate(array.chunks)]
+    preferred = parse_bytes(dask.config.get("array.chunk-size"))
+    limit = max(preferred, math.prod(array.chunksize) * array.itemsize)
+    if math.prod(map(max, chunks)) * array.itemsize > limit:
+        chunks = [fixed.get(axis, "auto") for axis in range(array.ndim)]
+    # A peer-to-peer shuffle would compute chunks that nothing reads.
+    result: da.Array = array.rechunk(tuple(chunks), block_size_limit=limit, method="tasks")
+    return result
+
+
+def square_tiles(a: da.Array) -> da.Array:
+    """One matrix with its rows and columns cut alike, as the axis with the smaller chunks is."""
+    sizes = common_cuts([min(a.chunks, key=max)])
+    return rechunked(a, {0: sizes, 1: sizes})
+
+
+def whole_matrices(arrays: Sequence[da.Array]) -> tuple[list[da.Array], list[Sizes]]:
+    """Operands whose chunks hold whole matrices and line up, and the chunks of their batch."""
+    # The batch's axes count from the end, where they broadcast.
+    plans = [
+        rechunked(x, {axis: (x.shape[axis],) for axis in range(x.ndim)[-2:]}).chunks for x in arrays
+    ]
+    batch = np.broadcast_shapes(*(x.shape[:-2] for x in arrays))
+    cuts = {
+        axis: common_cuts(p[axis] for p in plans if len(p) >= -axis and sum(p[axis]) == extent)
+        for axis, extent in enumerate(batch, -2 - len(batch))
+    }
+
+    def aligned(x: da.Array) -> da.Array:
+        axes = enumerate(x.shape, -x.ndim)
+        return rechunked(x, {axis: cuts[axis] if axis < -2 and n > 1 else (n,) for axis, n in axes})
+
+    return [aligned(x) for x in arrays], list(cuts.values())
