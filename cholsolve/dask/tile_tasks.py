@@ -35,8 +35,6 @@ def subtract_product(
 def subtract_gram(tile: Array, panels: Sequence[Array], upper: bool, dtype: np.dtype[Any]) -> Array:
     """One triangle of tile - sum P P^H, or with `upper` of tile - sum P^H P."""
     rest, n = tile.astype(dtype, order="C"), len(tile)
-    if dtype.kind == "c":  # It may be NaN, which a complex beta would spread to the real part.
-        rest.reshape(-1)[:: n + 1].imag = 0
     lower, p = (rest.T, _joined(panels, 0).T) if upper else (rest, _joined(panels, 1))
     height = -(-n // (_STRIPS * _ALIGNMENT)) * _ALIGNMENT
     for top in range(0, n, height):
@@ -61,7 +59,7 @@ def solve(diagonal: Array, tile: Array, _checked: None = None, **options: Any) -
 
 def zeros(like: Array, shape: Shape) -> Array:
     """A tile of the other triangle, which takes the memory of one element."""
-    return np.broadcast_to(np.zeros_like(like, shape=()), shape)
+    return np.broadcast_to(np.zeros_like(like, shape=1), shape)
 
 
 def first_zero(tile: Array) -> int:
