@@ -7,18 +7,10 @@ import numpy as np
 import cholsolve
 from cholsolve.api import rules
 from cholsolve.api.call import Array
+from cholsolve.api.lu import SlogdetResult
+from cholsolve.api.qr import QRResult, ReflectorsResult
 from cholsolve.dask.batches import Output, map_batches
 from cholsolve.dask.operands import as_dask
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
-class QRResult(NamedTuple):
-    Q: Array
-    R: Array
 
 
 class EighResult(NamedTuple):
@@ -41,15 +33,17 @@ def slogdet(a: Array) -> SlogdetResult:
 
 def qr(a: Array, mode: str = "reduced") -> Any:
     """`cholsolve.qr`, lazily: (Q, R), or R for mode "r", or (h, tau) for "raw"."""
-    if mode not in ("reduced", "complete", "r", "raw"):
-        raise ValueError(f"mode must be 'reduced', 'complete', 'r' or 'raw', not {mode!r}")
+    if not isinstance(mode, str) or mode not in ("reduced", "complete", "r", "raw"):
+        raise ValueError(f"mode must be one of 'reduced', 'complete', 'r', 'raw', not {mode!r}")
     (a,), dtype = as_dask(a=a)
     rules.require_matrices("a", a.shape)
     m, n = a.shape[-2:]
     k = m if mode == "complete" else min(m, n)
     shapes = {"r": [(k, n)], "raw": [(n, m), (k,)]}.get(mode, [(m, k), (k, n)])
     results = map_batches(cholsolve.qr, [a], [Output(shape, dtype) for shape in shapes], mode=mode)
-    return results[0] if mode == "r" else tuple(results) if mode == "raw" else QRResult(*results)
+    if mode == "r":
+        return results[0]
+    return ReflectorsResult(*results) if mode == "raw" else QRResult(*results)
 
 
 def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:

@@ -115,6 +115,5 @@ def _checked(batch: Shape, check: bool) -> Shape | None:
 
 
 def _report_for(assume_a: str) -> Report:
-    if assume_a not in ("gen", "pos"):
-        raise ValueError(f"assume_a must be 'gen' or 'pos', not {assume_a!r}")
-    return rules.raise_if_not_positive if assume_a == "pos" else rules.raise_if_singular
+    positive = rules.assumes_positive(assume_a)
+    return rules.raise_if_not_positive if positive else rules.raise_if_singular
