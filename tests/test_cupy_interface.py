@@ -30,7 +30,7 @@ def signature(function):
     declared = re.match(r"\s*[\w.]+\((.*?)\)( ->.*)?$", function.__doc__ or "", re.M)
     if declared is None:
         return inspect.signature(function)
-    untyped = re.sub(r"\b(?:\w+ )+(\w+)", r"\1", re.sub(r":[^,=]*", "", declared[1]))
+    untyped = re.sub(r"\b(?:\w+ )+(\w+)", r"\1", re.sub(r"^cls, |:[^,=]*", "", declared[1]))
     return inspect.signature(eval(f"lambda {re.sub('=[^,]*', '=None', untyped)}: None"))
 
 
@@ -76,7 +76,7 @@ def test_the_methods_and_attributes_of_cupy_objects():
         signature(method).bind("self", *range(count))
     for owner, names in [
         (cupy.ndarray, "shape strides dtype data device __dlpack_device__"),
-        (cupy.cuda.MemoryPointer, "ptr"),
+        (cupy.cuda.MemoryPointer, "ptr mem"),
         (cupy.cuda.Event, "done"),
         (cupy.cuda.Device, "id __enter__ __exit__"),
         (cupy.RawKernel, "kernel max_dynamic_shared_size_bytes"),

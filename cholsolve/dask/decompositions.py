@@ -1,26 +1,17 @@
 """Determinants, QR and eigenproblems, chunk by chunk. Each matrix must fit one worker."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import cholsolve
 from cholsolve.api import rules
 from cholsolve.api.call import Array
+from cholsolve.api.eigen import EighResult, EigResult
 from cholsolve.api.lu import SlogdetResult
 from cholsolve.api.qr import QRResult, ReflectorsResult
 from cholsolve.dask.batches import Output, map_batches
 from cholsolve.dask.operands import as_dask
-
-
-class EighResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
-
-
-class EigResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
 
 
 def slogdet(a: Array) -> SlogdetResult:
@@ -33,8 +24,7 @@ def slogdet(a: Array) -> SlogdetResult:
 
 def qr(a: Array, mode: str = "reduced") -> Any:
     """`cholsolve.qr`, lazily: (Q, R), or R for mode "r", or (h, tau) for "raw"."""
-    if not isinstance(mode, str) or mode not in ("reduced", "complete", "r", "raw"):
-        raise ValueError(f"mode must be one of 'reduced', 'complete', 'r', 'raw', not {mode!r}")
+    rules.require_qr_mode(mode)
     (a,), dtype = as_dask(a=a)
     rules.require_matrices("a", a.shape)
     m, n = a.shape[-2:]
@@ -48,8 +38,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
 
 def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
     """`cholsolve.eigh`, lazily."""
-    if UPLO not in ("L", "U", "l", "u"):
-        raise ValueError(f"UPLO must be 'L' or 'U', not {UPLO!r}")
+    rules.reads_upper(UPLO)
     (a,), dtype = as_dask(a=a)
     n, report = rules.require_square("a", a.shape), rules.raise_if_not_converged
     outputs = [Output((n,), np.finfo(dtype).dtype), Output((n, n), dtype)]

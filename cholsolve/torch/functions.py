@@ -1,22 +1,18 @@
 """The public functions on tensors. Each means what its namesake in `cholsolve` does."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import SymFloat, SymInt, Tensor
 
 from cholsolve.api.cholesky import CholeskyResult
+from cholsolve.api.eigen import EighResult, EigResult
 from cholsolve.api.jitter import JitterResult
 from cholsolve.api.lu import LUResult, SlogdetResult
 from cholsolve.api.qr import QRResult, ReflectorsResult
 from cholsolve.api.rules import refuse_scipy_pair
 from cholsolve.api.solve import SolveResult
 from cholsolve.torch.autograd import call, call_into
-
-
-class EigenResult(NamedTuple):
-    eigenvalues: Tensor
-    eigenvectors: Tensor
 
 
 def _results(name: str, out: Tensor | None, *tensors: Tensor, **options: Any) -> Any:
@@ -183,9 +179,9 @@ def orgqr(h: Tensor, tau: Tensor) -> Tensor:
     return call("orgqr", h, tau)[0]
 
 
-def eigh(a: Tensor, UPLO: str = "L", *, check: bool = True) -> EigenResult:
+def eigh(a: Tensor, UPLO: str = "L", *, check: bool = True) -> EighResult:
     """The ascending eigenvalues and the eigenvectors of each Hermitian matrix."""
-    return EigenResult(*call("eigh", a, UPLO=UPLO, check=check))
+    return EighResult(*call("eigh", a, UPLO=UPLO, check=check))
 
 
 def eigvalsh(a: Tensor, UPLO: str = "L", *, check: bool = True) -> Tensor:
@@ -193,9 +189,9 @@ def eigvalsh(a: Tensor, UPLO: str = "L", *, check: bool = True) -> Tensor:
     return call("eigvalsh", a, UPLO=UPLO, check=check)[0]
 
 
-def eig(a: Tensor, *, check: bool = True) -> EigenResult:
+def eig(a: Tensor, *, check: bool = True) -> EigResult:
     """The eigenvalues and the eigenvectors of each matrix, always complex."""
-    return EigenResult(*call("eig", a, check=check))
+    return EigResult(*call("eig", a, check=check))
 
 
 def eigvals(a: Tensor, *, check: bool = True) -> Tensor:
