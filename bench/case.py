@@ -8,6 +8,7 @@ prepare  makes the Case for a Problem
 import importlib
 import pkgutil
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -51,6 +52,7 @@ class Case(NamedTuple):
     residual: Callable[[Any], float]
     flops: float
     bytes: int  # Each input read once and each result written once.
+    handed_off: bool = False  # Whether our call only passes the matrices on to CuPy.
 
 
 def operations() -> dict[str, ModuleType]:
@@ -63,17 +65,35 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     return case
 
 
-def library_route(kind: str, function: Callable[..., Any]) -> Route:
+# Makes one array of a call's results, for `residual`.
+Join = Callable[..., Any]
+
+
+def _joined(result: Any, convert: Callable[[Any], Any], join: Join | None) -> Any:
+    return convert(result) if join is None else join(*map(convert, result))
+
+
+def our_route(machine: Machine, function: Callable[..., Any], join: Join | None = None) -> Route:
+    """A function of the first operand."""
+    result_of = partial(_joined, convert=machine.theirs, join=join)
+    return Route("ours", "ours", lambda a, *_: (partial(function, machine.ours(a)), result_of))
+
+
+def library_route(kind: str, function: Callable[..., Any], join: Join | None = None) -> Route:
     """A call that returns its result, such as one of `cupy.linalg`."""
-    return Route(kind, kind, lambda *operands: (lambda: function(*operands), lambda x: x))
+    result_of = partial(_joined, convert=lambda x: x, join=join)
+    return Route(kind, kind, lambda *operands: (lambda: function(*operands), result_of))
 
 
-def torch_routes(machine: Machine, function: Callable[..., Any]) -> list[Route]:
+def torch_routes(
+    machine: Machine, function: Callable[..., Any], join: Join | None = None
+) -> list[Route]:
     """`function(torch, *tensors)` as a route, if PyTorch is there."""
 
     def bind(*operands: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
         tensors = [machine.torch.from_dlpack(operand) for operand in operands]
-        return lambda: function(machine.torch, *tensors), machine.xp.from_dlpack
+        result_of = partial(_joined, convert=machine.xp.from_dlpack, join=join)
+        return lambda: function(machine.torch, *tensors), result_of
 
     return [] if machine.torch is None else [Route("torch", "torch", bind)]
 
@@ -81,6 +101,11 @@ def torch_routes(machine: Machine, function: Callable[..., Any]) -> list[Route]:
 def sample(machine: Machine, extent: int, count: int) -> Any:
     """Evenly spread indices, the first and last among them."""
     return machine.xp.asarray(np.unique(np.linspace(0, extent - 1, count).round().astype(int)))
+
+
+def sampled(machine: Machine, batch: Any) -> Any:
+    """A copy of a few items in double precision."""
+    return batch[sample(machine, len(batch), 8)].astype(np.result_type(batch.dtype, "f8"))
 
 
 def sampled_rows(machine: Machine, matrices: Any) -> tuple[Any, Any]:

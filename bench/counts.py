@@ -5,9 +5,7 @@ is necessary for speed, and no evidence of it.
 """
 
 import itertools
-import math
 import os
-import re
 import sys
 import tempfile
 import time
@@ -15,7 +13,7 @@ import timeit
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -23,10 +21,10 @@ import numpy as np
 import cholsolve
 from bench import inputs, sass
 from bench.sweep import SPILL_FREE, kernels_of
+from bench.tally import SM, Count, counted, fortran, total, worst
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.emulator.device import Emulator, LaunchCounts
 from cholsolve.emulator.library import interpreter
-from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.launches.arguments import instantiate, instantiations
 from cholsolve.runtime.compiler import compile_kernel
 from cholsolve.runtime.plan import Launch, Plan
@@ -34,80 +32,17 @@ from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.table import DTYPES, Row
 
-SM = 90
 SMALL_ORDERS = (2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 31, 32, 33, 48, 63, 64)
 # One for each kernel, at the sizes that the benchmark times.
 TIMED_ORDERS = (4, 8, 16, 32, 64, 128, 256)
 
 
-class Count(NamedTuple):
-    name: str
-    figure: float
-    case: str = ""  # Where the worst figure arose.
-    at_most: float = math.inf
-    at_least: float = -math.inf
-
-    @property
-    def holds(self) -> bool:
-        return self.at_least <= self.figure <= self.at_most
-
-    def __str__(self) -> str:
-        if self.at_most < math.inf:
-            budget = f"<= {self.at_most:g}"
-        else:
-            budget = f">= {self.at_least:g}" if self.at_least > -math.inf else "reported"
-        verdict = "" if self.holds else "MISS"
-        return f"{self.name:<62}{self.figure:>8.3g}  {budget:<9}{verdict:<5}{self.case}"
-
-
-def _worst(
-    name: str,
-    figures: dict[str, float],
-    pick: Callable[..., str] = max,
-    at_most: float = math.inf,
-    at_least: float = -math.inf,
-) -> Count:
-    case = pick(figures, key=figures.__getitem__)
-    return Count(name, figures[case], case, at_most, at_least)
-
-
-def _counted(call: Callable[..., Any], *arrays: Any, **options: Any) -> list[LaunchCounts]:
-    device = Emulator(SM)
-    operands = [_on(device, array) for array in arrays]
-    with device.counting() as counts:
-        call(*operands, **options)
-    return counts
-
-
-def _on(device: Emulator, array: Any) -> EmulatedArray:
-    """Upload a batch, keeping its matrices in Fortran order if they are."""
-    if array.flags.c_contiguous:
-        return device.upload(array)
-    stored = device.upload(array.swapaxes(-1, -2))
-    return EmulatedArray(device, stored.values.swapaxes(-1, -2), stored.data.allocation)
-
-
-def _total(counts: Iterable[LaunchCounts], field: str, pattern: str = "") -> int:
-    return sum(
-        int(
-            launch.tallies[field][
-                [bool(re.match(pattern, o)) for o in launch.program.opcodes]
-            ].sum()
-        )
-        for launch in counts
-    )
-
-
-def _fortran(a: Any) -> Any:
-    return np.ascontiguousarray(a.swapaxes(-1, -2)).swapaxes(-1, -2)
-
-
 def _factorizations(orders: Iterable[int]) -> Iterator[tuple[str, Any, list[LaunchCounts]]]:
     for dtype, n, upper, order in itertools.product(DTYPES, orders, (False, True), "CF"):
         a = inputs.positive_definite(np, 64 if n <= 32 else 8 if n <= 64 else 1, n, dtype)
-        a = a if order == "C" else _fortran(a)
+        a = a if order == "C" else fortran(a)
         case = f"{dtype}, n = {n}, {'upper' if upper else 'lower'}, {order} order"
-        yield case, a, _counted(cholsolve.cholesky, a, upper=upper, check=False)
+        yield case, a, counted(cholsolve.cholesky, a, upper=upper, check=False)
 
 
 def local_memory() -> Iterator[Count]:
@@ -130,7 +65,7 @@ def launches() -> Iterator[Count]:
     for limit, budget in (64, 1), (4096, 3):
         orders = [*range(1, 65), *range(65, limit, 31), limit]
         figures = {f"{d}, n = {n}": float(launches_for(d, n)) for d in DTYPES for n in orders}
-        yield _worst(f"Launches per chunk, Cholesky, n <= {limit}", figures, at_most=budget)
+        yield worst(f"Launches per chunk, Cholesky, n <= {limit}", figures, at_most=budget)
 
 
 def _solves(orders: Iterable[int]) -> Iterator[tuple[str, int, list[LaunchCounts]]]:
@@ -138,35 +73,67 @@ def _solves(orders: Iterable[int]) -> Iterator[tuple[str, int, list[LaunchCounts
         a = inputs.positive_definite(np, 32 if n <= 32 else 4, n, dtype)
         b = inputs.normal(np, (len(a), n, columns), dtype)
         case = f"{dtype}, n = {n}, {columns} columns, {'upper' if upper else 'lower'}"
-        counts = _counted(cholsolve.solve, a, b, assume_a="pos", upper=upper, check=False)
+        counts = counted(cholsolve.solve, a, b, assume_a="pos", upper=upper, check=False)
         yield case, a.nbytes + 2 * b.nbytes, counts
 
 
 def fused_solve() -> Iterator[Count]:
     runs = list(_solves(SMALL_ORDERS))
     figures = {case: float(len(counts)) for case, _, counts in runs}
-    yield _worst("Launches per chunk, fused solve, n <= 64", figures, at_most=1)
-    figures = {case: 32 * _total(counts, "sectors") / size for case, size, counts in runs}
-    yield _worst("Global bytes / (inputs + result), fused solve, n <= 64", figures, at_most=1.1)
+    yield worst("Launches per chunk, fused solve, n <= 64", figures, at_most=1)
+    figures = {case: 32 * total(counts, "sectors") / size for case, size, counts in runs}
+    yield worst("Global bytes / (inputs + result), fused solve, n <= 64", figures, at_most=1.1)
     figures = {case: _conflicts(counts) for case, _, counts in _solves(TIMED_ORDERS[:-1])}
-    yield _worst("Shared wavefronts / conflict-free, fused solve", figures, at_most=1.15)
+    yield worst("Shared wavefronts / conflict-free, fused solve", figures, at_most=1.15)
+
+
+def _small_calls() -> Iterator[tuple[str, str, int, list[LaunchCounts]]]:
+    """The family, the case, the bytes of its inputs and results, and its launches."""
+    orders = [n for n in SMALL_ORDERS if n <= 32]
+    for dtype, n, order in itertools.product(DTYPES, orders, "CF"):
+        a = inputs.needs_pivoting(np, 64 if n < 16 else 16, n, dtype)
+        a, size, vectors = a if order == "C" else fortran(a), a.nbytes, a.nbytes // n
+        sides = {columns: inputs.normal(np, (len(a), n, columns), dtype) for columns in (1, 3, 16)}
+        calls: dict[str, tuple[Callable[..., Any], list[Any], int]] = {
+            "lu_factor": (cholsolve.lu_factor, [], 2 * size + 4 * n * len(a)),
+            "slogdet": (cholsolve.slogdet, [], size + len(a) * (a.itemsize + a.real.itemsize)),
+            "inv": (partial(cholsolve.inv, check=False), [], 2 * size),
+            "geqrf": (cholsolve.geqrf, [], 2 * size + vectors),
+            "qr": (cholsolve.qr, [], 3 * size),
+        }
+        for columns, b in sides.items():
+            solve = partial(cholsolve.solve, check=False)
+            calls[f"solve, {columns} columns"] = solve, [b], size + 2 * b.nbytes
+        for name, (call, more, moved) in calls.items():
+            case = f"{name}, {dtype}, n = {n}, {order} order"
+            yield "QR" if "qr" in name else "LU", case, moved, counted(call, a, *more)
+
+
+def small_lu_and_qr() -> Iterator[Count]:
+    every = list(_small_calls())
+    for family in "LU", "QR":
+        runs = [run[1:] for run in every if run[0] == family]
+        figures = {case: float(len(counts)) for case, _, counts in runs}
+        yield worst(f"Launches per chunk, {family}, n <= 32", figures, at_most=1)
+        figures = {case: 32 * total(counts, "sectors") / size for case, size, counts in runs}
+        yield worst(f"Global bytes / (inputs + results), {family}, n <= 32", figures, at_most=1.1)
 
 
 def global_bytes() -> Iterator[Count]:
     figures = {
-        case: 32 * _total(counts, "sectors") / (2 * a.nbytes)
+        case: 32 * total(counts, "sectors") / (2 * a.nbytes)
         for case, a, counts in _factorizations(SMALL_ORDERS)
     }
-    yield _worst("Global bytes / (input + result), Cholesky, n <= 64", figures, at_most=1.1)
+    yield worst("Global bytes / (input + result), Cholesky, n <= 64", figures, at_most=1.1)
 
 
 def _conflicts(counts: list[LaunchCounts]) -> float:
-    return _total(counts, "wavefronts") / _total(counts, "ideal_wavefronts")
+    return total(counts, "wavefronts") / total(counts, "ideal_wavefronts")
 
 
 def bank_conflicts() -> Iterator[Count]:
     figures = {case: _conflicts(counts) for case, _, counts in _factorizations(TIMED_ORDERS)}
-    yield _worst("Shared wavefronts / conflict-free, Cholesky", figures, at_most=1.15)
+    yield worst("Shared wavefronts / conflict-free, Cholesky", figures, at_most=1.15)
 
     figures = {}
     for row in _gemm_rows():
@@ -176,18 +143,18 @@ def bank_conflicts() -> Iterator[Count]:
             a = inputs.normal(np, (1, m, k) if trans_a == "N" else (1, k, m), row.dtype)
             b = inputs.normal(np, (1, k, n) if trans_b == "N" else (1, n, k), row.dtype)
             with preferring(SM, [row]):
-                counts = _counted(cholsolve.gemm, a, b, trans_a=trans_a, trans_b=trans_b)
+                counts = counted(cholsolve.gemm, a, b, trans_a=trans_a, trans_b=trans_b)
             figures[f"{row.dtype}, {m} x {n} tile, {trans_a}{trans_b}, k = {k}"] = _conflicts(
                 counts
             )
-    yield _worst("Shared wavefronts / conflict-free, GEMM", figures, at_most=1.15)
+    yield worst("Shared wavefronts / conflict-free, GEMM", figures, at_most=1.15)
 
 
 def _multiply_adds(counts: list[LaunchCounts], dtype: str) -> float:
     real = (
-        _total(counts, "lanes", "fma")
-        + _total(counts, "warps", r"mma.*m16n8k4.*f64") * 16 * 8 * 4
-        + _total(counts, "warps", r"mma.*tf32") * 16 * 8 * 8 / 3
+        total(counts, "lanes", "fma")
+        + total(counts, "warps", r"mma.*m16n8k4.*f64") * 16 * 8 * 4
+        + total(counts, "warps", r"mma.*tf32") * 16 * 8 * 8 / 3
     )
     return real / (4 if "complex" in dtype else 1)
 
@@ -201,11 +168,11 @@ def multiply_adds() -> Iterator[Count]:
     ]
     for name, call, divisor in calls:
         figures = {
-            dtype: _multiply_adds(_counted(call, inputs.positive_definite(np, 1, n, dtype)), dtype)
+            dtype: _multiply_adds(counted(call, inputs.positive_definite(np, 1, n, dtype)), dtype)
             / (n**3 / divisor)
             for dtype in DTYPES
         }
-        yield _worst(f"Multiply-adds / (n^3 / {divisor}), {name}, n = {n}", figures, at_most=1.25)
+        yield worst(f"Multiply-adds / (n^3 / {divisor}), {name}, n = {n}", figures, at_most=1.25)
 
 
 def _gemm_rows() -> list[Row]:
@@ -227,13 +194,13 @@ def main_loops() -> Iterator[Count]:
             else:
                 fma[small][case] = sum(issued[opcode] for opcode in sass.FMA) / issued.total()
     if tensor[False]:
-        yield _worst("GEMM main loop: other instructions per mma", tensor[False], at_most=4)
+        yield worst("GEMM main loop: other instructions per mma", tensor[False], at_most=4)
     if fma[False]:
-        yield _worst("GEMM main loop: share of FMA", fma[False], min, at_least=0.8)
+        yield worst("GEMM main loop: share of FMA", fma[False], min, at_least=0.8)
     # This tile does at most 16 flops for each byte it loads, and an H100 needs 22 to be limited by
     # anything but memory. It serves only products with a side of 32 or less.
-    yield _worst("The same in the 32 x 32 tile: other instructions per mma", tensor[True])
-    yield _worst("The same in the 32 x 32 tile: share of FMA", fma[True], pick=min)
+    yield worst("The same in the 32 x 32 tile: other instructions per mma", tensor[True])
+    yield worst("The same in the 32 x 32 tile: share of FMA", fma[True], pick=min)
 
 
 def critical_path() -> Iterator[Count]:
@@ -242,10 +209,10 @@ def critical_path() -> Iterator[Count]:
         config = default_table(SM).choose("potrf", np.dtype(dtype), n=1024, batch=1)
         a = inputs.positive_definite(np, 1, config.rows, dtype)
         with preferring(SM, [Row(dtype, config)]):
-            counts = _counted(cholsolve.cholesky, a)
+            counts = counted(cholsolve.cholesky, a)
         code = sass.disassemble(compile_kernel(instantiate(config, np.dtype(dtype), True), SM))
-        block = _total(counts, "warps", r"bar\.sync") / config.warps / config.rows
-        warp = _total(counts, "warps", r"bar\.warp") / config.rows
+        block = total(counts, "warps", r"bar\.sync") / config.warps / config.rows
+        warp = total(counts, "warps", r"bar\.warp") / config.rows
         barriers = f"barriers per column: {block:.2f} block, {warp:.2f} warp"
         name = f"Instructions from pivot to pivot, panel kernel, {dtype}"
         yield Count(name, sass.mean_gap(code, "MUFU.RSQ"), barriers)
@@ -275,7 +242,7 @@ def first_use() -> Iterator[Count]:
             with mock.patch.dict(os.environ, CHOLSOLVE_CACHE_DIR=folder):
                 compile_kernel(instantiations(config, np.dtype(dtype))[0], SM)
             figures[f"{config.kernel}, {dtype}"] = time.perf_counter() - start
-    yield _worst("Seconds to compile one kernel (aim: 3)", figures)
+    yield worst("Seconds to compile one kernel (aim: 3)", figures)
 
 
 MEASURES = (
@@ -284,6 +251,7 @@ MEASURES = (
     global_bytes,
     bank_conflicts,
     fused_solve,
+    small_lu_and_qr,
     multiply_adds,
     main_loops,
     critical_path,

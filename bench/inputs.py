@@ -30,3 +30,10 @@ def positive_definite(xp: Any, batch: int, n: int, dtype: str) -> Any:
 def triangular(xp: Any, batch: int, n: int, dtype: str) -> Any:
     """Lower triangular and well conditioned."""
     return xp.tril(positive_definite(xp, batch, n, dtype))
+
+
+def needs_pivoting(xp: Any, batch: int, n: int, dtype: str) -> Any:
+    """Unsymmetric and well conditioned, with its large entries off the diagonal."""
+    a, index = normal(xp, (batch, n, n), dtype), xp.arange(n)
+    a[:, index, (index + n // 2) % n] += 3 * n**0.5 + 10
+    return a

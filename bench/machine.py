@@ -30,6 +30,9 @@ class Machine(Protocol):
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
         """A function of "cusolver" or "cublas" as CuPy wraps it, with the handle filled in."""
 
+    def options(self, kind: str) -> int:
+        """cuSOLVER's default "Params" or "SyevjInfo"."""
+
     def evict_cache(self) -> None:
         """Enqueue work that pushes everything out of L2, in about 100 microseconds."""
 
@@ -76,10 +79,15 @@ class Gpu:
             handle = cupy.cuda.device.get_cusolver_handle()
         else:
             handle = cupy.cuda.device.get_cublas_handle()
-        if name.endswith("gemm3m"):
-            return functools.partial(_gemm3m(name), handle)
+        if parameters := unwrapped_parameters(name):
+            return functools.partial(_through_ctypes(library, name, parameters), handle)
         module = importlib.import_module(f"cupy_backends.cuda.libs.{library}")
         return functools.partial(getattr(module, name), handle)
+
+    def options(self, kind: str) -> int:
+        from cupy_backends.cuda.libs import cusolver
+
+        return int(getattr(cusolver, f"create{kind}")())
 
     def evict_cache(self) -> None:
         # Reading leaves no dirty lines, whose write-back would be charged to the next kernel.
@@ -113,15 +121,25 @@ class Gpu:
         (cupy.cuda.runtime.profilerStart if active else cupy.cuda.runtime.profilerStop)()
 
 
-def _gemm3m(name: str) -> Any:
-    """CuPy does not wrap it. A failure shows as a wrong result, which is checked for."""
+def unwrapped_parameters(name: str) -> str | None:
+    """Those after the handle, of a function that CuPy does not wrap: p for a pointer, i for an
+    int and l for 64 bits."""
+    return {
+        "gemm3m": "iiiiippipippi",
+        "geqrfBatched": "iipippi",
+        "syevBatched_bufferSize": "piiliplipippl",
+        "syevBatched": "piiliplipiplplpl",
+    }.get(name[1:])
+
+
+def _through_ctypes(library: str, name: str, parameters: str) -> Any:
+    """A failure shows as a wrong result, which is checked for."""
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
-    function = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)[f"cublas{name.capitalize()}"]
-    pointer, integer = ctypes.c_void_p, ctypes.c_int
-    matrix = (pointer, integer)
-    # Handle, two transposes, m, n, k, alpha, A, B, beta, C.
-    function.argtypes = (pointer, *[integer] * 5, pointer, *matrix, *matrix, pointer, *matrix)
+    symbol = ("cusolverDn" if library == "cusolver" else library) + name[0].upper() + name[1:]
+    function = ctypes.CDLL(load_nvidia_dynamic_lib(library).abs_path)[symbol]
+    kinds: dict[str, Any] = {"p": ctypes.c_void_p, "i": ctypes.c_int, "l": ctypes.c_int64}
+    function.argtypes = [kinds[letter] for letter in f"p{parameters}"]
     return function
 
 

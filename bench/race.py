@@ -56,7 +56,15 @@ def problems(ops: list[str], dtypes: list[str], rehearse: bool) -> list[Problem]
             for p in found
         ]
     # The slowest go last, so that a run that is cut short loses the fewest rows.
-    return sorted(dict.fromkeys(found), key=lambda problem: max(problem.flops(problem.n**3), 1e12))
+    return sorted(dict.fromkeys(found), key=_slowness)
+
+
+def _slowness(problem: Problem) -> float:
+    """The vendor's loops over matrices take seconds, whatever their flops."""
+    loops = problem.op in ("geqrf", "eigh", "eig")
+    return max(
+        problem.flops(problem.n**2 * (problem.columns or problem.n)), 2e12 if loops else 1e12
+    )
 
 
 def race(machine: Machine, problem: Problem, ceilings: Ceilings) -> dict[str, Any]:
@@ -90,7 +98,7 @@ def race(machine: Machine, problem: Problem, ceilings: Ceilings) -> dict[str, An
         elif kind == "ours":
             least = ceilings.least_seconds(problem.dtype, case.flops, case.bytes)
             row |= {"residual": timing.residual, "share_of_ceiling": 1e6 * least / timing.device_us}
-    return row | {"dropped": dropped}
+    return row | {"handed_off": case.handed_off, "dropped": dropped}
 
 
 def provenance(machine: Machine) -> dict[str, Any]:

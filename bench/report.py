@@ -18,7 +18,7 @@ def ratio(row: Row, against: str = "vendor") -> float | None:
 
 
 def describe(row: Row) -> str:
-    parts = []
+    parts = ["HANDED OFF to CuPy"] if row["handed_off"] else []
     if (speed_up := ratio(row)) is not None:
         parts.append(
             f"{speed_up:.2f}x {row['vendor_route']}; ours {row['ours_us']:.1f} us "
@@ -39,16 +39,24 @@ def _by(rows: list[Row], key: str) -> dict[str, list[Row]]:
 
 
 def _shape(row: Row) -> str:
-    return f"{row['batch']}x{row['n']}" + (f", {row['columns']}" if row["columns"] else "")
+    shape: str = (
+        f"{row['batch']}x{row['n']}"
+        + (f", {row['columns']}" if row["columns"] else "")
+        + " (handed off)" * row["handed_off"]
+    )
+    return shape
 
 
 def summary(rows: list[Row]) -> list[str]:
-    """A line for each operation: by dtype, the geometric mean of the ratios and their number."""
+    """A line for each operation: by dtype, the geometric mean of the ratios and their number.
+
+    Rows that are handed off say nothing of our kernels, and are left out of the means.
+    """
     lines = []
     for op, of_op in _by(rows, "op").items():
         means = [
             f"{dtype} {statistics.geometric_mean(ratios):.2f}x ({len(ratios)})"
-            for dtype, group in _by(of_op, "dtype").items()
+            for dtype, group in _by([r for r in of_op if not r["handed_off"]], "dtype").items()
             if (ratios := [value for value in map(ratio, group) if value is not None])
         ]
         wrong = sum("ours" in row["dropped"] for row in of_op)

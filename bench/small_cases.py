@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.tune import gate
+from bench.row_gate import gate
 from cholsolve.api import placement
 from cholsolve.tuning.active import default_table
 

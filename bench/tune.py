@@ -10,48 +10,24 @@ from time import monotonic
 
 import numpy as np
 
-import cholsolve
-from bench import gates, inputs
 from bench.candidates import candidates, problem_for
 from bench.case import operations, prepare
 from bench.machine import Machine, find_machine
+from bench.row_gate import gate
 from bench.sweep import problem_with
 from bench.timing import time_route
 from cholsolve.launches.arguments import instantiations
-from cholsolve.runtime.device import Device
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import preferring
 from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.table import DTYPES, Config, Row
 
-_OPERATIONS = ("potrf", "gemm", "posv", "trsm")
+_OPERATIONS = (
+    *("potrf", "gemm", "posv", "trsm", "getrf", "gesv", "lu", "qr", "reflect"),
+    *("syev", "sytrd", "merge", "geev"),
+)
 # A candidate must win by more than the noise of a short measurement.
 _MARGIN = 0.97
-
-
-def gate(device: Device, row: Row, config: Config) -> float:
-    """The accuracy gate of `config` on ill-conditioned input with ragged tiles; 1 is the limit."""
-    small = not config.stages and config.kernel != "trsm_vector"
-    n = max(config.rows - 1, 3) if small else 2 * config.rows + 12
-    if config.width:
-        config = config._replace(width=config.cols)
-    x = inputs.normal(np, (2, n, 1 + n // 4), row.dtype)
-    a = x @ inputs.adjoint(x) + np.eye(n, dtype=row.dtype) / 16
-    a = (a + inputs.adjoint(a)) / 2
-    with preferring(device.sm, [Row(row.dtype, config)]), device.activated():
-        on_device = device.upload(a)
-        if row.operation == "potrf":
-            return gates.cholesky(a, device.download(cholsolve.cholesky(on_device, check=False)))
-        if row.operation == "posv":
-            b = x[..., :3].copy()
-            solved = cholsolve.solve(on_device, device.upload(b), assume_a="pos", check=False)
-            return gates.positive_solve(a, b, device.download(solved))
-        if row.operation == "gemm":
-            return gates.gemm(a, a, device.download(cholsolve.gemm(on_device, on_device)))
-        solved = cholsolve.solve_triangular(
-            device.upload(np.linalg.cholesky(a)), device.upload(x), upper=False
-        )
-        return gates.triangular_solve(np.linalg.cholesky(a), x, device.download(solved), lower=True)
 
 
 def unusable(row: Row, config: Config, sm: int) -> str | None:
@@ -60,20 +36,27 @@ def unusable(row: Row, config: Config, sm: int) -> str | None:
     return next(filter(None, problems), None)
 
 
+def _in_place_of(row: Row, config: Config, sm: int) -> list[Row]:
+    """The table with one row changed, since a problem may use several rows of one operation."""
+    return [replace(r, config=config) if r.key == row.key else r for r in estimated_rows(sm)]
+
+
 def tune_row(machine: Machine, row: Row, reasons: dict[Config, str | None]) -> Row | None:
     """The fastest of the candidates that pass, or None if none does."""
     problem = problem_for(row)
     if not machine.real:
         problem = problem._replace(batch=1, n=min(problem.n, 4), columns=min(problem.columns, 2))
     case, sm = prepare(machine, problem), machine.device.sm
-    allowed = operations()[problem.op].GATE * np.finfo(row.dtype).eps
+    allowed = operations()[problem.op].GATE * float(np.finfo(row.dtype).eps)
+    if problem.op not in ("cholesky", "gemm", "solve", "trsm"):
+        allowed *= max(1, problem.n / 32) ** 0.5  # As LAPACK's own residual grows.
     print(f"{problem}, for the row {dict(row.limits)}")
     best: tuple[float, Config] | None = None
     for config, reason in reasons.items():
         if reason is None and not gate(machine.device, row, config) <= 1:
             reason = "misses the accuracy gate"
         if reason is None:
-            with preferring(sm, [Row(row.dtype, config)]):
+            with preferring(sm, _in_place_of(row, config, sm)):
                 timing = time_route(machine, case, case.routes[0])
             if not timing.residual <= allowed:
                 reason = f"residual {timing.residual:.1e} at full size"

@@ -18,7 +18,7 @@ PLAIN, TRANSPOSE, ADJOINT = 0, 1, 2
 Work = Callable[[], None]
 
 
-def _work(function: Callable[..., Any], calls: Sequence[tuple[int, ...]], *alive: object) -> Work:
+def as_work(function: Callable[..., Any], calls: Sequence[tuple[int, ...]], *alive: object) -> Work:
     """`alive` is whatever the calls hold the address of."""
 
     def run(_: object = alive) -> None:
@@ -36,7 +36,7 @@ def in_turn(*steps: Work) -> Work:
     return run
 
 
-def _function(machine: Machine, library: str, a: Any, name: str, batched: bool = False) -> Any:
+def routine(machine: Machine, library: str, a: Any, name: str, batched: bool = False) -> Any:
     prefix = {"f": "s", "d": "d", "F": "c", "D": "z"}[a.dtype.char]
     return machine.vendor(library, prefix + name + "Batched" * batched)
 
@@ -54,18 +54,18 @@ def ways(batch: int, n: int) -> dict[str, bool]:
 def potrf(machine: Machine, a: Any, batched: bool, fill: int = UPPER) -> Work:
     (batch, n), at = a.shape[:2], machine.address
     function, info = (
-        _function(machine, "cusolver", a, "potrf", batched),
+        routine(machine, "cusolver", a, "potrf", batched),
         machine.xp.zeros(batch, "int32"),
     )
     if batched:
         table = machine.xp.asarray(_starts(machine, a))
-        return _work(function, [(fill, n, at(table), n, at(info), batch)], a, table, info)
-    size = _function(machine, "cusolver", a, "potrf_bufferSize")(fill, n, at(a), n)
+        return as_work(function, [(fill, n, at(table), n, at(info), batch)], a, table, info)
+    size = routine(machine, "cusolver", a, "potrf_bufferSize")(fill, n, at(a), n)
     space = machine.xp.empty(size, a.dtype)
     calls = [
         (fill, n, start, n, at(space), size, at(info)) for start in _starts(machine, a)[0].tolist()
     ]
-    return _work(function, calls, a, space, info)
+    return as_work(function, calls, a, space, info)
 
 
 def potrs_batched(machine: Machine, lower: Any, x: Any) -> Work:
@@ -73,7 +73,7 @@ def potrs_batched(machine: Machine, lower: Any, x: Any) -> Work:
     (batch, n), at = lower.shape[:2], machine.address
     tables, info = machine.xp.asarray(_starts(machine, lower, x)), machine.xp.zeros(1, "int32")
     call = UPPER, n, 1, at(tables[0]), n, at(tables[1]), n, at(info), batch
-    return _work(_function(machine, "cusolver", x, "potrs", True), [call], lower, x, tables, info)
+    return as_work(routine(machine, "cusolver", x, "potrs", True), [call], lower, x, tables, info)
 
 
 def trsm(
@@ -88,7 +88,7 @@ def trsm(
     pairs = [[machine.address(table) for table in tables]] if batched else starts.T.tolist()
     head = side, UPPER, trans, 0, rows, cols, one.ctypes.data
     calls = [(*head, a, n, b, rows, *[batch] * batched) for a, b in pairs]
-    return _work(_function(machine, "cublas", x, "trsm", batched), calls, lower, x, tables, one)
+    return as_work(routine(machine, "cublas", x, "trsm", batched), calls, lower, x, tables, one)
 
 
 def two_trsm(machine: Machine, lower: Any, x: Any, batched: bool) -> Work:
@@ -108,4 +108,66 @@ def gemm(
         *(PLAIN, PLAIN, n, n, n, scalars[0].ctypes.data, at(b), *leading, at(a), *leading),
         *(scalars[1].ctypes.data, at(c), *leading, *[batch] * batched),
     )
-    return _work(_function(machine, "cublas", c, name), [call], scalars, a, b, c)
+    return as_work(routine(machine, "cublas", c, name), [call], scalars, a, b, c)
+
+
+def getrf(machine: Machine, a: Any, batched: bool) -> tuple[Work, Any]:
+    """The work, and its 1-based pivots."""
+    (batch, n), at, xp = a.shape[:2], machine.address, machine.xp
+    pivots, info = xp.empty((batch, n), "int32"), xp.zeros(batch, "int32")
+    if batched:
+        table = xp.asarray(_starts(machine, a))
+        call = n, at(table), n, at(pivots), at(info), batch
+        function = routine(machine, "cublas", a, "getrf", True)
+        return as_work(function, [call], a, table, pivots, info), pivots
+    space = xp.empty(routine(machine, "cusolver", a, "getrf_bufferSize")(n, n, at(a), n), a.dtype)
+    starts = _starts(machine, a, pivots).T.tolist()
+    calls = [(n, n, matrix, n, at(space), swaps, at(info)) for matrix, swaps in starts]
+    return as_work(routine(machine, "cusolver", a, "getrf"), calls, a, space, pivots, info), pivots
+
+
+def getri_batched(machine: Machine, inverse: Any, lu: Any, pivots: Any) -> Work:
+    (batch, n), at = lu.shape[:2], machine.address
+    tables, info = (
+        machine.xp.asarray(_starts(machine, lu, inverse)),
+        machine.xp.zeros(batch, "int32"),
+    )
+    call = n, at(tables[0]), n, at(pivots), at(tables[1]), n, at(info), batch
+    return as_work(routine(machine, "cublas", lu, "getri", True), [call], inverse, tables, info)
+
+
+def getrs_batched(machine: Machine, x: Any, lu: Any, pivots: Any) -> Work:
+    (batch, columns, n), at = x.shape, machine.address
+    tables, on_host = machine.xp.asarray(_starts(machine, lu, x)), np.zeros(1, "int32")
+    call = (
+        PLAIN,
+        n,
+        columns,
+        at(tables[0]),
+        n,
+        at(pivots),
+        at(tables[1]),
+        n,
+        on_host.ctypes.data,
+        batch,
+    )
+    return as_work(routine(machine, "cublas", lu, "getrs", True), [call], x, tables, on_host)
+
+
+def geqrf(machine: Machine, a: Any, batched: bool) -> tuple[Work, Any]:
+    """The work, and its `tau`."""
+    (batch, n, m), at, xp = a.shape, machine.address, machine.xp
+    tau = xp.empty((batch, min(m, n)), a.dtype)
+    starts = _starts(machine, a, tau)
+    if batched:
+        tables, on_host = xp.asarray(starts), np.zeros(1, "int32")
+        call = m, n, at(tables[0]), m, at(tables[1]), on_host.ctypes.data, batch
+        function = routine(machine, "cublas", a, "geqrf", True)
+        return as_work(function, [call], a, tau, tables, on_host), tau
+    size = routine(machine, "cusolver", a, "geqrf_bufferSize")(m, n, at(a), m)
+    space, info = xp.empty(size, a.dtype), xp.zeros(1, "int32")
+    calls = [
+        (m, n, matrix, m, scalars, at(space), size, at(info))
+        for matrix, scalars in starts.T.tolist()
+    ]
+    return as_work(routine(machine, "cusolver", a, "geqrf"), calls, a, tau, space, info), tau

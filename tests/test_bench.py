@@ -118,6 +118,16 @@ def test_the_vendor_is_the_fastest_route_that_is_right(monkeypatch):
     assert list(points.get_ydata()) == [3]
 
 
+def test_a_handed_off_row_is_labelled_and_left_out_of_the_mean(monkeypatch):
+    assert [
+        prepare(Rehearsal(), Problem("eig", "float32", 1, n)).handed_off for n in (128, 129)
+    ] == [False, True]
+    row = raced(monkeypatch, ours=(1e-7, 50))
+    handed = row | {"handed_off": True, "vendor_us": 1}
+    assert report.describe(handed).startswith("HANDED OFF")
+    assert report.summary([row, handed])[0].startswith("cholesky: float32 2.00x (1)")
+
+
 def test_our_time_does_not_count_if_we_miss_the_gate(monkeypatch):
     row = raced(monkeypatch, ours=(6e-7, 1))
     assert (row["ours_us"], report.ratio(row)) == (None, None)
@@ -132,7 +142,9 @@ def test_tuning_picks_the_fastest_candidate_that_passes(monkeypatch):
     monkeypatch.setattr(
         tune,
         "time_route",
-        lambda *_: Timing(*timings[active.active_table(90).rows[0].config], 0, 0),
+        lambda *_: Timing(
+            *timings[next(r.config for r in active.active_table(90).rows if r.key == row.key)], 0, 0
+        ),
     )
     winner = tune.tune_row(Rehearsal(), row, dict.fromkeys(timings) | {spilling: "spills"})
     assert winner == replace(row, config=good, measured=True)

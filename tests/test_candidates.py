@@ -3,8 +3,10 @@
 import pytest
 
 from bench.candidates import candidates, problem_for
-from bench.tune import gate
+from bench.row_gate import gate
 from cholsolve.emulator.device import Emulator
+from cholsolve.launches.lu import lu_elements
+from cholsolve.launches.qr import qr_elements, reflect_elements
 from cholsolve.tuning.estimated import estimated_rows
 
 pytestmark = pytest.mark.emulator
@@ -24,6 +26,12 @@ def test_each_row_is_tuned_on_a_problem_that_it_serves():
         p = problem_for(row)
         measures = {"n": p.n, "batch": p.batch, "columns": p.columns, "longest": p.n}
         measures |= {"narrowest": p.n, "outputs": p.batch * p.n**2}
+        measures |= {"reflectors": min(p.n, 128)}
+        needs = {
+            "lu": lu_elements(p.n, p.n if row.limits else 32),
+            "reflect": reflect_elements(p.n),
+        }
+        measures["elements"] = needs.get(row.operation, qr_elements(p.n, p.columns or p.n))
         rivals = [r for r in ROWS if (r.operation, r.dtype) == (row.operation, row.dtype)]
         assert any(
             row is next(r for r in rivals if all(m[k] <= limit for k, limit in r.limits.items()))

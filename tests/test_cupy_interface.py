@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from bench.case import Problem, operations, prepare
+from bench.machine import _through_ctypes, unwrapped_parameters
 from bench.rehearsal import Rehearsal
+from bench.vendor_eigen import DATA_TYPES
 from cholsolve.launches.arguments import batch, matrices
 from cholsolve.runtime.view import dense
 
@@ -67,6 +69,12 @@ def test_the_check_can_fail():
 
 def test_the_methods_and_attributes_of_cupy_objects():
     importlib.import_module("cholsolve.runtime.cuda")
+    with importlib.import_module("cupyx").errstate(linalg="raise"):
+        assert cupy.linalg.LinAlgError is np.linalg.LinAlgError
+    solver = importlib.import_module("cupy_backends.cuda.libs.cusolver")
+    assert {"createParams", "createSyevjInfo"} <= set(dir(solver))
+    codes = {char: cupy._core._dtype.to_cuda_dtype(np.dtype(char)) for char in DATA_TYPES}
+    assert codes == DATA_TYPES
     for method, count in [
         (cupy.RawModule.get_function, 1),
         (cupy.cuda.Event.record, 1),
@@ -107,8 +115,14 @@ def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
         def call(*arguments):
             called.add(name)
             assert all(type(argument) is int for argument in arguments)
-            # CuPy lacks gemm3m, which takes gemm's arguments.
-            signature(getattr(module, name.removesuffix("3m"))).bind("handle", *arguments)
+            if parameters := unwrapped_parameters(name):
+                assert len(parameters) == len(arguments)
+                assert all(
+                    x < 2**31 for x, kind in zip(arguments, parameters, strict=True) if kind != "p"
+                )
+                assert _through_ctypes(library, name, parameters)
+            else:
+                signature(getattr(module, name)).bind("handle", *arguments)
             return Rehearsal.vendor(machine, library, name)(*arguments)
 
         return call

@@ -167,7 +167,10 @@ def test_the_example(device):
     if not isinstance(device, Emulator) and not importlib.util.find_spec("dask_cuda"):
         pytest.skip("dask-cuda is not installed")
     script = Path(__file__).parent.parent / "examples" / "cluster.py"
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=900)
+    variables = os.environ | {"PYTHONPATH": str(script.parent.parent)}
+    done = subprocess.run(
+        [sys.executable, script], env=variables, capture_output=True, text=True, timeout=900
+    )
     assert done.returncode == 0, done.stderr
     words = done.stdout.split()
     n, ours = int(words[1]), float(words[-1])

@@ -35,8 +35,7 @@ def hand_off(
         for index in np.ndindex(info.shape):
             a = matrices[index]
             if upper is not None:
-                a = xp.tril(a.conj().T if upper else a)
-                xp.fill_diagonal(a, a.diagonal().real.copy())
+                a = xp.tril(a.conj().T if upper else a, -1) + xp.diag(a.diagonal().real)
             if not xp.isfinite(a).all():
                 continue
             with contextlib.suppress(LinAlgError):

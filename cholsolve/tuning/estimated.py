@@ -186,7 +186,8 @@ class _Estimates:
 
     def in_shared(self, kernel: str) -> _Choices:
         """A block for whatever fits shared memory, in sizes that leave room for other blocks."""
-        for size, warps in (17 * 1024, 4), (68 * 1024, 8), (self.shared - 64, 16):
+        smallest = max(17 * 1024, 35 * 34 * self.size)  # Past what a warp takes.
+        for size, warps in (smallest, 4), (68 * 1024, 8), (self.shared - 64, 16):
             if size < self.shared:
                 elements = size // self.size
                 # Longer columns would leave each lane too long a sum.

@@ -1,0 +1,57 @@
+"""Eigenvalues and eigenvectors of Hermitian matrices. The vendor works in place."""
+
+from functools import partial
+from typing import Any
+
+import cholsolve
+from bench import inputs, vendor_eigen
+from bench.case import (
+    Case,
+    Problem,
+    Route,
+    frobenius,
+    library_route,
+    our_route,
+    sampled,
+    torch_routes,
+)
+from bench.machine import Machine
+from cholsolve.algorithms.eigh import LARGEST_ORDER
+
+GATE = 10
+
+
+def shapes(dtype: str) -> list[tuple[int, int]]:
+    return [(4096, 32), (500, 100), (640, 512), (1, 1024)]
+
+
+def joined(machine: Machine, w: Any, v: Any) -> Any:
+    return machine.xp.concatenate([sampled(machine, w)[:, None], sampled(machine, v)], axis=1)
+
+
+def residual(machine: Machine, a: Any, result: Any) -> float:
+    """||A V - V diag(w)|| / ||A||, with V scaled to the norm of a unitary matrix."""
+    w, v, a = result[:, :1], result[:, 1:], sampled(machine, a)
+    size = frobenius(a) * frobenius(v) / a.shape[-1] ** 0.5
+    return float((frobenius(a @ v - v * w) / size).max())
+
+
+def prepare(machine: Machine, problem: Problem) -> Case:
+    xp, n, join = machine.xp, problem.n, partial(joined, machine)
+    a = inputs.normal(xp, (problem.batch, n, n), problem.dtype)
+    a = a + inputs.adjoint(a)
+
+    def theirs(routine: Any, work: Any) -> Any:
+        call, w = routine(machine, work)
+        return call, lambda _: join(w, inputs.adjoint(work))  # It has seen conj(A).
+
+    routes = [
+        our_route(machine, partial(cholsolve.eigh, check=False), join),
+        Route("vendor", "XsyevBatched", partial(theirs, vendor_eigen.xsyev_batched)),
+    ]
+    if n <= 128:  # Above that, Jacobi is reported to be far behind.
+        routes.append(Route("vendor", "syevjBatched", partial(theirs, vendor_eigen.syevj_batched)))
+        routes.append(library_route("cupy", xp.linalg.eigh, join))
+    routes += torch_routes(machine, lambda torch, m: torch.linalg.eigh(m), join)
+    judge, flops = partial(residual, machine, a), problem.flops(3 * n**3)
+    return Case((a,), routes, judge, flops, 3 * a.nbytes // 2, handed_off=n > LARGEST_ORDER)

@@ -1,0 +1,50 @@
+"""Householder QR of n rows and `columns` columns, or square. The vendor works in place, on a copy
+that is already column-major."""
+
+from functools import partial
+from typing import Any
+
+import cholsolve
+from bench import inputs, vendor
+from bench.case import Case, Problem, Route, frobenius, our_route, sampled, torch_routes
+from bench.machine import Machine
+
+GATE = 10
+
+
+def shapes(dtype: str) -> list[tuple[int, ...]]:
+    return [(4096, 32), (40, 176), (640, 512), (60, 1024), (1, 8192), (1, 65536, 128)]
+
+
+def prepare(machine: Machine, problem: Problem) -> Case:
+    xp, (_, dtype, batch, m, n) = machine.xp, problem
+    n = n or m
+    k = min(m, n)
+    a, probe = inputs.normal(xp, (batch, m, n), dtype), inputs.normal(xp, (n, 8), dtype, 1)
+
+    def joined(h: Any, tau: Any) -> Any:
+        column = xp.pad(sampled(machine, tau), ((0, 0), (0, m - k)))[..., None]
+        return xp.concatenate([sampled(machine, h), column], axis=-1)
+
+    def geqrf(batched: bool, _: Any, work: Any) -> Any:
+        call, tau = vendor.geqrf(machine, work, batched)
+        return call, lambda _: joined(work.swapaxes(-1, -2), tau)
+
+    def residual(result: Any) -> float:
+        """Of Q R times a few vectors."""
+        tau, h = result[..., n], result[..., :n]
+        y, v = xp.triu(h) @ probe, xp.tril(h, -1) + xp.eye(m, n)
+        for j in reversed(range(k)):
+            column = v[:, :, j, None]
+            y -= tau[:, j, None, None] * column * (inputs.adjoint(column) @ y)
+        expected = sampled(machine, a) @ probe
+        return float((frobenius(y - expected) / frobenius(expected)).max())
+
+    routes = [our_route(machine, cholsolve.geqrf, joined)]
+    # The batched routine is meant for small matrices, and a long loop for none.
+    ways = ({"": False} if batch <= 1024 else {}) | ({"Batched": True} if m <= 512 else {})
+    for way, batched in ways.items():
+        routes.append(Route("vendor", f"geqrf{way}", partial(geqrf, batched)))
+    routes += torch_routes(machine, lambda torch, x, _: torch.geqrf(x), joined)
+    flops = problem.flops(max(m, n) * k * k - k**3 / 3)
+    return Case((a, a.swapaxes(-1, -2).copy()), routes, residual, flops, 2 * a.nbytes)

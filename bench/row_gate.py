@@ -1,0 +1,65 @@
+"""The accuracy gate of one configuration, on a small problem that reaches it."""
+
+from typing import Any
+
+import numpy as np
+
+import cholsolve
+from bench import gates, inputs
+from cholsolve.runtime.device import Device
+from cholsolve.tuning.active import default_table, preferring
+from cholsolve.tuning.table import Config, Row
+
+
+def gate(device: Device, row: Row, config: Config) -> float:
+    """On ill-conditioned input with ragged tiles; 1 is the limit."""
+    n, rows = _order(config), [Row(row.dtype, config._replace(width=config.width and config.cols))]
+    if row.operation == "reflect":  # Which follows only a panel that is not the whole matrix.
+        table = default_table(device.sm).rows
+        rows += [r for r in table if (r.config.kernel, r.dtype) == ("qr_tall", row.dtype)]
+    x = inputs.normal(np, (2, n, 1 + n // 4), row.dtype)
+    a = x @ inputs.adjoint(x) + np.eye(n, dtype=row.dtype) / 16
+    a = (a + inputs.adjoint(a)) / 2
+    b, general = x[..., :3].copy(), a[:, ::-1].copy()
+
+    def run(function: Any, *arrays: Any, **options: Any) -> Any:
+        results = function(*map(device.upload, arrays), **options)
+        several = isinstance(results, tuple)
+        return [*map(device.download, results)] if several else device.download(results)
+
+    with preferring(device.sm, rows), device.activated():
+        match row.operation:
+            case "potrf":
+                return gates.cholesky(a, run(cholsolve.cholesky, a, check=False))
+            case "posv":
+                return gates.positive_solve(
+                    a, b, run(cholsolve.solve, a, b, assume_a="pos", check=False)
+                )
+            case "gemm":
+                return gates.gemm(a, a, run(cholsolve.gemm, a, a))
+            case "trsm":
+                l = np.linalg.cholesky(a)
+                solved = run(cholsolve.solve_triangular, l, x, upper=False)
+                return gates.triangular_solve(l, x, solved, lower=True)
+            case "getrf" | "lu":
+                return gates.lu(general, *run(cholsolve.lu_factor, general))
+            case "gesv":
+                return gates.general_solve(
+                    general, b, run(cholsolve.solve, general, b, check=False)
+                )
+            case "qr" | "reflect":
+                return gates.qr(general, *run(cholsolve.qr, general))
+            case "syev" | "sytrd" | "merge":
+                return gates.eigh(a, *run(cholsolve.eigh, a, check=False))
+            case "geev":
+                return gates.eig(general, *run(cholsolve.eig, general, check=False))
+    raise AssertionError(row.operation)
+
+
+def _order(config: Config) -> int:
+    if config.kernel.endswith("_tall"):
+        return config.rows + 12
+    if config.kernel.endswith("_block") and not config.kernel.startswith(("potrf", "posv")):
+        return 33  # Past what a warp takes, and within every block.
+    tiled = config.stages or config.kernel == "trsm_vector"
+    return 2 * config.rows + 12 if tiled else max(config.rows - 1, 3)
