@@ -244,6 +244,8 @@ def eig(a: Matrix, w: Matrix, v: Matrix) -> float:
         / (10 * _eps(a))
     ]
     for index in np.ndindex(a.shape[:-2]):
-        reference = error(a[index], *scipy.linalg.eig(a[index]))
+        # SciPy 1.17 does not undo LAPACK's own scaling of huge and tiny matrices.
+        scaled = _normalized(a[index])[0].astype(a.dtype)
+        reference = error(scaled, *scipy.linalg.eig(scaled))
         ratios += _within_lapack(error(a[index], w[index], v[index]), reference, a, a.shape[-1])
     return _worst(ratios)

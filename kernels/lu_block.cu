@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   };
   const auto update = [&](int j, int col) {
     swap_and(a[col], j, shared.pivot[j % 2],
-             [&](int i, T x, T top) { return mul_add(-a[j][i], top, x); });
+             [&](int i, T x, T top) { return eliminated(x, a[j][i], top); });
   };
   const auto swap_in_l = [&](int j) {
     const int p = shared.pivot[j % 2];

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     share(shared.block, max(0, j + 1 - top), rows, [&](int i) {
       const T l = slab[j][i] = multiplier(slab[j][i], shared.top[j]);
 #pragma unroll 4
-      for (int k = j + 1; k < n; ++k) slab[k][i] = mul_add(-l, shared.top[k], slab[k][i]);
+      for (int k = j + 1; k < n; ++k) slab[k][i] = eliminated(slab[k][i], l, shared.top[k]);
     });
   };
   const auto report = [&](int j, int rows) {

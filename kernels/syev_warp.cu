@@ -25,7 +25,7 @@ template <class T, int N> struct Jacobi {
   R diagonal;
   int label; // Where the diagonal entry started, which orders equal eigenvalues.
 
-  // Relative to its own diagonal entries, so that small eigenvalues are found too.
+  // Relative to its own diagonal entries, which resolves eigenvalues down to eps^2 |A|.
   __forceinline__ bool matters(T entry, R other_diagonal) const {
     constexpr R unit = kEpsilon<R> * kEpsilon<R>;
     return abs_squared(entry) > unit / 16 * fmax(fabs(diagonal * other_diagonal), unit);

@@ -93,6 +93,21 @@ def test_balancing_recovers_what_scaling_and_order_hide(dtype, n):
     np.testing.assert_allclose(np.sort(w), np.linalg.eigvalsh(a), rtol=0, atol=40 * n * eps)
 
 
+def test_balancing_across_a_range_whose_squares_underflow(dtype):
+    big = 1e24 if np.finfo(dtype).bits == 32 else 1e200
+    w = cholsolve.eigvals(np.array([[0, 1 / big, 0], [big, 0, 1], [0, 1, 0]], dtype))
+    np.testing.assert_allclose(np.sort(w), [-(2**0.5), 0, 2**0.5], 0, 10 * np.finfo(dtype).eps)
+
+
+def test_a_vector_as_good_as_its_eigenvalue_allows_is_left_alone(device):
+    a = [
+        [-1068012.5218059302, -31044.280245288235, 0],
+        [-8624.54399284422, -7.2661510847467764e-06, 8.844435686835208e-09],
+        [0.034146833424335825, -313077.45266465214, 2336.9343924618106],
+    ]
+    check(device, np.array(a))
+
+
 @pytest.mark.parametrize("n", [3, 12, 40])
 def test_cyclic_permutations_give_the_roots_of_unity(n):
     turns = np.angle(cholsolve.eigvals(spectra.cyclic(n, "float64", 0))) * n / (2 * np.pi)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import cholsolve
 from bench.inputs import adjoint, normal
+from cholsolve.algorithms import chunks
 from cholsolve.grad import backend, vjp
 from cholsolve.grad.step import DIFFERENTIABLE
 from tests.support import families
@@ -174,7 +175,8 @@ def test_slogdet_beyond_one_chunk(monkeypatch):
 @pytest.mark.parametrize("batch", [(4100,), (2, 2050), (820, 1, 5)])
 def test_the_scratch_of_slogdet_is_that_of_one_chunk(monkeypatch, batch):
     monkeypatch.setenv("CHOLSOLVE_EMULATOR_CHECK", "0")
-    monkeypatch.setattr(backend, "CHUNK", 512)
+    for module in backend, chunks:
+        monkeypatch.setattr(module, "CHUNK", 512)
     a = normal(np, (*batch, 5, 5), "float64") + 8 * np.eye(5)
     weights = normal(np, batch, "float64", 1)
     _, pullback = vjp(cholsolve.slogdet, a)

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 import cholsolve
 from bench import gates
 from bench.inputs import adjoint, normal
-from cholsolve.algorithms import lu, lu_solve
+from cholsolve.algorithms import lu
 from cholsolve.algorithms.chunks import CHUNK
+from cholsolve.algorithms.solve import solve
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
@@ -157,6 +158,13 @@ def test_a_singular_matrix_is_named_and_harms_no_other(device, dtype, path, n):
     assert (sign[1:4].tolist(), logabsdet[1:4].tolist()) == ([0] * 3, [-np.inf] * 3)
 
 
+@pytest.mark.parametrize(("path", "n"), PATHS.items())
+def test_a_multiplier_that_is_rounded_still_finds_a_singular_block(device, dtype, path, n):
+    a = scipy.linalg.block_diag(S, np.eye(n - 2)).astype(dtype)
+    with panel_path(device, dtype, path):
+        assert cholsolve.solve_ex(a, a[0]).info == 2
+
+
 @pytest.mark.parametrize("n", [2, 5, 13, 33])
 def test_equal_rows_cancel_exactly(dtype, n):
     a = normal(np, (20, n, n), dtype)
@@ -208,6 +216,9 @@ def test_known_values(device):
         assert cholsolve.slogdet(singular) == (0, -np.inf)
     assert np.isnan(cholsolve.slogdet([[2, 1], [np.nan, 3]])).all()
     assert cholsolve.slogdet(np.diag([-np.inf, 2])) == (-1, np.inf)
+    assert isinstance(cholsolve.det(A), float)
+    x = cholsolve.solve(np.complex64([[1.9 + 1.9j]]), np.complex64([1e38 + 1e38j]))
+    np.testing.assert_allclose(x, 1e38 / 1.9, rtol=1e-6)
     subnormal = np.diag([2.0**-140, 1]).astype("float32")
     assert cholsolve.slogdet(subnormal).logabsdet == pytest.approx(-97.0406, abs=1e-4)
     assert cholsolve.det(subnormal) == 2.0**-140
@@ -264,7 +275,7 @@ def test_the_plan_for_a_batch_past_2_to_the_31_elements(operation):
     a, scalars = dense(0, f4, HUGE_BATCH), (*HUGE_BATCH[:2], 1, 1)
     if operation == "inv":
         info = dense(2, np.dtype("int32"), scalars)
-        lu_solve.solve(plan, default_table(90), dense(1, f4, HUGE_BATCH), a, None, info)
+        solve(plan, default_table(90), dense(1, f4, HUGE_BATCH), a, None, info, positive=False)
     else:
         lu.determinant(plan, default_table(90), dense(1, f4, scalars), dense(2, f4, scalars), a)
     steps = [step.arguments for step in plan.steps if isinstance(step, Launch)]
@@ -294,7 +305,15 @@ def test_a_batch_past_2_to_the_31_elements(gpu):
 @pytest.mark.parametrize("shape", [(10**6, 33, 33), (10**5, 300, 300), (1, 8192, 8192)])
 def test_scratch_is_one_chunk_of_factors(shape):
     plan, f8 = Plan(2), np.dtype("float64")
-    lu_solve.solve(plan, default_table(90), dense(1, f8, shape), dense(0, f8, shape), None, None)
+    solve(
+        plan,
+        default_table(90),
+        dense(1, f8, shape),
+        dense(0, f8, shape),
+        None,
+        None,
+        positive=False,
+    )
     assert sum(plan.scratch_bytes.values()) < 1.1 * min(shape[0], CHUNK) * shape[1] ** 2 * 8
 
 

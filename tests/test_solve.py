@@ -142,7 +142,7 @@ def test_scratch_is_one_chunk_of_distinct_factors(a_count, matrices):
         dense(1, f4, (10**6, 200, 2)),
         dense(2, f4, (10**6, 200, 2)),
     )
-    solve(plan, default_table(90), x, a.broadcast((10**6,)), b, None)
+    solve(plan, default_table(90), x, a.broadcast((10**6,)), b, None, positive=True)
     assert plan.scratch_bytes["factor"] == matrices * 200 * 200 * 4
     assert sum(plan.scratch_bytes.values()) - plan.scratch_bytes["factor"] < 2**21
 
@@ -150,7 +150,7 @@ def test_scratch_is_one_chunk_of_distinct_factors(a_count, matrices):
 def test_a_shared_matrix_is_factored_once_and_one_kernel_solves_every_vector():
     plan, f4, count = Plan(3), np.dtype("float32"), 65_537
     a, b, x = dense(0, f4, (129, 129)), dense(1, f4, (count, 129, 1)), dense(2, f4, (count, 129, 1))
-    solve(plan, default_table(90), x, a.broadcast((count,)), b, None)
+    solve(plan, default_table(90), x, a.broadcast((count,)), b, None, positive=True)
     names = [step.kernel.name for step in plan.steps if isinstance(step, Launch)]
     assert [name for name in names if name != "clear"] == ["potrf_panel", "trsm_tile", "trsm_tile"]
 

@@ -70,24 +70,30 @@ def merge_batch_axes(views: Sequence[View]) -> list[View]:
     ]
 
 
+def cuts(batch: tuple[int, ...], whole_axes: int) -> Iterator[tuple[*tuple[int, ...], slice]]:
+    """The index of each chunk: a run of one axis, with at most `whole_axes` faster ones whole."""
+    cut = next(
+        axis
+        for axis in range(max(0, len(batch) - whole_axes - 1), len(batch))
+        if math.prod(batch[axis + 1 :]) <= CHUNK
+    )
+    step = CHUNK // math.prod(batch[cut + 1 :])
+    for *outer, start in itertools.product(*map(range, batch[:cut]), range(0, batch[cut], step)):
+        yield (*outer, slice(start, start + step))
+
+
 def _split(views: list[View]) -> Iterator[list[View]]:
-    """Cut one batch axis into runs, keep the faster axes whole and loop over the slower ones."""
     shape = views[0].shape[:-2]
     if 0 in shape:
         return
     if not shape:
         yield views
         return
-    cut = next(
-        axis
-        for axis in range(max(0, len(shape) - BATCH_AXES), len(shape))
-        if math.prod(shape[axis + 1 :]) <= CHUNK
-    )
-    step = CHUNK // math.prod(shape[cut + 1 :])
-    for *outer, start in itertools.product(*map(range, shape[:cut]), range(0, shape[cut], step)):
-        chunk = [view.sliced(cut, slice(start, start + step)) for view in views]
-        for axis, index in enumerate(outer):
-            chunk = [view.sliced(axis, slice(index, index + 1)) for view in chunk]
+    for index in cuts(shape, BATCH_AXES - 1):
+        cut = len(index) - 1
+        chunk = [view.sliced(cut, index[-1]) for view in views]
+        for axis, at in enumerate(index[:-1]):
+            chunk = [view.sliced(axis, slice(at, at + 1)) for view in chunk]
         yield [replace(view, axes=view.axes[cut:]) for view in chunk]
 
 

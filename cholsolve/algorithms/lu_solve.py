@@ -1,11 +1,9 @@
-"""General systems. A right-hand side of None is the identity."""
+"""Solutions from LU factors. A right-hand side of None is the identity."""
 
-from cholsolve.algorithms.chunks import CHUNK, chunks, distinct, scratch_for
-from cholsolve.algorithms.lu import factors_in_scratch
-from cholsolve.algorithms.triangular import find_zero_pivots, solve_triangular
+from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
+from cholsolve.algorithms.triangular import solve_triangular
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.lu import gather_rows, trace_rows
-from cholsolve.launches.solve import factor_and_solve
 from cholsolve.launches.support import convert
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
@@ -40,29 +38,3 @@ def _permute(plan: Plan, x: View, b: View | None, pivots: View, undo: bool) -> N
     with plan.phase("permute"):
         trace_rows(plan.main, sources, distinct(pivots), undo)
         gather_rows(plan.main, x, b, sources.broadcast(x.shape[:-2]))
-
-
-def solve(plan: Plan, table: Table, x: View, a: View, b: View | None, info: View | None) -> None:
-    """Solve A X = B."""
-    fused = table.find("gesv", x.dtype, n=x.rows, columns=x.cols) if x.rows and x.cols else None
-    table = table.for_batch(x.count)
-    if fused is None and distinct(a).count <= CHUNK:
-        _factor_then_solve(plan, table, x, a, b, info)
-        return
-    for matrix, source, target, status in chunks(plan, x.dtype, [a, b], [x, info]):
-        if fused is None:
-            _factor_then_solve(plan, table, target, matrix, source, status)
-        else:
-            with plan.phase("factor and solve"):
-                factor_and_solve(plan.main, fused, target, matrix, source, status)
-
-
-def _factor_then_solve(
-    plan: Plan, table: Table, x: View, a: View, b: View | None, info: View | None
-) -> None:
-    """For at most one chunk of distinct matrices. One that is broadcast is factored once."""
-    factors = factors_in_scratch(plan, table, distinct(a), x)
-    lu, pivots = (view.broadcast(x.shape[:-2]) for view in factors)
-    if info is not None:
-        find_zero_pivots(plan, info, lu, x)
-    lu_solve(plan, table, x, lu, pivots, b)

@@ -1,8 +1,10 @@
-"""Positive definite systems."""
+"""Linear systems, by LU or by Cholesky."""
 
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.chunks import CHUNK, chunks, distinct, scratch_like
-from cholsolve.algorithms.triangular import solve_triangular
+from cholsolve.algorithms.lu import factors_in_scratch
+from cholsolve.algorithms.lu_solve import lu_solve
+from cholsolve.algorithms.triangular import find_zero_pivots, solve_triangular
 from cholsolve.launches.solve import factor_and_solve
 from cholsolve.launches.support import find_pivot
 from cholsolve.runtime.plan import Plan
@@ -16,25 +18,29 @@ def cho_solve(plan: Plan, table: Table, x: View, l: View, b: View) -> None:
     solve_triangular(plan, table, x, l.H, x, upper=True)
 
 
-def solve(plan: Plan, table: Table, x: View, a: View, b: View, info: View | None) -> None:
-    """Solve A X = B from the lower triangle of A."""
-    fused = table.find("posv", x.dtype, n=x.rows, columns=x.cols) if x.rows and x.cols else None
+def solve(
+    plan: Plan, table: Table, x: View, a: View, b: View | None, info: View | None, *, positive: bool
+) -> None:
+    """Solve A X = B, from the lower triangle of A if `positive`. If not, `b` may be None for I."""
+    operation, in_steps = ("posv", _by_cholesky) if positive else ("gesv", _by_lu)
+    fused = table.find(operation, x.dtype, n=x.rows, columns=x.cols) if x.rows and x.cols else None
     table = table.for_batch(x.count)
+    # The steps take one chunk of distinct matrices, so one that is broadcast is factored once.
     if fused is None and distinct(a).count <= CHUNK:
-        _factor_then_solve(plan, table, x, a, b, info)
+        in_steps(plan, table, x, a, b, info)
         return
     for matrix, source, target, status in chunks(plan, x.dtype, [a, b], [x, info]):
         if fused is None:
-            _factor_then_solve(plan, table, target, matrix, source, status)
+            in_steps(plan, table, target, matrix, source, status)
         else:
             with plan.phase("factor and solve"):
                 factor_and_solve(plan.main, fused, target, matrix, source, status)
 
 
-def _factor_then_solve(
-    plan: Plan, table: Table, x: View, a: View, b: View, info: View | None
+def _by_cholesky(
+    plan: Plan, table: Table, x: View, a: View, b: View | None, info: View | None
 ) -> None:
-    """For at most one chunk of distinct matrices. One that is broadcast is factored once."""
+    assert b is not None
     factor = scratch_like(plan, "factor", distinct(a), x.dtype)
     cholesky(plan, table, factor, distinct(a), None)
     factor = factor.broadcast(x.shape[:-2])
@@ -42,3 +48,11 @@ def _factor_then_solve(
         for lower, status in chunks(plan, x.dtype, [factor], [info]):
             find_pivot(plan.main, status, lower, nan=True)
     cho_solve(plan, table, x, factor, b)
+
+
+def _by_lu(plan: Plan, table: Table, x: View, a: View, b: View | None, info: View | None) -> None:
+    factors = factors_in_scratch(plan, table, distinct(a), x)
+    lu, pivots = (view.broadcast(x.shape[:-2]) for view in factors)
+    if info is not None:
+        find_zero_pivots(plan, info, lu, x)
+    lu_solve(plan, table, x, lu, pivots, b)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import nvtx
 
 from cholsolve.algorithms import inverse as algorithm
-from cholsolve.algorithms import lu_solve
+from cholsolve.algorithms.solve import solve
 from cholsolve.algorithms.triangular import find_zero_pivots
 from cholsolve.api.call import ELEMENT_WORK, Array, Builder, Call
 from cholsolve.api.rules import (
@@ -85,7 +85,7 @@ def _lower(a: View, inverse: View, upper: bool) -> tuple[View, View]:
 
 def _plan_general(plan: Plan, table: Table, a: View, inverse: View, info: View | None) -> None:
     a = a.broadcast(inverse.shape[:-2])
-    lu_solve.solve(plan, table, inverse, a, None, info and info.as_scalars())
+    solve(plan, table, inverse, a, None, info and info.as_scalars(), positive=False)
 
 
 def _plan_positive(

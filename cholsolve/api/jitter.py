@@ -13,6 +13,7 @@ from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.api.call import Array, Call
 from cholsolve.api.cholesky import cholesky_work, factor_with_info
 from cholsolve.api.copies import dense_on_device
+from cholsolve.api.placement import is_aligned
 from cholsolve.api.rules import raise_if_not_positive
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.executor import NVTX_DOMAIN
@@ -57,7 +58,7 @@ def cholesky_jitter(
             jitter = device.upload(np.zeros(shape[:-2], real))
 
             scale = float(start)
-            if info.any() and (a.dtype != call.dtype or not _aligned(a)):
+            if info.any() and (a.dtype != call.dtype or not is_aligned(a)):
                 a = dense_on_device(call, device)
             for _ in range(tries):
                 failed = np.flatnonzero(info)
@@ -72,10 +73,6 @@ def cholesky_jitter(
         if check:
             raise_if_not_positive(info, f", even after {tries} tries with jitter")
         return JitterResult(factor, jitter)
-
-
-def _aligned(a: Array) -> bool:
-    return not any(step % a.dtype.itemsize for step in (a.data.ptr, *a.strides))
 
 
 def _retry(

@@ -88,7 +88,7 @@ def slogdet(a: Array) -> SlogdetResult:
 def det(a: Array) -> Array:
     """The determinant of each matrix, with the batch's shape. Never waits.
 
-    It overflows or underflows only if the result itself is out of range; `slogdet` never does.
+    The product of the pivots overflows or underflows only if the result itself is out of range.
     """
     with nvtx.annotate("det", domain=NVTX_DOMAIN):
         return _determinant(a, logarithm=False)[0]
@@ -102,7 +102,11 @@ def _determinant(a: Array, logarithm: bool) -> tuple[Array, ...]:
     call = Call(None, a=a)
     shape = call.inputs[0].shape
     logarithms = (shape[:-2], np.finfo(call.dtype).dtype) if logarithm else None
-    return call.run(_plan_determinant, (), shape=shape[:-2], work=_work(shape), more=[logarithms])
+    results = call.run(
+        _plan_determinant, (), shape=shape[:-2], work=_work(shape), more=[logarithms]
+    )
+    # For one matrix on the host, scalars, as from NumPy.
+    return tuple(x[()] if isinstance(x, np.ndarray) else x for x in results)
 
 
 def _plan_factor(plan: Plan, table: Table, a: View, lu: View, piv: View, _: None) -> None:

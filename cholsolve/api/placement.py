@@ -49,6 +49,11 @@ def locate(array: Any, *, writing: bool = False) -> tuple[Device | None, Any]:
     return located
 
 
+def is_aligned(array: Any) -> bool:
+    """Whether every element of a device array starts at a multiple of its size."""
+    return not any(step % array.dtype.itemsize for step in (array.data.ptr, *array.strides))
+
+
 _INSTALL = "install cholsolve with its cuda12 extra, or cuda13 for a CUDA 13 environment"
 
 

@@ -1,6 +1,7 @@
 """The rules for dtypes, shapes and failures that every public function shares."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,10 @@ def raise_if_not_positive(info: NDArray[np.int32] | None, when: str = "") -> Non
 
 def raise_if_singular(info: NDArray[np.int32] | None) -> None:
     _raise_on_failure(info, LinAlgError, "is singular: pivot {pivot} is zero")
+
+
+def raiser_for(assume_a: str) -> Callable[[NDArray[np.int32] | None], None]:
+    return raise_if_not_positive if assumes_positive(assume_a) else raise_if_singular
 
 
 def raise_if_not_converged(info: NDArray[np.int32] | None) -> None:

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import nvtx
 
-from cholsolve.algorithms import lu_solve
 from cholsolve.algorithms import solve as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
 from cholsolve.api.rules import (
     assumes_positive,
-    raise_if_not_positive,
-    raise_if_singular,
+    raiser_for,
     refuse_scipy_pair,
     solution_shape,
 )
@@ -57,7 +55,7 @@ def solve(
     """
     with nvtx.annotate("solve", domain=NVTX_DOMAIN):
         x, info = _solve(a, b, assume_a, upper, with_info=check, check=check)
-        (raise_if_not_positive if assume_a == "pos" else raise_if_singular)(info)
+        raiser_for(assume_a)(info)
         return x
 
 
@@ -78,8 +76,8 @@ def _solve(
     a_shape = call.inputs[0].shape
     batch, shape = solution_shape("a", a_shape, call.inputs[1].shape)
     return call.run(
-        _plan_positive if positive else _plan_general,
-        (bool(upper),) if positive else (),
+        _plan,
+        (positive, bool(upper)),
         shape=shape,
         work=(math.prod(shape) + math.prod(a_shape) // (6 if positive else 3))
         * (a_shape[-1] + ELEMENT_WORK),
@@ -101,11 +99,15 @@ def _plan_from_factor(
     algorithm.cho_solve(plan, table, *as_matrices(factor, b, x, upper))
 
 
-def _plan_positive(
-    plan: Plan, table: Table, a: View, b: View, x: View, info: View | None, upper: bool
+def _plan(
+    plan: Plan,
+    table: Table,
+    a: View,
+    b: View,
+    x: View,
+    info: View | None,
+    positive: bool,
+    upper: bool,
 ) -> None:
-    algorithm.solve(plan, table, *as_matrices(a, b, x, upper), info and info.as_scalars())
-
-
-def _plan_general(plan: Plan, table: Table, a: View, b: View, x: View, info: View | None) -> None:
-    lu_solve.solve(plan, table, *as_matrices(a, b, x), info and info.as_scalars())
+    operands = as_matrices(a, b, x, upper and positive)
+    algorithm.solve(plan, table, *operands, info and info.as_scalars(), positive=positive)

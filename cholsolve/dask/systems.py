@@ -10,7 +10,7 @@ from cholsolve.api import rules
 from cholsolve.api.call import Array
 from cholsolve.api.rules import Shape
 from cholsolve.dask import tiles
-from cholsolve.dask.batches import Output, Report, map_batches
+from cholsolve.dask.batches import Output, map_batches
 from cholsolve.dask.operands import as_dask
 
 
@@ -81,7 +81,7 @@ def solve(
 
     With "pos", one matrix is factored and used by tiles. With "gen" it must fit one worker.
     """
-    report, upper, check = _report_for(assume_a), bool(upper), bool(check)
+    report, upper, check = rules.raiser_for(assume_a), bool(upper), bool(check)
     (a, b), dtype = as_dask(a=a, b=b)
     batch, _ = rules.solution_shape("a", a.shape, b.shape)
     if assume_a == "pos" and _is_tiled(a):
@@ -97,7 +97,7 @@ def solve(
 
 def inv(a: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> da.Array:
     """`cholsolve.inv`, lazily. Each matrix must fit one worker."""
-    report, upper, check = _report_for(assume_a), bool(upper), bool(check)
+    report, upper, check = rules.raiser_for(assume_a), bool(upper), bool(check)
     (a,), dtype = as_dask(a=a)
     n = rules.require_square("a", a.shape)
     inverse = Output((n, n), dtype)
@@ -112,8 +112,3 @@ def _is_tiled(a: da.Array) -> bool:
 
 def _checked(batch: Shape, check: bool) -> Shape | None:
     return batch if check else None
-
-
-def _report_for(assume_a: str) -> Report:
-    positive = rules.assumes_positive(assume_a)
-    return rules.raise_if_not_positive if positive else rules.raise_if_singular

@@ -4,12 +4,10 @@ A formula never reads a value on the host, and so never waits.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from cholsolve.algorithms.chunks import CHUNK
+from cholsolve.algorithms.chunks import CHUNK, cuts
 from cholsolve.api.call import Array
 from cholsolve.api.rules import Shape
 
@@ -65,18 +63,10 @@ def in_chunks(backend: Backend, formula: Callable[..., Array], a: Array, *others
     if math.prod(a.shape[:-2]) <= CHUNK:
         return formula(a, *others)
     whole = None
-    for index in _chunks(a.shape[:-2]):
+    for index in cuts(tuple(map(int, a.shape[:-2])), a.ndim):
         part = formula(*(x[index] for x in (a, *others)))
         if whole is None:
             whole = backend.empty(part, a.shape)
         whole[index] = part
         del part
     return whole
-
-
-def _chunks(batch: Shape) -> Iterator[tuple[int | slice, ...]]:
-    axis = next(axis for axis in range(len(batch)) if math.prod(batch[axis + 1 :]) <= CHUNK)
-    step = CHUNK // math.prod(batch[axis + 1 :])
-    for outer in np.ndindex(*map(int, batch[:axis])):
-        for first in range(0, batch[axis], step):
-            yield (*outer, slice(first, first + step))

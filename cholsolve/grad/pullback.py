@@ -132,7 +132,7 @@ def _require_usable(name: str, array: Array, where: Device | None, device: Devic
         raise ValueError(
             f"the arrays must be on one device, but the first is on {first} and {name} on {its}"
         )
-    if where is not None and any(at % array.itemsize for at in (array.data.ptr, *array.strides)):
+    if where is not None and not placement.is_aligned(array):
         raise ValueError(f"{name} is not aligned to its element size, which CuPy's kernels need")
 
 

@@ -48,21 +48,27 @@ template <class T, class Team> __forceinline__ void isolate(Similarity<T, Team>&
   }
 }
 
+template <class Team, class At>
+__forceinline__ auto norm_of(Team& team, int begin, int end, At at) {
+  using R = Real<decltype(at(0))>;
+  const R scale = normalizer(largest_of(team, begin, end, [&](int i) { return magnitude(at(i)); }));
+  const auto add = [&](int i, R sum) { return sum + abs_squared(at(i) * scale); };
+  return sqrt(sum_of<R>(team, begin, end, add)) / scale;
+}
+
 // Scales by powers of two until each row has about the norm of its column. As in LAPACK the norms
 // include the diagonal, which stops the scaling before it can spoil the eigenvectors.
 template <class T, class Team> __forceinline__ void equalize(Similarity<T, Team>& s) {
   using R = Real<T>;
-  constexpr R limit = sizeof(R) == 4 ? 0x1p40 : 0x1p400;
+  constexpr R limit = sizeof(R) == 4 ? 0x1p60 : 0x1p500;
   bool changed = true;
 #pragma unroll 1
   for (int pass = 0; changed && pass < 200; ++pass) {
     changed = false;
 #pragma unroll 1
     for (int i = s.low; i < s.high; ++i) {
-      const auto squares = sum_of<Complex<R>>(s.team, s.low, s.high, [&](int k, Complex<R> sum) {
-        return sum + Complex<R>{abs_squared(s.at(k, i)), abs_squared(s.at(i, k))};
-      });
-      R column = sqrt(squares.re), row = sqrt(squares.im), f = 1;
+      R column = norm_of(s.team, s.low, s.high, [&](int k) { return s.at(k, i); });
+      R row = norm_of(s.team, s.low, s.high, [&](int k) { return s.at(i, k); }), f = 1;
       const R before = column + row, so_far = s.factors[i];
       if (column == 0 || row == 0) continue;
 #pragma unroll 1

@@ -12,7 +12,8 @@ template <class T, int N, int RESIDENT> struct EigenSpace {
   int order[N], begins[N], ends[N], wanted[N];
 };
 
-// Whether |A v - lambda v| is more than a few eps |A|, for A times `scale`.
+// Whether |A v - lambda v| is above 9 eps |A|, for A times `scale`. Less can come from the error of
+// lambda alone, which no other vector would mend.
 template <class T, class Entry>
 __forceinline__ bool inaccurate(const Window<const T>& a, Real<T> scale, Complex<Real<T>> lambda,
                                 Entry v) {
@@ -27,11 +28,12 @@ __forceinline__ bool inaccurate(const Window<const T>& a, Real<T> scale, Complex
     });
     return squares + abs_squared(product - lambda * v(i));
   });
-  return residual > 36 * kEpsilon<R> * kEpsilon<R> * size;
+  return residual > 81 * kEpsilon<R> * kEpsilon<R> * size;
 }
 
 // Balancing gives better eigenvalues, but undoing it can magnify the error of a vector to any size.
-// A second pass mends such vectors by inverse iteration, on a Schur form that is not scaled.
+// A second pass mends such vectors by inverse iteration, on a Schur form that is not scaled, and a
+// third those whose start was unlucky.
 //
 // `scratch` holds what is not resident: H, and Z if there are vectors. `values` and `vectors` are
 // dense, and `vectors` may be null. Until they are final, it holds those of the Schur form.
@@ -64,7 +66,7 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
     });
   };
 #pragma unroll 1
-  for (int mending = 0; mending < 2; ++mending) {
+  for (int mending = 0; mending < 3; ++mending) {
     bool converged = largest < infinity<R>();
     if (converged) {
       share(team, 0, n * n, [&](unsigned i) {
@@ -99,7 +101,8 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
         if (with_vectors) column(k)(span.end - 1) = pair.tail, column(k)(span.begin) = pair.head;
       }
       const R push = mending ? largest * scale * kEpsilon<R> : 0;
-      if (space.wanted[k]) back_substitute(s, span, lambda, column(k), push, space.begins[k]);
+      if (space.wanted[k])
+        back_substitute(s, span, lambda, column(k), push, space.begins[k] + mending * n);
     });
     if (!with_vectors) return;
     team.sync(); // H is no longer needed.
@@ -108,7 +111,7 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
     team.sync(); // Both parts of each pair are there.
     each_wanted([&](int k, Span span) { normalize(s, k, span, column(k)); });
 
-    if (!largest_of(team, 0, n, [&](int i) { return int(s.factors[i] != 1); })) return;
+    if (!mending && !largest_of(team, 0, n, [&](int i) { return int(s.factors[i] != 1); })) return;
     const int any = largest_of(team, 0, n, [&](int k) {
       return space.wanted[k] = inaccurate(a, scale, values[k] * scale, column(k));
     });

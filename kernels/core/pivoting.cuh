@@ -28,6 +28,9 @@ template <class T> __forceinline__ T multiplier(T x, T pivot) {
   return is_zero(pivot) ? x : quotient(x, pivot);
 }
 
+// x - l u, not fused: 3 - (1/3) 9 must round to zero for [[1, 3], [3, 9]] to be found singular.
+template <class T> __forceinline__ T eliminated(T x, T l, T u) { return x - l * u; }
+
 // mantissa * 2^exponent, which no product of pivots takes out of range.
 template <class T> struct Determinant {
   using R = Real<T>;

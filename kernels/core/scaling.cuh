@@ -74,7 +74,7 @@ template <class R> __forceinline__ Complex<R> operator/(Complex<R> x, R y) {
 // reciprocal does not give, so equal rows cancel exactly.
 template <class T> __forceinline__ T quotient(T x, T y) {
   if constexpr (kIsComplex<T>) {
-    const Real<T> scale = normalizer(magnitude(y));
+    const Real<T> scale = normalizer(magnitude(y)) * Real<T>(0.125); // Leaves |y| below 1.
     x = x * scale, y = y * scale;
     return T{fma(x.re, y.re, x.im * y.im), x.im * y.re - x.re * y.im} / abs_squared(y);
   } else {

@@ -83,9 +83,8 @@ private:
       for (int i = J + 1; i < N; ++i) {
         if (i >= n) continue;
         m[i][J] = multiplier(m[i][J], m[J][J]);
-        // Not fused: 3 - (1/3) 9 must round to zero for [[1, 3], [3, 9]] to be found singular.
 #pragma unroll
-        for (int k = J + 1; k < N; ++k) m[i][k] = m[i][k] - m[i][J] * m[J][k];
+        for (int k = J + 1; k < N; ++k) m[i][k] = eliminated(m[i][k], m[i][J], m[J][k]);
       }
       eliminate<J + 1>(n);
     }

@@ -34,7 +34,6 @@ struct Triangle {
   int sign, offset;
 
   static __forceinline__ Triangle whole() { return {0, 0}; }
-  static __forceinline__ Triangle none() { return {0, -1}; }
   static __forceinline__ Triangle lower() { return {1, 0}; }
 
   __forceinline__ bool has(int row, int col) const { return sign * (col - row) <= offset; }

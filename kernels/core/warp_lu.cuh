@@ -61,7 +61,7 @@ template <class T, int N> struct WarpLU {
           const Pack<T> u = pack_at<kPack<T>>(top + first);
 #pragma unroll
           for (int k = 0; k < kPack<T>; ++k) {
-            if (first + k > 0) row[first + k - 1] = mul_add(-l, u.at[k], row[first + k]);
+            if (first + k > 0) row[first + k - 1] = eliminated(row[first + k], l, u.at[k]);
           }
         });
       }

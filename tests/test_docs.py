@@ -1,0 +1,106 @@
+"""Every snippet in the README and the docs runs and gives what it says, and every link leads
+somewhere."""
+
+import ast
+import inspect
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+
+import cholsolve
+
+ROOT = Path(__file__).parent.parent
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text()
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+BLOCKS = [
+    (page, language, code)
+    for page, text in PAGES.items()
+    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S)
+]
+PROGRAMS = [(page, code) for page, language, code in BLOCKS if language == "python"]
+SIGNATURES = [line for _, kind, code in BLOCKS if kind == "text" for line in code.splitlines()]
+COMMANDS = [line for _, kind, code in BLOCKS if kind == "sh" for line in code.splitlines()]
+
+
+def test_no_block_escapes_these_tests():
+    assert {language for _, language, _ in BLOCKS} == {"python", "text", "sh"}
+
+
+def run(code):
+    """Run a program, and check the value of each line whose comment is a number or an array."""
+    names, lines, checked = {}, code.splitlines(), 0
+    for statement in ast.parse(code).body:
+        exec(compile(ast.Module([statement], []), "snippet", "exec"), names)
+        if said := re.search(r"  # ([-\[\d][-+\[\]\d., /j]*)$", lines[statement.end_lineno - 1]):
+            array, _, divisor = said[1].partition(" / ")
+            shown = statement.targets[0] if isinstance(statement, ast.Assign) else statement.value
+            expected = np.divide(ast.literal_eval(array), float(divisor or 1))
+            np.testing.assert_allclose(eval(ast.unparse(shown), names), expected, 1e-4, 1e-12)
+            checked += 1
+    return checked
+
+
+@pytest.mark.parametrize(("page", "code"), PROGRAMS, ids=[page for page, _ in PROGRAMS])
+def test_programs(page, code):
+    for extra in "torch", "dask":
+        if f"cholsolve.{extra}" in code:
+            pytest.importorskip(extra, reason=f"{extra} is not installed")
+    assert run(code) > 0
+
+
+def test_a_wrong_comment_fails():
+    with pytest.raises(AssertionError):
+        run("x = [1, 2]  # [2, 6] / 2")
+
+
+def test_signatures_are_the_functions_own_and_cover_them_all():
+    def described(function):
+        return [
+            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
+        ]
+
+    documented = dict(re.match(r"(\w+)\((.*?)\)", line).groups() for line in SIGNATURES)
+    functions = dict(inspect.getmembers(cholsolve, inspect.isfunction))
+    assert set(documented) == set(functions)
+    for name, parameters in documented.items():
+        assert described(eval(f"lambda {parameters}: None")) == described(functions[name]), name
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_commands(tmp_path, line):
+    """Installing and `make test` are too slow for here: CI and test_install.py run those."""
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "pip":
+        extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+        assert set(re.findall(r"\w+", arguments[1])) <= set(extras["optional-dependencies"])
+        return
+    scipy.io.mmwrite(tmp_path / "matrix.mtx", np.array([[4.0, 2], [2, 10]]))
+    command = {
+        "python": [sys.executable, *arguments],
+        "make": ["make", "--dry-run", "-C", ROOT, f"PYTHON={sys.executable}", *arguments],
+    }[program]
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_and_make_targets(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    targets = re.search(r"^\.PHONY: (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
+    assert set(re.findall(r"`make (\w+)", PAGES[page])) <= set(targets)
