@@ -48,12 +48,12 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
         for dtype in DTYPES
     }
     return [
-        Stage("primitives", 40, {"primitives": [*pytest, primitives]}),
-        Stage("compile", 40, {"compile": [*python, "bench.sweep", str(sm)]}),
+        Stage("primitives", 30, {"primitives": [*pytest, primitives]}),
+        Stage("compile", 70, {"compile": [*python, "bench.sweep", str(sm)]}),
         # One device fault poisons a CUDA context, so no two files share a process.
-        Stage("tests", 120, {Path(file).stem: [*pytest, *chosen, file] for file in files}),
-        Stage("bench", 200, {"bench": race}),
-        Stage("sanitizer", 55, watched),
+        Stage("tests", 130, {Path(file).stem: [*pytest, *chosen, file] for file in files}),
+        Stage("bench", 180, {"bench": race}),
+        Stage("sanitizer", 45, watched),
     ]
 
 

@@ -51,7 +51,7 @@ def test_matrices_that_do_not_fit_shared_memory(device, resident):
         check(device, spectra.unsymmetric(35, "float32", spectra.GENERAL[:4]))
 
 
-@pytest.mark.parametrize("name", ["LF10", "bfwa62", "bcsstk02"])
+@pytest.mark.parametrize("name", ["LF10", "bcsstk01", "bfwa62", "bcsstk02"])
 def test_real_matrices(unchecked, real_matrix, name):
     check(unchecked, real_matrix(name))
 

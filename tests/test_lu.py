@@ -72,7 +72,10 @@ def test_larger_matrices(unchecked, dtype, n):
         ("bcsstk01", 818.97752994),
         ("bfwa62", 36.61275257),
         ("tumorAntiAngiogenesis_2", 511.07258623),
+        ("bcsstk02", 499.46823579),
         ("494_bus", 1628.40603261),
+        pytest.param("1138_bus", 4240.82118450, marks=pytest.mark.slow),
+        pytest.param("mhd1280b", -7960.33375754, marks=pytest.mark.slow),
     ],
 )
 def test_real_matrices(unchecked, real_matrix, name, logabsdet):
@@ -80,7 +83,7 @@ def test_real_matrices(unchecked, real_matrix, name, logabsdet):
     check_everything(unchecked, a)
     result = cholsolve.slogdet(put(unchecked, a))
     assert get(result.logabsdet) == pytest.approx(logabsdet, abs=1e-7)
-    assert get(result.sign) == np.linalg.slogdet(a).sign
+    assert get(result.sign) == pytest.approx(np.linalg.slogdet(a).sign)
 
 
 @pytest.mark.parametrize(("path", "n"), PATHS.items())

@@ -77,7 +77,21 @@ def test_nearly_parallel_reflectors(unchecked, shape):
 
 
 @pytest.mark.parametrize(
-    "name", ["LF10", "bfwa62", "lp_e226_transposed", "tumorAntiAngiogenesis_2"]
+    "name",
+    [
+        *(
+            "LF10",
+            "bcsstk01",
+            "bcsstk02",
+            "bfwa62",
+            "lp_e226_transposed",
+            "tumorAntiAngiogenesis_2",
+        ),
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("494_bus", "1138_bus", "mhd1280b")
+        ),
+    ],
 )
 def test_real_matrices(unchecked, real_matrix, name):
     check_factors(unchecked, real_matrix(name))

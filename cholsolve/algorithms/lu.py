@@ -6,7 +6,7 @@ from cholsolve.algorithms.panels import halve, panel_config
 from cholsolve.algorithms.triangular import solve_triangular
 from cholsolve.launches import lu as kernels
 from cholsolve.launches.arguments import INDEX
-from cholsolve.launches.support import convert
+from cholsolve.launches.support import copy
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
@@ -24,7 +24,7 @@ def lu_factor(plan: Plan, table: Table, lu: View, pivots: View, a: View) -> None
             elif block.kernel == "lu_block":
                 kernels.lu_panel(plan.main, block, target, swaps, source)
             else:
-                convert(plan.main, target, source)
+                copy(plan.main, target, source)
                 _recursive(plan, table, target, swaps, 0, n)
 
 

@@ -4,7 +4,7 @@ from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
 from cholsolve.algorithms.triangular import solve_triangular
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.lu import gather_rows, trace_rows
-from cholsolve.launches.support import convert
+from cholsolve.launches.support import copy
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
@@ -29,7 +29,7 @@ def lu_solve(
     solve_triangular(plan, table, x, lu.op(trans), x, upper=True, unit_diagonal=True)
     for swaps, target in chunks(plan, INDEX, [pivots], [x]):
         solved = scratch_for(plan, "unpermuted", target, x.rows, x.cols)
-        convert(plan.main, solved, target)
+        copy(plan.main, solved, target)
         _permute(plan, target, solved, swaps, undo=True)
 
 

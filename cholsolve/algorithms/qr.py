@@ -4,7 +4,7 @@ from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.panels import halve, panel_config
 from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches.qr import qr_elements, qr_small, qr_tall
-from cholsolve.launches.support import convert, identity, upper_triangle
+from cholsolve.launches.support import copy, identity
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config, Table
@@ -26,7 +26,7 @@ def geqrf(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
             if whole:
                 qr_small(plan.main, whole, source, scalars, target)
             else:
-                convert(plan.main, target, source)
+                copy(plan.main, target, source)
                 _recursive(plan, table, Reflectors(plan, table, target), target, scalars)
 
 
@@ -77,4 +77,4 @@ def qr(plan: Plan, table: Table, q: View | None, r: View, a: View) -> None:
         geqrf(plan, table, h, tau, source)
         if unitary:
             orgqr(plan, table, unitary, h, tau)
-        upper_triangle(plan.main, upper, h[: r.rows, :])
+        copy(plan.main, upper, h[: r.rows, :], upper=True)

@@ -9,7 +9,7 @@ from cholsolve.launches.arguments import (
     small_grid,
 )
 from cholsolve.launches.relay import relay
-from cholsolve.launches.support import for_entries, typed
+from cholsolve.launches.support import for_entries, for_runs, typed
 from cholsolve.runtime.plan import Lane
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config
@@ -67,7 +67,7 @@ def reflect(lane: Lane, config: Config, c: View, h: View, tau: View, adjoint: bo
 
 def expand_reflectors(lane: Lane, v: View, h: View, tau: View) -> None:
     arguments = *matrices(h), *matrices(tau), *matrices(v), batch(v), *integers(v.rows, v.cols)
-    lane.launch(typed("expand_reflectors", v.dtype), for_entries(v), *arguments)
+    lane.launch(typed("expand_reflectors", v.dtype), for_runs(v), *arguments)
 
 
 def finish_reflectors(lane: Lane, s: View, v: View, tau: View) -> None:

@@ -28,7 +28,7 @@ _TYPED = (
     "determinant",
     "expand_reflectors",
     "finish_reflectors",
-    "upper_triangle",
+    "copy",
     "sum_slices",
     "normalize_hermitian",
 )
@@ -46,6 +46,11 @@ def support_kernels(dtype: np.dtype[Any]) -> list[Kernel]:
 
 def for_entries(view: View) -> int:
     return ceil_div(view.count * view.rows * view.cols, _THREADS)
+
+
+def for_runs(view: View) -> int:
+    """The blocks for kernels/core/runs.cuh."""
+    return ceil_div(view.count * ceil_div(view.rows, 8) * view.cols, _THREADS)
 
 
 def for_diagonals(view: View) -> tuple[int, int]:
@@ -105,9 +110,11 @@ def mirror(lane: Lane, a: View) -> None:
     lane.launch(typed("mirror", a.dtype), for_entries(a), *matrices(a), batch(a), *integers(a.rows))
 
 
-def upper_triangle(lane: Lane, r: View, h: View) -> None:
-    arguments = *matrices(h), *matrices(r), batch(r), *integers(r.rows, r.cols)
-    lane.launch(typed("upper_triangle", r.dtype), for_entries(r), *arguments)
+def copy(lane: Lane, target: View, source: View, *, upper: bool = False) -> None:
+    """Between aligned views of one dtype. With `upper`, zeros replace the rest."""
+    sizes = integers(target.rows, target.cols, -upper)
+    arguments = *matrices(source), *matrices(target), batch(target), *sizes
+    lane.launch(typed("copy", target.dtype), for_runs(target), *arguments)
 
 
 def sum_slices(lane: Lane, total: View, c: View, parts: View) -> None:
