@@ -87,7 +87,9 @@ def test_qr_with_a_dependent_column():
 def test_the_sum_of_squares_of_repeated_eigenvalues(function, a):
     result, pullback = vjp(getattr(cholsolve, function), a)
     if function in SOLVERS:
-        cotangents = [(2 * result[0], None), (2 * result[0], 0 * result[1])]
+        cotangents = [(2 * result[0], None)]
+        if a.any():  # At a multiple of I, zeros for V could also come from a matrix function.
+            cotangents.append((2 * result[0], 0 * result[1]))
     else:
         cotangents = [2 * result]
     for cotangent in cotangents:
@@ -155,3 +157,30 @@ def test_a_real_matrix_with_a_complex_spectrum():
     w, pullback = vjp(cholsolve.eigvals, a)
     # The real part of the sum of squares is the trace of A A.
     assert_allclose(pullback(2 * w.conj())[0], 2 * a.T, atol=1e-14, strict=True)
+
+
+@pytest.mark.parametrize("n", [2, 3, 4, 9])
+def test_a_defective_eigenvalue_that_rounding_has_split(dtype, n):
+    q = np.linalg.qr(normal(np, (100, n, n), dtype))[0]
+    jordan = np.diag(np.r_[1, 1:n]) + np.diag(np.arange(n - 1) == 0, 1)
+    w, pullback = vjp(cholsolve.eigvals, (q @ jordan @ q.conj().mT).astype(dtype))
+    assert np.isnan(pullback(normal(np, w.shape, w.dtype.name))[0]).mean() >= 0.97
+
+
+def test_a_critically_damped_oscillator():
+    _, pullback = vjp(cholsolve.eigvals, [[0, 1], [-0.01, -0.2]])
+    assert np.isnan(pullback(np.array([1.0, 0]))[0]).all()
+
+
+def test_bad_scaling_is_not_taken_for_a_defect():
+    w, pullback = vjp(cholsolve.eigvals, np.array([[1, 1e6], [5e-7, 2]], "float32"))
+    scaled = pullback(np.ones_like(w))[0] * [[1, 1e6], [1e-6, 1]]
+    np.testing.assert_allclose(scaled, np.eye(2), atol=1e-5)
+
+
+@pytest.mark.parametrize("function", [cholsolve.eigh, cholsolve.eig])
+def test_the_cotangents_of_a_logarithm_at_the_identity(function):
+    """They are zero for |log A - T|^2 with T = [[0, 1], [1, 0]], whose gradient is not."""
+    (w, v), pullback = vjp(function, np.eye(2))
+    assert np.isnan(pullback((0 * w, 0 * v))[0]).all()
+    assert not pullback((0 * w, None))[0].any()

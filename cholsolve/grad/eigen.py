@@ -42,12 +42,7 @@ def eig(
     gw = _without_second_derivative(backend, gw, w, repeated)
     inverse = linalg.inv(v, check=False)
 
-    # A defective matrix has no basis of eigenvectors: the computed ones differ only by rounding.
-    eps = xp.finfo(w.dtype).eps
-    error = eps * norm(xp, inverse)
-    any_repeated = repeated.any(axis=MATRIX_AXES, keepdims=True)
-    exists = (error < eps**0.5) | (~any_repeated & (error < 0.01))
-
+    exists = ~_defective(backend, a, v, inverse, gaps, repeated)
     if gv is None:
         right = gw[..., None] * transpose(v).conj()
     else:
@@ -58,6 +53,24 @@ def eig(
         middle = _quotients(xp, overlap, gaps.conj()) + gw[..., None] * backend.eye(v)
         right = linalg.gemm(middle, v, trans_b="C")
     return nan_unless(xp, exists, linalg.gemm(inverse, right, trans_a="C"))
+
+
+def _defective(
+    backend: Backend, a: Array, v: Array, inverse: Array, gaps: Array, repeated: Array
+) -> Array:
+    """Whether rounding is all that tells two eigenvectors apart."""
+    xp, eps = backend.xp, backend.xp.finfo(v.dtype).eps
+    parallel = repeated & ~(eps**0.5 * norm(xp, inverse) < 1)
+    # Rounding may also split a defective eigenvalue, by a root of eps. Its parts are then badly
+    # conditioned, and within each other's error. Neither measure changes with a diagonal scaling.
+    left, right = abs(transpose(inverse)), abs(v)
+    condition = (left * right).sum(axis=-2, keepdims=True)
+    reach = (left * backend.linalg.gemm(abs(a), right)).sum(axis=-2, keepdims=True)
+    margin = 64 / a.shape[-1] ** 0.5  # `reach` adds up errors that in a large matrix mostly cancel.
+    overlapping = abs(gaps) <= margin * eps * (reach + transpose(reach))
+    sensitive = condition > eps**-0.25
+    split = overlapping & sensitive & transpose(sensitive) & (backend.eye(v) == 0)
+    return (parallel | split).any(axis=MATRIX_AXES, keepdims=True)
 
 
 def _gaps(backend: Backend, w: Array, v: Array, size: Array) -> tuple[Array, Array]:
@@ -92,6 +105,10 @@ def _determined(xp: Any, gw: Array, gv: Array, overlap: Array, repeated: Array) 
     used = used | (used.any(axis=-1, keepdims=True) & (columns != 0))
     unequal = abs(columns - rows) > tolerance * norm(xp, columns)
     depends = (repeated & (used | unequal)).any(axis=MATRIX_AXES, keepdims=True)
+    if gv.shape[-1] > 1:  # At a multiple of I where f is 0, as for log(I), no cotangent shows it.
+        depends = depends | (
+            repeated.sum(axis=MATRIX_AXES, keepdims=True) == gv.shape[-1] * (gv.shape[-1] - 1)
+        )
     if is_complex(gv):
         turning = norm(xp, diagonal(overlap).imag[..., None])
         depends = depends | (turning > tolerance * norm(xp, gv))
