@@ -96,7 +96,7 @@ def test_a_relay_ends_at_any_residency_with_the_same_bits(residency):
 
 @pytest.mark.emulator
 @pytest.mark.slow
-@pytest.mark.parametrize("sm", [75, 80, 86, 120])
+@pytest.mark.parametrize("sm", [75, 80, 86, 100, 120])
 @pytest.mark.parametrize("n", [5, 20, 70])
 def test_other_architectures(sm, dtype, n):
     device, a = Emulator(sm, check=True), normal(np, (n, n), dtype)
@@ -105,7 +105,8 @@ def test_other_architectures(sm, dtype, n):
     assert gates.lu(a, *map(get, cholsolve.lu_factor(stored))) <= 1
     assert gates.general_solve(a, np.eye(n), get(cholsolve.inv(stored))) <= 1
     assert gates.qr(a, *map(get, cholsolve.qr(stored))) <= 1
-    assert gates.eig(a, *map(get, cholsolve.eig(stored))) <= 1
+    general = spectra.unsymmetric(n, dtype, [spectra.dense, spectra.cyclic])
+    assert gates.eig(general, *map(get, cholsolve.eig(put(device, general)))) <= 1
     assert gates.eigh(hermitian, *map(get, cholsolve.eigh(put(device, hermitian)))) <= 1
 
 

@@ -112,6 +112,9 @@ void define_bits(Opcodes& o) {
     warp.assign(instruction.operand[0], mask, [&](int lane) { return u32(whole.lane[lane]); });
     warp.assign(instruction.operand[1], mask, [&](int lane) { return whole.lane[lane] >> 32; });
   });
+  define<u32, u32, u32>(o, "shf.l.wrap.u32", [](u32 low, u32 high, u32 n) {
+    return u32((u64(high) << 32 | low) << n % 32 >> 32);
+  });
   define<u32>(o, "popc.u32", [](u32 a) { return __builtin_popcount(a); });
   define<u32>(o, "clz.u32", [](u32 a) { return a ? __builtin_clz(a) : 32; });
   define<u32>(o, "bfind.shiftamt.u32", [](u32 a) { return a ? __builtin_clz(a) : -1; });
