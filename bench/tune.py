@@ -18,7 +18,7 @@ from bench.sweep import problem_with
 from bench.timing import time_route
 from cholsolve.launches.arguments import instantiations
 from cholsolve.tuning import measured
-from cholsolve.tuning.active import preferring
+from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.table import DTYPES, Config, Row
 
@@ -38,7 +38,7 @@ def unusable(row: Row, config: Config, sm: int) -> str | None:
 
 def _in_place_of(row: Row, config: Config, sm: int) -> list[Row]:
     """The table with one row changed, since a problem may use several rows of one operation."""
-    return [replace(r, config=config) if r.key == row.key else r for r in estimated_rows(sm)]
+    return [replace(r, config=config) if r.key == row.key else r for r in default_table(sm).rows]
 
 
 def tune_row(machine: Machine, row: Row, reasons: dict[Config, str | None]) -> Row | None:
