@@ -41,7 +41,6 @@ def _decomposition_for(row: Row) -> Problem:
             else Problem("geqrf", dtype, 1, 65536, 128)
         )
     n = math.isqrt(limits["elements"]) - 1 if "elements" in limits else max(limits.values())
-    n = limits.get("n", n)
     op = {"getrf": "lu", "lu": "lu", "qr": "geqrf", "geev": "eig"}.get(row.operation, "eigh")
     return Problem(op, dtype, max(256, 2**22 // n**2), n)
 

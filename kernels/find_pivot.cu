@@ -1,6 +1,7 @@
 // info = the 1-based index of the first zero on each diagonal, or with `nan` of the first NaN; 0
 // if there is none. `lanes` lanes for each matrix.
 #include "core/diagonal.cuh"
+#include "core/scaling.cuh"
 
 template <class T, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS)
@@ -9,7 +10,7 @@ __global__ void __launch_bounds__(32 * WARPS)
   const unsigned matrix = (blockIdx.x * 32 * WARPS + threadIdx.x) / lanes;
   const bool exists = matrix < batch.count;
   const auto index_if_bad = [&](T entry, int k) {
-    return (nan ? isnan(real(entry)) : real(entry) == 0 && imag(entry) == 0) ? k : n;
+    return (nan ? isnan(real(entry)) : is_zero(entry)) ? k : n;
   };
   const int first =
       reduce_diagonal(matrix_of(a_data, a_layout, batch, matrix, n, n), exists ? n : 0, lanes, n,

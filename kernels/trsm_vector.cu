@@ -6,6 +6,7 @@
 // when n <= SIZE.
 #include "core/rows.cuh"
 #include "core/sync.cuh"
+#include "core/team.cuh"
 
 template <class T, class Shape, bool ROW_MAJOR>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
@@ -66,10 +67,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   if constexpr (ROW_MAJOR) {
 #pragma unroll
     for (int e = 0; e < entries; ++e) {
-#pragma unroll
-      for (int other = 16; other > 0; other /= 2) {
-        sums[e] = sums[e] + shuffle<32>(sums[e], threadIdx.x ^ other);
-      }
+      sums[e] = Lanes<32>::sum(sums[e]);
       if (minor % 32 == 0) shared.partial[minor / 32][major + e * step] = sums[e];
     }
   } else {

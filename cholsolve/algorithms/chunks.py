@@ -11,7 +11,7 @@ import numpy as np
 from cholsolve.launches.arguments import BATCH_AXES
 from cholsolve.launches.support import convert
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import Axis, View, dense
+from cholsolve.runtime.view import Axis, View
 
 CHUNK = 65_536
 
@@ -107,13 +107,12 @@ def distinct(view: View) -> View:
 
 def scratch_like(plan: Plan, purpose: str, view: View, dtype: np.dtype[Any]) -> View:
     """Dense scratch with the shape and the conjugation of `view`."""
-    slot = plan.scratch(purpose, math.prod(view.shape) * dtype.itemsize)
-    return replace(dense(slot, dtype, view.shape), conjugated=view.conjugated)
+    return replace(plan.scratch_view(purpose, view.shape, dtype), conjugated=view.conjugated)
 
 
 def scratch_for(
     plan: Plan, purpose: str, like: View, rows: int, cols: int, dtype: np.dtype[Any] | None = None
 ) -> View:
     """A dense rows x cols matrix for each of `like`, of its dtype unless another is given."""
-    dtype, shape = like.dtype if dtype is None else dtype, (*like.shape[:-2], rows, cols)
-    return dense(plan.scratch(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)
+    shape = (*like.shape[:-2], rows, cols)
+    return plan.scratch_view(purpose, shape, like.dtype if dtype is None else dtype)

@@ -1,6 +1,5 @@
 """What else is done with a Cholesky factor: its determinant, low-rank changes and jitter."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from cholsolve.algorithms.chunks import chunks
 from cholsolve.launches import support
 from cholsolve.launches.update import VECTORS, update
 from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View, dense
+from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
 
@@ -54,8 +53,7 @@ def refactor_with_jitter(
     `picks` has a row for each (kernels/core/picks.cuh), and so has `info`. `factor` and `jitter`
     are dense.
     """
-    shape = (picks.rows, a.rows, a.rows)
-    work = dense(plan.scratch("jittered", math.prod(shape) * a.dtype.itemsize), a.dtype, shape)
+    work = plan.scratch_view("jittered", (picks.rows, a.rows, a.rows), a.dtype)
     with plan.phase("gather"):
         support.gather_with_jitter(plan.main, work, jitter, a, picks, scale)
     cholesky(plan, table, work, work, info)

@@ -13,7 +13,7 @@ from cholsolve.runtime.plan import Lane
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config
 
-# Both are several times what any matrix has been seen to need.
+# A matrix that has not converged within these fails.
 JACOBI_SWEEPS = 50
 QR_STEPS_PER_ROW = 40
 

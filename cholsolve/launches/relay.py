@@ -1,12 +1,11 @@
 """What the kernels for tall panels share (kernels/core/relay.cuh)."""
 
-import math
 from collections.abc import Callable
 
 from cholsolve.launches.arguments import ceil_div, matrices
 from cholsolve.launches.support import fresh_board
 from cholsolve.runtime.plan import Argument, Lane
-from cholsolve.runtime.view import View, dense
+from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Config
 
 
@@ -18,8 +17,6 @@ def relay(
     `notes_for` gives the elements of notes that a matrix with so many slabs needs.
     """
     slabs = ceil_div(panel.rows, config.rows)
-    shape = (*panel.shape[:-2], 1, notes_for(slabs))
-    slot = lane.plan.scratch("notes", math.prod(shape) * panel.dtype.itemsize)
+    notes = lane.plan.scratch_view("notes", (*panel.shape[:-2], 1, notes_for(slabs)), panel.dtype)
     chains = panel.count * (slabs + 1)
-    notes = matrices(dense(slot, panel.dtype, shape))
-    return chains * (panel.cols + 1), (*notes, fresh_board(lane, chains))
+    return chains * (panel.cols + 1), (*matrices(notes), fresh_board(lane, chains))

@@ -1,6 +1,7 @@
 """A plan: launches on two lanes, with explicit waits between them. It holds no addresses and
 makes no decisions, so one plan serves every call with the same layouts."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cholsolve.runtime.compiler import Kernel
+from cholsolve.runtime.view import View, dense
 
 
 class Pointer(NamedTuple):
@@ -78,6 +80,10 @@ class Plan:
         """A slot of at least `size` bytes. Asking again for one purpose gives the same memory."""
         self.scratch_bytes[purpose] = max(size, self.scratch_bytes.get(purpose, 0))
         return self._slots + list(self.scratch_bytes).index(purpose)
+
+    def scratch_view(self, purpose: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
+        """The same, as a C-ordered array."""
+        return dense(self.scratch(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
