@@ -117,4 +117,9 @@ for binary in ThreadPoolExecutor(3).map(compile_kernel, [Kernel("clear", ("8",))
     environment = os.environ | {"CHOLSOLVE_CACHE_DIR": str(tmp_path)}
     processes = [subprocess.Popen([sys.executable, "-c", program], env=environment) for _ in "abc"]
     assert [process.wait() for process in processes] == [0, 0, 0]
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".cubin", ".json", ".ptx"]
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [
+        ".cubin",
+        ".json",
+        ".ptx",
+        ".sha256",
+    ]

@@ -13,8 +13,10 @@ import numpy as np
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.errors import EmulationWarning
+from cholsolve.runtime import settings
 from cholsolve.runtime.architectures import OLDEST
 from cholsolve.runtime.device import Device
+from cholsolve.runtime.threads import once
 
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 
@@ -57,7 +59,7 @@ def is_aligned(array: Any) -> bool:
 _INSTALL = "install cholsolve with its cuda12 extra, or cuda13 for a CUDA 13 environment"
 
 
-@functools.cache
+@once
 def why_no_gpu() -> str | None:
     try:
         cuda = _cuda()
@@ -70,9 +72,7 @@ def why_no_gpu() -> str | None:
 
 def host_device() -> Device:
     """The device on which host arrays run."""
-    choice = os.environ.get("CHOLSOLVE_DEVICE") or "auto"
-    if choice not in ("auto", "cuda", "emulator"):
-        raise ValueError(f"CHOLSOLVE_DEVICE must be auto, cuda or emulator, not {choice!r}")
+    choice = settings.choice("CHOLSOLVE_DEVICE", "auto", "cuda", "emulator")
     if choice != "emulator":
         reason = why_no_gpu()
         if reason is None:
@@ -81,19 +81,16 @@ def host_device() -> Device:
         if choice == "cuda":
             raise RuntimeError(f"CHOLSOLVE_DEVICE is cuda, but {reason}")
         _warn_once(reason)
-    sm = os.environ.get("CHOLSOLVE_EMULATOR_SM") or "90"
-    return _emulator(sm, os.environ.get("CHOLSOLVE_EMULATOR_CHECK") == "1")
+    sm = settings.number("CHOLSOLVE_EMULATOR_SM", 90, range(OLDEST, 10_000), prefix="sm_")
+    return _emulator(sm, settings.choice("CHOLSOLVE_EMULATOR_CHECK", "0", "1") == "1")
 
 
-@functools.cache
-def _emulator(sm: str, check: bool) -> Emulator:
-    number = sm.removeprefix("sm_")
-    if not number.isdecimal() or int(number) < OLDEST:
-        raise ValueError(f"CHOLSOLVE_EMULATOR_SM must be a number from {OLDEST} up, not {sm!r}")
-    return Emulator(int(number), check=check)
+@once
+def _emulator(sm: int, check: bool) -> Emulator:
+    return Emulator(sm, check=check)
 
 
-@functools.cache
+@once
 def _warn_once(reason: str) -> None:
     # Blame the first frame outside the package.
     level, package = 1, str(Path(__file__).parent.parent) + os.sep

@@ -1,6 +1,5 @@
 """The emulator as a Device: memory, streams, and CUDA's rules for a launch."""
 
-import ctypes
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cholsolve.emulator.decoder import Program, decode
-from cholsolve.emulator.library import TALLY, EmulatorError, Request, interpreter
+from cholsolve.emulator.library import TALLY, EmulatorError, Request, run_launch
 from cholsolve.emulator.memory import EmulatedArray, Memory
 from cholsolve.emulator.streams import Event, Serials, Stream
 from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
 from cholsolve.runtime.compiler import Binary
+from cholsolve.runtime.threads import Lock
 
 
 class LaunchCounts(NamedTuple):
@@ -40,7 +40,7 @@ class Emulator:
         self.name = f"emulator (sm_{sm})"
         self.counts: list[LaunchCounts] | None = None
         self.memory = Memory()
-        self.lock = threading.RLock()  # One launch at a time.
+        self.lock = Lock()  # One launch at a time.
         self.next_serial = 1
         self._in_flight: set[Serials] = set()
         self._default_stream = self.new_stream()
@@ -204,6 +204,6 @@ class Function:
         if device.check:
             stream.ran((device.next_serial, device.next_serial + blocks))
             device.next_serial += blocks
-        if interpreter().launch(ctypes.byref(request)):
+        if fault := run_launch(request):
             place = program.places[request.fault_pc]
-            raise EmulatorError(f"{request.fault.decode()} in {self._binary.kernel} at {place}")
+            raise EmulatorError(f"{fault} in {self._binary.kernel} at {place}")

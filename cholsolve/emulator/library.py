@@ -1,15 +1,16 @@
 """Builds the C++ interpreter on first use, and describes its structs."""
 
 import ctypes
-import functools
 import os
 import shlex
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from cholsolve.runtime.cache import cache_path, written_atomically
+from cholsolve.runtime.cache import cached
+from cholsolve.runtime.threads import delaying_forks, once
 
 _FOLDER = Path(__file__).parent
 # The interpreter must round as the PTX says, so the compiler may not fuse anything.
@@ -23,6 +24,7 @@ _FLAGS = (
     "-fPIC",
 )
 
+_FAULT, _PAUSED = 1, 2  # Outcome in machine.h.
 INSTRUCTION_HEAD, INSTRUCTION_OPERANDS = 4, 20
 TALLY = np.dtype(
     [(name, "u8") for name in ("warps", "lanes", "sectors", "wavefronts", "ideal_wavefronts")]
@@ -49,9 +51,11 @@ class Request(ctypes.Structure):
             )
         ),
         ("fault", ctypes.c_char * 400),
+        ("progress", ctypes.c_void_p),
     )
 
 
+@delaying_forks()
 def _run_compiler(*arguments: str) -> str:
     compiler = os.environ.get("CXX") or "c++"
     command = [*shlex.split(compiler), *_FLAGS, *arguments]
@@ -68,14 +72,38 @@ def _run_compiler(*arguments: str) -> str:
         ) from None
 
 
-@functools.cache
+def _build(sources: list[Path]) -> list[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder) / "emulator.so"
+        _run_compiler("-shared", "-o", str(library), *map(str, sources))
+        return [library.read_bytes()]
+
+
+@once
 def interpreter() -> ctypes.CDLL:
     sources = sorted(_FOLDER.glob("*.cpp"))
     texts = [path.read_bytes() for path in (*sources, *sorted(_FOLDER.glob("*.h")))]
     # The macros name the compiler and this CPU's features: machines can share a cache folder.
     macros = sorted(_run_compiler("-dM", "-E", "-x", "c++", os.devnull).splitlines())
-    path = cache_path(".so", texts, _FLAGS, macros)
-    if not path.exists():
-        with written_atomically(path) as draft:
-            _run_compiler("-shared", "-o", str(draft), *map(str, sources))
-    return ctypes.CDLL(str(path))
+    path = cached([".so"], (texts, _FLAGS, macros), lambda: _build(sources)).with_suffix(".so")
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise OSError(
+            f"cannot load the emulator ({error}); set CHOLSOLVE_CACHE_DIR to a folder from which "
+            "programs may run"
+        ) from error
+    with delaying_forks():
+        library.find_opcode(b"")  # The first call fills a table, under a lock of the C++ runtime.
+    return library
+
+
+def run_launch(request: Request) -> str | None:
+    """Return the fault, if there is one. The interpreter pauses so that Python sees Ctrl-C."""
+    library, pointer = interpreter(), ctypes.byref(request)
+    try:
+        while (outcome := library.advance(pointer)) == _PAUSED:
+            pass
+    finally:
+        library.release(pointer)
+    return request.fault.decode() if outcome == _FAULT else None

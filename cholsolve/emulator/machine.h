@@ -49,6 +49,10 @@ struct SerialRange {
   u32 begin, end;
 };
 
+enum Outcome { kFinished, kFault, kPaused };
+
+struct Progress;
+
 struct Request {
   const Instruction* code;
   const u64* constants; // The first registers.
@@ -61,6 +65,7 @@ struct Request {
   u32 first_serial, residency, seed, checking;
   u32 fault_pc;
   char fault[400];
+  Progress* progress; // Of a launch that has started.
 };
 
 // The registers that follow the constants.

@@ -1,5 +1,6 @@
 // Runs a launch: which lanes, warp and block go next. The entry points for Python are at the end.
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <random>
 
@@ -116,9 +117,13 @@ void pass_barrier(Block& block, Warp& last) {
   block.synced_at = tick(block);
 }
 
-// Runs a block until one of its warps yields. Returns false once it has finished.
-bool run_block(Block& block) {
-  while (true) {
+using Clock = std::chrono::steady_clock;
+
+enum class Stop { yielded, finished, paused };
+
+// Runs a block until one of its warps yields, or to its first barrier after `deadline`.
+Stop run_block(Block& block, Clock::time_point deadline) {
+  while (Clock::now() < deadline) {
     Warp* waiting = nullptr;
     for (size_t turn = 0; turn < block.warps.size(); ++turn) {
       Warp& warp = block.warps[block.next_warp++ % block.warps.size()];
@@ -126,12 +131,13 @@ bool run_block(Block& block) {
       if (warp.at_barrier) {
         waiting = &warp;
       } else if (warp.alive) {
-        return true;
+        return Stop::yielded;
       }
     }
-    if (!waiting) return false;
+    if (!waiting) return Stop::finished;
     pass_barrier(block, *waiting);
   }
+  return Stop::paused;
 }
 
 std::unique_ptr<Block> make_block(Launch& launch) {
@@ -170,51 +176,68 @@ void start_block(Block& block, u32 turn) {
   }
 }
 
-void run_launch(Request& request) {
-  Launch launch{request};
-  std::mt19937 random(request.seed);
+} // namespace
+
+// A launch between two calls of `advance`. Where it pauses has no effect on the order of its work.
+struct Progress {
+  Launch launch;
+  std::mt19937 random;
   std::vector<std::unique_ptr<Block>> resident;
   u32 started = 0;
-  for (; started < std::min(request.blocks, request.residency); ++started) {
-    resident.push_back(make_block(launch));
-    start_block(*resident.back(), started);
-  }
-  // Enough polls that every resident warp has had many turns.
-  const u64 patience = 10 * u64(request.threads) * resident.size();
-  while (!resident.empty()) {
-    const auto chosen = resident.begin() + random() % resident.size();
-    Block& block = **chosen;
-    try {
-      if (run_block(block)) {
-        if (launch.fruitless_polls > patience) throw Fault{"deadlock: every resident block waits"};
-      } else if (started < request.blocks) {
-        start_block(block, started++);
-      } else {
-        resident.erase(chosen);
-      }
-    } catch (Fault& fault) {
-      fault.message += " (block " + std::to_string(block.index) + ")";
-      throw;
+  size_t chosen = 0;
+  bool paused = false;
+
+  explicit Progress(Request& request) : launch{request}, random(request.seed) {
+    for (; started < std::min(request.blocks, request.residency); ++started) {
+      resident.push_back(make_block(launch));
+      start_block(*resident.back(), started);
     }
   }
-}
 
-} // namespace
+  Outcome run(Clock::time_point deadline) {
+    const Request& request = launch.request;
+    // Enough polls that every resident warp has had many turns.
+    const u64 patience = 10 * u64(request.threads) * std::min(request.blocks, request.residency);
+    while (!resident.empty()) {
+      if (!paused) chosen = random() % resident.size();
+      Block& block = *resident[chosen];
+      try {
+        const Stop stop = run_block(block, deadline);
+        if ((paused = stop == Stop::paused)) return kPaused;
+        if (stop == Stop::yielded) {
+          if (launch.fruitless_polls > patience)
+            throw Fault{"deadlock: every resident block waits"};
+        } else if (started < request.blocks) {
+          start_block(block, started++);
+        } else {
+          resident.erase(resident.begin() + chosen);
+        }
+      } catch (Fault& fault) {
+        fault.message += " (block " + std::to_string(block.index) + ")";
+        throw;
+      }
+    }
+    return kFinished;
+  }
+};
 
 extern "C" int find_opcode(const char* name) {
   const auto found = opcodes().numbers.find(name);
   return found == opcodes().numbers.end() ? -1 : found->second;
 }
 
-// Returns 0, or 1 with the request's `fault` and `fault_pc` filled in.
-extern "C" int launch(Request* request) {
+// Starts or resumes a launch, for about a tenth of a second. With kFault, the request's `fault` and
+// `fault_pc` are filled in.
+extern "C" Outcome advance(Request* request) {
   try {
-    run_launch(*request);
-    return 0;
+    if (!request->progress) request->progress = new Progress(*request);
+    return request->progress->run(Clock::now() + std::chrono::milliseconds(100));
   } catch (const Fault& fault) {
     std::snprintf(request->fault, sizeof request->fault, "%s", fault.message.c_str());
   } catch (const std::bad_alloc&) {
     std::snprintf(request->fault, sizeof request->fault, "the host is out of memory");
   }
-  return 1;
+  return kFault;
 }
+
+extern "C" void release(Request* request) { delete request->progress; }

@@ -3,30 +3,56 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+_ADVICE = "set CHOLSOLVE_CACHE_DIR to a writable folder"
 
 
 def cache_path(suffix: str, *key: object) -> Path:
     """Name the file that holds whatever `key` determines."""
-    folder = os.environ.get("CHOLSOLVE_CACHE_DIR") or "~/.cache/cholsolve"
-    digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-    return Path(folder).expanduser().absolute() / f"{digest}{suffix}"
+    name = os.environ.get("CHOLSOLVE_CACHE_DIR") or "~/.cache/cholsolve"
+    try:
+        folder = Path(name).expanduser().absolute()
+    except RuntimeError:
+        raise OSError(f"there is no home folder for compiled kernels ({name}); {_ADVICE}") from None
+    return folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}{suffix}"
+
+
+def cached(suffixes: Sequence[str], key: object, build: Callable[[], Sequence[bytes]]) -> Path:
+    """The stem of files with these suffixes, whose contents `build` makes if they are not whole.
+
+    A damaged library or cubin can crash whatever loads it, so a checksum lies beside them.
+    """
+    stem = cache_path("", key)
+    *files, checksum = (stem.with_suffix(suffix) for suffix in (*suffixes, ".sha256"))
+    try:
+        if checksum.read_bytes() == _checksum([file.read_bytes() for file in files]):
+            return stem
+    except OSError:
+        pass
+    contents = build()
+    try:
+        for file, content in zip((*files, checksum), (*contents, _checksum(contents)), strict=True):
+            with written_atomically(file) as draft:
+                draft.write_bytes(content)
+    except OSError as error:
+        raise OSError(
+            f"cannot write compiled kernels to {stem.parent} ({error.strerror}); {_ADVICE}"
+        ) from error
+    return stem
+
+
+def _checksum(contents: Sequence[bytes]) -> bytes:
+    return "".join(f"{hashlib.sha256(content).hexdigest()}\n" for content in contents).encode()
 
 
 @contextmanager
 def written_atomically(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which replaces `path` whole or not at all."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(dir=path.parent)
-    except OSError as error:
-        raise OSError(
-            f"cannot write compiled kernels to {path.parent} ({error.strerror}); "
-            "set CHOLSOLVE_CACHE_DIR to a writable folder"
-        ) from error
-    with folder:
-        draft = Path(folder.name) / path.name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder) / path.name
         yield draft
         draft.replace(path)

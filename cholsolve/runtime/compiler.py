@@ -1,6 +1,5 @@
 """The one compile path: NVRTC makes the cubin for a card and the PTX for the emulator."""
 
-import functools
 import json
 import re
 from dataclasses import dataclass
@@ -9,14 +8,19 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import nvrtc
 
-from cholsolve.runtime.cache import cache_path, written_atomically
+from cholsolve.runtime import settings
+from cholsolve.runtime.cache import cached
+from cholsolve.runtime.threads import delaying_forks, once
 
 _PACKAGE = Path(__file__).parent.parent
 # Inside the package in a wheel, beside it in a checkout.
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
-# Without --fmad=false the assembler fuses after the PTX stage, where the emulator cannot see it.
-_OPTIONS = ("--std=c++17", "--fmad=false", "-default-device", "-lineinfo", "--ptxas-options=-v")
+_OPTIONS = (
+    *("--std=c++17", "-default-device", "-lineinfo", "--ptxas-options=-v"),
+    "--fmad=false",  # Or the assembler fuses after the PTX stage, where the emulator cannot see it.
+    "--no-cache",  # With a driver NVRTC has a cache too, and a hit leaves no report in the log.
+)
 
 
 class CompileError(RuntimeError):
@@ -68,15 +72,18 @@ def _fetch(program: Any, what: str) -> bytes:
     return bytes(buffer)
 
 
-@functools.cache
+@once
 def nvrtc_version() -> tuple[int, int]:
-    major, minor = _call(nvrtc.nvrtcVersion)
+    with delaying_forks():
+        major, minor = _call(nvrtc.nvrtcVersion)
     return major, minor
 
 
+@once
 def target_for(sm: int) -> int:
     """The newest architecture up to `sm` that NVRTC knows. If not `sm`, the card needs the PTX."""
-    known: list[int] = _call(nvrtc.nvrtcGetSupportedArchs)
+    with delaying_forks():
+        known: list[int] = _call(nvrtc.nvrtcGetSupportedArchs)
     return max(target for target in known if target <= sm)
 
 
@@ -96,16 +103,23 @@ def compile_kernel(kernel: Kernel, sm: int) -> Binary:
     """Compile `kernel` for `sm`, or find it in the disk cache."""
     source = (KERNELS / f"{kernel.name}.cu").read_bytes()
     headers = _included(source)
-    options = (*_OPTIONS, f"--gpu-architecture=sm_{target_for(sm)}")
-    stem = cache_path("", str(kernel), source, headers, options, nvrtc_version())
-    files = [stem.with_suffix(suffix) for suffix in (".ptx", ".cubin", ".json")]
-    if not all(file.exists() for file in files):
-        for file, content in zip(files, _compile(kernel, source, headers, options), strict=True):
-            with written_atomically(file) as draft:
-                draft.write_bytes(content)
-    return Binary(kernel=str(kernel), stem=str(stem), **json.loads(files[-1].read_bytes()))
+    options = (*_OPTIONS, *_trap_option(headers), f"--gpu-architecture=sm_{target_for(sm)}")
+    stem = cached(
+        (".ptx", ".cubin", ".json"),
+        (str(kernel), source, headers, options, nvrtc_version()),
+        lambda: _compile(kernel, source, headers, options),
+    )
+    facts = json.loads(stem.with_suffix(".json").read_bytes())
+    return Binary(kernel=str(kernel), stem=str(stem), **facts)
 
 
+def _trap_option(headers: dict[str, bytes]) -> list[str]:
+    """Only for kernels whose blocks wait for each other, so that no others are compiled again."""
+    seconds = settings.number("CHOLSOLVE_TRAP_SECONDS", 60, range(10**6 + 1))
+    return [f"-DTRAP_SECONDS={seconds}"] if "core/sync.cuh" in headers else []
+
+
+@delaying_forks()
 def _compile(
     kernel: Kernel, source: bytes, headers: dict[str, bytes], options: tuple[str, ...]
 ) -> tuple[bytes, bytes, bytes]:

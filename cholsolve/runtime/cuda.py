@@ -1,6 +1,5 @@
 """The Device for a GPU. These are the only lines that need one; importing them needs CuPy."""
 
-import functools
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from cholsolve.runtime.architectures import OLDEST
 from cholsolve.runtime.compiler import Binary, nvrtc_version, target_for
 from cholsolve.runtime.device import DeviceArray, Event, Function, Stream
+from cholsolve.runtime.threads import once
 
 
 class CudaDevice:
@@ -79,7 +79,7 @@ class CudaDevice:
         return array
 
 
-device = functools.cache(CudaDevice)
+device = once(CudaDevice)
 
 
 def current_device() -> CudaDevice:

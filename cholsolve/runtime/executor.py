@@ -1,7 +1,5 @@
 """Runs plans on a device: loads and checks the kernels once, then only fills in addresses."""
 
-import functools
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from cholsolve.runtime.compiler import Binary, Kernel, compile_kernel
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.lifetime import keep_for_graph
 from cholsolve.runtime.plan import Argument, Launch, Phase, Plan, Pointer, Scalar, Wait
+from cholsolve.runtime.threads import map_in_threads, once
 
 NVTX_DOMAIN = "cholsolve"
 _BYTE = np.dtype(np.uint8)
@@ -38,7 +37,7 @@ class _BoundLaunch(NamedTuple):
 
 
 # Never evicted: a graph may still use the module. The result keeps the module loaded.
-@functools.cache
+@once
 def _modules(device: Device) -> dict[Kernel, _Loaded]:
     return {}
 
@@ -46,8 +45,7 @@ def _modules(device: Device) -> dict[Kernel, _Loaded]:
 def _load(device: Device, kernels: set[Kernel]) -> dict[Kernel, _Loaded]:
     loaded = _modules(device)
     missing = [kernel for kernel in kernels if kernel not in loaded]
-    with ThreadPoolExecutor() as pool:
-        binaries = list(pool.map(lambda kernel: compile_kernel(kernel, device.sm), missing))
+    binaries = map_in_threads(lambda kernel: compile_kernel(kernel, device.sm), missing)
     for kernel, binary in zip(missing, binaries, strict=True):
         if binary.shared_bytes > shared_limit(device.sm):
             raise LaunchError(

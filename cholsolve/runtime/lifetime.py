@@ -4,14 +4,13 @@ CuPy's pool hands freed memory out again only on the stream that allocated it, s
 needs nothing from here.
 """
 
-import threading
-
 from cholsolve.runtime.device import Device, Event
+from cholsolve.runtime.threads import Lock
 
 # A CUDA graph keeps nothing alive and never says when it dies, so what its launches use stays.
 _for_graphs: list[object] = []
 _until_done: list[tuple[Event, object]] = []
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def keep_for_graph(resources: object) -> None:

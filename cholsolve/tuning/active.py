@@ -1,10 +1,10 @@
 """The table in force for a card."""
 
-import functools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from cholsolve.runtime.threads import once
 from cholsolve.tuning import measured
 from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.table import Row, Table
@@ -12,7 +12,7 @@ from cholsolve.tuning.table import Row, Table
 _trial: ContextVar[Table | None] = ContextVar("trial", default=None)
 
 
-@functools.cache
+@once
 def default_table(sm: int) -> Table:
     """The estimates, each replaced by its measured row where there is one."""
     timed = {row.key: row for row in measured.read_rows(measured.path_for(sm))}

@@ -22,14 +22,14 @@ __forceinline__ unsigned take_ticket(Board* board, unsigned& mailbox) {
 
 // Spins until the chain has finished more than `known` tasks, and returns how many it has.
 __forceinline__ unsigned poll(const unsigned* chain, unsigned known) {
-  // Only a bug waits this long, even under a sanitizer; the trap keeps it from hanging the card.
-  constexpr long long patience = 60'000'000'000;
+  // The trap keeps a bug from hanging the card. CHOLSOLVE_TRAP_SECONDS sets the limit; 0 is none.
+  constexpr long long patience = TRAP_SECONDS * 1'000'000'000ll;
   unsigned finished = load_acquire(chain);
   if (finished > known) return finished;
   const unsigned long long start = nanoseconds();
   while ((finished = load_acquire(chain)) <= known) {
     __nanosleep(32);
-    if (static_cast<long long>(nanoseconds() - start) > patience) __trap();
+    if (patience && static_cast<long long>(nanoseconds() - start) > patience) __trap();
   }
   return finished;
 }
