@@ -5,25 +5,35 @@ RESULTS ?= results
 JOBS ?= auto
 
 ifdef PYTHON
-READY :=
+CUPY_PYTHON := $(PYTHON)
 else
 PYTHON := .venv/bin/python
-# A CUDA 13 driver runs CUDA 12 programs too, so one extra serves every supported driver.
-EXTRAS := test,lint$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda12)
+# PyPI's PyTorch goes only with cuda13, which needs driver 580 or newer.
+DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -Eom1 '^[0-9]+')
+EXTRAS := test,lint$(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo ,cuda13 || echo ,cuda12))
 READY := .venv/.installed-$(EXTRAS)
+CUPY_PYTHON := .venv-cupy/bin/python
+CUPY_READY := .venv-cupy/.installed
 endif
 
+PYTEST := pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
+CUPY_TESTS ?= tests/cupy $(addprefix tests/test_,$(addsuffix .py,\
+	concurrency examples known_values layouts torch torch_programs))
+
 C_FILES := $(wildcard kernels/*.cu kernels/core/*.cuh cholsolve/emulator/*.cpp \
-	cholsolve/emulator/*.h tests/kernels/*.cu)
+	cholsolve/emulator/*.h tests/kernels/*.cu tests/support/standin/*.h)
 CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 
-.PHONY: run test lint format sweep counts bench tune profile ncu gpu
+.PHONY: run test test-cupy lint format sweep counts bench tune profile ncu gpu
 
 run: $(READY)
 	$(PYTHON) -m cholsolve $(FILE)
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n $(JOBS) --maxprocesses 8 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(PYTHON) -m $(PYTEST) $(ARGS)
+
+test-cupy: $(CUPY_READY)
+	OMP_NUM_THREADS=1 $(CUPY_PYTHON) -m $(PYTEST) -p tests.support.standin $(CUPY_TESTS) $(ARGS)
 
 lint: $(READY)
 	$(PYTHON) -m ruff check .
@@ -53,7 +63,14 @@ ncu: $(READY)
 gpu: $(READY)
 	$(PYTHON) -m bench.visit --results $(RESULTS) $(ARGS)
 
+# CuPy's two wheels overwrite each other, and the driver may have been updated since the last time.
 .venv/.installed-%: pyproject.toml
 	python3 -m venv .venv
+	$(if $(findstring cuda13,$*),.venv/bin/python -m pip uninstall --quiet --yes cupy-cuda12x)
 	.venv/bin/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+.venv-cupy/.installed: pyproject.toml
+	python3 -m venv .venv-cupy
+	.venv-cupy/bin/python -m pip install --quiet --editable '.[cuda12,test]' 'cupy-cuda12x>=14.3'
 	touch $@

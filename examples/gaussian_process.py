@@ -26,7 +26,7 @@ log_likelihood = -0.5 * (y @ weights + cholsolve.cho_logdet(factor) + n * math.l
 slope = 0.5 * (weights @ weights - xp.trace(cholsolve.cho_inverse(factor)))
 
 cross = kernel(x, grid)
-mean = weights @ cross
+mean = cholsolve.gemm(cross, weights, trans_a="T")
 deviation = xp.sqrt(1 - (cholsolve.solve_triangular(factor, cross, upper=False) ** 2).sum(axis=0))
 print(
     f"log-likelihood {float(log_likelihood):.2f}, slope {float(slope):.2f}, jitter {float(jitter)}"

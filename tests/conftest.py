@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import nvtx
@@ -50,6 +51,13 @@ def gpu(device):
     if isinstance(device, Emulator):
         pytest.skip("needs a GPU")
     return device
+
+
+@pytest.fixture
+def standin():
+    """The stand-in driver of `make test-cupy`, or None."""
+    plugin = sys.modules.get("tests.support.standin")
+    return plugin and plugin.install()
 
 
 @pytest.fixture(params=DTYPES)

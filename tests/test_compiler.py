@@ -1,13 +1,24 @@
 """The compile path and its disk cache."""
 
+import errno
+import os
 import re
+from pathlib import Path
 
 import pytest
 
+from cholsolve.emulator import library
 from cholsolve.runtime import compiler
 from cholsolve.runtime.compiler import CompileError, Kernel, compile_kernel, target_for
 
 KERNEL = Kernel("find_pivot", ("float32", "4"))
+DAMAGE = {
+    "deleted": None,
+    "empty": lambda data: b"",
+    "cut short": lambda data: data[: len(data) // 2],
+    "zero-filled": lambda data: bytes(len(data)),
+    "one bit": lambda data: data[:-2] + bytes([data[-2] ^ 1]) + data[-1:],
+}
 
 
 @pytest.fixture(autouse=True)
@@ -36,10 +47,58 @@ def test_the_second_use_comes_from_disk(monkeypatch):
     assert compile_kernel(KERNEL, 90) == first
 
 
-def test_any_file_of_the_cache_can_be_deleted():
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_any_damaged_file_of_a_kernel_is_rebuilt(cache, damage):
     binary = compile_kernel(KERNEL, 90)
-    binary.cubin.unlink()
-    assert compile_kernel(KERNEL, 90).cubin.exists()
+    whole = {path: path.read_bytes() for path in cache.iterdir()}
+    for path, content in whole.items():
+        path.unlink()
+        if damage != "deleted":
+            path.write_bytes(DAMAGE[damage](content))
+        assert compile_kernel(KERNEL, 90) == binary
+        assert {path: path.read_bytes() for path in cache.iterdir()} == whole
+
+
+@pytest.mark.emulator
+def test_a_damaged_emulator_is_rebuilt_before_it_is_loaded(cache, tmp_path, monkeypatch):
+    (tmp_path / "small.cpp").write_text('extern "C" int find_opcode() { return 7; }')
+    monkeypatch.setattr(library, "_FOLDER", tmp_path)
+    library.interpreter.__wrapped__()
+    (path,) = cache.glob("*.so")
+    whole = path.read_bytes()
+    path.unlink()  # Writing into a library that is loaded would crash this process.
+    path.write_bytes(DAMAGE["cut short"](whole))
+    assert library.interpreter.__wrapped__().find_opcode() == 7
+    assert len(path.read_bytes()) == len(whole)
+
+
+@pytest.mark.parametrize(("version", "uncached"), [((12, 8), False), ((12, 9), True)])
+def test_nvrtcs_own_cache_is_off_wherever_it_has_the_option(monkeypatch, version, uncached):
+    """A hit, which needs a driver, leaves no count of registers in the log."""
+    given, real = [], compiler._compile
+    monkeypatch.setattr(compiler, "nvrtc_version", lambda: version)
+    monkeypatch.setattr(compiler, "_compile", lambda *a: (given.extend(a[-1]), real(*a))[1])
+    compile_kernel(KERNEL, 90)
+    assert ("--no-cache" in given) == uncached
+
+
+def test_the_trap_can_be_put_off_or_removed(monkeypatch, kernel_folder):
+    (kernel_folder / "waiting.cu").write_text(
+        '#include "core/sync.cuh"\n'
+        "__global__ void __launch_bounds__(32) waiting(unsigned* x) { x[1] = poll(x, 0); }"
+    )
+
+    def ptx(seconds):
+        monkeypatch.setenv("CHOLSOLVE_TRAP_SECONDS", seconds)
+        return compile_kernel(Kernel("waiting"), 90).ptx.read_text()
+
+    other = compile_kernel(KERNEL, 90)
+    assert re.search(r", 6000000000\d;.*trap;", ptx(""), re.S)
+    assert re.search(r", 360000000000\d;.*trap;", ptx("3600"), re.S)
+    assert "trap;" not in ptx("0")
+    assert compile_kernel(KERNEL, 90) == other
+    with pytest.raises(ValueError, match=r"CHOLSOLVE_TRAP_SECONDS must be .* not 'never'"):
+        ptx("never")
 
 
 def test_everything_that_matters_is_in_the_key(kernel_folder, monkeypatch):
@@ -67,6 +126,23 @@ def test_errors_carry_the_compilers_log():
 def test_a_cache_that_cannot_be_written(cache):
     cache.write_text("a file in the way")
     with pytest.raises(OSError, match="set CHOLSOLVE_CACHE_DIR"):
+        compile_kernel(KERNEL, 90)
+
+
+def test_a_full_disk(monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fail)
+    with pytest.raises(OSError, match=r"No space left.*set CHOLSOLVE_CACHE_DIR"):
+        compile_kernel(KERNEL, 90)
+
+
+def test_a_user_with_no_home_folder(monkeypatch):
+    monkeypatch.delenv("CHOLSOLVE_CACHE_DIR")
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 2**31 - 3)
+    with pytest.raises(OSError, match=r"no home folder.*set CHOLSOLVE_CACHE_DIR"):
         compile_kernel(KERNEL, 90)
 
 

@@ -1,4 +1,4 @@
-"""The lines that only a GPU can run, checked against the installed CuPy without one."""
+"""The lines that not even the stand-in driver can run, checked against CuPy's signatures."""
 
 import ast
 import importlib
@@ -13,18 +13,12 @@ from bench.case import Problem, operations, prepare
 from bench.machine import _through_ctypes, unwrapped_parameters
 from bench.rehearsal import Rehearsal
 from bench.vendor_eigen import DATA_TYPES
-from cholsolve.launches.arguments import batch, matrices
-from cholsolve.runtime.view import dense
 
 cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
 
 ROOT = Path(__file__).parent.parent
-SOURCES = [
-    path
-    for folder in ("cholsolve", "bench", "examples", "tests/support")
-    for path in sorted((ROOT / folder).rglob("*.py"))
-    if re.search(r"\b(cupy|xp)\.\w", path.read_text())
-]
+# What needs cuSOLVER or cuBLAS. `make test-cupy` runs everything else.
+SOURCES = [ROOT / "cholsolve/api/hand_off.py", *sorted(ROOT.glob("bench/**/*.py"))]
 
 
 def signature(function):
@@ -53,9 +47,8 @@ def check(source):
     return checked
 
 
-@pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.name)
-def test_every_name_and_keyword(path):
-    assert check(path.read_text()) > 0 or "import cupy" not in path.read_text()
+def test_every_name_and_keyword():
+    assert sum(check(path.read_text()) for path in SOURCES) > 0
 
 
 def test_the_check_can_fail():
@@ -67,42 +60,12 @@ def test_the_check_can_fail():
         check("cupy.cuda.Event(timing=False)")
 
 
-def test_the_methods_and_attributes_of_cupy_objects():
-    importlib.import_module("cholsolve.runtime.cuda")
-    with importlib.import_module("cupyx").errstate(linalg="raise"):
-        assert cupy.linalg.LinAlgError is np.linalg.LinAlgError
+def test_the_vendors_names_and_constants():
+    assert cupy.linalg.LinAlgError is np.linalg.LinAlgError
     solver = importlib.import_module("cupy_backends.cuda.libs.cusolver")
     assert {"createParams", "createSyevjInfo"} <= set(dir(solver))
     codes = {char: cupy._core._dtype.to_cuda_dtype(np.dtype(char)) for char in DATA_TYPES}
     assert codes == DATA_TYPES
-    for method, count in [
-        (cupy.RawModule.get_function, 1),
-        (cupy.cuda.Event.record, 1),
-        (cupy.cuda.Stream.wait_event, 1),
-        (cupy.cuda.Stream.is_capturing, 0),
-    ]:
-        signature(method).bind("self", *range(count))
-    for owner, names in [
-        (cupy.ndarray, "shape strides dtype data device __dlpack_device__"),
-        (cupy.cuda.MemoryPointer, "ptr mem"),
-        (cupy.cuda.Event, "done"),
-        (cupy.cuda.Device, "id __enter__ __exit__"),
-        (cupy.RawKernel, "kernel max_dynamic_shared_size_bytes"),
-    ]:
-        assert set(names.split()) <= set(dir(owner))
-
-
-def test_cupy_packs_our_arguments():
-    if cupy.is_available():
-        pytest.skip("with a driver, every other test launches kernels")
-    view = dense(0, np.dtype("complex64"), (2, 3, 3))
-    arguments = [2**40, 0, matrices(view)[1], batch(view), np.int32(1), np.complex128(1j)]
-    function = cupy.cuda.Function.__new__(cupy.cuda.Function)
-    # It gets as far as asking for the driver, which comes after the packing.
-    with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
-        function((1,), (32,), arguments, 0, cupy.cuda.Stream.null)
-    with pytest.raises(TypeError):
-        function((1,), (32,), [*arguments, [1]], 0, cupy.cuda.Stream.null)
 
 
 @pytest.mark.parametrize("op", operations())

@@ -94,6 +94,19 @@ def test_commands(tmp_path, line):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize(
+    ("output", "extras"),
+    [("580.65.06", ",cuda13"), ("575.57.08", ",cuda12"), ("NVIDIA-SMI has failed", "")],
+)
+def test_make_installs_the_extra_that_suits_the_driver(tmp_path, output, extras):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho {output}; echo {output}\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    command = ["make", "--dry-run", "--always-make", "-C", ROOT, "run"]
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert f"'.[test,lint{extras}]'" in done.stdout
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_and_make_targets(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):
@@ -103,4 +116,4 @@ def test_links_and_make_targets(page):
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
     targets = re.search(r"^\.PHONY: (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
-    assert set(re.findall(r"`make (\w+)", PAGES[page])) <= set(targets)
+    assert set(re.findall(r"`make ([\w-]+)", PAGES[page])) <= set(targets)

@@ -1,6 +1,6 @@
 """The examples run, and agree with SciPy."""
 
-import runpy
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,13 +17,17 @@ SOME = [0, 1, 11, -1]
 
 
 @pytest.fixture
-def run(monkeypatch, tmp_path):
+def run(monkeypatch, tmp_path, standin):
     """Run an example, and return its arrays on the host and its numbers."""
     monkeypatch.syspath_prepend(FOLDER)
     monkeypatch.chdir(tmp_path)
 
     def run(name):
-        names = runpy.run_path(str(FOLDER / f"{name}.py"))
+        source, names = (FOLDER / f"{name}.py").read_text(), {}
+        if standin:  # The CuPy branches, at the emulator's sizes.
+            source, count = re.subn(r"\bif on_gpu else\b", "if False else", source)
+            assert count == 1
+        exec(source, names)
         on_host = {
             k: names["xp"].asnumpy(v) for k, v in names.items() if "cupy.ndarray" in str(type(v))
         }

@@ -280,23 +280,3 @@ def test_a_cotangent_on_another_device(device):
 def test_no_framework_is_imported():
     program = "import sys, cholsolve.grad; sys.exit(bool({'torch', 'cupy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
-
-
-@pytest.mark.parametrize("case", ONE_OF_EACH, ids=str)
-def test_on_a_gpu_a_pullback_can_be_captured(gpu, case):
-    import cupy
-
-    inputs = case.inputs("complex128")
-    with cupy.cuda.Stream(non_blocking=True) as stream:
-        function = getattr(cholsolve, case.function)
-        result, pullback = vjp(function, *map(cupy.asarray, inputs), **case.options)
-        weights = members(cotangent(case, tuple(x.get() for x in members(result))))
-        weights = tuple(None if w is None else cupy.asarray(w) for w in weights)
-        weights = weights if isinstance(result, tuple) else weights[0]
-        for ours, expected in zip(pullback(weights), gradients(case, inputs), strict=True):
-            assert_allclose(ours.get(), expected, atol=1e-10)
-        stream.begin_capture()  # Any wait would raise.
-        try:
-            pullback(weights)
-        finally:
-            stream.end_capture()

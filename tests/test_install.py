@@ -1,6 +1,8 @@
 """The package works from outside the checkout, however it was installed. Needs a package index."""
 
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -46,3 +48,28 @@ def test_from_a_wheel(run, tmp_path):
 def test_from_git(run, tmp_path):
     run("-m", "pip", "install", f"git+{ROOT.as_uri()}")
     check_installed(run, tmp_path)
+
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+INSTALLS = {
+    line.strip()
+    for page in PAGES
+    for line in re.findall(r"pip install ([^`#\n]+)", page.read_text())
+}
+
+
+def resolve(requirements):
+    """By uv, which needs only the packages' metadata. pip would download gigabytes."""
+    command = [sys.executable, "-m", "uv", "pip", "compile", "--quiet", "-"]
+    lines = "\n".join(shlex.split(requirements))
+    return subprocess.run(command, input=lines, cwd=ROOT, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("requirements", sorted(INSTALLS))
+def test_every_install_line_resolves(requirements):
+    done = resolve(requirements)
+    assert done.returncode == 0, done.stderr
+
+
+def test_extras_that_conflict_do_not():
+    assert "No solution found" in resolve(".[cuda12,cuda13]").stderr

@@ -54,12 +54,20 @@ def test_cupy_without_a_card_names_the_driver():
     assert "no NVIDIA driver or no card" in done.stderr
 
 
+def test_cupys_own_cache_is_named_when_it_cannot_be_made(tmp_path):
+    pytest.importorskip("cupy")
+    (tmp_path / "file").touch()
+    done = python(TWICE, CHOLSOLVE_DEVICE="auto", CUPY_CACHE_DIR=str(tmp_path / "file/cache"))
+    assert "set CUPY_CACHE_DIR" in done.stderr.splitlines()[-1]
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [
         ("CHOLSOLVE_DEVICE", "gpu"),
         ("CHOLSOLVE_EMULATOR_SM", "70"),
         ("CHOLSOLVE_EMULATOR_SM", "h100"),
+        ("CHOLSOLVE_EMULATOR_CHECK", "true"),
     ],
 )
 def test_bad_settings_are_named(monkeypatch, name, value):

@@ -69,7 +69,7 @@ class Call:
                 raise TypeError(f"out must be a NumPy or CUDA array, not {type(out).__name__}")
         if devices.count(self._device) != len(devices):
             places = zip((*inputs, "out"), devices, strict=False)
-            where = ", ".join(f"{name} on {d.name if d else 'the host'}" for name, d in places)
+            where = ", ".join(f"{name} on {d or 'the host'}" for name, d in places)
             raise ValueError(f"the arrays must be on one device, but there is {where}")
         # Whether DLPack lent any of them: only then is a device array not the one that was given.
         self._borrowed = self._device is not None and any(

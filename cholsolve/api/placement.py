@@ -23,8 +23,13 @@ _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 
 @functools.cache
 def _cuda() -> ModuleType:
-    from cholsolve.runtime import cuda  # Imports CuPy, which is optional and slow to import.
-
+    try:
+        from cholsolve.runtime import cuda  # Imports CuPy, which is optional and slow to import.
+    except OSError as error:
+        raise OSError(
+            f"CuPy cannot start ({error}). It makes a cache of its own in the home folder: set "
+            "CUPY_CACHE_DIR, and CHOLSOLVE_CACHE_DIR too, to a writable folder"
+        ) from error
     return cuda
 
 
@@ -56,7 +61,7 @@ def is_aligned(array: Any) -> bool:
     return not any(step % array.dtype.itemsize for step in (array.data.ptr, *array.strides))
 
 
-_INSTALL = "install cholsolve with its cuda12 extra, or cuda13 for a CUDA 13 environment"
+_INSTALL = "install cholsolve with its cuda13 extra, or cuda12 for a driver older than 580"
 
 
 @once
@@ -65,9 +70,8 @@ def why_no_gpu() -> str | None:
         cuda = _cuda()
     except ImportError as error:
         return f"CuPy cannot be imported ({str(error).strip().splitlines()[0]}); {_INSTALL}"
-    if not cuda.is_available():
-        return "CuPy finds no NVIDIA driver or no card; install the driver, and see nvidia-smi"
-    return None
+    reason: str | None = cuda.why_no_card()
+    return reason
 
 
 def host_device() -> Device:

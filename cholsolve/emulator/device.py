@@ -46,6 +46,9 @@ class Emulator:
         self._default_stream = self.new_stream()
         self._thread = threading.local()
 
+    def __str__(self) -> str:
+        return self.name
+
     def activated(self) -> AbstractContextManager[object]:
         return nullcontext()
 

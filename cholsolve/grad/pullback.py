@@ -67,7 +67,7 @@ def vjp(
     def pullback(cotangent: Any) -> tuple[Array, ...]:
         xp, given = backend.xp, _members(cotangent, returned)
         cotangents: list[Array | None] = [None] * len(results)
-        with _working_on(device, (*inputs, *given), (*arrays, cotangents)):
+        with _working_on(device, (*inputs, *given), (*arrays, cotangents), step):
             for place, member in enumerate(given, asked or 0):
                 cotangents[place] = _cotangent(xp, device, member, results[place])
             if all(g is None for g in cotangents):
@@ -128,7 +128,7 @@ def _cotangent(xp: Any, device: Device | None, given: Any, result: Array) -> Arr
 
 def _require_usable(name: str, array: Array, where: Device | None, device: Device | None) -> None:
     if where is not device:
-        its, first = (d.name if d else "the host" for d in (where, device))
+        its, first = (d or "the host" for d in (where, device))
         raise ValueError(
             f"the arrays must be on one device, but the first is on {first} and {name} on {its}"
         )
@@ -138,14 +138,19 @@ def _require_usable(name: str, array: Array, where: Device | None, device: Devic
 
 @contextlib.contextmanager
 def _working_on(
-    device: Device | None, given: tuple[Array, ...], adopted: tuple[Array, ...]
+    device: Device | None, given: tuple[Array, ...], adopted: tuple[Array, ...], read: object = None
 ) -> Iterator[None]:
-    """Makes the device current for CuPy's own kernels, and holds lent arrays until they end."""
-    with np.errstate(all="ignore"), device.activated() if device else contextlib.nullcontext():
-        yield
-        lent = (hasattr(x, "__dlpack__") and type(x) is not type(adopted[0]) for x in given)
-        if device is not None and any(lent):
-            keep_until_done(device, adopted)
+    """Makes the device current for CuPy's own kernels, and holds their memory until they end."""
+    with np.errstate(all="ignore"):
+        if device is None:
+            yield
+            return
+        from cholsolve.runtime.cuda import keeping_for_graph
+
+        with device.activated(), keeping_for_graph(read):
+            yield
+            if any(hasattr(x, "__dlpack__") and type(x) is not type(adopted[0]) for x in given):
+                keep_until_done(device, adopted)
 
 
 @functools.cache

@@ -19,7 +19,6 @@ KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.
 _OPTIONS = (
     *("--std=c++17", "-default-device", "-lineinfo", "--ptxas-options=-v"),
     "--fmad=false",  # Or the assembler fuses after the PTX stage, where the emulator cannot see it.
-    "--no-cache",  # With a driver NVRTC has a cache too, and a hit leaves no report in the log.
 )
 
 
@@ -103,7 +102,11 @@ def compile_kernel(kernel: Kernel, sm: int) -> Binary:
     """Compile `kernel` for `sm`, or find it in the disk cache."""
     source = (KERNELS / f"{kernel.name}.cu").read_bytes()
     headers = _included(source)
-    options = (*_OPTIONS, *_trap_option(headers), f"--gpu-architecture=sm_{target_for(sm)}")
+    # With a driver NVRTC has a cache too, and a hit leaves no report in the log. An NVRTC
+    # before 12.9, such as PyTorch's CUDA 12 builds bring, refuses the option.
+    uncached = ["--no-cache"] if nvrtc_version() >= (12, 9) else []
+    options = (*_OPTIONS, *uncached, *_trap_option(headers))
+    options += (f"--gpu-architecture=sm_{target_for(sm)}",)
     stem = cached(
         (".ptx", ".cubin", ".json"),
         (str(kernel), source, headers, options, nvrtc_version()),

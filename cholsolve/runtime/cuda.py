@@ -1,8 +1,9 @@
 """The Device for a GPU. These are the only lines that need one; importing them needs CuPy."""
 
 import math
+import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import cupy
@@ -13,7 +14,12 @@ from numpy.typing import NDArray
 from cholsolve.runtime.architectures import OLDEST
 from cholsolve.runtime.compiler import Binary, nvrtc_version, target_for
 from cholsolve.runtime.device import DeviceArray, Event, Function, Stream
+from cholsolve.runtime.lifetime import keep_for_graph
 from cholsolve.runtime.threads import once
+
+_FORKED = "CUDA does not work in a forked child; start processes with the 'spawn' method"
+# By cudaError_t: an initialization error, and a driver that is missing or older than the runtime.
+_ADVICE = {3: _FORKED, 35: "install the driver, or for one older than 580 the cuda12 extra"}
 
 
 class CudaDevice:
@@ -25,13 +31,16 @@ class CudaDevice:
         self.name: str = properties["name"].decode()
         self.sm: int = 10 * properties["major"] + properties["minor"]
         if self.sm < OLDEST:
-            raise RuntimeError(f"{self.name} is sm_{self.sm}; cholsolve needs sm_{OLDEST} or newer")
+            raise RuntimeError(f"{self} is sm_{self.sm}; cholsolve needs sm_{OLDEST} or newer")
         driver, nvrtc = cupy.cuda.runtime.driverGetVersion() // 1000, nvrtc_version()[0]
         if nvrtc > driver:
             raise RuntimeError(
                 f"NVRTC {nvrtc} makes code that this CUDA {driver} driver cannot load: install "
                 "cholsolve with the cuda12 extra, or update the driver"
             )
+
+    def __str__(self) -> str:
+        return f"{self.name} (device {self._index})"
 
     def activated(self) -> AbstractContextManager[object]:
         # A new object each time, because it remembers the previous device of the calling thread.
@@ -79,20 +88,50 @@ class CudaDevice:
         return array
 
 
-device = once(CudaDevice)
+_device = once(CudaDevice)
+_first_process = once(os.getpid)
+
+
+def _refuse_forked_child() -> None:
+    """It would get an error that names no cause, or hang on a lock of the driver."""
+    if _first_process() != os.getpid():
+        raise RuntimeError(_FORKED)
 
 
 def current_device() -> CudaDevice:
-    return device(cupy.cuda.runtime.getDevice())
+    _refuse_forked_child()
+    return _device(cupy.cuda.runtime.getDevice())
 
 
-def is_available() -> bool:
-    return bool(cupy.is_available())
+def why_no_card() -> str | None:
+    # `cupy.is_available` hides the cause, and says no while another thread is still asking.
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        advice = _ADVICE.get(error.status, "see nvidia-smi and CUDA_VISIBLE_DEVICES")
+        return f"CuPy finds no NVIDIA driver or no card ({error}); {advice}"
+    return None
 
 
 def adopt(array: Any) -> tuple[CudaDevice, DeviceArray]:
     """View any CUDA array as a CuPy array, ordered after its producer's work."""
+    _refuse_forked_child()
     if not isinstance(array, cupy.ndarray):
         with cupy.cuda.Device(array.__dlpack_device__()[1]):
             array = cupy.from_dlpack(array)
-    return device(array.device.id), array
+    return _device(array.device.id), array
+
+
+def keeping_for_graph(operands: object) -> AbstractContextManager[object]:
+    """During a capture, `operands` and all that CuPy allocates in this context stay alive."""
+    if not cupy.cuda.get_current_stream().is_capturing():
+        return nullcontext()
+    keep_for_graph(operands)
+    allocate = cupy.cuda.get_allocator()
+
+    def allocate_and_keep(size: int) -> object:
+        keep_for_graph(memory := allocate(size))
+        return memory
+
+    context: AbstractContextManager[object] = cupy.cuda.using_allocator(allocate_and_keep)
+    return context

@@ -27,6 +27,9 @@ class Device(Protocol):
 
     def __hash__(self) -> int: ...
 
+    def __str__(self) -> str:
+        """For messages. Unlike `name`, it tells two cards of one model apart."""
+
     def activated(self) -> AbstractContextManager[object]:
         """The context in which every other method is called."""
 

@@ -50,7 +50,7 @@ def _load(device: Device, kernels: set[Kernel]) -> dict[Kernel, _Loaded]:
         if binary.shared_bytes > shared_limit(device.sm):
             raise LaunchError(
                 f"{kernel} needs {binary.shared_bytes} bytes of shared memory, and "
-                f"{device.name} has {shared_limit(device.sm)}"
+                f"{device} has {shared_limit(device.sm)}"
             )
         function = device.load(binary)
         if binary.shared_bytes > SHARED_WITHOUT_OPT_IN:

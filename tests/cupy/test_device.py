@@ -1,0 +1,183 @@
+"""Cards, drivers, threads, processes and other libraries' arrays."""
+
+import subprocess
+import sys
+import textwrap
+import weakref
+
+import numpy as np
+import pytest
+from cuda.bindings.runtime import cudaError_t
+
+import cholsolve
+from cholsolve.api import placement
+from cholsolve.grad import vjp
+from cholsolve.runtime.compiler import Kernel, compile_kernel
+from tests.support.devices import launch
+
+A, L = np.array([[4.0, 2], [2, 10]]), [[2, 0], [1, 3]]
+
+
+class Foreign:
+    """An array of a library that offers only DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_dlpack_is_read_and_written_in_place_with_its_strides(cupy):
+    whole = cupy.zeros((4, 4))
+    whole[::-2, 1::2] = cupy.asarray(A)
+    view = Foreign(whole[::-2, 1::2])
+    factor = cholsolve.cholesky(view, out=view)
+    assert type(factor) is cupy.ndarray
+    assert np.array_equal(whole.get()[::-2, 1::2], L)
+
+
+def test_a_captured_call_keeps_what_dlpack_lent_it(cupy, capture):
+    cholsolve.cholesky(a := cupy.asarray(A))
+    lent = weakref.ref(a)
+    factor, replay = capture(lambda: cholsolve.cholesky(Foreign(lent()), check=False))
+    del a
+    replay()
+    assert np.array_equal(factor.get(), L)
+
+
+def test_running_out_of_memory_is_a_memory_error(cupy):
+    with pytest.raises(MemoryError):
+        cholsolve.cholesky(cupy.broadcast_to(cupy.asarray(A), (2**40, 2, 2)))
+
+
+@pytest.fixture
+def on_two_cards(cupy):
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("needs two cards")
+    with cupy.cuda.Device(1):
+        second = cupy.asarray(A)
+    return cupy.asarray(A), second
+
+
+def test_an_array_runs_on_its_own_card(cupy, on_two_cards):
+    for index, a in enumerate(on_two_cards):
+        factor, pullback = vjp(cholsolve.cholesky, Foreign(a))
+        assert (factor.device.id, pullback(factor)[0].device.id) == (index, index)
+        assert np.array_equal(factor.get(), L)
+        assert cupy.cuda.runtime.getDevice() == 0
+
+
+@pytest.mark.parametrize("call", [cholsolve.solve, lambda *a: vjp(cholsolve.solve, *a)])
+def test_messages_tell_two_cards_apart(on_two_cards, call):
+    with pytest.raises(ValueError, match=r"\(device 0\).* \(device 1\)"):
+        call(*on_two_cards)
+
+
+@pytest.fixture
+def python(standin):
+    """Runs a program in a new process with the same kind of card, and returns what it printed."""
+
+    def python(program):
+        start = "from tests.support.standin import install; install()\n" * bool(standin)
+        command = [sys.executable, "-c", start + textwrap.dedent(program)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    return python
+
+
+def test_eight_threads_make_their_first_call_together(python):
+    program = """
+        import os, threading, time, cupy, cholsolve
+        os.environ["CHOLSOLVE_DEVICE"] = "auto"
+        for name in "getDeviceCount", "getDeviceProperties":  # A driver is slow to start.
+            def slow(*arguments, real=getattr(cupy.cuda.runtime, name)):
+                time.sleep(0.2)
+                return real(*arguments)
+            setattr(cupy.cuda.runtime, name, slow)
+        a, together, found = cupy.asarray([[2.0]]), threading.Barrier(8), []
+        def work():
+            together.wait()
+            found.append(cholsolve.solve([[2]], [6]).item() + cholsolve.solve(a, a).item())
+        threads = [threading.Thread(target=work) for _ in range(8)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        print(found)
+    """
+    assert python(program) == f"{[4.0] * 8}\n"
+
+
+def test_a_forked_child_is_told_to_spawn(python):
+    program = """
+        import os, warnings, cupy, cholsolve
+        warnings.simplefilter("ignore", DeprecationWarning)
+        cholsolve.cholesky(a := cupy.eye(2))
+        if not os.fork():
+            for matrix in a, [[1]]:
+                try:
+                    cholsolve.cholesky(matrix)
+                except RuntimeError as error:
+                    print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert python(program).count("'spawn'") == 2
+
+
+def test_a_call_at_exit(python):
+    program = "import atexit, cholsolve; atexit.register(lambda: print(cholsolve.det([[3]])))"
+    assert python(program) == "3.0\n"
+
+
+@pytest.mark.parametrize(
+    ("status", "advice"),
+    [
+        ("cudaErrorInsufficientDriver", "cuda12"),
+        ("cudaErrorInitializationError", "spawn"),
+        ("cudaErrorSystemDriverMismatch", "nvidia-smi"),
+    ],
+)
+def test_a_driver_that_does_not_start_is_quoted(driver, monkeypatch, status, advice):
+    from tests.support.standin.bindings import CudaError
+
+    def fail(out):
+        raise CudaError(getattr(cudaError_t, status))
+
+    monkeypatch.setattr(driver, "cudaGetDeviceCount", fail)
+    assert status in (reason := placement.why_no_gpu.__wrapped__())
+    assert advice in reason
+
+
+def test_an_old_card_or_driver_is_refused(driver, monkeypatch, gpu):
+    monkeypatch.setattr(driver.cards[1], "sm", 70)
+    with pytest.raises(RuntimeError, match=r"\(device 1\) is sm_70; .* needs sm_75"):
+        type(gpu)(1)
+    monkeypatch.setattr("cupy.cuda.runtime.driverGetVersion", lambda: 11080)
+    with pytest.raises(RuntimeError, match="CUDA 11 driver cannot load"):
+        type(gpu)(0)
+
+
+def test_a_card_that_nvrtc_does_not_know_is_given_ptx(driver, monkeypatch, gpu):
+    monkeypatch.setattr(driver.cards[0], "sm", 990)
+    loaded = type(gpu)(0).load(binary := compile_kernel(Kernel("clear", ("8",)), 990))
+    assert loaded.file_path == str(binary.ptx)
+
+
+def test_a_wrong_cupy_keyword_fails(cupy, monkeypatch):
+    real = cupy.asarray
+    monkeypatch.setattr(cupy, "asarray", lambda a, order, blocking: real(a, order, block=blocking))
+    with pytest.raises(TypeError, match="block"):
+        cholsolve.cholesky(A)
+
+
+def test_a_mispacked_argument_fails(driver, cupy, gpu, kernel_folder):
+    """CuPy makes a Python float a double, which nothing but the kernel's result can reveal."""
+    (kernel_folder / "store.cu").write_text(
+        "__global__ void __launch_bounds__(32) store(float* x, float v) { x[threadIdx.x] = v; }"
+    )
+    x = cupy.zeros(32, "float32")
+    launch(gpu, Kernel("store"), 1, x, np.float32(1.5))
+    assert (x.get() == 1.5).all()
+    store = gpu.load(compile_kernel(Kernel("store"), gpu.sm))
+    store((1,), (32,), (x, 1.5))
+    assert (x.get() != 1.5).all()
+    with pytest.raises(cupy.cuda.driver.CUDADriverError, match="EmulatorError"):
+        store((1,), (32,), (np.uint32(x.data.ptr % 2**32), np.float32(1.5)))

@@ -1,0 +1,8 @@
+"""`python -m tests.support.standin ARGUMENTS` is `python -m cholsolve ARGUMENTS` with a card."""
+
+import runpy
+
+from tests.support.standin import install
+
+install()
+runpy.run_module("cholsolve", run_name="__main__")
