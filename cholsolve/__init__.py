@@ -12,6 +12,8 @@ from cholsolve.api.solve import cho_solve, solve, solve_ex
 from cholsolve.api.triangular import solve_triangular
 from cholsolve.errors import EmulationWarning, LinAlgError, NotPositiveDefiniteError
 
+__version__ = "0.1.0"
+
 __all__ = [
     "EmulationWarning",
     "LinAlgError",

@@ -1,9 +1,12 @@
 """`python -m cholsolve [FILE]`: factor a matrix, and report on the result."""
 
 import argparse
+import math
+import os
 import sys
 import time
 import warnings
+import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -11,9 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cholsolve import cholesky
+from cholsolve import __version__, cholesky
+from cholsolve.api.call import require_within_limit
+from cholsolve.api.cholesky import cholesky_work
 from cholsolve.api.placement import host_device
-from cholsolve.api.rules import common_dtype, require_square
+from cholsolve.api.rules import Shape, common_dtype, require_square
 from cholsolve.emulator.device import Emulator
 from cholsolve.matrix_file import read_matrix
 
@@ -55,11 +60,25 @@ def _residual(a: NDArray[Any], factor: NDArray[Any]) -> float:
     return float(np.max(error / size))
 
 
+def _require_feasible(shape: Shape, stored: np.dtype[Any]) -> None:
+    """What a file's header already decides."""
+    dtype, size = common_dtype(("a",), stored), math.prod(shape)
+    require_square("the array", shape)
+    if size == 0:
+        raise ValueError(f"the array is empty: its shape is {shape}")
+    require_within_limit(host_device(), cholesky_work(shape))
+    # Linux grants more memory than it has, and then kills the process that uses it. `_residual`
+    # holds the matrix, its factor, and at least four more in double precision.
+    needed = size * (2 * dtype.itemsize + 4 * np.result_type(dtype, np.float64).itemsize)
+    if needed > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
+        raise MemoryError(
+            f"factoring and checking an array of shape {shape} takes at least "
+            f"{needed / 1e9:,.1f} GB of host memory, and this machine has {memory / 1e9:,.1f} GB"
+        )
+
+
 def report(a: NDArray[Any]) -> dict[str, str]:
-    a = a.astype(common_dtype(("a",), a.dtype))
-    require_square("the array", a.shape)
-    if a.size == 0:
-        raise ValueError(f"the array is empty: its shape is {a.shape}")
+    a = a.astype(common_dtype(("a",), a.dtype), copy=False)
     _require_hermitian(a)
 
     device = host_device()
@@ -91,28 +110,37 @@ def main(arguments: list[str] | None = None) -> int:
         "file",
         nargs="?",
         type=Path,
-        help="a .npy or Matrix Market file (default: a Gaussian-process kernel matrix)",
+        help="a .npy, .npz or Matrix Market file (default: a Gaussian-process kernel matrix)",
     )
+    parser.add_argument("--version", action="version", version=f"cholsolve {__version__}")
     path = parser.parse_args(arguments).file
-    doing = f"cannot read {path}"
+    verb = "read"
+
+    def admit(shape: Shape, dtype: np.dtype[Any]) -> None:
+        nonlocal verb
+        verb = "factor"
+        _require_feasible(shape, dtype)
+        verb = "read"
+
     # Warnings wait, so that a failure is one line.
     with warnings.catch_warnings(record=True) as caught:
         try:
-            a = gaussian_process_kernel() if path is None else read_matrix(path)
-            doing = f"cannot factor {path or 'the example'}"
+            a = gaussian_process_kernel() if path is None else read_matrix(path, admit)
+            verb = "factor"
             lines = report(a)
         except (
             OSError,
             EOFError,
             zlib.error,
+            zipfile.BadZipFile,
             ValueError,
             TypeError,
             OverflowError,
             MemoryError,
             RuntimeError,
         ) as error:
-            reason = getattr(error, "strerror", None) or error
-            print(f"cholsolve: {doing}: {reason}", file=sys.stderr)
+            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            print(f"cholsolve: cannot {verb} {path or 'the example'}: {reason}", file=sys.stderr)
             return 1
     for warning in caught:
         print(f"cholsolve: {warning.message}", file=sys.stderr)

@@ -17,3 +17,12 @@ class NotPositiveDefiniteError(LinAlgError):
 
 class EmulationWarning(RuntimeWarning):
     """There is no usable GPU, so host arrays run in the emulator."""
+
+
+# NumPy, Dask and PyTorch raise different classes for these mistakes, and a program may catch any.
+class OperandError(TypeError, ValueError):
+    """An operand is not the dense array that it has to be."""
+
+
+class TensorError(OperandError, RuntimeError, BufferError):
+    """The same, for a PyTorch tensor."""

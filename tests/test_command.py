@@ -1,21 +1,54 @@
 """`python -m cholsolve`, and the files that it reads."""
 
+import bz2
 import gzip
 import io
+import math
+import os
+import subprocess
+import sys
+import tarfile
+import tomllib
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 
+import cholsolve
 from cholsolve.__main__ import gaussian_process_kernel, main
+from cholsolve.emulator.device import Emulator
 
 BANNER = "%%MatrixMarket matrix coordinate real symmetric\n"
 CLEAN = BANNER + "% a comment\n2 2 3\n1 1 4.5\n2 1 1.5\n2 2 8.5\n"  # The determinant is 36.
 
 
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
+A = np.array([[4.0, 2], [2, 10]])
+
+
+def saved(save, *arguments, **options):
+    save(file := io.BytesIO(), *arguments, **options)
     return file.getvalue()
+
+
+def npy(array):
+    return saved(np.save, array)
+
+
+def header(*shape):
+    fields = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    return saved(np.lib.format.write_array_header_1_0, fields)
+
+
+def zip_one(file, name, content):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(name, content)
+
+
+def tar_one(file):
+    with tarfile.open(fileobj=file, mode="w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("a/a.mtx"))
 
 
 @pytest.fixture
@@ -71,6 +104,12 @@ ORDINARY = {
     "complex": "%%MatrixMarket matrix array complex hermitian\n2 2\n4 0\n0 2\n10 0",
     "npy": npy(np.array([[4, 2], [2, 10]], "float32")),
     "npy of big-endian integers": npy(np.asfortranarray([[4, 2], [2, 10]], ">i4")),
+    "npy of version 3": saved(np.lib.format.write_array, A, (3, 0)),
+    "gzipped npy": gzip.compress(npy(A), mtime=0),
+    "npz": saved(np.savez, A),
+    "compressed npz": saved(np.savez_compressed, kernel=A),
+    "sparse npz": saved(scipy.sparse.save_npz, scipy.sparse.csr_matrix(A)),
+    "sparse npz of coordinates": saved(scipy.sparse.save_npz, scipy.sparse.coo_array(A)),
 }
 
 
@@ -78,6 +117,17 @@ ORDINARY = {
 def test_ordinary_files_read_like_clean_ones(run, form):
     status, output, _ = run(ORDINARY[form])
     assert (status, fields(output)["log-determinant"]) == (0, f"{np.log(36):.8f}")
+
+
+def test_a_files_name_does_not_matter(run):
+    for name, content in {
+        "A.MTX.GZ": gzip.compress(CLEAN.encode()),
+        "a.mtx.Bz2": bz2.compress(CLEAN.encode()),
+        "A.NPY": npy(A),
+        "A.NPZ": saved(np.savez, A),
+        "unpacked by a browser.mtx.gz": CLEAN,
+    }.items():
+        assert f"{np.log(36):.8f}" in run(content, name)[1], name
 
 
 def test_compressed_files_batches_and_extreme_scales(run):
@@ -111,7 +161,12 @@ BAD = {
     "is empty": npy(np.empty((0, 0))),
     "allow_pickle": npy(np.array([[None]])),
     "read": npy(np.eye(9))[:-8],
-    "Unable to allocate": BANNER + "90000000 90000000 1\n1 1 1\n",
+    "2 arrays ('a', 'b')": saved(np.savez, a=A, b=A),
+    "no NumPy array in it\n": saved(np.savez),
+    "no NumPy array in it, only 'a.mtx'": saved(zip_one, "a.mtx", CLEAN),
+    "not a zip file": saved(np.savez, A)[:-30],
+    "ended before": gzip.compress(CLEAN.encode())[:-12],
+    "tar archive: unpack it": saved(tar_one),
 }
 
 
@@ -120,3 +175,66 @@ def test_bad_input_gets_one_line_that_names_the_cause(run, cause):
     status, output, error = run(BAD[cause])
     assert (status, output, error.count("\n")) == (1, "", 1)
     assert cause in error
+
+
+def promises(n):
+    """Small files of matrices of order n, and of a batch of as many elements."""
+    sparse = scipy.sparse.coo_array(([1.0], ([0], [0])), (n, n))
+    return [
+        BANNER + f"{n} {n} 1\n1 1 1\n",
+        header(n, n),
+        header(n, n, 8, 8),
+        saved(zip_one, "a.npy", header(n, n)),
+        saved(scipy.sparse.save_npz, sparse),
+    ]
+
+
+@pytest.mark.emulator
+def test_a_huge_matrix_is_refused_before_it_is_allocated(tmp_path):
+    wide = [header(3, 10**9), BANNER.replace("symmetric", "general") + "3 1000000000 1\n1 1 1\n"]
+    for at, content in enumerate(promises(30_000) + wide):
+        (tmp_path / str(at)).write_bytes(content.encode() if isinstance(content, str) else content)
+    program = (
+        "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9,) * 2); "
+        "from cholsolve.__main__ import main; print(*(main([path]) for path in sys.argv[1:]))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, *sorted(tmp_path.iterdir())],
+        env=os.environ | {"CHOLSOLVE_DEVICE": "emulator", "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.split() == ["1"] * 7
+    causes = ["emulator hours"] * 5 + ["must be square"] * 2
+    for line, cause in zip(done.stderr.splitlines(), causes, strict=True):
+        assert "cannot factor" in line
+        assert cause in line
+
+
+def test_with_no_work_limit_what_memory_cannot_hold_gets_one_line(run, monkeypatch):
+    monkeypatch.setattr(Emulator, "work_limit", math.inf)
+    for content in promises(90_000_000):
+        status, output, error = run(content)
+        assert (status, output, error.count("\n")) == (1, "", 1)
+        assert "GB of host memory" in error
+
+
+def test_a_full_device_gets_one_line(run, device, monkeypatch):
+    def refuse(shape, dtype):
+        raise MemoryError
+
+    monkeypatch.setattr(device, "empty", refuse)
+    status, _, error = run(CLEAN)
+    assert (status, error.count("\n")) == (1, 1)
+    assert error.endswith(": MemoryError\n")
+
+
+def test_the_version_is_stated_once(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"cholsolve {cholsolve.__version__}\n"
+    root = Path(__file__).parent.parent
+    settings = tomllib.loads((root / "pyproject.toml").read_text())
+    assert "version" not in settings["project"]
+    source = (root / settings["tool"]["hatch"]["version"]["path"]).read_text()
+    assert f'__version__ = "{cholsolve.__version__}"' in source

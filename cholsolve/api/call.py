@@ -51,6 +51,14 @@ def _executable(
     return Executable(plan, device)
 
 
+def require_within_limit(device: Device, work: int) -> None:
+    if work > device.work_limit:
+        raise ValueError(
+            f"this call needs about {work:.1e} operations, which would take the emulator "
+            f"hours; its limit is {device.work_limit:.0e}. Use a GPU"
+        )
+
+
 class Call:
     """Brings the named inputs and `out` to one device and one dtype.
 
@@ -59,11 +67,11 @@ class Call:
 
     def __init__(self, out: Array | None, indices: int = 0, /, **inputs: Array) -> None:
         self._names, self._numbers = tuple(inputs), len(inputs) - indices
-        devices, self.inputs = zip(*map(placement.locate, inputs.values()), strict=True)
+        devices, self.inputs = zip(*map(placement.locate, inputs.values(), inputs), strict=True)
         self._device: Device | None = devices[0]
         self._given_out = self._out = out
         if out is not None:
-            device, self._out = placement.locate(out, writing=True)
+            device, self._out = placement.locate(out, "out", writing=True)
             devices += (device,)
             if device is None and not isinstance(out, np.ndarray):
                 raise TypeError(f"out must be a NumPy or CUDA array, not {type(out).__name__}")
@@ -85,11 +93,7 @@ class Call:
     def device_for(self, work: int) -> Device:
         """`work` is roughly the number of multiply-adds, with ELEMENT_WORK for each element."""
         device = self._device or placement.host_device()
-        if work > device.work_limit:
-            raise ValueError(
-                f"this call needs about {work:.1e} operations, which would take the emulator "
-                f"hours; its limit is {device.work_limit:.0e}. Use a GPU"
-            )
+        require_within_limit(device, work)
         return device
 
     def run(

@@ -7,6 +7,7 @@ import nvtx
 
 from cholsolve.algorithms import cholesky as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.rules import Shape, raise_if_not_positive, require_square
 from cholsolve.runtime.executor import NVTX_DOMAIN
 from cholsolve.runtime.plan import Plan
@@ -19,6 +20,7 @@ class CholeskyResult(NamedTuple):
     info: Array
 
 
+@reads_habits
 def cholesky(
     a: Array, *, upper: bool = False, out: Array | None = None, check: bool = True
 ) -> Array:
@@ -38,6 +40,7 @@ def cholesky(
         return factor
 
 
+@reads_habits
 def cholesky_ex(a: Array, *, upper: bool = False, out: Array | None = None) -> CholeskyResult:
     """Like `cholesky`, but never waits or raises for a failed matrix: returns (factor, info).
 

@@ -9,6 +9,7 @@ import nvtx
 from cholsolve.algorithms import eig as general
 from cholsolve.algorithms import eigh as hermitian
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.hand_off import hand_off
 from cholsolve.api.rules import raise_if_not_converged, reads_upper, require_square
 from cholsolve.runtime.executor import NVTX_DOMAIN
@@ -27,6 +28,7 @@ class EigResult(NamedTuple):
     eigenvectors: Array
 
 
+@reads_habits
 def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
     """A = V diag(w) V^H for Hermitian A: returns (eigenvalues, eigenvectors).
 
@@ -42,12 +44,14 @@ def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
         return EighResult(*_decompose(a, reads_upper(UPLO), True, check))
 
 
+@reads_habits
 def eigvalsh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
     """The eigenvalues of `eigh`, without the work for the vectors."""
     with nvtx.annotate("eigvalsh", domain=NVTX_DOMAIN):
         return _decompose(a, reads_upper(UPLO), False, check)[0]
 
 
+@reads_habits
 def eig(a: Array, *, check: bool = True) -> EigResult:
     """A V = V diag(w) for any square A: returns (eigenvalues, eigenvectors), both always complex.
 
@@ -61,6 +65,7 @@ def eig(a: Array, *, check: bool = True) -> EigResult:
         return EigResult(*_decompose(a, None, True, check))
 
 
+@reads_habits
 def eigvals(a: Array, *, check: bool = True) -> Array:
     """The eigenvalues of `eig`, without the work for the vectors."""
     with nvtx.annotate("eigvals", domain=NVTX_DOMAIN):

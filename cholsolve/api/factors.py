@@ -8,6 +8,7 @@ import nvtx
 
 from cholsolve.algorithms import factors as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.rules import (
     raise_if_not_positive,
     refuse_scipy_pair,
@@ -34,6 +35,7 @@ def cho_logdet(factor: Array) -> Array:
         return call.run(_plan_logdet, (call.dtype,), shape=shape[:-2], dtype=real, work=work)[0]
 
 
+@reads_habits
 def cho_update(
     factor: Array, v: Array, *, upper: bool = False, downdate: bool = False, check: bool = True
 ) -> Array:

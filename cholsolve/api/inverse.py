@@ -9,6 +9,7 @@ from cholsolve.algorithms import inverse as algorithm
 from cholsolve.algorithms.solve import solve
 from cholsolve.algorithms.triangular import find_zero_pivots
 from cholsolve.api.call import ELEMENT_WORK, Array, Builder, Call
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.rules import (
     assumes_positive,
     raise_if_not_positive,
@@ -22,6 +23,7 @@ from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
 
+@reads_habits
 def inv(a: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> Array:
     """The inverse of each matrix of `a`, which has shape (..., n, n).
 
@@ -37,6 +39,7 @@ def inv(a: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = T
         return inverse
 
 
+@reads_habits
 def cho_inverse(factor: Array, *, upper: bool = False) -> Array:
     """The full Hermitian inverse of A = L L^H, or of A = U^H U with `upper`. Never waits.
 
@@ -47,6 +50,7 @@ def cho_inverse(factor: Array, *, upper: bool = False) -> Array:
         return _invert(_plan_from_factor, "factor", factor, False, bool(upper))[0]
 
 
+@reads_habits
 def inv_triangular(
     a: Array, *, upper: bool, unit_diagonal: bool = False, check: bool = True
 ) -> Array:

@@ -13,6 +13,7 @@ from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.api.call import Array, Call
 from cholsolve.api.cholesky import cholesky_work, factor_with_info
 from cholsolve.api.copies import dense_on_device
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.placement import is_aligned
 from cholsolve.api.rules import raise_if_not_positive
 from cholsolve.runtime.device import Device
@@ -27,6 +28,7 @@ class JitterResult(NamedTuple):
     jitter: Array
 
 
+@reads_habits
 def cholesky_jitter(
     a: Array, *, upper: bool = False, start: float | None = None, tries: int = 5, check: bool = True
 ) -> JitterResult:

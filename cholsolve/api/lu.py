@@ -9,6 +9,7 @@ import nvtx
 from cholsolve.algorithms import lu as algorithm
 from cholsolve.algorithms.lu_solve import lu_solve as solve_from_factors
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
+from cholsolve.api.lookalikes import refuse_other_factors
 from cholsolve.api.rules import (
     Shape,
     batch_with_vectors,
@@ -60,6 +61,7 @@ def lu_solve(lu_and_piv: tuple[Array, Array], b: Array, *, trans: str = "N") -> 
         require_trans("trans", trans)
         if not isinstance(lu_and_piv, tuple | list) or len(lu_and_piv) != 2:
             raise TypeError("pass the pair that lu_factor returns: lu_solve((lu, piv), b)")
+        refuse_other_factors(lu_and_piv, one_based=False)
         call = Call(None, 1, lu=lu_and_piv[0], b=b, piv=lu_and_piv[1])
         lu, b, piv = call.inputs
         n = require_square("lu", lu.shape)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cholsolve.api.lookalikes import refuse_lookalike
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.errors import EmulationWarning
@@ -33,14 +34,17 @@ def _cuda() -> ModuleType:
     return cuda
 
 
-def locate(array: Any, *, writing: bool = False) -> tuple[Device | None, Any]:
+def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | None, Any]:
     """The array's device, or None for the host, and a view of it that the device understands."""
     if type(array) is EmulatedArray:
         return array.device, array
+    refuse_lookalike(name, array)
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
         return None, np.asarray(array)
     if array.__dlpack_device__()[0] not in _DLPACK_CUDA:
         return None, np.asarray(array)
+    if getattr(array, "requires_grad", False):  # Under no_grad, where DLPack still refuses it.
+        array = array.detach()
     # DLPack loses PyTorch's lazy negation and JAX's immutability without a word.
     if hasattr(array, "resolve_neg") and (array.is_neg() or array.is_conj()):
         if writing:

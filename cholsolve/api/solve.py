@@ -7,6 +7,7 @@ import nvtx
 
 from cholsolve.algorithms import solve as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.rules import (
     assumes_positive,
     raiser_for,
@@ -24,6 +25,7 @@ class SolveResult(NamedTuple):
     info: Array
 
 
+@reads_habits
 def cho_solve(factor: Array, b: Array, *, upper: bool = False, out: Array | None = None) -> Array:
     """Solve A X = B, given the factor of A = L L^H, or of A = U^H U with `upper`. Never waits.
 
@@ -41,6 +43,7 @@ def cho_solve(factor: Array, b: Array, *, upper: bool = False, out: Array | None
         ]
 
 
+@reads_habits
 def solve(
     a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True
 ) -> Array:
@@ -59,6 +62,7 @@ def solve(
         return x
 
 
+@reads_habits
 def solve_ex(a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False) -> SolveResult:
     """Like `solve`, but never waits or raises for a failed matrix: returns (result, info).
 

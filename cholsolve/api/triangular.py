@@ -6,6 +6,7 @@ import nvtx
 
 from cholsolve.algorithms import triangular as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.rules import (
     raise_if_singular,
     require_trans,
@@ -17,6 +18,7 @@ from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
 
+@reads_habits
 def solve_triangular(
     a: Array,
     b: Array,

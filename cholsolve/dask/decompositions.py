@@ -8,6 +8,7 @@ import cholsolve
 from cholsolve.api import rules
 from cholsolve.api.call import Array
 from cholsolve.api.eigen import EighResult, EigResult
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.lu import SlogdetResult
 from cholsolve.api.qr import QRResult, ReflectorsResult
 from cholsolve.dask.batches import Output, map_batches
@@ -36,6 +37,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     return ReflectorsResult(*results) if mode == "raw" else QRResult(*results)
 
 
+@reads_habits
 def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
     """`cholsolve.eigh`, lazily."""
     rules.reads_upper(UPLO)
@@ -47,6 +49,7 @@ def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
     )
 
 
+@reads_habits
 def eig(a: Array, *, check: bool = True) -> EigResult:
     """`cholsolve.eig`, lazily. The results are always complex."""
     (a,), dtype = as_dask(a=a)

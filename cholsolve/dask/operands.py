@@ -11,7 +11,9 @@ import numpy as np
 from dask.array.utils import meta_from_array
 from dask.utils import parse_bytes, typename
 
+from cholsolve.api.lookalikes import is_sparse, refuse_lookalike
 from cholsolve.api.rules import common_dtype
+from cholsolve.errors import OperandError
 
 Sizes = tuple[int, ...]  # The lengths of the chunks along one axis.
 
@@ -20,6 +22,8 @@ def as_dask(out: object = None, **operands: Any) -> tuple[list[da.Array], np.dty
     """The operands as Dask arrays, and the dtype in which they are computed."""
     if out is not None:
         raise TypeError("out must be None: a Dask array cannot be written to")
+    for name, operand in operands.items():
+        refuse_lookalike(name, operand)
     arrays = {name: da.asarray(operand) for name, operand in operands.items()}
     for name, array in arrays.items():
         if math.isnan(array.size):
@@ -28,6 +32,12 @@ def as_dask(out: object = None, **operands: Any) -> tuple[list[da.Array], np.dty
             )
     dtype = common_dtype(tuple(arrays), *(array.dtype for array in arrays.values()))
     metas = {name: meta_from_array(array) for name, array in arrays.items()}
+    for name, meta in metas.items():
+        if is_sparse(type(meta)):
+            raise OperandError(
+                f"{name} has sparse chunks, but they must be dense: pass "
+                f"{name}.map_blocks(lambda chunk: chunk.toarray())"
+            )
     if len({isinstance(meta, np.ndarray) for meta in metas.values()}) > 1:
         kinds = ", ".join(f"{name} has {typename(type(meta))}" for name, meta in metas.items())
         raise ValueError(f"the chunks must all be on the host or all on GPUs, but {kinds}")

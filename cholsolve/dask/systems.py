@@ -8,12 +8,14 @@ import numpy as np
 import cholsolve
 from cholsolve.api import rules
 from cholsolve.api.call import Array
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.rules import Shape
 from cholsolve.dask import tiles
 from cholsolve.dask.batches import Output, map_batches
 from cholsolve.dask.operands import as_dask
 
 
+@reads_habits
 def cholesky(a: Array, *, upper: bool = False, out: None = None, check: bool = True) -> da.Array:
     """`cholsolve.cholesky`, lazily. One matrix is factored by tiles, from one triangle of them."""
     (a,), dtype = as_dask(out, a=a)
@@ -24,6 +26,7 @@ def cholesky(a: Array, *, upper: bool = False, out: None = None, check: bool = T
     return map_batches(cholsolve.cholesky, [a], [factor], report, upper=upper, check=check)[0]
 
 
+@reads_habits
 def cho_solve(factor: Array, b: Array, *, upper: bool = False, out: None = None) -> da.Array:
     """`cholsolve.cho_solve`, lazily. One factor is used by tiles."""
     rules.refuse_scipy_pair("cho_solve(c, b, upper=not lower)", factor)
@@ -46,6 +49,7 @@ def cho_logdet(factor: Array) -> da.Array:
     return map_batches(cholsolve.cho_logdet, [factor], [Output((), real)])[0]
 
 
+@reads_habits
 def solve_triangular(
     a: Array,
     b: Array,
@@ -74,6 +78,7 @@ def solve_triangular(
     return map_batches(cholsolve.solve_triangular, [a, b], [x], report, check=check, **options)[0]
 
 
+@reads_habits
 def solve(
     a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True
 ) -> da.Array:
@@ -95,6 +100,7 @@ def solve(
     )[0]
 
 
+@reads_habits
 def inv(a: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> da.Array:
     """`cholsolve.inv`, lazily. Each matrix must fit one worker."""
     report, upper, check = rules.raiser_for(assume_a), bool(upper), bool(check)

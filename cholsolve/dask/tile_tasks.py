@@ -7,6 +7,7 @@ import numpy as np
 
 import cholsolve
 from cholsolve.api.call import Array
+from cholsolve.api.lookalikes import refuse_lookalike
 from cholsolve.api.rules import Shape, raise_if_not_positive, raise_if_singular
 
 _STRIPS = 4  # Of a diagonal tile, whose update then costs 5/8 of a full product.
@@ -14,6 +15,8 @@ _ALIGNMENT = 16  # Elements, so that every strip keeps the kernels' wide loads.
 
 
 def _joined(tiles: Sequence[Array], axis: int) -> Array:
+    for tile in tiles:  # Joining would drop a mask.
+        refuse_lookalike("a chunk", tile)
     return tiles[0] if len(tiles) == 1 else np.concatenate(tiles, axis=axis)
 
 

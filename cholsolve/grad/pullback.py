@@ -11,6 +11,7 @@ import numpy as np
 import cholsolve
 from cholsolve.api import placement
 from cholsolve.api.call import Array
+from cholsolve.api.habits import read_habits
 from cholsolve.api.rules import refuse_scipy_pair
 from cholsolve.grad import factored
 from cholsolve.grad.backend import Backend
@@ -44,7 +45,7 @@ def vjp(
     Hermitian. A gradient that does not exist is NaN.
     """
     names, options = _bind(fn, inputs, options)
-    devices, arrays = zip(*map(placement.locate, inputs), strict=True)
+    devices, arrays = zip(*map(placement.locate, inputs, names), strict=True)
     device = devices[0]
     for name, where, array in zip(names, devices, arrays, strict=True):
         _require_usable(name, array, where, device)
@@ -86,6 +87,7 @@ def _bind(
         raise TypeError(f"vjp takes a function of cholsolve, such as cholsolve.solve, not {fn!r}")
     if name not in DIFFERENTIABLE:
         raise no_gradient(name)
+    options = read_habits(name, inputs, options)
     parameters = _signature(fn).parameters
     names = [key for key in parameters if key in ("a", "factor", "b")]
     if len(inputs) != len(names):
@@ -117,7 +119,7 @@ def _cotangent(xp: Any, device: Device | None, given: Any, result: Array) -> Arr
     if isinstance(given, int | float | complex | np.number):
         g = xp.full((), given)
     else:
-        where, g = placement.locate(given)
+        where, g = placement.locate(given, "the cotangent")
         _require_usable("the cotangent", g, where, device)
     if g.shape != result.shape:
         raise ValueError(f"the cotangent has shape {g.shape}, but the result has {result.shape}")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import cholsolve.torch
+from cholsolve.api.lookalikes import refuse_container, sparse_tensor_advice
 from cholsolve.errors import LinAlgError
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.step import Operand, Step, fuller_call, gradients, kept, vector_axes
@@ -49,7 +50,10 @@ def _check(function: str, tensors: Sequence[Tensor]) -> None:
     names = [*operators.SIGNATURES[function][0].split(), "out"]
     for place, (name, tensor) in enumerate(zip(names, tensors, strict=False)):
         if not isinstance(tensor, Tensor):
+            refuse_container(name, tensor)
             raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
+        if tensor.layout != torch.strided:
+            raise NotImplementedError(sparse_tensor_advice(name, tensor))
         if tensor.dtype not in NUMPY_DTYPES:
             raise TypeError(
                 f"{name} has dtype {tensor.dtype}, which is not supported: cast it with "

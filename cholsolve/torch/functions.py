@@ -7,7 +7,9 @@ from torch import SymFloat, SymInt, Tensor
 
 from cholsolve.api.cholesky import CholeskyResult
 from cholsolve.api.eigen import EighResult, EigResult
+from cholsolve.api.habits import reads_habits
 from cholsolve.api.jitter import JitterResult
+from cholsolve.api.lookalikes import refuse_other_factors
 from cholsolve.api.lu import LUResult, SlogdetResult
 from cholsolve.api.qr import QRResult, ReflectorsResult
 from cholsolve.api.rules import refuse_scipy_pair
@@ -29,6 +31,7 @@ def _number(name: str, value: Any) -> complex:
     return number
 
 
+@reads_habits
 def cholesky(
     a: Tensor, *, upper: bool = False, out: Tensor | None = None, check: bool = True
 ) -> Tensor:
@@ -36,11 +39,13 @@ def cholesky(
     return _results("cholesky", out, a, upper=upper, check=check)[0]
 
 
+@reads_habits
 def cholesky_ex(a: Tensor, *, upper: bool = False, out: Tensor | None = None) -> CholeskyResult:
     """Like `cholesky`, but never waits or raises for a failed matrix: returns (factor, info)."""
     return CholeskyResult(*_results("cholesky_ex", out, a, upper=upper))
 
 
+@reads_habits
 def cholesky_jitter(
     a: Tensor,
     *,
@@ -55,6 +60,7 @@ def cholesky_jitter(
     return JitterResult(*call("cholesky_jitter", a, **options))
 
 
+@reads_habits
 def cho_solve(
     factor: Tensor, b: Tensor, *, upper: bool = False, out: Tensor | None = None
 ) -> Tensor:
@@ -63,6 +69,7 @@ def cho_solve(
     return _results("cho_solve", out, factor, b, upper=upper)[0]
 
 
+@reads_habits
 def cho_inverse(factor: Tensor, *, upper: bool = False) -> Tensor:
     """The full Hermitian inverse of A, given its Cholesky factor."""
     refuse_scipy_pair("cho_inverse(c, upper=not lower)", factor)
@@ -75,6 +82,7 @@ def cho_logdet(factor: Tensor) -> Tensor:
     return call("cho_logdet", factor)[0]
 
 
+@reads_habits
 def cho_update(
     factor: Tensor, v: Tensor, *, upper: bool = False, downdate: bool = False, check: bool = True
 ) -> Tensor:
@@ -83,6 +91,7 @@ def cho_update(
     return call("cho_update", factor, v, upper=upper, downdate=downdate, check=check)[0]
 
 
+@reads_habits
 def solve_triangular(
     a: Tensor,
     b: Tensor,
@@ -99,6 +108,7 @@ def solve_triangular(
     return _results("solve_triangular", out, a, b, **options, check=check)[0]
 
 
+@reads_habits
 def inv_triangular(
     a: Tensor, *, upper: bool, unit_diagonal: bool = False, check: bool = True
 ) -> Tensor:
@@ -121,6 +131,7 @@ def gemm(
     return _results("gemm", out, a, b, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b)[0]
 
 
+@reads_habits
 def solve(
     a: Tensor, b: Tensor, *, assume_a: str = "gen", upper: bool = False, check: bool = True
 ) -> Tensor:
@@ -128,11 +139,13 @@ def solve(
     return call("solve", a, b, assume_a=assume_a, upper=upper, check=check)[0]
 
 
+@reads_habits
 def solve_ex(a: Tensor, b: Tensor, *, assume_a: str = "gen", upper: bool = False) -> SolveResult:
     """Like `solve`, but never waits or raises for a failed matrix: returns (result, info)."""
     return SolveResult(*call("solve_ex", a, b, assume_a=assume_a, upper=upper))
 
 
+@reads_habits
 def inv(a: Tensor, *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> Tensor:
     """The inverse of each matrix: by LU, or with `assume_a="pos"` by Cholesky."""
     return call("inv", a, assume_a=assume_a, upper=upper, check=check)[0]
@@ -147,6 +160,7 @@ def lu_solve(lu_and_piv: tuple[Tensor, Tensor], b: Tensor, *, trans: str = "N") 
     """Solve op(A) X = B, given the result of `lu_factor`. Has no gradient."""
     if isinstance(lu_and_piv, Tensor) or len(lu_and_piv) != 2:
         raise TypeError("lu_and_piv must be the pair (lu, piv) that lu_factor returns")
+    refuse_other_factors(lu_and_piv, one_based=True)
     return call("lu_solve", *lu_and_piv, b, trans=trans)[0]
 
 
@@ -179,21 +193,25 @@ def orgqr(h: Tensor, tau: Tensor) -> Tensor:
     return call("orgqr", h, tau)[0]
 
 
+@reads_habits
 def eigh(a: Tensor, UPLO: str = "L", *, check: bool = True) -> EighResult:
     """The ascending eigenvalues and the eigenvectors of each Hermitian matrix."""
     return EighResult(*call("eigh", a, UPLO=UPLO, check=check))
 
 
+@reads_habits
 def eigvalsh(a: Tensor, UPLO: str = "L", *, check: bool = True) -> Tensor:
     """The ascending eigenvalues of each Hermitian matrix."""
     return call("eigvalsh", a, UPLO=UPLO, check=check)[0]
 
 
+@reads_habits
 def eig(a: Tensor, *, check: bool = True) -> EigResult:
     """The eigenvalues and the eigenvectors of each matrix, always complex."""
     return EigResult(*call("eig", a, check=check))
 
 
+@reads_habits
 def eigvals(a: Tensor, *, check: bool = True) -> Tensor:
     """The eigenvalues of each matrix, always complex."""
     return call("eigvals", a, check=check)[0]

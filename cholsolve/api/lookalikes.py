@@ -1,0 +1,119 @@
+"""Refuses what is easily passed for a dense array, and says what to pass in its place.
+
+Nothing here imports the library that such an operand comes from.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cholsolve.errors import OperandError, TensorError
+
+# A named tuple from elsewhere is the caller's own, and counts as a sequence.
+_RESULT_MODULES = ("cholsolve.", "numpy.linalg", "cupy.linalg", "jax.", "torch.return_types")
+_NOT_MATRICES = ("info", "jitter", "piv", "pivots", "tau")  # Fields that nobody means to pass.
+
+
+def refuse_lookalike(name: str, operand: object) -> None:
+    if check := _check_for(type(operand)):  # type: ignore[arg-type]
+        check(name, operand)
+
+
+def refuse_container(name: str, operand: object) -> None:
+    """Only sparse matrices and tuples of results, which no entry point takes."""
+    if is_sparse(type(operand)):
+        _refuse_sparse(name, operand)
+    if isinstance(operand, tuple):
+        _refuse_results(name, operand)
+
+
+def refuse_other_factors(lu_and_piv: object, *, one_based: bool) -> None:
+    """The `info` of a batch can have the very shape of pivots."""
+    fields = _result_fields(lu_and_piv)
+    if fields == ("LU", "pivots") and not one_based:
+        raise OperandError(
+            "PyTorch's pivots are 1-based: pass (LU, pivots - 1), or use cholsolve.torch.lu_solve"
+        )
+    if fields and fields[0].lower() != "lu":
+        raise OperandError(
+            f"lu_and_piv is the result ({', '.join(fields)}), but must be that of lu_factor; "
+            "for a Cholesky factor, use cho_solve"
+        )
+
+
+def is_sparse(kind: type) -> bool:
+    """Whether it is one of SciPy's or cupyx's sparse matrices and arrays."""
+    return hasattr(kind, "toarray") and not hasattr(kind, "__array__")
+
+
+@functools.lru_cache(maxsize=256)
+def _check_for(kind: type) -> Callable[[str, Any], None] | None:
+    if issubclass(kind, list | tuple):
+        return _check_sequence
+    if issubclass(kind, np.ndarray):
+        return _check_mask if hasattr(kind, "mask") else None
+    if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        return _check_tensor
+    return _refuse_sparse if is_sparse(kind) else None
+
+
+def _refuse_sparse(name: str, operand: object) -> None:
+    raise OperandError(
+        f"{name} is a sparse {type(operand).__name__}, but must be dense: call its .toarray()"
+    )
+
+
+def _check_mask(name: str, array: Any) -> None:
+    if np.ma.is_masked(array):
+        raise OperandError(
+            f"{name} has masked entries, whose hidden values would be used: give them values "
+            "with its .filled(), or pass its .data"
+        )
+
+
+def _check_tensor(name: str, tensor: Any) -> None:
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise TensorError(
+            f"{name} is a tensor that requires a gradient: use the functions of cholsolve.torch, "
+            "or call its .detach() if you need none"
+        )
+    if tensor.layout != torch.strided:
+        raise TensorError(sparse_tensor_advice(name, tensor))
+
+
+def sparse_tensor_advice(name: str, tensor: Any) -> str:
+    return f"{name} has layout {tensor.layout}, but must be dense: call its .to_dense()"
+
+
+def _check_sequence(name: str, members: list[Any] | tuple[Any, ...]) -> None:
+    refuse_container(name, members)
+    # One level down, as in a list of matrices. A walk of every row would cost more than the copy.
+    if any(map(_check_for, set(map(type, members)) - {list, tuple})):
+        for place, member in enumerate(members):
+            refuse_lookalike(f"{name}[{place}]", member)
+
+
+def _result_fields(operand: object) -> tuple[str, ...]:
+    kind = type(operand)
+    is_result = isinstance(operand, tuple) and kind.__module__.startswith(_RESULT_MODULES)
+    return getattr(kind, "__match_args__", ()) if is_result else ()
+
+
+def _refuse_results(name: str, members: tuple[Any, ...]) -> None:
+    if fields := _result_fields(members):
+        wanted = " or ".join(f".{field}" for field in fields if field not in _NOT_MATRICES)
+        whole = ", or give all of it to lu_solve" if fields[0].lower() == "lu" else ""
+        raise OperandError(
+            f"{name} is the result ({', '.join(fields)}), not an array: pass its {wanted}{whole}"
+        )
+    # SciPy's results are plain tuples, known only by members that do not stack.
+    shapes = dict.fromkeys(tuple(member.shape) for member in members if hasattr(member, "shape"))
+    if len(shapes) > 1:
+        raise OperandError(
+            f"{name} is a tuple of arrays of shapes {' and '.join(map(str, shapes))}, not one "
+            "array: pass the member that you mean"
+        )
