@@ -17,6 +17,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.I | re.A)
+_BANNER = "%%MatrixMarket matrix coordinate real symmetric"
 _VALUES = {"real": 1, "double": 1, "integer": 1, "complex": 2}
 _DECOMPRESS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
 
@@ -83,12 +84,16 @@ def _tidy(text: str, admit: Admit) -> str:
     and adds up repeated entries, so "1,5", "1.5D3" or a full symmetric matrix would be misread.
     """
     lines = [(n, line.split()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
-    banner = [word.lower() for word in lines[0][1]] if lines else []
-    if len(banner) != 5 or banner[0] != "%%matrixmarket":
+    if not lines:
+        raise ValueError("the file is empty")
+    banner = [word.lower() for word in lines[0][1]]
+    if banner[0] != "%%matrixmarket":
         raise ValueError(
             "it is neither a .npy file nor a .npz file, nor UTF-8 text that starts with a Matrix "
-            "Market banner, such as '%%MatrixMarket matrix coordinate real symmetric'"
+            f"Market banner, such as {_BANNER!r}"
         )
+    if len(banner) != 5:
+        raise ValueError(f"its banner has {len(banner)} words, but needs 5, as in {_BANNER!r}")
     _, _, layout, field, symmetry = banner
     if field not in _VALUES:
         raise ValueError(f"its entries are of type {field!r}, not real, integer or complex")

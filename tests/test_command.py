@@ -139,7 +139,9 @@ def test_compressed_files_batches_and_extreme_scales(run):
 
 BAD = {
     "No such file": None,
-    "neither a .npy file nor": "",
+    "the file is empty": "",
+    "neither a .npy file nor": "4 2\n2 10\n",
+    "banner has 4 words, but needs 5": CLEAN.replace(" symmetric", ""),
     "Matrix Market banner": "4,2\n2,10\n",
     "UTF-8": CLEAN.encode("utf-16"),
     "ends before": BANNER,

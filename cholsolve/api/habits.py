@@ -35,9 +35,17 @@ _REDUCTIONS = {
 def reads_habits(function: _Function) -> _Function:
     """Decorates each public function that has a flag, which then never gets one as a string."""
     name = function.__name__
+    is_eigensolver = name in _REDUCTIONS
 
     def reading(*arguments: Any, **options: Any) -> Any:
-        return function(*arguments, **read_habits(name, arguments, options))
+        if is_eigensolver:
+            options = read_habits(name, arguments, options)
+        else:
+            for value in options.values():  # Most calls have no string, and host time counts.
+                if isinstance(value, str):
+                    options = read_habits(name, arguments, options)
+                    break
+        return function(*arguments, **options)
 
     # torch.compile limits the recompilations of each code object, so they must not share one.
     reading.__code__ = reading.__code__.replace(co_name=name)
