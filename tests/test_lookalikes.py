@@ -130,8 +130,9 @@ def test_under_no_grad_such_a_tensor_is_an_array(torch):
 
 @pytest.mark.parametrize("entry", ["plain", "vjp", "dask"])
 def test_masked_entries(entry):
-    assert_refused(entry, MASKED, r"masked entries.*\.filled\(\)")
-    assert_refused(entry, [A, MASKED], r"\[1\] has masked entries")
+    for operand, where in (MASKED, "b"), ([A, MASKED], r"b\[1\]"):
+        with pytest.warns(RuntimeWarning, match=rf"{where} has masked entries.*\.filled\(\)"):
+            places(entry)["b"](operand)
 
 
 def test_chunks_that_are_sparse_or_masked():
@@ -142,7 +143,7 @@ def test_chunks_that_are_sparse_or_masked():
         cd.cholesky(da.from_array(A).map_blocks(scipy.sparse.csr_matrix))
     # The masked tile is only ever read joined to its neighbour.
     a = da.ma.masked_equal(da.from_array(np.arange(1.0, 10).reshape(3, 3), chunks=1), 7)
-    with pytest.raises(ValueError, match="masked entries"):
+    with pytest.warns(RuntimeWarning, match="masked entries"):
         cd.solve_triangular(a, np.ones(3), upper=False).compute(scheduler="sync")
 
 

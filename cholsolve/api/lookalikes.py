@@ -5,6 +5,7 @@ Nothing here imports the library that such an operand comes from.
 
 import functools
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -68,9 +69,12 @@ def _refuse_sparse(name: str, operand: object) -> None:
 
 def _check_mask(name: str, array: Any) -> None:
     if np.ma.is_masked(array):
-        raise OperandError(
-            f"{name} has masked entries, whose hidden values would be used: give them values "
-            "with its .filled(), or pass its .data"
+        # No error: they may all lie in the triangle that is not read.
+        warnings.warn(
+            f"{name} has masked entries, whose hidden values are used: give them values with its "
+            ".filled(), or pass its .data",
+            RuntimeWarning,
+            stacklevel=2,
         )
 
 
