@@ -1,15 +1,35 @@
-"""Dense linear algebra on NVIDIA GPUs, on hand-written CUDA kernels."""
+"""Dense linear algebra on NVIDIA GPUs, on hand-written CUDA kernels.
 
-from cholsolve.api.cholesky import cholesky, cholesky_ex
-from cholsolve.api.eigen import eig, eigh, eigvals, eigvalsh
-from cholsolve.api.factors import cho_logdet, cho_update
+These rules hold for every function:
+
+- A CuPy array, or any CUDA array that offers DLPack, runs on its own GPU and the current stream,
+  and gives CuPy arrays. A NumPy array or nested list is copied to the GPU and comes back as NumPy.
+- Axes before the last two are batch axes, written `...`. One matrix that fails leaves the others
+  alone, and the exception's `info` has a status for each.
+- Operands promote to float32, float64, complex64 or complex128, and integers to float64.
+- A^H is the conjugate transpose. To synchronize is to wait on the host for the GPU.
+- The flags `upper`, `unit_diagonal` and `left` also take LAPACK's letters, such as upper="L".
+- A bad shape or option raises ValueError, and an unsupported dtype TypeError.
+
+The examples assume `import cholsolve` and `import numpy as np`.
+"""
+
+from cholsolve.api.cholesky import (
+    cho_inverse,
+    cho_logdet,
+    cho_solve,
+    cho_update,
+    cholesky,
+    cholesky_ex,
+)
+from cholsolve.api.cholesky_jitter import cholesky_jitter
+from cholsolve.api.eig import eig, eigvals
+from cholsolve.api.eigh import eigh, eigvalsh
 from cholsolve.api.gemm import gemm
-from cholsolve.api.inverse import cho_inverse, inv, inv_triangular
-from cholsolve.api.jitter import cholesky_jitter
 from cholsolve.api.lu import det, lu_factor, lu_solve, slogdet
 from cholsolve.api.qr import geqrf, orgqr, qr
-from cholsolve.api.solve import cho_solve, solve, solve_ex
-from cholsolve.api.triangular import solve_triangular
+from cholsolve.api.solve import inv, solve, solve_ex
+from cholsolve.api.trsm import inv_triangular, solve_triangular
 from cholsolve.errors import EmulationWarning, LinAlgError, NotPositiveDefiniteError
 
 __version__ = "0.1.0"

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from cholsolve import __version__, cholesky
 from cholsolve.api.call import require_within_limit
-from cholsolve.api.cholesky import cholesky_work
+from cholsolve.api.cholesky import factor_work
 from cholsolve.api.placement import host_device
-from cholsolve.api.rules import Shape, common_dtype, require_square
+from cholsolve.api.signature import Core, Shape, common_dtype, require_core
 from cholsolve.emulator.device import Emulator
 from cholsolve.matrix_file import read_matrix
 
@@ -62,11 +62,11 @@ def _residual(a: NDArray[Any], factor: NDArray[Any]) -> float:
 
 def _require_feasible(shape: Shape, stored: np.dtype[Any]) -> None:
     """What a file's header already decides."""
-    dtype, size = common_dtype(("a",), stored), math.prod(shape)
-    require_square("the array", shape)
+    dtype, size = common_dtype(a=stored), math.prod(shape)
+    require_core(Core("the array", ("n", "n"), ""), shape)
     if size == 0:
         raise ValueError(f"the array is empty: its shape is {shape}")
-    require_within_limit(host_device(), cholesky_work(shape))
+    require_within_limit(host_device(), factor_work(shape))
     # Linux grants more memory than it has, and then kills the process that uses it. `_residual`
     # holds the matrix, its factor, and at least four more in double precision.
     needed = size * (2 * dtype.itemsize + 4 * np.result_type(dtype, np.float64).itemsize)
@@ -78,7 +78,7 @@ def _require_feasible(shape: Shape, stored: np.dtype[Any]) -> None:
 
 
 def report(a: NDArray[Any]) -> dict[str, str]:
-    a = a.astype(common_dtype(("a",), a.dtype), copy=False)
+    a = a.astype(common_dtype(a=a.dtype), copy=False)
     _require_hermitian(a)
 
     device = host_device()

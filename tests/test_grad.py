@@ -12,7 +12,7 @@ import cholsolve
 from bench.inputs import adjoint, normal
 from cholsolve.algorithms import chunks
 from cholsolve.grad import backend, vjp
-from cholsolve.grad.step import DIFFERENTIABLE
+from cholsolve.grad.rules import differentiable
 from tests.support import families
 from tests.support.gradients import CASES, ONE_OF_EACH, Case, cotangent, loss, members
 
@@ -51,7 +51,7 @@ def test_finite_differences(case, dtype):
 
 
 def test_every_rule_has_a_case():
-    assert {case.function for case in CASES} | {"cholesky_jitter"} == set(DIFFERENTIABLE)
+    assert {case.function for case in CASES} | {"cholesky_jitter"} == set(differentiable())
 
 
 @pytest.mark.parametrize("dtypes", [("float64", "complex128"), ("complex128", "float64")])
@@ -233,7 +233,7 @@ def test_a_failed_solve_raises_as_usual_or_spoils_only_its_own_gradient(assume_a
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(filter(str.islower, cholsolve.__all__)) - set(DIFFERENTIABLE))
+    "name", sorted(set(filter(str.islower, cholsolve.__all__)) - set(differentiable()))
 )
 def test_a_function_with_no_rule_is_refused_by_name(name):
     with pytest.raises(NotImplementedError, match=f"^{name} has no gradient"):

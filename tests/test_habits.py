@@ -9,7 +9,7 @@ import scipy.linalg
 
 import cholsolve
 from cholsolve.grad import vjp
-from cholsolve.grad.step import DIFFERENTIABLE
+from cholsolve.grad.rules import differentiable
 
 # Definite by either triangle, and the two differ.
 A = np.array([[9.0, 1, 2], [3, 8, -1], [1, 2, 7]])
@@ -65,9 +65,9 @@ def outcome(entry, name, options, transform=lambda function: function):
     if entry == "torch":
         import torch
 
-        inputs = [torch.tensor(x, requires_grad=name in DIFFERENTIABLE) for x in inputs]
+        inputs = [torch.tensor(x, requires_grad=name in differentiable()) for x in inputs]
         results = members(transform(lambda *x: function(*x, **options))(*inputs))
-        if name in DIFFERENTIABLE:
+        if name in differentiable():
             results += torch.autograd.grad(results[0].real.sum(), inputs)
         return [x.detach().numpy() for x in results]
     if entry == "dask":
@@ -79,7 +79,7 @@ def outcome(entry, name, options, transform=lambda function: function):
 
 
 def names_at(entry):
-    return DIFFERENTIABLE if entry == "vjp" else library(entry).__all__
+    return differentiable() if entry == "vjp" else library(entry).__all__
 
 
 ENTRIES = ["plain", "vjp", "torch", "dask"]

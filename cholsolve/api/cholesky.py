@@ -1,15 +1,13 @@
-"""`cholesky` and `cholesky_ex`."""
+"""The Cholesky factorization, and the functions of its factor."""
 
 import math
 from typing import NamedTuple
 
-import nvtx
-
 from cholsolve.algorithms import cholesky as algorithm
-from cholsolve.api.call import ELEMENT_WORK, Array, Call
-from cholsolve.api.habits import reads_habits
-from cholsolve.api.rules import Shape, raise_if_not_positive, require_square
-from cholsolve.runtime.executor import NVTX_DOMAIN
+from cholsolve.api.call import ELEMENT_WORK, Call
+from cholsolve.api.failures import NOT_POSITIVE, not_positive
+from cholsolve.api.operation import operation
+from cholsolve.api.signature import Array, DType, Shape, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
@@ -20,58 +18,204 @@ class CholeskyResult(NamedTuple):
     info: Array
 
 
-@reads_habits
+_CHOLESKY = Signature("a(n,n) -> factor(n,n)", failure=NOT_POSITIVE, in_place="a")
+
+
+@operation(_CHOLESKY)
 def cholesky(
     a: Array, *, upper: bool = False, out: Array | None = None, check: bool = True
 ) -> Array:
-    """Factor Hermitian positive definite matrices: A = L L^H, or U^H U with `upper`.
+    """Factor Hermitian positive definite matrices: A = L L^H, or A = U^H U.
 
-    `a` has shape (..., n, n). Only its lower triangle is read, or its upper one with `upper`, and
-    the factor has zeros in the other. `out` receives the factor and may be `a` itself, which a
-    failure then destroys.
+    Args:
+        a: Shape (..., n, n). Only one triangle is read.
+        upper: Read the upper triangle and return U, in place of the lower one and L.
+        out: Receives the factor. It may be `a`, which a failure then destroys.
+        check: Synchronize, and raise if a matrix fails. If False, the diagonal of a failed factor
+            is NaN from its bad pivot on.
 
-    With `check`, waits for the result and raises NotPositiveDefiniteError if any pivot is not
-    finite and positive. Without, nothing waits, and the diagonal of a failed factor is NaN from
-    the bad pivot on.
+    Returns:
+        The factor, of shape (..., n, n), with zeros in the other triangle.
+
+    Raises:
+        NotPositiveDefiniteError: With `check`, if a pivot is not finite and positive.
+
+    Example:
+        >>> cholsolve.cholesky([[4, 2], [2, 10]])
+        array([[2., 0.],
+               [1., 3.]])
     """
-    with nvtx.annotate("cholesky", domain=NVTX_DOMAIN):
-        factor, info = factor_with_info(a, upper, out, with_info=check, check=check)
-        raise_if_not_positive(info)
-        return factor
+    call = Call(_CHOLESKY, a, out=out)
+    return call.run(plan_factor, upper, work=factor_work(call.inputs[0].shape), check=check)
 
 
-@reads_habits
+_CHOLESKY_EX = Signature("a(n,n) -> factor(n,n), info():int32", CholeskyResult, in_place="a")
+
+
+@operation(_CHOLESKY_EX)
 def cholesky_ex(a: Array, *, upper: bool = False, out: Array | None = None) -> CholeskyResult:
-    """Like `cholesky`, but never waits or raises for a failed matrix: returns (factor, info).
+    """Factor A = L L^H or U^H U, with a status for each matrix. Never synchronizes.
 
-    `info` is int32 with the batch's shape: 0, or the 1-based index of the first bad pivot.
+    Args:
+        a: Hermitian, of shape (..., n, n). Only one triangle is read.
+        upper: Read the upper triangle and return U, in place of the lower one and L.
+        out: Receives the factor. It may be `a`, which a failure then destroys.
+
+    Returns:
+        (factor, info), of shapes (..., n, n) and (...). `info` is int32: 0, or for a matrix that
+        failed the 1-based index of its first pivot that is not finite and positive. The diagonal
+        of its factor is NaN from there on.
+
+    Example:
+        >>> cholsolve.cholesky_ex([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]).info
+        array([0, 2], dtype=int32)
     """
-    with nvtx.annotate("cholesky_ex", domain=NVTX_DOMAIN):
-        return CholeskyResult(*factor_with_info(a, upper, out, with_info=True, check=False))
+    call = Call(_CHOLESKY_EX, a, out=out)
+    result: CholeskyResult = call.run(plan_factor, upper, work=factor_work(call.inputs[0].shape))
+    return result
 
 
-def cholesky_work(shape: Shape) -> int:
-    return math.prod(shape) * (require_square("a", shape) // 6 + ELEMENT_WORK)
+def factor_work(shape: Shape) -> int:
+    return math.prod(shape) * (shape[-1] // 6 + ELEMENT_WORK)
 
 
-def factor_with_info(
-    a: Array, upper: bool, out: Array | None, *, with_info: bool, check: bool
-) -> tuple[Array, ...]:
-    call = Call(out, a=a)
-    shape = call.inputs[0].shape
-    return call.run(
-        _plan,
-        (bool(upper),),
-        shape=shape,
-        work=cholesky_work(shape),
-        info_shape=shape[:-2] if with_info else None,
-        check=check,
-        out_may_be="a",
-    )
-
-
-def _plan(plan: Plan, table: Table, a: View, factor: View, info: View | None, upper: bool) -> None:
-    a = a.broadcast(factor.shape[:-2])
+def plan_factor(
+    plan: Plan, table: Table, a: View, factor: View, info: View | None, upper: bool
+) -> None:
     if upper:  # A^T = U^T (U^T)^H
         a, factor = a.T, factor.T
-    algorithm.cholesky(plan, table, factor, a, info and info.as_scalars())
+    algorithm.cholesky(plan, table, factor, a, info)
+
+
+_CHO_SOLVE = Signature("factor(n,n), b(n,k?) -> x(n,k?)", in_place="b")
+
+
+@operation(_CHO_SOLVE)
+def cho_solve(factor: Array, b: Array, *, upper: bool = False, out: Array | None = None) -> Array:
+    """Solve A X = B, given the factor of A = L L^H or U^H U. Never synchronizes.
+
+    Args:
+        factor: Shape (..., n, n), as from `cholesky`. Only one triangle is read.
+        b: Shape (..., n, k), or one vector (n,). Its batch axes broadcast with those of `factor`.
+        upper: The factor is U, and not L.
+        out: Receives X. It may be `b`.
+
+    Returns:
+        X, of shape (..., n, k) or (..., n). A factor that failed, with NaN or a zero on its
+        diagonal, gives NaN.
+
+    Example:
+        >>> factor = cholsolve.cholesky([[4, 2], [2, 10]])
+        >>> cholsolve.cho_solve(factor, [6, 12])
+        array([1., 1.])
+    """
+    call = Call(_CHO_SOLVE, factor, b, out=out)
+    return call.run(_plan_solve, upper, work=call.work(call.sizes["n"]))
+
+
+def _plan_solve(plan: Plan, table: Table, factor: View, b: View, x: View, upper: bool) -> None:
+    algorithm.cho_solve(plan, table, x, factor.H if upper else factor, b)
+
+
+_CHO_INVERSE = Signature("factor(n,n) -> inverse(n,n)")
+
+
+@operation(_CHO_INVERSE)
+def cho_inverse(factor: Array, *, upper: bool = False) -> Array:
+    """Compute A^-1, given the factor of A = L L^H or U^H U. Never synchronizes.
+
+    Args:
+        factor: Shape (..., n, n), as from `cholesky`. Only one triangle is read.
+        upper: The factor is U, and not L.
+
+    Returns:
+        The whole inverse, exactly Hermitian, of shape (..., n, n). A factor that failed gives NaN.
+
+    Example:
+        >>> 36 * cholsolve.cho_inverse([[2, 0], [1, 3]])
+        array([[10., -2.],
+               [-2.,  4.]])
+    """
+    call = Call(_CHO_INVERSE, factor)
+    return call.run(_plan_inverse, upper, work=call.work(call.sizes["n"] // 2))
+
+
+def _plan_inverse(plan: Plan, table: Table, factor: View, inverse: View, upper: bool) -> None:
+    if upper:  # The inverse of the transpose is the transpose of the inverse.
+        factor, inverse = factor.T, inverse.T
+    algorithm.cho_inverse(plan, table, inverse, factor)
+
+
+_CHO_LOGDET = Signature("factor(n,n) -> logdet():real")
+
+
+@operation(_CHO_LOGDET)
+def cho_logdet(factor: Array) -> Array:
+    """Compute log det A = 2 sum(log |L[i, i]|), given a Cholesky factor of A. Never synchronizes.
+
+    Args:
+        factor: L or U, of shape (..., n, n). Only the diagonal is read.
+
+    Returns:
+        A real array of shape (...). A factor that failed gives NaN.
+
+    Example:
+        >>> print(np.exp(cholsolve.cho_logdet([[2, 0], [1, 3]])).round(3))
+        36.0
+    """
+    call = Call(_CHO_LOGDET, factor)
+    return call.run(_plan_logdet, call.dtype, work=call.work(0) * call.sizes["n"])
+
+
+def _plan_logdet(plan: Plan, table: Table, factor: View, result: View, dtype: DType) -> None:
+    algorithm.logdet(plan, result, factor, dtype)
+
+
+_UPDATES = [
+    Signature("factor(n,n), v(n,k?) -> new(n,n)", failure=not_positive(f" after the {change}"))
+    for change in ("update", "downdate")
+]
+
+
+@operation(lambda downdate, **_: _UPDATES[downdate])
+def cho_update(
+    factor: Array, v: Array, *, upper: bool = False, downdate: bool = False, check: bool = True
+) -> Array:
+    """Compute the Cholesky factor of A + V V^H or A - V V^H from that of A, in O(k n^2).
+
+    Args:
+        factor: Shape (..., n, n). Its diagonal is taken as real. It is never changed.
+        v: Shape (..., n, k), or one vector (n,). Its batch axes broadcast with those of `factor`.
+        upper: Both factors are U, and not L.
+        downdate: Subtract V V^H.
+        check: Synchronize, and raise if a matrix fails. If False, a failed factor holds NaN.
+
+    Returns:
+        The new factor, of shape (..., n, n).
+
+    Raises:
+        NotPositiveDefiniteError: With `check`, if the new matrix is not positive definite.
+
+    Example:
+        >>> cholsolve.cho_update([[2, 0], [1, 3]], [0, 4])
+        array([[2., 0.],
+               [1., 5.]])
+    """
+    call = Call(_UPDATES[downdate], factor, v)
+    work = call.work(0) * (1 + call.sizes.get("k?", 1))
+    return call.run(_plan_update, upper, downdate, work=work, check=check)
+
+
+def _plan_update(
+    plan: Plan,
+    table: Table,
+    old: View,
+    v: View,
+    new: View,
+    info: View | None,
+    upper: bool,
+    downdate: bool,
+) -> None:
+    if upper:  # U^T is the lower factor of conj(A).
+        old, new, v = old.T, new.T, v.conj()
+    algorithm.cho_update(plan, new, old, v, info, downdate)

@@ -1,19 +1,34 @@
-"""`gemm`."""
+"""The matrix product."""
 
-import math
+import itertools
 
 import numpy as np
-import nvtx
 
 from cholsolve.algorithms.gemm import product
-from cholsolve.api.call import ELEMENT_WORK, Array, Call
-from cholsolve.api.rules import common_batch, require_matrices, require_trans
-from cholsolve.runtime.executor import NVTX_DOMAIN
+from cholsolve.api.call import Call
+from cholsolve.api.operation import operation
+from cholsolve.api.options import transposes
+from cholsolve.api.signature import Array, Signature
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
+# By whether A is transposed, whether B is, and whether a scalar is complex.
+_SIGNATURES = {
+    (a, b, c): Signature(
+        f"a({'k,m' if a else 'm,k'}), b({'n?,k' if b else 'k,n?'}) -> c(m,n?){':complex' * c}"
+    )
+    for a, b, c in itertools.product((False, True), repeat=3)
+}
+_COMPLEX = complex, np.complexfloating
 
+
+def _signature(alpha: complex, beta: complex, trans_a: str, trans_b: str) -> Signature:
+    is_complex = isinstance(alpha, _COMPLEX) or isinstance(beta, _COMPLEX)
+    return _SIGNATURES[transposes("trans_a", trans_a), transposes("trans_b", trans_b), is_complex]
+
+
+@operation(_signature)
 def gemm(
     a: Array,
     b: Array,
@@ -24,44 +39,41 @@ def gemm(
     trans_b: str = "N",
     out: Array | None = None,
 ) -> Array:
-    """Compute alpha op(A) op(B) + beta out. Never waits.
+    """Compute alpha op(A) op(B) + beta out, in full precision. Never synchronizes.
 
-    op is the identity, the transpose or the conjugate transpose for "N", "T" or "C". op(A) has
-    shape (..., m, k) and op(B) has shape (..., k, n), or is one vector (k,). Batch axes broadcast.
-    `out` receives the result and may not overlap `a` or `b`; with `beta` 0 it is not read.
+    Args:
+        a: op(A) has shape (..., m, k).
+        b: op(B) has shape (..., k, n), or `b` is one vector (k,). Its batch axes broadcast with
+            those of `a`.
+        alpha: A number on the host. A complex one makes the result complex.
+        beta: The same. Unless it is 0, `out` must be given, and is read.
+        trans_a: op(A) is A for "N", its transpose for "T" and its conjugate transpose for "C".
+        trans_b: The same for B.
+        out: Receives the result. It may not overlap `a` or `b`.
+
+    Returns:
+        An array of shape (..., m, n), or (..., m) for a vector. No product fails: Inf and NaN
+        appear where plain arithmetic puts them.
+
+    Example:
+        >>> cholsolve.gemm([[2, 0], [1, 3]], [[2, 0], [1, 3]], trans_b="T")
+        array([[ 4.,  2.],
+               [ 2., 10.]])
     """
-    with nvtx.annotate("gemm", domain=NVTX_DOMAIN):
-        require_trans("trans_a", trans_a)
-        require_trans("trans_b", trans_b)
-        call = Call(out, a=a, b=b)
-        for name, scalar in ("alpha", alpha), ("beta", beta):
-            if not isinstance(scalar, int | float | complex | np.number):
-                raise TypeError(f"{name} must be a number on the host, not {type(scalar).__name__}")
-            if isinstance(scalar, complex | np.complexfloating):
-                call.dtype = np.result_type(call.dtype, 1j)
-        if beta != 0 and out is None:
-            raise ValueError(f"beta is {beta}, so out must be given: it is the matrix to add")
-
-        a_shape, b_shape = call.inputs[0].shape, call.inputs[1].shape
-        require_matrices("a", a_shape)
-        require_matrices("b", b_shape, or_vector=True)
-        m, k = a_shape[-2:] if trans_a == "N" else a_shape[:-3:-1]
-        depth, *n = b_shape[-2:] if trans_b == "N" else b_shape[:-3:-1]
-        if depth != k:
-            raise ValueError(
-                f"a has shape {a_shape} and b has shape {b_shape}, but op(a) has {k} columns and "
-                f"op(b) has {depth} rows"
-            )
-        shape = (*common_batch(a_shape, b_shape), m, *n)
-        reads_out = bool(beta != 0)
-        return call.run(
-            _plan,
-            (trans_a, trans_b, reads_out),
-            shape=shape,
-            work=math.prod(shape) * (k + ELEMENT_WORK),
-            scalars=(call.dtype.type(alpha), call.dtype.type(beta)),
-            reads_out=reads_out,
-        )[0]
+    for name, scalar in ("alpha", alpha), ("beta", beta):
+        if not isinstance(scalar, int | float | complex | np.number):
+            raise TypeError(f"{name} must be a number on the host, not {type(scalar).__name__}")
+    if (reads_out := bool(beta != 0)) and out is None:
+        raise ValueError(f"beta is {beta}, so out must be given: it is the matrix to add")
+    call = Call(_signature(alpha, beta, trans_a, trans_b), a, b, out=out)
+    call.dtype = call.results[0][1]
+    return call.run(
+        _plan,
+        *(trans_a, trans_b, "n?" not in call.sizes, reads_out),
+        work=call.work(call.sizes["k"]),
+        scalars=(call.dtype.type(alpha), call.dtype.type(beta)),
+        reads_out=reads_out,
+    )
 
 
 def _plan(
@@ -69,18 +81,13 @@ def _plan(
     table: Table,
     a: View,
     b: View,
-    d: View,
-    _info: None,
+    c: View,
     alpha: Scalar,
     beta: Scalar,
     trans_a: str,
     trans_b: str,
+    vector: bool,
     reads_out: bool,
 ) -> None:
-    if len(b.axes) == 1:  # A column, whatever trans_b says.
-        b, d = b.as_column().conj() if trans_b == "C" else b.as_column(), d.as_column()
-    else:
-        b = b.op(trans_b)
-    batch = d.shape[:-2]
-    a, b = a.op(trans_a).broadcast(batch), b.broadcast(batch)
-    product(plan, table, d, a, b, alpha, beta if reads_out else None)
+    b = b.T if vector and trans_b != "N" else b  # So that op(b) is a column.
+    product(plan, table, c, a.op(trans_a), b.op(trans_b), alpha, beta if reads_out else None)

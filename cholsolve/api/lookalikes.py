@@ -31,20 +31,6 @@ def refuse_container(name: str, operand: object) -> None:
         _refuse_results(name, operand)
 
 
-def refuse_other_factors(lu_and_piv: object, *, one_based: bool) -> None:
-    """The `info` of a batch can have the very shape of pivots."""
-    fields = _result_fields(lu_and_piv)
-    if fields == ("LU", "pivots") and not one_based:
-        raise OperandError(
-            "PyTorch's pivots are 1-based: pass (LU, pivots - 1), or use cholsolve.torch.lu_solve"
-        )
-    if fields and fields[0].lower() != "lu":
-        raise OperandError(
-            f"lu_and_piv is the result ({', '.join(fields)}), but must be that of lu_factor; "
-            "for a Cholesky factor, use cho_solve"
-        )
-
-
 def is_sparse(kind: type) -> bool:
     """Whether it is one of SciPy's or cupyx's sparse matrices and arrays."""
     return hasattr(kind, "toarray") and not hasattr(kind, "__array__")
@@ -101,14 +87,16 @@ def _check_sequence(name: str, members: list[Any] | tuple[Any, ...]) -> None:
             refuse_lookalike(f"{name}[{place}]", member)
 
 
-def _result_fields(operand: object) -> tuple[str, ...]:
+def result_fields(operand: object) -> tuple[str, ...]:
     kind = type(operand)
     is_result = isinstance(operand, tuple) and kind.__module__.startswith(_RESULT_MODULES)
     return getattr(kind, "__match_args__", ()) if is_result else ()
 
 
 def _refuse_results(name: str, members: tuple[Any, ...]) -> None:
-    if fields := _result_fields(members):
+    if name == "factor" and len(members) == 2 and isinstance(members[1], int | np.bool_):
+        raise OperandError("factor is SciPy's (c, lower) pair: pass c itself, with upper=not lower")
+    if fields := result_fields(members):
         wanted = " or ".join(f".{field}" for field in fields if field not in _NOT_MATRICES)
         whole = ", or give all of it to lu_solve" if fields[0].lower() == "lu" else ""
         raise OperandError(

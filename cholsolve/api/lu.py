@@ -1,25 +1,16 @@
-"""`lu_factor`, `lu_solve`, `slogdet` and `det`."""
+"""The LU factorization, its solve, and determinants."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import nvtx
 
 from cholsolve.algorithms import lu as algorithm
-from cholsolve.algorithms.lu_solve import lu_solve as solve_from_factors
-from cholsolve.api.call import ELEMENT_WORK, Array, Call
-from cholsolve.api.lookalikes import refuse_other_factors
-from cholsolve.api.rules import (
-    Shape,
-    batch_with_vectors,
-    require_square,
-    require_trans,
-    solution_shape,
-)
-from cholsolve.api.solve import as_matrices
-from cholsolve.launches.arguments import INDEX
-from cholsolve.runtime.executor import NVTX_DOMAIN
+from cholsolve.api.call import Call
+from cholsolve.api.lookalikes import result_fields
+from cholsolve.api.operation import operation
+from cholsolve.api.options import transposes
+from cholsolve.api.signature import Array, Signature
+from cholsolve.errors import OperandError
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
@@ -35,97 +26,138 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
+_LU_FACTOR = Signature("a(n,n) -> lu(n,n), piv(n):pivots", LUResult)
+
+
+@operation(_LU_FACTOR)
 def lu_factor(a: Array) -> LUResult:
-    """P A = L U with partial pivoting, in SciPy's format: returns (lu, piv). Never waits.
+    """Factor P A = L U with partial pivoting, in SciPy's format. Never synchronizes.
 
-    `a` has shape (..., n, n). `lu` has U on and above its diagonal, and below it L, whose unit
-    diagonal is not stored. Row i was swapped with row piv[..., i], which is int32 and 0-based. A
-    singular matrix has valid factors, with a zero on the diagonal of U.
+    Args:
+        a: Shape (..., n, n).
+
+    Returns:
+        (lu, piv), of shapes (..., n, n) and (..., n). `lu` has U on and above its diagonal, and
+        below it L, whose unit diagonal is not stored. Row i was swapped with row piv[..., i], which
+        is int32 and 0-based. No matrix fails: a singular one has a zero on the diagonal of U.
+
+    Example:
+        >>> lu, piv = cholsolve.lu_factor([[2, 10], [4, 2]])
+        >>> lu
+        array([[4. , 2. ],
+               [0.5, 9. ]])
+        >>> piv
+        array([1, 1], dtype=int32)
     """
-    with nvtx.annotate("lu_factor", domain=NVTX_DOMAIN):
-        call = Call(None, a=a)
-        shape = call.inputs[0].shape
-        results = call.run(
-            _plan_factor, (), shape=shape, work=_work(shape), more=[(shape[:-1], INDEX)]
+    call = Call(_LU_FACTOR, a)
+    result: LUResult = call.run(_plan_factor, work=call.work(call.sizes["n"] // 3))
+    return result
+
+
+def _plan_factor(plan: Plan, table: Table, a: View, lu: View, piv: View) -> None:
+    algorithm.lu_factor(plan, table, lu, piv, a)
+
+
+_LU_SOLVE = Signature("lu(n,n), piv(n):pivots, b(n,k?) -> x(n,k?)")
+
+
+def _require_pair(lu_and_piv: object = None, *_: object, **__: object) -> None:
+    if not isinstance(lu_and_piv, tuple | list) or len(lu_and_piv) != 2:
+        raise TypeError("pass the pair (lu, piv) that lu_factor returns: lu_solve((lu, piv), b)")
+    # The `info` of a batch can have the very shape of pivots.
+    if (fields := result_fields(lu_and_piv)) and fields[0].lower() != "lu":
+        raise OperandError(
+            f"lu_and_piv is the result ({', '.join(fields)}), but must be that of lu_factor; "
+            "for a Cholesky factor, use cho_solve"
         )
-        return LUResult(*results[:2])
 
 
+@operation(_LU_SOLVE, refuse=_require_pair)
 def lu_solve(lu_and_piv: tuple[Array, Array], b: Array, *, trans: str = "N") -> Array:
-    """Solve op(A) X = B, given what `lu_factor` returned for A. Never waits.
+    """Solve op(A) X = B, given the LU factors of A. Never synchronizes.
 
-    `b` has shape (..., n, k) or is one vector (n,). Batch axes broadcast. `trans` is "N", "T" or
-    "C". A zero on the diagonal of U, or a pivot index out of range, gives NaN.
+    Args:
+        lu_and_piv: The pair from `lu_factor` or SciPy's, of shapes (..., n, n) and (..., n).
+        b: Shape (..., n, k), or one vector (n,). The batch axes of all three arrays broadcast.
+        trans: op(A) is A for "N", its transpose for "T" and its conjugate transpose for "C".
+
+    Returns:
+        X, of shape (..., n, k) or (..., n). Factors that fail, with a zero on the diagonal of U or
+        a pivot index out of range, give NaN.
+
+    Example:
+        >>> cholsolve.lu_solve(cholsolve.lu_factor([[2, 10], [4, 2]]), [12, 6])
+        array([1., 1.])
     """
-    with nvtx.annotate("lu_solve", domain=NVTX_DOMAIN):
-        require_trans("trans", trans)
-        if not isinstance(lu_and_piv, tuple | list) or len(lu_and_piv) != 2:
-            raise TypeError("pass the pair that lu_factor returns: lu_solve((lu, piv), b)")
-        refuse_other_factors(lu_and_piv, one_based=False)
-        call = Call(None, 1, lu=lu_and_piv[0], b=b, piv=lu_and_piv[1])
-        lu, b, piv = call.inputs
-        n = require_square("lu", lu.shape)
-        if piv.dtype.kind not in "iu" and 0 not in piv.shape:
-            raise TypeError(f"piv has dtype {piv.dtype}, but must hold integers")
-        if piv.shape[-1:] != (n,):
-            raise ValueError(
-                f"lu has shape {lu.shape} and piv has shape {piv.shape}, but piv needs {n} "
-                "entries for each matrix"
-            )
-        factors = (*batch_with_vectors("lu", lu.shape, "piv", piv.shape), n, n)
-        _, shape = solution_shape("lu", factors, b.shape)
-        work = math.prod(shape) * (n + ELEMENT_WORK)
-        return call.run(_plan_solve, (trans,), shape=shape, work=work)[0]
-
-
-def slogdet(a: Array) -> SlogdetResult:
-    """det A as sign * exp(logabsdet), both of the batch's shape. Never waits.
-
-    `sign` is complex for complex A. A singular matrix gives (0, -inf), and a NaN gives NaN.
-    """
-    with nvtx.annotate("slogdet", domain=NVTX_DOMAIN):
-        return SlogdetResult(*_determinant(a, logarithm=True)[:2])
-
-
-def det(a: Array) -> Array:
-    """The determinant of each matrix, with the batch's shape. Never waits.
-
-    The product of the pivots overflows or underflows only if the result itself is out of range.
-    """
-    with nvtx.annotate("det", domain=NVTX_DOMAIN):
-        return _determinant(a, logarithm=False)[0]
-
-
-def _work(shape: Shape) -> int:
-    return math.prod(shape) * (require_square("a", shape) // 3 + ELEMENT_WORK)
-
-
-def _determinant(a: Array, logarithm: bool) -> tuple[Array, ...]:
-    call = Call(None, a=a)
-    shape = call.inputs[0].shape
-    logarithms = (shape[:-2], np.finfo(call.dtype).dtype) if logarithm else None
-    results = call.run(
-        _plan_determinant, (), shape=shape[:-2], work=_work(shape), more=[logarithms]
-    )
-    # For one matrix on the host, scalars, as from NumPy.
-    return tuple(x[()] if isinstance(x, np.ndarray) else x for x in results)
-
-
-def _plan_factor(plan: Plan, table: Table, a: View, lu: View, piv: View, _: None) -> None:
-    algorithm.lu_factor(plan, table, lu, piv.as_column(), a.broadcast(lu.shape[:-2]))
+    transposes("trans", trans)
+    if result_fields(lu_and_piv) == ("LU", "pivots"):
+        raise OperandError(
+            "PyTorch's pivots are 1-based: pass (LU, pivots - 1), or use cholsolve.torch.lu_solve"
+        )
+    call = Call(_LU_SOLVE, *lu_and_piv, b)
+    return call.run(_plan_solve, trans, work=call.work(call.sizes["n"]))
 
 
 def _plan_solve(
-    plan: Plan, table: Table, lu: View, b: View, piv: View, x: View, _: None, trans: str
+    plan: Plan, table: Table, lu: View, piv: View, b: View, x: View, trans: str
 ) -> None:
-    x, lu, b = as_matrices(lu, b, x)
-    solve_from_factors(plan, table, x, lu, piv.as_column().broadcast(x.shape[:-2]), b, trans)
+    algorithm.lu_solve(plan, table, x, lu, piv, b, trans)
+
+
+_SLOGDET = Signature("a(n,n) -> sign(), logabsdet():real", SlogdetResult)
+
+
+@operation(_SLOGDET)
+def slogdet(a: Array) -> SlogdetResult:
+    """Compute det A = sign * exp(logabsdet), by LU. Never synchronizes.
+
+    Args:
+        a: Shape (..., n, n).
+
+    Returns:
+        (sign, logabsdet), both of shape (...). `sign` is complex for complex A. No matrix fails: a
+        singular one gives (0, -inf), and one with a NaN gives NaN.
+
+    Example:
+        >>> sign, logabsdet = cholsolve.slogdet([[2, 10], [4, 2]])
+        >>> print(sign, np.exp(logabsdet).round(3))
+        -1.0 36.0
+    """
+    return SlogdetResult(*map(_as_from_numpy, _determinant(Call(_SLOGDET, a))))
+
+
+_DET = Signature("a(n,n) -> det()")
+
+
+@operation(_DET)
+def det(a: Array) -> Array:
+    """Compute det A, by LU. Never synchronizes.
+
+    Args:
+        a: Shape (..., n, n).
+
+    Returns:
+        An array of shape (...). No matrix fails: a singular one gives 0. The product of the pivots
+        overflows or underflows only if the determinant itself is out of range.
+
+    Example:
+        >>> cholsolve.det([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]) + 0
+        array([36.,  0.])
+    """
+    return _as_from_numpy(_determinant(Call(_DET, a)))
+
+
+def _determinant(call: Call) -> Any:
+    n = call.sizes["n"]
+    return call.run(_plan_determinant, work=call.work(n // 3) * n * n)
+
+
+def _as_from_numpy(result: Array) -> Array:
+    """One matrix on the host gives a scalar."""
+    return result[()] if isinstance(result, np.ndarray) else result
 
 
 def _plan_determinant(
-    plan: Plan, table: Table, a: View, values: View, logarithms: View | None, _: None
+    plan: Plan, table: Table, a: View, values: View, logarithms: View | None = None
 ) -> None:
-    a = a.broadcast(values.shape)
-    algorithm.determinant(
-        plan, table, values.as_scalars(), logarithms and logarithms.as_scalars(), a
-    )
+    algorithm.determinant(plan, table, values, logarithms, a)

@@ -1,14 +1,13 @@
-"""`qr`, `geqrf` and `orgqr`."""
+"""The QR factorization, whole or as Householder reflectors."""
 
 import math
 from typing import Any, NamedTuple
 
-import nvtx
-
 from cholsolve.algorithms import qr as algorithm
-from cholsolve.api.call import ELEMENT_WORK, Array, Call
-from cholsolve.api.rules import Shape, batch_with_vectors, require_matrices, require_qr_mode
-from cholsolve.runtime.executor import NVTX_DOMAIN
+from cholsolve.api.call import Call
+from cholsolve.api.operation import operation
+from cholsolve.api.options import choose
+from cholsolve.api.signature import Array, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
@@ -24,92 +23,120 @@ class ReflectorsResult(NamedTuple):
     tau: Array
 
 
+_MODES = {
+    "reduced": Signature("a(m,n) -> q(m,minmn), r(minmn,n)", QRResult),
+    "complete": Signature("a(m,n) -> q(m,m), r(m,n)", QRResult),
+    "r": Signature("a(m,n) -> r(minmn,n)"),
+    "raw": Signature("a(m,n) -> h(n,m), tau(minmn)", ReflectorsResult),
+}
+
+
+@operation(lambda mode: choose("mode", mode, _MODES))
 def qr(a: Array, mode: str = "reduced") -> Any:
-    """A = Q R, with orthonormal columns in Q and R upper triangular. Never waits.
+    """Factor A = Q R, with orthonormal columns in Q and R upper triangular. Never synchronizes.
 
-    For `a` of shape (..., m, n), and k = min(m, n), the modes are NumPy's:
+    Args:
+        a: Shape (..., m, n).
+        mode: What to return, as in NumPy.
 
-    "reduced"   (Q, R) of shapes (..., m, k) and (..., k, n)
-    "complete"  (Q, R) of shapes (..., m, m) and (..., m, n)
-    "r"         R alone, of shape (..., k, n)
-    "raw"       (h, tau) as from `geqrf`, but with h transposed to (..., n, m)
+    Returns:
+        By `mode`, with k = min(m, n):
 
-    The diagonal of R is real, and has either sign.
+            "reduced"   (Q, R), of shapes (..., m, k) and (..., k, n)
+            "complete"  (Q, R), of shapes (..., m, m) and (..., m, n)
+            "r"         R alone, of shape (..., k, n)
+            "raw"       (h, tau) as from `geqrf`, but with h transposed to (..., n, m)
+
+        The diagonal of R is real, and of either sign. No matrix fails, whatever its rank.
+
+    Example:
+        >>> q, r = cholsolve.qr([[3], [4]])
+        >>> q
+        array([[-0.6],
+               [-0.8]])
+        >>> r
+        array([[-5.]])
     """
-    with nvtx.annotate("qr", domain=NVTX_DOMAIN):
-        require_qr_mode(mode)
-        if mode == "raw":
-            return _reflectors(a, transposed=True)
-        call = Call(None, a=a)
-        shape = call.inputs[0].shape
-        work, (*batch, m, n) = _work(shape), shape
-        k = m if mode == "complete" else min(m, n)
-        wanted = None if mode == "r" else ((*batch, m, k), call.dtype)
-        work += _work(wanted[0], n) if wanted else 0
-        r, q, _ = call.run(_plan, (), shape=(*batch, k, n), work=work, more=[wanted])
-        return r if mode == "r" else QRResult(q, r)
+    call = Call(choose("mode", mode, _MODES), a)
+    if mode == "raw":
+        return call.run(_plan_geqrf, True, work=_work(call))
+    if mode == "r":
+        return call.run(_plan_r, work=_work(call))
+    return call.run(_plan, work=_work(call) + call.work(call.sizes["minmn"]))
 
 
+def _work(call: Call) -> int:
+    return call.work(call.sizes["minmn"], math.prod(call.inputs[0].shape))
+
+
+def _plan(plan: Plan, table: Table, a: View, q: View, r: View) -> None:
+    algorithm.qr(plan, table, q, r, a)
+
+
+def _plan_r(plan: Plan, table: Table, a: View, r: View) -> None:
+    algorithm.qr(plan, table, None, r, a)
+
+
+_GEQRF = Signature("a(m,n) -> h(m,n), tau(minmn)", ReflectorsResult)
+
+
+@operation(_GEQRF)
 def geqrf(a: Array) -> ReflectorsResult:
-    """Householder QR in LAPACK's format: returns (h, tau). Never waits.
+    """Factor A = Q R in LAPACK's format, with Q as a product of reflectors. Never synchronizes.
 
-    `h` has the shape (..., m, n) of `a`, with R on and above its diagonal. Below it, column j holds
-    v[j + 1:] of the reflector I - tau[..., j] v v^H, where v[j] = 1. There are min(m, n) of them.
+    Args:
+        a: Shape (..., m, n).
+
+    Returns:
+        (h, tau), of shapes (..., m, n) and (..., min(m, n)). R is on and above the diagonal of `h`.
+        Below it, column j holds v[j + 1:] of the reflector I - tau[..., j] v v^H, where v[j] = 1.
+        No matrix fails, whatever its rank.
+
+    Example:
+        >>> h, tau = cholsolve.geqrf([[3], [4]])
+        >>> h
+        array([[-5. ],
+               [ 0.5]])
+        >>> tau
+        array([1.6])
     """
-    with nvtx.annotate("geqrf", domain=NVTX_DOMAIN):
-        return _reflectors(a, transposed=False)
+    call = Call(_GEQRF, a)
+    result: ReflectorsResult = call.run(_plan_geqrf, False, work=_work(call))
+    return result
 
 
+def _plan_geqrf(plan: Plan, table: Table, a: View, h: View, tau: View, transposed: bool) -> None:
+    algorithm.geqrf(plan, table, h.T if transposed else h, tau, a)
+
+
+_ORGQR = Signature("h(m,n), tau(k) -> q(m,minmn)")
+
+
+@operation(_ORGQR)
 def orgqr(h: Array, tau: Array) -> Array:
-    """The first min(m, n) columns of Q, from what `geqrf` returned; real or complex. Never waits.
+    """Form Q = H_0 H_1 ... from the reflectors of `geqrf`, real or complex. Never synchronizes.
 
-    `h` has shape (..., m, n), and is read only below its diagonal. `tau` has shape (..., k) with
-    k <= min(m, n), and Q is the product of those k reflectors. Batch axes broadcast.
+    Args:
+        h: Shape (..., m, n). Only the part below the diagonal is read.
+        tau: Shape (..., k), with k <= min(m, n): Q is the product of that many reflectors. Its
+            batch axes broadcast with those of `h`.
+
+    Returns:
+        The first min(m, n) columns of Q, of shape (..., m, min(m, n)). No matrix fails.
+
+    Example:
+        >>> cholsolve.orgqr(*cholsolve.geqrf([[3], [4]]))
+        array([[-0.6],
+               [-0.8]])
     """
-    with nvtx.annotate("orgqr", domain=NVTX_DOMAIN):
-        call = Call(None, h=h, tau=tau)
-        stored, scalars = call.inputs[0].shape, call.inputs[1].shape
-        require_matrices("h", stored)
-        cols = min(stored[-2:])
-        if not scalars or scalars[-1] > cols:
-            raise ValueError(
-                f"h has shape {stored} and tau has shape {scalars}, but tau needs a last axis of "
-                f"at most {cols} entries"
-            )
-        shape = (*batch_with_vectors("h", stored, "tau", scalars), stored[-2], cols)
-        return call.run(_plan_orgqr, (), shape=shape, work=_work(shape))[0]
+    call = Call(_ORGQR, h, tau)
+    if call.sizes["k"] > (most := call.sizes["minmn"]):
+        raise ValueError(
+            f"h has shape {call.inputs[0].shape} and tau has shape {call.inputs[1].shape}, but tau "
+            f"needs a last axis of at most {most} entries"
+        )
+    return call.run(_plan_orgqr, work=call.work(most))
 
 
-def _work(shape: Shape, reflectors: float = math.inf) -> int:
-    require_matrices("a", shape)
-    return math.prod(shape) * int(min(reflectors, *shape[-2:]) + ELEMENT_WORK)
-
-
-def _reflectors(a: Array, transposed: bool) -> ReflectorsResult:
-    call = Call(None, a=a)
-    work, (*batch, m, n) = _work(call.inputs[0].shape), call.inputs[0].shape
-    h, tau, _ = call.run(
-        _plan_geqrf,
-        (transposed,),
-        shape=(*batch, n, m) if transposed else (*batch, m, n),
-        work=work,
-        more=[((*batch, min(m, n)), call.dtype)],
-    )
-    return ReflectorsResult(h, tau)
-
-
-def _plan(plan: Plan, table: Table, a: View, r: View, q: View | None, _: None) -> None:
-    algorithm.qr(plan, table, q, r, a.broadcast(r.shape[:-2]))
-
-
-def _plan_geqrf(
-    plan: Plan, table: Table, a: View, h: View, tau: View, _: None, transposed: bool
-) -> None:
-    algorithm.geqrf(
-        plan, table, h.T if transposed else h, tau.as_column(), a.broadcast(h.shape[:-2])
-    )
-
-
-def _plan_orgqr(plan: Plan, table: Table, h: View, tau: View, q: View, _: None) -> None:
-    batch = q.shape[:-2]
-    algorithm.orgqr(plan, table, q, h.broadcast(batch), tau.as_column().broadcast(batch))
+def _plan_orgqr(plan: Plan, table: Table, h: View, tau: View, q: View) -> None:
+    algorithm.orgqr(plan, table, q, h, tau)

@@ -1,20 +1,15 @@
-"""`cho_solve`, `solve` and `solve_ex`."""
+"""Linear systems and inverses, by LU or by Cholesky."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import nvtx
-
+from cholsolve.algorithms import cholesky
 from cholsolve.algorithms import solve as algorithm
-from cholsolve.api.call import ELEMENT_WORK, Array, Call
-from cholsolve.api.habits import reads_habits
-from cholsolve.api.rules import (
-    assumes_positive,
-    raiser_for,
-    refuse_scipy_pair,
-    solution_shape,
-)
-from cholsolve.runtime.executor import NVTX_DOMAIN
+from cholsolve.api.call import Call
+from cholsolve.api.failures import NOT_POSITIVE, SINGULAR
+from cholsolve.api.operation import Describe, operation
+from cholsolve.api.options import choose
+from cholsolve.api.signature import Array, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
@@ -25,85 +20,81 @@ class SolveResult(NamedTuple):
     info: Array
 
 
-@reads_habits
-def cho_solve(factor: Array, b: Array, *, upper: bool = False, out: Array | None = None) -> Array:
-    """Solve A X = B, given the factor of A = L L^H, or of A = U^H U with `upper`. Never waits.
-
-    `factor` has shape (..., n, n), and only its named triangle is read. `b` has shape (..., n, k)
-    or is one vector (n,). Batch axes broadcast. `out` receives X and may be `b`. A factor with a
-    zero or NaN on its diagonal gives NaN.
-    """
-    with nvtx.annotate("cho_solve", domain=NVTX_DOMAIN):
-        refuse_scipy_pair("cho_solve(c, b, upper=not lower)", factor)
-        call = Call(out, factor=factor, b=b)
-        _, shape = solution_shape("factor", call.inputs[0].shape, call.inputs[1].shape)
-        work = math.prod(shape) * (call.inputs[0].shape[-1] + ELEMENT_WORK)
-        return call.run(_plan_from_factor, (bool(upper),), shape=shape, work=work, out_may_be="b")[
-            0
-        ]
+def _by_assumption(text: str, result_type: type | None = None) -> Describe:
+    signatures = {
+        "gen": Signature(text, result_type, failure=SINGULAR),
+        "pos": Signature(text, result_type, failure=NOT_POSITIVE),
+    }
+    return lambda assume_a, **_: choose("assume_a", assume_a, signatures)
 
 
-@reads_habits
+_solve_signature = _by_assumption("a(n,n), b(n,k?) -> x(n,k?)")
+
+
+@operation(_solve_signature)
 def solve(
     a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True
 ) -> Array:
-    """Solve A X = B by LU with partial pivoting, or with `assume_a="pos"` by Cholesky.
+    """Solve A X = B.
 
-    `a` has shape (..., n, n). With "pos" it is Hermitian positive definite, and only its lower
-    triangle is read, or its upper one with `upper`. `b` has shape (..., n, k) or is one vector
-    (n,). Batch axes broadcast.
+    Args:
+        a: Shape (..., n, n).
+        b: Shape (..., n, k), or one vector (n,). Its batch axes broadcast with those of `a`. A
+            batch of vectors is `b[..., None]`.
+        assume_a: "gen" for any matrix, by LU with partial pivoting. "pos" for a Hermitian positive
+            definite one, by Cholesky, which reads only one triangle.
+        upper: With "pos", read the upper triangle, and not the lower.
+        check: Synchronize, and raise if a matrix fails. If False, a failed solution holds NaN.
 
-    With `check`, waits for the result, and raises LinAlgError for a zero pivot, or with "pos"
-    NotPositiveDefiniteError. Without, nothing waits, and a failed matrix's solution holds NaN.
+    Returns:
+        X, of shape (..., n, k) or (..., n).
+
+    Raises:
+        LinAlgError: With `check` and "gen", if a pivot is exactly zero.
+        NotPositiveDefiniteError: With `check` and "pos", if a pivot is not finite and positive.
+
+    Example:
+        >>> cholsolve.solve([[4, 2], [2, 10]], [6, 12], assume_a="pos")
+        array([1., 1.])
     """
-    with nvtx.annotate("solve", domain=NVTX_DOMAIN):
-        x, info = _solve(a, b, assume_a, upper, with_info=check, check=check)
-        raiser_for(assume_a)(info)
-        return x
+    return _solve(Call(_solve_signature(assume_a), a, b), assume_a == "pos", upper, check)
 
 
-@reads_habits
+_solve_ex_signature = _by_assumption("a(n,n), b(n,k?) -> x(n,k?), info():int32", SolveResult)
+
+
+@operation(_solve_ex_signature)
 def solve_ex(a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False) -> SolveResult:
-    """Like `solve`, but never waits or raises for a failed matrix: returns (result, info).
+    """Solve A X = B, with a status for each matrix. Never synchronizes.
 
-    `info` has the shape of the broadcast batch: 0, or the 1-based index of the first bad pivot.
+    Args:
+        a: Shape (..., n, n).
+        b: Shape (..., n, k), or one vector (n,). Its batch axes broadcast with those of `a`.
+        assume_a: "gen" for any matrix, by LU with partial pivoting. "pos" for a Hermitian positive
+            definite one, by Cholesky, which reads only one triangle.
+        upper: With "pos", read the upper triangle, and not the lower.
+
+    Returns:
+        (result, info). `result` is X, of shape (..., n, k) or (..., n). `info` is int32 of shape
+        (...): 0, or for a matrix that failed the 1-based index of its first bad pivot. Its
+        solution then holds NaN.
+
+    Example:
+        >>> cholsolve.solve_ex([[[4, 2], [2, 10]], [[1, 3], [3, 9]]], [6, 12]).info
+        array([0, 2], dtype=int32)
     """
-    with nvtx.annotate("solve_ex", domain=NVTX_DOMAIN):
-        return SolveResult(*_solve(a, b, assume_a, upper, with_info=True, check=False))
+    call = Call(_solve_ex_signature(assume_a), a, b)
+    result: SolveResult = _solve(call, assume_a == "pos", upper, None)
+    return result
 
 
-def _solve(
-    a: Array, b: Array, assume_a: str, upper: bool, *, with_info: bool, check: bool
-) -> tuple[Array, ...]:
-    positive = assumes_positive(assume_a)
-    call = Call(None, a=a, b=b)
-    a_shape = call.inputs[0].shape
-    batch, shape = solution_shape("a", a_shape, call.inputs[1].shape)
-    return call.run(
-        _plan,
-        (positive, bool(upper)),
-        shape=shape,
-        work=(math.prod(shape) + math.prod(a_shape) // (6 if positive else 3))
-        * (a_shape[-1] + ELEMENT_WORK),
-        info_shape=batch if with_info else None,
-        check=check,
-    )
+def _solve(call: Call, positive: bool, upper: bool, check: bool | None) -> Any:
+    n, factored = call.sizes["n"], math.prod(call.inputs[0].shape) // (6 if positive else 3)
+    work = call.work(n) + call.work(n, factored)
+    return call.run(_plan_solve, positive, upper and positive, work=work, check=check)
 
 
-def as_matrices(a: View, b: View, x: View, upper: bool = False) -> tuple[View, View, View]:
-    """X, A and B with one batch shape. The upper triangle of A is the lower one of A^H."""
-    if len(b.axes) == 1:
-        b, x = b.as_column(), x.as_column()
-    return x, (a.H if upper else a).broadcast(x.shape[:-2]), b.broadcast(x.shape[:-2])
-
-
-def _plan_from_factor(
-    plan: Plan, table: Table, factor: View, b: View, x: View, _: None, upper: bool
-) -> None:
-    algorithm.cho_solve(plan, table, *as_matrices(factor, b, x, upper))
-
-
-def _plan(
+def _plan_solve(
     plan: Plan,
     table: Table,
     a: View,
@@ -113,5 +104,47 @@ def _plan(
     positive: bool,
     upper: bool,
 ) -> None:
-    operands = as_matrices(a, b, x, upper and positive)
-    algorithm.solve(plan, table, *operands, info and info.as_scalars(), positive=positive)
+    # The upper triangle of A is the lower one of A^H.
+    algorithm.solve(plan, table, x, a.H if upper else a, b, info, positive=positive)
+
+
+_inv_signature = _by_assumption("a(n,n) -> inverse(n,n)")
+
+
+@operation(_inv_signature)
+def inv(a: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> Array:
+    """Compute A^-1.
+
+    Args:
+        a: Shape (..., n, n).
+        assume_a: "gen" for any matrix, by LU with partial pivoting. "pos" for a Hermitian positive
+            definite one, by Cholesky, which reads only one triangle.
+        upper: With "pos", read the upper triangle, and not the lower.
+        check: Synchronize, and raise if a matrix fails. If False, a failed inverse holds NaN.
+
+    Returns:
+        The inverse, of shape (..., n, n). With "pos" it is exactly Hermitian.
+
+    Raises:
+        LinAlgError: With `check` and "gen", if a pivot is exactly zero.
+        NotPositiveDefiniteError: With `check` and "pos", if a pivot is not finite and positive.
+
+    Example:
+        >>> 36 * cholsolve.inv([[4, 2], [2, 10]])
+        array([[10., -2.],
+               [-2.,  4.]])
+    """
+    call = Call(_inv_signature(assume_a), a)
+    work = call.work(call.sizes["n"] // 2)
+    return call.run(_plan_inverse, assume_a == "pos", upper, work=work, check=check)
+
+
+def _plan_inverse(
+    plan: Plan, table: Table, a: View, x: View, info: View | None, positive: bool, upper: bool
+) -> None:
+    if not positive:
+        algorithm.solve(plan, table, x, a, None, info, positive=False)
+    elif upper:  # The inverse of the transpose is the transpose of the inverse.
+        cholesky.inv(plan, table, x.T, a.T, info)
+    else:
+        cholesky.inv(plan, table, x, a, info)

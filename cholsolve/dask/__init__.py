@@ -1,17 +1,24 @@
-"""The same functions on Dask arrays, lazily: many matrices by chunks, one huge matrix by tiles."""
+"""The functions of cholsolve on Dask arrays, lazily.
 
-from cholsolve.dask.decompositions import eig, eigh, qr, slogdet
-from cholsolve.dask.systems import cho_logdet, cho_solve, cholesky, inv, solve, solve_triangular
+They take and return Dask arrays, and otherwise mean what their namesakes do. A batch is computed
+chunk by chunk. One 2-D matrix goes by tiles, at any size, in the Cholesky functions and triangular
+solves; in the others it must fit one worker. `out` must be None, and a matrix that fails raises
+when the result is computed.
+"""
 
-__all__ = [
-    "cho_logdet",
-    "cho_solve",
-    "cholesky",
-    "eig",
-    "eigh",
-    "inv",
-    "qr",
-    "slogdet",
-    "solve",
-    "solve_triangular",
-]
+import cholsolve
+from cholsolve.dask import tiles
+from cholsolve.dask.functions import on_chunks
+
+cho_logdet = on_chunks(cholsolve.cho_logdet, tiles.cho_logdet)
+cho_solve = on_chunks(cholsolve.cho_solve, tiles.cho_solve)
+cholesky = on_chunks(cholsolve.cholesky, tiles.cholesky)
+eig = on_chunks(cholsolve.eig)
+eigh = on_chunks(cholsolve.eigh)
+inv = on_chunks(cholsolve.inv)
+qr = on_chunks(cholsolve.qr)
+slogdet = on_chunks(cholsolve.slogdet)
+solve = on_chunks(cholsolve.solve, tiles.solve)
+solve_triangular = on_chunks(cholsolve.solve_triangular, tiles.solve_triangular)
+
+__all__ = [name for name in cholsolve.__all__ if name in globals()]

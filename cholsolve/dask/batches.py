@@ -2,63 +2,56 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.task_spec import List
 from numpy.typing import NDArray
 
-from cholsolve.api.call import Array
-from cholsolve.api.rules import Shape
+from cholsolve.api.failures import Failure
+from cholsolve.api.operation import Options
+from cholsolve.api.signature import Array, Outputs
 from cholsolve.dask.graph import Graph, chunk
 from cholsolve.dask.operands import Sizes, starts, whole_matrices
 from cholsolve.errors import LinAlgError
 
 Info = NDArray[np.int32]
-Report = Callable[[Info], None]  # Raises the function's own error for an `info`.
-
-
-class Output(NamedTuple):
-    shape: Shape  # For one matrix.
-    dtype: np.dtype[Any]
 
 
 def map_batches(
     function: Callable[..., Any],
     operands: Sequence[da.Array],
-    outputs: Sequence[Output],
-    report: Report | None = None,
-    **options: object,
+    outputs: Outputs,
+    failure: Failure | None,
+    options: Options,
 ) -> list[da.Array]:
-    """The results of `function(*operands, **options)`. With check=True, `report` raises."""
-    operands, batch = whole_matrices(operands)
+    """The results of `function(*operands, **options)`. Computing them raises `failure`."""
+    ranks = outputs.ranks[: len(operands)]
+    operands, batch = whole_matrices(operands, ranks, outputs.batch)
     graph = Graph(function.__name__, operands, options)
-    calls = {
-        index: graph.add(
-            "call", index, _call, function, *(_part(x, index) for x in operands), **options
-        )
-        for index in np.ndindex(*map(len, batch))
-    }
+    calls = {}
+    for index in np.ndindex(*map(len, batch)):
+        parts = [_part(x, rank, index) for x, rank in zip(operands, ranks, strict=True)]
+        calls[index] = graph.add("call", index, _call, function, *parts, **options)
     # An error names the first failure and counts them all, so it waits for every chunk.
     checked = None
-    if options.get("check"):
+    if failure is not None:
         infos = [graph.add("info", at, operator.getitem, call, -1) for at, call in calls.items()]
-        checked = graph.add("check", (), _check, report, batch, List(*infos))
+        checked = graph.add("check", (), _check, failure, batch, List(*infos))
 
-    steps = [f"result{'' if len(outputs) == 1 else at}" for at in range(len(outputs))]
-    for at, (step, output) in enumerate(zip(steps, outputs, strict=True)):
+    results = []
+    for at, (shape, dtype) in enumerate(outputs.results):
+        step, core = f"result{'' if len(outputs.results) == 1 else at}", shape[len(batch) :]
         for index, call in calls.items():
-            graph.add(step, (*index, *[0] * len(output.shape)), _select, call, at, checked)
-    return [
-        graph.array(step, [*batch, *((n,) for n in shape)], dtype)
-        for step, (shape, dtype) in zip(steps, outputs, strict=True)
-    ]
+            graph.add(step, (*index, *[0] * len(core)), _select, call, at, checked)
+        results.append(graph.array(step, [*batch, *((n,) for n in core)], dtype))
+    return results
 
 
-def _part(array: da.Array, index: tuple[int, ...]) -> object:
+def _part(array: da.Array, rank: int, index: tuple[int, ...]) -> object:
     """The chunk of `array` that broadcasts to this chunk of the batch."""
-    position = (*index, 0, 0)[-array.ndim :]
+    position = (*index, *[0] * rank)[-array.ndim :]
     return chunk(
         array, *(i if n > 1 else 0 for i, n in zip(position, array.numblocks, strict=True))
     )
@@ -75,7 +68,7 @@ def _call(function: Callable[..., Any], /, *operands: Array, **options: object) 
     return (*results, None) if isinstance(results, tuple) else (results, None)
 
 
-def _check(report: Report, batch: Sequence[Sizes], infos: Sequence[Info | None]) -> None:
+def _check(failure: Failure, batch: Sequence[Sizes], infos: Sequence[Info | None]) -> None:
     if all(info is None for info in infos):
         return
     whole = np.zeros([sum(sizes) for sizes in batch], np.int32)
@@ -84,7 +77,7 @@ def _check(report: Report, batch: Sequence[Sizes], infos: Sequence[Info | None])
         if info is not None:
             places = zip(corners, index, info.shape, strict=True)
             whole[tuple(slice(start[i], start[i] + n) for start, i, n in places)] = info
-    report(whole)
+    failure.raise_for(whole)
 
 
 def _select(results: tuple[Array, ...], at: int, _checked: None) -> Array:

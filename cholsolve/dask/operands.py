@@ -12,16 +12,13 @@ from dask.array.utils import meta_from_array
 from dask.utils import parse_bytes, typename
 
 from cholsolve.api.lookalikes import is_sparse, refuse_lookalike
-from cholsolve.api.rules import common_dtype
+from cholsolve.api.signature import Shape
 from cholsolve.errors import OperandError
 
 Sizes = tuple[int, ...]  # The lengths of the chunks along one axis.
 
 
-def as_dask(out: object = None, **operands: Any) -> tuple[list[da.Array], np.dtype[Any]]:
-    """The operands as Dask arrays, and the dtype in which they are computed."""
-    if out is not None:
-        raise TypeError("out must be None: a Dask array cannot be written to")
+def as_dask(**operands: Any) -> list[da.Array]:
     for name, operand in operands.items():
         refuse_lookalike(name, operand)
     arrays = {name: da.asarray(operand) for name, operand in operands.items()}
@@ -30,7 +27,6 @@ def as_dask(out: object = None, **operands: Any) -> tuple[list[da.Array], np.dty
             raise ValueError(
                 f"{name} has chunks of unknown size: call {name}.compute_chunk_sizes() first"
             )
-    dtype = common_dtype(tuple(arrays), *(array.dtype for array in arrays.values()))
     metas = {name: meta_from_array(array) for name, array in arrays.items()}
     for name, meta in metas.items():
         if is_sparse(type(meta)):
@@ -41,7 +37,7 @@ def as_dask(out: object = None, **operands: Any) -> tuple[list[da.Array], np.dty
     if len({isinstance(meta, np.ndarray) for meta in metas.values()}) > 1:
         kinds = ", ".join(f"{name} has {typename(type(meta))}" for name, meta in metas.items())
         raise ValueError(f"the chunks must all be on the host or all on GPUs, but {kinds}")
-    return list(arrays.values()), dtype
+    return list(arrays.values())
 
 
 def starts(sizes: Sizes) -> list[int]:
@@ -73,20 +69,23 @@ def square_tiles(a: da.Array) -> da.Array:
     return rechunked(a, {0: sizes, 1: sizes})
 
 
-def whole_matrices(arrays: Sequence[da.Array]) -> tuple[list[da.Array], list[Sizes]]:
-    """Operands whose chunks hold whole matrices and line up, and the chunks of their batch."""
+def whole_matrices(
+    arrays: Sequence[da.Array], ranks: Sequence[int], batch: Shape
+) -> tuple[list[da.Array], list[Sizes]]:
+    """Operands whose chunks line up and are whole in their last `ranks` axes, and the chunks of
+    their batch."""
     # The batch's axes count from the end, where they broadcast.
     plans = [
-        rechunked(x, {axis: (x.shape[axis],) for axis in range(x.ndim)[-2:]}).chunks for x in arrays
+        rechunked(x, {axis: (x.shape[axis],) for axis in range(-rank, 0)}).chunks[:-rank]
+        for x, rank in zip(arrays, ranks, strict=True)
     ]
-    batch = np.broadcast_shapes(*(x.shape[:-2] for x in arrays))
-    cuts = {
-        axis: common_cuts(p[axis] for p in plans if len(p) >= -axis and sum(p[axis]) == extent)
-        for axis, extent in enumerate(batch, -2 - len(batch))
-    }
+    cuts = [
+        common_cuts(p[axis] for p in plans if len(p) >= -axis and sum(p[axis]) == extent)
+        for axis, extent in enumerate(batch, -len(batch))
+    ]
 
-    def aligned(x: da.Array) -> da.Array:
-        axes = enumerate(x.shape, -x.ndim)
-        return rechunked(x, {axis: cuts[axis] if axis < -2 and n > 1 else (n,) for axis, n in axes})
+    def aligned(x: da.Array, rank: int) -> da.Array:
+        axes = enumerate(x.shape, rank - x.ndim)
+        return rechunked(x, {at - rank: cuts[at] if at < 0 and n > 1 else (n,) for at, n in axes})
 
-    return [aligned(x) for x in arrays], list(cuts.values())
+    return [*map(aligned, arrays, ranks)], cuts

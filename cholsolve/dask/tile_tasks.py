@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import cholsolve
-from cholsolve.api.call import Array
+from cholsolve.api.failures import NOT_POSITIVE, SINGULAR
 from cholsolve.api.lookalikes import refuse_lookalike
-from cholsolve.api.rules import Shape, raise_if_not_positive, raise_if_singular
+from cholsolve.api.signature import Array, Shape
 
 _STRIPS = 4  # Of a diagonal tile, whose update then costs 5/8 of a full product.
 _ALIGNMENT = 16  # Elements, so that every strip keeps the kernels' wide loads.
@@ -52,7 +52,7 @@ def factor(
     """Factor a diagonal tile that starts at row `first`."""
     result, info = cholsolve.cholesky_ex(tile.astype(dtype, copy=False), upper=upper)
     if checked is not None and (pivot := int(info)):
-        raise_if_not_positive(np.full(checked, first + pivot, np.int32))
+        NOT_POSITIVE.raise_for(np.full(checked, first + pivot, np.int32))
     return result
 
 
@@ -77,7 +77,7 @@ def first_zero(tile: Array) -> int:
 def check_pivots(pivots: Sequence[int], starts: Sequence[int], checked: Shape) -> None:
     for pivot, first in zip(pivots, starts, strict=True):
         if pivot:
-            raise_if_singular(np.full(checked, first + pivot, np.int32))
+            SINGULAR.raise_for(np.full(checked, first + pivot, np.int32))
 
 
 def diagonal(tile: Array) -> Array:

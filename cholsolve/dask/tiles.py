@@ -8,7 +8,7 @@ import numpy as np
 from dask.array.utils import meta_from_array
 from dask.task_spec import List
 
-from cholsolve.api.rules import Shape
+from cholsolve.api.signature import Shape
 from cholsolve.dask import tile_tasks as tasks
 from cholsolve.dask.graph import Graph, chunk
 from cholsolve.dask.operands import Sizes, rechunked, square_tiles, starts
@@ -135,6 +135,21 @@ def cho_solve(factor: da.Array, b: da.Array, dtype: np.dtype[Any], upper: bool) 
     for trans in "CN" if upper else "NC":
         b = solve_triangular(factor, b, dtype, upper=upper, trans=trans)
     return b
+
+
+def solve(
+    a: da.Array,
+    b: da.Array,
+    dtype: np.dtype[Any],
+    assume_a: str,
+    upper: bool,
+    checked: Shape | None,
+) -> da.Array | None:
+    if assume_a != "pos":
+        return None
+    # A real matrix has a real factor, whatever the right-hand side.
+    of_factor = dtype if a.dtype.kind == "c" else np.finfo(dtype).dtype
+    return cho_solve(cholesky(a, of_factor, upper, checked), b, dtype, upper)
 
 
 def cho_logdet(factor: da.Array, real: np.dtype[Any]) -> da.Array:

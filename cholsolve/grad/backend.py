@@ -4,12 +4,14 @@ A formula never reads a value on the host, and so never waits.
 """
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cholsolve.algorithms.chunks import CHUNK, cuts
-from cholsolve.api.call import Array
-from cholsolve.api.rules import Shape
+from cholsolve.api.signature import Array, Shape
 
 MATRIX_AXES = (-2, -1)
 
@@ -20,8 +22,13 @@ class Backend(NamedTuple):
     cast: Callable[[Array, Any], Array]
     empty: Callable[[Array, Shape], Array]  # Of another array's dtype and device.
     eye: Callable[[Array], Array]  # Real, of a square matrix's order, precision and device.
-    cofactors: Callable[[Array], Array]
+    call: Callable[..., tuple[Array, ...]]  # Any operation, private ones too, by its name.
     differentiated: bool  # Whether the gradient is itself going to be differentiated.
+
+
+def library_of(x: Array) -> Any:
+    """NumPy or CuPy."""
+    return np if isinstance(x, np.ndarray | np.generic) else sys.modules["cupy"]
 
 
 def is_complex(x: Array) -> bool:
@@ -56,6 +63,17 @@ def norm(xp: Any, x: Array, axis: int | tuple[int, int] = MATRIX_AXES) -> Array:
 def nan_unless(xp: Any, exists: Array, gradient: Array) -> Array:
     """By a product, so that higher derivatives are NaN too. `exists` has shape (..., 1, 1)."""
     return gradient * xp.where(exists, xp.ones_like(gradient.real[..., :1, :1]), math.nan)
+
+
+def broadcast_axes(full: Shape, shape: Shape) -> tuple[int, ...]:
+    """The axes of `full` along which an array of `shape` is repeated."""
+    padded = (1,) * (len(full) - len(shape)) + tuple(shape)
+    return tuple(axis for axis in range(len(full)) if padded[axis] == 1 and full[axis] != 1)
+
+
+def sum_to(x: Array, shape: Shape) -> Array:
+    axes = broadcast_axes(x.shape, shape)
+    return (x.sum(axis=axes) if axes else x).reshape(shape)
 
 
 def in_chunks(backend: Backend, formula: Callable[..., Array], a: Array, *others: Array) -> Array:

@@ -5,9 +5,12 @@ With P A = L U, its transpose is det(P) adj(U) L^-1 P, and adj(U) needs no divis
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import cholsolve
-from cholsolve.api.call import Array
-from cholsolve.grad.backend import MATRIX_AXES, transpose
+from cholsolve.api.operation import Operation
+from cholsolve.api.signature import Array, Signature
+from cholsolve.grad.backend import MATRIX_AXES, library_of, transpose
 
 
 class _Scaled(NamedTuple):
@@ -18,7 +21,9 @@ class _Scaled(NamedTuple):
     exponent: Array
 
 
-def cofactors(xp: Any, a: Array) -> Array:
+@np.errstate(all="ignore")
+def cofactors(a: Array) -> Array:
+    xp = library_of(a)
     if a.size == 0:
         return xp.zeros(a.shape, a.dtype)
     (lu, piv), n = cholsolve.lu_factor(a), a.shape[-1]
@@ -31,6 +36,9 @@ def cofactors(xp: Any, a: Array) -> Array:
     scale = xp.exp2(adjugate.exponent).reshape(odd.shape)
     digits *= xp.where(odd, -scale, scale)[..., None, None]
     return digits
+
+
+Operation(cofactors, Signature("a(n,n) -> cofactors(n,n)"))
 
 
 def _adjugate_and_det(xp: Any, u: Array) -> tuple[_Scaled, _Scaled]:

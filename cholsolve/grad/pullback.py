@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,60 +9,69 @@ import numpy as np
 
 import cholsolve
 from cholsolve.api import placement
-from cholsolve.api.call import Array
-from cholsolve.api.habits import read_habits
-from cholsolve.api.rules import refuse_scipy_pair
-from cholsolve.grad import factored
-from cholsolve.grad.backend import Backend
-from cholsolve.grad.cofactors import cofactors
-from cholsolve.grad.step import (
-    DIFFERENTIABLE,
+from cholsolve.api.operation import OPERATIONS, Options
+from cholsolve.api.signature import Array
+from cholsolve.grad.backend import Backend, library_of
+from cholsolve.grad.rules import (
     Operand,
     Step,
-    fuller_call,
+    differentiable,
+    forward_call,
     gradients,
     kept,
     no_gradient,
-    require_reduced,
+    rule_for,
 )
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.lifetime import keep_until_done
-
-_signature = functools.cache(inspect.signature)
 
 
 def vjp(
     fn: Callable[..., Any], *inputs: Array, **options: Any
 ) -> tuple[Any, Callable[[Any], tuple[Array, ...]]]:
-    """Call `fn(*inputs, **options)`, a function of cholsolve, and return (result, pullback).
+    """Call `fn(*inputs, **options)`, and make its backward pass.
 
-    `pullback(cotangent)` takes the gradient of a real loss with respect to the result, with None
-    for an unused member of a tuple, and returns a tuple of its gradients with respect to the
-    inputs. It never waits, and reads the inputs and the result, which must not change meanwhile.
+    Args:
+        fn: A function of cholsolve that has a gradient.
+        inputs: Its arrays, NumPy's or CuPy's.
+        options: Its other arguments, except `out`.
 
-    The gradient of a complex z = x + iy is d/dx + i d/dy, and that of a Hermitian input is
-    Hermitian. A gradient that does not exist is NaN.
+    Returns:
+        (result, pullback). `pullback(cotangent)` takes the gradient of a real loss with respect to
+        the result, with None for an unused member of a tuple, and returns a tuple of the loss's
+        gradients with respect to the inputs, each of its input's shape. It never synchronizes. It
+        reads the inputs and the result, which must not change meanwhile.
+
+        The gradient of a complex z = x + iy is d/dx + i d/dy, and that of a Hermitian input is
+        Hermitian. A gradient that does not exist, as for a matrix that failed, is NaN.
+
+    Raises:
+        NotImplementedError: If `fn` has no gradient.
+
+    Example:
+        >>> determinant, pullback = cholsolve.grad.vjp(cholsolve.det, [[4, 2], [2, 10]])
+        >>> pullback(1.0)[0]
+        array([[10., -2.],
+               [-2.,  4.]])
     """
-    names, options = _bind(fn, inputs, options)
+    names, inputs, options = _bind(fn, inputs, options)
+    name, options, asked = forward_call(fn.__name__, options)
     devices, arrays = zip(*map(placement.locate, inputs, names), strict=True)
+    rule_for(name, options, arrays[0].shape)
     device = devices[0]
-    for name, where, array in zip(names, devices, arrays, strict=True):
-        _require_usable(name, array, where, device)
-    if fn.__name__ == "qr":
-        require_reduced(options["mode"], arrays[0].shape)
+    for operand, where, array in zip(names, devices, arrays, strict=True):
+        _require_usable(operand, array, where, device)
 
-    name, options, asked = fuller_call(fn.__name__, options)
     with _working_on(device, inputs, arrays):
-        result = getattr(factored if name.startswith("solve_by") else cholsolve, name)(
-            *arrays, **options
-        )
-        results = tuple(result) if isinstance(result, tuple) else (result,)
+        results = OPERATIONS[name].apply(arrays, options)
         real = results[0].real.dtype
         floats = [x if x.dtype.kind in "fc" else x.astype(real) for x in arrays]
     operands = [Operand(x.shape, x.dtype, x.dtype.kind == "c", True) for x in floats]
     step = Step(name, options, operands, *kept(name, floats, results))
-    returned = result if asked is None else results[asked]
-    backend = _backend(device is None)
+    returned = (
+        OPERATIONS[name].describe(**options).pack(results) if asked is None else results[asked]
+    )
+    backend = _backend(library_of(arrays[0]))
 
     def pullback(cotangent: Any) -> tuple[Array, ...]:
         xp, given = backend.xp, _members(cotangent, returned)
@@ -79,29 +87,25 @@ def vjp(
 
 
 def _bind(
-    fn: Callable[..., Any], inputs: tuple[Array, ...], options: dict[str, Any]
-) -> tuple[list[str], dict[str, Any]]:
-    """The names of the inputs, and every option."""
-    name = getattr(fn, "__name__", repr(fn))
-    if not inspect.isfunction(fn) or getattr(cholsolve, name, None) is not fn:
+    fn: Callable[..., Any], inputs: tuple[Array, ...], keywords: Options
+) -> tuple[tuple[str, ...], tuple[Array, ...], Options]:
+    """The names of the operands, the operands, and every option."""
+    name = getattr(fn, "__name__", "")
+    if name not in OPERATIONS or getattr(cholsolve, name, None) is not fn:
         raise TypeError(f"vjp takes a function of cholsolve, such as cholsolve.solve, not {fn!r}")
-    if name not in DIFFERENTIABLE:
+    if name not in differentiable():
         raise no_gradient(name)
-    options = read_habits(name, inputs, options)
-    parameters = _signature(fn).parameters
-    names = [key for key in parameters if key in ("a", "factor", "b")]
-    if len(inputs) != len(names):
+    operation = OPERATIONS[name]
+    operation.read(inputs, keywords)  # Its own message for a second matrix comes first.
+    if len(inputs) != len(operation.arrays):
         raise TypeError(
-            f"pass {' and '.join(names)} of {name} by position and its options by keyword, "
-            f"not {len(inputs)} arguments by position"
+            f"pass {' and '.join(operation.arrays)} of {name} by position and its options by "
+            f"keyword, not {len(inputs)} arguments by position"
         )
-    if names[0] == "factor":
-        refuse_scipy_pair(f"vjp({name}, c, ...)", inputs[0])
-    if options.get("out") is not None:
+    if keywords.get("out") is not None:
         raise ValueError("vjp takes no out, which could overwrite what the backward pass reads")
-    bound = _signature(fn).bind(*inputs, **options)
-    bound.apply_defaults()
-    return names, {key: value for key, value in bound.arguments.items() if key not in names}
+    operands, _, options = operation.bind(inputs, keywords)
+    return operation.describe(**options).names, tuple(operands), options
 
 
 def _members(cotangent: Any, result: Any) -> tuple[Any, ...]:
@@ -156,18 +160,13 @@ def _working_on(
 
 
 @functools.cache
-def _backend(on_host: bool) -> Backend:
-    xp: Any = np
-    if not on_host:
-        import cupy
-
-        xp = cupy
+def _backend(xp: Any) -> Backend:
     return Backend(
         xp,
         cholsolve,
         cast=lambda x, dtype: x.astype(dtype, copy=False),
         empty=lambda like, shape: xp.empty(shape, like.dtype),
         eye=lambda like: xp.eye(like.shape[-1], dtype=like.real.dtype),
-        cofactors=functools.partial(cofactors, xp),
+        call=lambda name, *operands: OPERATIONS[name].apply(operands, {}),
         differentiated=False,
     )

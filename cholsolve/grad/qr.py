@@ -1,6 +1,8 @@
 """The gradient of the reduced QR factorization."""
 
-from cholsolve.api.call import Array
+import cholsolve
+from cholsolve.api.operation import Options
+from cholsolve.api.signature import Array, Shape
 from cholsolve.grad.backend import (
     MATRIX_AXES,
     Backend,
@@ -9,10 +11,25 @@ from cholsolve.grad.backend import (
     norm,
     plus_adjoint,
 )
+from cholsolve.grad.rules import Forward, Step, forward, rule
 
 
-def qr(backend: Backend, q: Array, r: Array, gq: Array | None, gr: Array | None) -> Array:
-    xp, linalg = backend.xp, backend.linalg
+@forward(cholsolve.qr)
+def _with_q(mode: str) -> Forward:
+    return Forward("qr", {"mode": "reduced"}, 1) if mode == "r" else Forward("qr", {"mode": mode})
+
+
+def _require_reduced(options: Options, shape: Shape) -> None:
+    mode = options["mode"]
+    if mode == "raw" or (mode == "complete" and len(shape) > 1 and shape[-2] > shape[-1]):
+        raise NotImplementedError(
+            f"qr of shape {tuple(shape)} has no gradient in mode {mode!r}: use mode='reduced'"
+        )
+
+
+@rule(cholsolve.qr, results=True, needs_entries=True, require=_require_reduced)
+def qr(backend: Backend, step: Step, gq: Array | None, gr: Array | None) -> list[Array]:
+    xp, linalg, (q, r) = backend.xp, backend.linalg, step.results
     gq = xp.zeros_like(q) if gq is None else gq
     gr = xp.zeros_like(r) if gr is None else xp.triu(gr)
     (m, k), n = q.shape[-2:], r.shape[-1]
@@ -26,7 +43,7 @@ def qr(backend: Backend, q: Array, r: Array, gq: Array | None, gr: Array | None)
         ga = xp.concatenate([gx, linalg.gemm(q, gv)], axis=-1)
     # A column that depends on the earlier ones leaves its column of Q to rounding errors.
     independent = abs(diagonal(u))[..., None, :] > m * xp.finfo(r.dtype).eps * norm(xp, u, -2)
-    return nan_unless(xp, independent.all(axis=MATRIX_AXES, keepdims=True), ga)
+    return [nan_unless(xp, independent.all(axis=MATRIX_AXES, keepdims=True), ga)]
 
 
 def _tall(backend: Backend, q: Array, r: Array, gq: Array, gr: Array) -> Array:

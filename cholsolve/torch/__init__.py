@@ -1,55 +1,35 @@
-"""The functions of cholsolve on PyTorch tensors, with autograd."""
+"""The functions of cholsolve on PyTorch tensors, with autograd, `torch.vmap` and `torch.compile`.
 
-from cholsolve.torch.functions import (
-    cho_inverse,
-    cho_logdet,
-    cho_solve,
-    cho_update,
-    cholesky,
-    cholesky_ex,
-    cholesky_jitter,
-    det,
-    eig,
-    eigh,
-    eigvals,
-    eigvalsh,
-    gemm,
-    geqrf,
-    inv,
-    inv_triangular,
-    lu_factor,
-    lu_solve,
-    orgqr,
-    qr,
-    slogdet,
-    solve,
-    solve_ex,
-    solve_triangular,
-)
+They take and return tensors, and otherwise mean what their namesakes do, with two differences: LU
+pivots are 1-based, as in `torch.linalg`, and `out` is refused where a gradient is recorded.
+"""
 
-__all__ = [
-    "cho_inverse",
-    "cho_logdet",
-    "cho_solve",
-    "cho_update",
-    "cholesky",
-    "cholesky_ex",
-    "cholesky_jitter",
-    "det",
-    "eig",
-    "eigh",
-    "eigvals",
-    "eigvalsh",
-    "gemm",
-    "geqrf",
-    "inv",
-    "inv_triangular",
-    "lu_factor",
-    "lu_solve",
-    "orgqr",
-    "qr",
-    "slogdet",
-    "solve",
-    "solve_ex",
-    "solve_triangular",
-]
+import cholsolve
+from cholsolve.torch.functions import on_tensors
+
+cho_inverse = on_tensors(cholsolve.cho_inverse)
+cho_logdet = on_tensors(cholsolve.cho_logdet)
+cho_solve = on_tensors(cholsolve.cho_solve)
+cho_update = on_tensors(cholsolve.cho_update)
+cholesky = on_tensors(cholsolve.cholesky)
+cholesky_ex = on_tensors(cholsolve.cholesky_ex)
+cholesky_jitter = on_tensors(cholsolve.cholesky_jitter)
+det = on_tensors(cholsolve.det)
+eig = on_tensors(cholsolve.eig)
+eigh = on_tensors(cholsolve.eigh)
+eigvals = on_tensors(cholsolve.eigvals)
+eigvalsh = on_tensors(cholsolve.eigvalsh)
+gemm = on_tensors(cholsolve.gemm)
+geqrf = on_tensors(cholsolve.geqrf)
+inv = on_tensors(cholsolve.inv)
+inv_triangular = on_tensors(cholsolve.inv_triangular)
+lu_factor = on_tensors(cholsolve.lu_factor)
+lu_solve = on_tensors(cholsolve.lu_solve)
+orgqr = on_tensors(cholsolve.orgqr)
+qr = on_tensors(cholsolve.qr)
+slogdet = on_tensors(cholsolve.slogdet)
+solve = on_tensors(cholsolve.solve)
+solve_ex = on_tensors(cholsolve.solve_ex)
+solve_triangular = on_tensors(cholsolve.solve_triangular)
+
+__all__ = [name for name in cholsolve.__all__ if name.islower()]

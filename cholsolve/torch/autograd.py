@@ -9,11 +9,13 @@ from torch import Tensor
 
 import cholsolve.torch
 from cholsolve.api.lookalikes import refuse_container, sparse_tensor_advice
-from cholsolve.errors import LinAlgError
+from cholsolve.api.operation import OPERATIONS, Options
+from cholsolve.api.signature import Core, require_ndim
 from cholsolve.grad.backend import Backend
-from cholsolve.grad.step import Operand, Step, fuller_call, gradients, kept, vector_axes
+from cholsolve.grad.rules import Operand, Step, forward_call, gradients, kept
 from cholsolve.torch import operators
-from cholsolve.torch.shapes import NUMPY_DTYPES
+
+_OUT = Core("out", ("n",), "")
 
 
 # Dynamo refuses a Function with a jvp, and drops the vmap rule of one without. The tracing
@@ -21,13 +23,11 @@ from cholsolve.torch.shapes import NUMPY_DTYPES
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def call(name: str, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
     """The results of the function of that name."""
-    _check(name, tensors)
+    _check(name, tensors, options)
     if _tracked(tensors):
-        name, options, asked = fuller_call(name, options)
+        name, options, asked = forward_call(name, options)
         results: tuple[Tensor, ...] = _Call.apply(name, options, *tensors)
         return results if asked is None else (results[asked],)
-    if name == "qr" and options["mode"] == "r":
-        name, options = "qr_r", {}
     if any(_unwrapped(x) is not x for x in tensors) or operators.has_tangent(tensors):
         return tuple(_Call.apply(name, options, *tensors))
     return operators.run(name, tensors, options)  # In half the host's time.
@@ -37,7 +37,7 @@ def call(name: str, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
 def call_into(name: str, out: Tensor, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
     """Writes the first result to `out`, and returns the others."""
     tensors = (*tensors, out)
-    _check(name, tensors)
+    _check(name, tensors, options)
     if _tracked(tensors) or operators.has_tangent(tensors):
         raise RuntimeError(f"{name} cannot be differentiated when it is given out")
     if out.is_conj() or out.is_neg():
@@ -45,28 +45,25 @@ def call_into(name: str, out: Tensor, *tensors: Tensor, **options: Any) -> tuple
     return operators.run(f"{name}_out", tensors, options)
 
 
-def _check(function: str, tensors: Sequence[Tensor]) -> None:
+def _check(function: str, tensors: Sequence[Tensor], options: Options) -> None:
     """What the array functions cannot see, because it is PyTorch's or `vmap` has added an axis."""
-    names = [*operators.SIGNATURES[function][0].split(), "out"]
-    for place, (name, tensor) in enumerate(zip(names, tensors, strict=False)):
+    cores = (*OPERATIONS[function].describe(**options).operands, _OUT)
+    for core, tensor in zip(cores, tensors, strict=False):
+        name = core.name
         if not isinstance(tensor, Tensor):
             refuse_container(name, tensor)
             raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
         if tensor.layout != torch.strided:
             raise NotImplementedError(sparse_tensor_advice(name, tensor))
-        if tensor.dtype not in NUMPY_DTYPES:
+        if tensor.dtype not in operators.NUMPY_DTYPES:
             raise TypeError(
                 f"{name} has dtype {tensor.dtype}, which is not supported: cast it with "
                 f"{name}.to(torch.{'complex64' if tensor.is_complex() else 'float32'})"
             )
-        if tensor.ndim < (1 if place else 2):
-            raise LinAlgError(
-                f"{name} has shape {tuple(tensor.shape)}, but must have at least "
-                f"{'one dimension' if place else 'two dimensions'}"
-            )
+        require_ndim(core, tuple(tensor.shape))
         if tensor.device != tensors[0].device:
             raise ValueError(
-                f"the tensors must be on one device, but there is {names[0]} on "
+                f"the tensors must be on one device, but there is {cores[0].name} on "
                 f"{tensors[0].device}, {name} on {tensor.device}"
             )
 
@@ -87,7 +84,7 @@ def _tracked(tensors: Sequence[Tensor]) -> bool:
 
 class _Call(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(name: str, options: dict[str, Any], *tensors: Tensor) -> tuple[Tensor, ...]:
+    def forward(name: str, options: Options, *tensors: Tensor) -> tuple[Tensor, ...]:
         return operators.run(name, tensors, options)
 
     @staticmethod
@@ -98,8 +95,8 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         ctx.inputs_kept = len(tensors_kept)
         ctx.save_for_backward(*tensors_kept, *results_kept)
         ctx.set_materialize_grads(False)
-        if ctx.function.startswith("solve_by"):
-            ctx.mark_non_differentiable(*output[1:])
+        if factors := OPERATIONS[ctx.function].describe(**ctx.options).factors:
+            ctx.mark_non_differentiable(*output[-factors:])
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -117,32 +114,30 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def vmap(
-        info: Any, in_dims: tuple[Any, ...], name: str, options: dict[str, Any], *tensors: Tensor
+        info: Any, in_dims: tuple[Any, ...], name: str, options: Options, *tensors: Tensor
     ) -> tuple[tuple[Tensor, ...], tuple[int | None, ...]]:
         """The mapped axis becomes the first batch axis."""
-        mapped = [dim is not None for dim in in_dims[2:]]
         moved = [
             x[None] if dim is None else x.movedim(dim, 0)
             for x, dim in zip(tensors, in_dims[2:], strict=True)
         ]
-        names = operators.SIGNATURES[name][0].split()
-        core = [1 if tensor in ("piv", "tau") else 2 for tensor in names]
-        vector = moved[-1].ndim == core[-1]
-        of_b, of_result = vector_axes(name, options)
-        if vector:
-            moved[-1] = moved[-1].unsqueeze(of_b)
-        depths = [x.ndim - rank for x, rank in zip(moved, core, strict=True)]
+        signature = OPERATIONS[name].describe(**options)
+        ranks, last = [len(core.axes) for core in signature.operands], signature.operands[-1]
+        if vector := moved[-1].ndim == ranks[-1]:
+            moved[-1] = moved[-1].unsqueeze(last.optional_axis)
+        depths = [x.ndim - rank for x, rank in zip(moved, ranks, strict=True)]
         aligned = [
             x[:, *(None,) * (max(depths) - depth)] for x, depth in zip(moved, depths, strict=True)
         ]
 
-        results = list(_Call.apply(name, options, *aligned))
-        dims: list[int | None] = [0] * len(results)
-        if vector and name != "cho_update":
-            results[0] = results[0].squeeze(of_result)
-        if name.startswith("solve_by") and not mapped[0]:  # The factors depend on A alone.
-            results[1:], dims[1:] = [x[0] for x in results[1:]], [None] * len(results[1:])
-        return tuple(results), tuple(dims)
+        results = [
+            x.squeeze(core.optional_axis) if vector and core.optional_axis else x
+            for core, x in zip(signature.results, _Call.apply(name, options, *aligned), strict=True)
+        ]
+        # Factors depend on the first operand alone.
+        batched = len(results) - (0 if in_dims[2] is not None else signature.factors)
+        unbatched = [x[0] for x in results[batched:]]
+        return (*results[:batched], *unbatched), (0,) * batched + (None,) * len(unbatched)
 
 
 # PyTorch would otherwise work this out at every call, in a quarter of the host's time.
@@ -156,6 +151,6 @@ def _backend() -> Backend:
         cast=Tensor.to,
         empty=Tensor.new_empty,
         eye=lambda like: torch.eye(like.shape[-1], dtype=like.dtype.to_real(), device=like.device),
-        cofactors=lambda a: call("cofactors", a)[0],
+        call=call,
         differentiated=torch.is_grad_enabled(),
     )

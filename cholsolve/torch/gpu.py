@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import cupy
 import torch
 
-from cholsolve.api.call import Array
+from cholsolve.api.signature import Array
 
 
 class _TorchMemory(cupy.cuda.UnownedMemory):  # type: ignore[misc]

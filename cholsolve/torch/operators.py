@@ -8,48 +8,18 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-import cholsolve
-from cholsolve.api.call import Array
-from cholsolve.grad import factored
-from cholsolve.grad.cofactors import cofactors
-from cholsolve.torch.shapes import results_like
+import cholsolve.grad  # noqa: F401 (It has operations of its own.)
+from cholsolve.api.operation import OPERATIONS, Operation, Options
+from cholsolve.api.signature import Array
 
-# The tensors, the options and the number of results.
-SIGNATURES = {
-    "cholesky": ("a", "bool upper, bool check", 1),
-    "cholesky_ex": ("a", "bool upper", 2),
-    "cholesky_jitter": ("a", "bool upper, float? start, int tries, bool check", 2),
-    "cho_solve": ("factor b", "bool upper", 1),
-    "cho_inverse": ("factor", "bool upper", 1),
-    "cho_logdet": ("factor", "", 1),
-    "cho_update": ("factor v", "bool upper, bool downdate, bool check", 1),
-    "solve_triangular": (
-        "a b",
-        "bool upper, str trans, bool unit_diagonal, bool left, bool check",
-        1,
-    ),
-    "inv_triangular": ("a", "bool upper, bool unit_diagonal, bool check", 1),
-    "gemm": ("a b", "Scalar alpha, Scalar beta, str trans_a, str trans_b", 1),
-    "solve": ("a b", "str assume_a, bool upper, bool check", 1),
-    "solve_ex": ("a b", "str assume_a, bool upper", 2),
-    "solve_by_cholesky": ("a b", "bool upper, bool check", 2),
-    "solve_by_lu": ("a b", "bool check", 3),
-    "inv": ("a", "str assume_a, bool upper, bool check", 1),
-    "lu_factor": ("a", "", 2),
-    "lu_solve": ("lu piv b", "str trans", 1),
-    "slogdet": ("a", "", 2),
-    "det": ("a", "", 1),
-    "cofactors": ("a", "", 1),
-    "qr": ("a", "str mode", 2),
-    "qr_r": ("a", "", 1),
-    "geqrf": ("a", "", 2),
-    "orgqr": ("h tau", "", 1),
-    "eigh": ("a", "str UPLO, bool check", 2),
-    "eigvalsh": ("a", "str UPLO, bool check", 1),
-    "eig": ("a", "bool check", 2),
-    "eigvals": ("a", "bool check", 1),
+NUMPY_DTYPES = {
+    getattr(torch, name): np.dtype(name)
+    for name in (
+        *("bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"),
+        *("float32", "float64", "complex64", "complex128"),
+    )
 }
-_WITH_OUT = ("cholesky", "cholesky_ex", "cho_solve", "solve_triangular", "gemm")
+_SCHEMA_TYPES = {bool: "bool", int: "int", str: "str", complex: "Scalar", float | None: "float?"}
 
 
 def has_tangent(tensors: Sequence[Tensor]) -> bool:
@@ -64,40 +34,24 @@ def forward_mode_error(name: str) -> NotImplementedError:
     )
 
 
-def _on_arrays(xp: Any, name: str, inputs: Sequence[Array], options: dict[str, Any]) -> Any:
-    """Pivots are 1-based outside."""
-    match name:
-        case "lu_factor":
-            lu, piv = cholsolve.lu_factor(*inputs)
-            return lu, piv + 1
-        case "lu_solve":
-            lu, piv, b = inputs
-            return cholsolve.lu_solve((lu, piv if piv.dtype == bool else piv - 1), b, **options)
-        case "solve_by_lu":
-            x, lu, piv = factored.solve_by_lu(*inputs, **options)
-            return x, lu, piv + 1
-        case "solve_by_cholesky":
-            return factored.solve_by_cholesky(*inputs, **options)
-        case "cofactors":
-            with np.errstate(all="ignore"):
-                return cofactors(xp, *inputs)
-        case "qr_r":
-            return cholsolve.qr(inputs[0], "r")
-    return getattr(cholsolve, name)(*inputs, **options)
-
-
-def _run(name: str, tensors: Sequence[Tensor], options: dict[str, Any], out: bool) -> list[Tensor]:
-    """With `out`, the last tensor takes the first result, and only the others are returned."""
+def _run(operation: Operation, tensors: Sequence[Tensor], options: Options) -> list[Tensor]:
+    """A tensor after the operands takes the first result, and only the others are returned."""
+    signature = operation.describe(**options)
 
     def work(xp: Any, *arrays: Array) -> list[Array]:
-        inputs, target = (arrays[:-1], {"out": arrays[-1]}) if out else (arrays, {})
-        result = _on_arrays(xp, name, inputs, options | target)
-        results = result if isinstance(result, tuple) else (result,)
-        return [xp.asarray(x, order="C") for x in results[out:]]
+        operands = [
+            x - 1 if core.kind == "pivots" and x.dtype != bool else x
+            for core, x in zip(signature.operands, arrays, strict=False)
+        ]
+        out = dict(zip(["out"], arrays[len(operands) :], strict=False))
+        results = zip(signature.results, operation.apply(operands, options | out), strict=True)
+        return [
+            xp.asarray(x + 1 if core.kind == "pivots" else x, order="C") for core, x in results
+        ][len(out) :]
 
     # A compiled graph calls the operator directly, which would drop a tangent without a word.
     if torch._C._is_fwd_grad_enabled() and has_tangent(tensors):
-        raise forward_mode_error(name)
+        raise forward_mode_error(operation.name)
     # The dispatcher has resolved conjugate and negative views, which DLPack would misread.
     tensors = [tensor.detach() for tensor in tensors]
     if tensors[0].is_cuda:
@@ -107,37 +61,55 @@ def _run(name: str, tensors: Sequence[Tensor], options: dict[str, Any], out: boo
     return [torch.from_numpy(x) for x in work(np, *(tensor.numpy() for tensor in tensors))]
 
 
-def _define(name: str, out: bool) -> None:
-    inputs, options, count = SIGNATURES[name]
-    parameters = [f"Tensor {tensor}" for tensor in inputs.split()]
-    parameters += ["Tensor(a!) out"] * out + [f"*, {options}"] * bool(options)
+def _trace(operation: Operation, operands: Sequence[Tensor], options: Options) -> list[Tensor]:
+    """Empty results, with which PyTorch traces a program."""
+    outputs = operation.describe(**options).infer(
+        [x.shape for x in operands],
+        [NUMPY_DTYPES[x.dtype] for x in operands],
+        torch.broadcast_shapes,
+        torch.sym_min,
+    )
+    like = operands[0]
+    return [like.new_empty(shape, dtype=getattr(torch, t.name)) for shape, t in outputs.results]
+
+
+def _define(operation: Operation, out: bool) -> None:
+    # The defaults will do, for no option changes the operands, or the results of a call with `out`.
+    signature = operation.describe(**{k: operation.defaults.get(k) for k in operation.options})
+    parameters = [f"Tensor {name}" for name in signature.names] + ["Tensor(a!) out"] * out
+    parameters += ["*"] * bool(operation.options)
+    parameters += [f"{_SCHEMA_TYPES[kind]} {name}" for name, kind in operation.options.items()]
+    # An operator that writes to an argument cannot return a list.
+    returns = f"({', '.join(['Tensor'] * (len(signature.results) - 1))})" if out else "Tensor[]"
 
     def packed(results: list[Tensor]) -> Any:
+        if not out:
+            return results
         return tuple(results) if len(results) > 1 else results[0] if results else None
 
     def run(*tensors: Tensor, **options: Any) -> Any:
-        return packed(_run(name, tensors, options, out))
+        return packed(_run(operation, tensors, options))
 
     def trace(*tensors: Tensor, **options: Any) -> Any:
-        return packed(results_like(name, tensors[: len(tensors) - out], options)[out:])
+        return packed(_trace(operation, tensors[: len(tensors) - out], options)[out:])
 
     torch.library.custom_op(
-        f"cholsolve::{name}{'_out' * out}",
+        f"cholsolve::{operation.name}{'_out' * out}",
         run,
         mutates_args=["out"] * out,
         device_types=("cpu", "cuda"),
-        schema=f"({', '.join(parameters)}) -> ({', '.join(['Tensor'] * (count - out))})",
-        # Some calls wait, and captured scratch stays allocated, which Inductor's graphs forbid.
+        schema=f"({', '.join(parameters)}) -> {returns}",
+        # Inductor's graphs forbid calls that synchronize, and scratch that stays allocated.
         tags=[torch.Tag.cudagraph_unsafe],
     ).register_fake(trace)
 
 
-for _name in SIGNATURES:
-    _define(_name, out=False)
-for _name in _WITH_OUT:
-    _define(_name, out=True)
+for _operation in OPERATIONS.values():
+    _define(_operation, out=False)
+    if _operation.has_out:
+        _define(_operation, out=True)
 
 
-def run(name: str, tensors: Sequence[Tensor], options: dict[str, Any]) -> tuple[Tensor, ...]:
+def run(name: str, tensors: Sequence[Tensor], options: Options) -> tuple[Tensor, ...]:
     result = getattr(torch.ops.cholsolve, name).default(*tensors, **options)
-    return result if isinstance(result, tuple) else () if result is None else (result,)
+    return (result,) if isinstance(result, Tensor) else tuple(result or ())

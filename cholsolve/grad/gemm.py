@@ -2,24 +2,14 @@
 
 import math
 
-from cholsolve.api.call import Array
-from cholsolve.api.rules import Shape
-from cholsolve.grad.backend import Backend, transpose
+import cholsolve
+from cholsolve.api.signature import Array, Shape
+from cholsolve.grad.backend import Backend, broadcast_axes, sum_to, transpose
+from cholsolve.grad.rules import Step, rule
 
 # Products of up to this many times their operands' size are formed in full and then summed, which
 # keeps a large batch of small matrices parallel.
 _MAX_GROWTH = 16
-
-
-def broadcast_axes(full: Shape, shape: Shape) -> tuple[int, ...]:
-    """The axes of `full` along which an array of `shape` is repeated."""
-    padded = (1,) * (len(full) - len(shape)) + tuple(shape)
-    return tuple(axis for axis in range(len(full)) if padded[axis] == 1 and full[axis] != 1)
-
-
-def sum_to(x: Array, shape: Shape) -> Array:
-    axes = broadcast_axes(x.shape, shape)
-    return (x.sum(axis=axes) if axes else x).reshape(shape)
 
 
 def outer(
@@ -58,18 +48,11 @@ def _side_by_side(backend: Backend, x: Array, axes: tuple[int, ...]) -> Array:
     return moved.reshape((*shape, columns))
 
 
-def gemm(
-    backend: Backend,
-    a: Array,
-    b: Array,
-    g: Array,
-    wanted: tuple[bool, ...],
-    *,
-    alpha: complex,
-    trans_a: str,
-    trans_b: str,
-) -> tuple[Array | None, Array | None]:
+@rule(cholsolve.gemm, inputs=2)
+def gemm(backend: Backend, step: Step, g: Array) -> tuple[Array | None, Array | None]:
     """The gradient of op(A) is conj(alpha) G op(B)^H, and that of op(B) likewise."""
+    (a, b), wanted = step.inputs, [operand.wanted for operand in step.operands]
+    alpha, trans_a, trans_b = (step.options[name] for name in ("alpha", "trans_a", "trans_b"))
     # Conjugates aside, the result is P Q^T.
     p, q = a if trans_a == "N" else transpose(a), transpose(b) if trans_b == "N" else b
     agree = (trans_a == "C") == (trans_b == "C")

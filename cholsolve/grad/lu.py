@@ -1,6 +1,7 @@
 """The gradients of `slogdet` and `det`."""
 
-from cholsolve.api.call import Array
+import cholsolve
+from cholsolve.api.signature import Array
 from cholsolve.grad.backend import (
     MATRIX_AXES,
     Backend,
@@ -10,39 +11,43 @@ from cholsolve.grad.backend import (
     norm,
     transpose,
 )
+from cholsolve.grad.cofactors import cofactors
+from cholsolve.grad.rules import Step, rule
 
 
-def slogdet(
-    backend: Backend, a: Array, sign: Array, g_sign: Array | None, g_log: Array | None
-) -> Array:
+@rule(cholsolve.slogdet, inputs=1, results=True)
+def slogdet(backend: Backend, step: Step, g_sign: Array | None, g_log: Array | None) -> list[Array]:
     """(g_log + i Im(g_sign conj(sign))) A^-H. A real sign is constant."""
 
     def scaled_inverse(a: Array, weight: Array) -> Array:
         return backend.linalg.inv(transpose(a), check=False).conj() * weight[..., None, None]
 
+    sign = step.results[0]
     weight = backend.xp.zeros_like(sign) if g_log is None else g_log
     if g_sign is not None and is_complex(sign):
         weight = weight + 1j * (g_sign * sign.conj()).imag
-    return in_chunks(backend, scaled_inverse, a, weight)
+    return [in_chunks(backend, scaled_inverse, step.inputs[0], weight)]
 
 
-def det(backend: Backend, a: Array, g: Array) -> Array:
+@rule(cholsolve.det, inputs=1)
+def det(backend: Backend, step: Step, g: Array) -> list[Array]:
     """g conj(C), where C is the matrix of cofactors. Unlike det(A) A^-T, C exists at any rank."""
 
     def scaled_cofactors(a: Array, g: Array) -> Array:
-        return backend.cofactors(a).conj() * g[..., None, None]
+        return backend.call("cofactors", a)[0].conj() * g[..., None, None]
 
-    return in_chunks(backend, scaled_cofactors, a, g)
+    return [in_chunks(backend, scaled_cofactors, step.inputs[0], g)]
 
 
-def cofactors(backend: Backend, a: Array, c: Array, g: Array) -> Array:
+@rule(cofactors, inputs=1, results=True, needs_entries=True)
+def through_cofactors(backend: Backend, step: Step, g: Array) -> list[Array]:
     """The second derivative of det, from C = det(A) A^-T: <G, C> A^-H - conj(C) G^T A^-H."""
-    xp, linalg = backend.xp, backend.linalg
+    xp, linalg, (a,), (c,) = backend.xp, backend.linalg, step.inputs, step.results
     if a.shape[-1] == 1:
-        return 0 * g
+        return [0 * g]
     inverse, c = linalg.inv(a, check=False), c.conj()
     first = (g * c).sum(axis=MATRIX_AXES, keepdims=True) * transpose(inverse).conj()
     second = linalg.gemm(linalg.gemm(c, g, trans_b="T"), inverse, trans_b="C")
     # The two terms cancel by as much as the condition number.
     error = xp.finfo(a.dtype).eps * norm(xp, a) * norm(xp, inverse)
-    return nan_unless(xp, error < 0.01, first - second)
+    return [nan_unless(xp, error < 0.01, first - second)]

@@ -1,0 +1,83 @@
+"""The general eigenproblem."""
+
+from typing import Any, NamedTuple
+
+from cholsolve.algorithms import eig as algorithm
+from cholsolve.api.call import Call
+from cholsolve.api.eigensolvers import refusing_second_matrix, solve_eigenproblem
+from cholsolve.api.failures import NOT_CONVERGED
+from cholsolve.api.hand_off import hand_off
+from cholsolve.api.operation import operation
+from cholsolve.api.signature import Array, Signature
+
+_refuse_b = refusing_second_matrix("for a well-conditioned b, take w, v = eig(solve(b, a))")
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+_EIG = Signature("a(n,n) -> w(n):complex, v(n,n):complex", EigResult, failure=NOT_CONVERGED)
+
+
+@operation(_EIG, refuse=_refuse_b)
+def eig(a: Array, *, check: bool = True) -> EigResult:
+    """Decompose any square matrices: A V = V diag(w).
+
+    Above order 128 the work is handed to CuPy, which always synchronizes.
+
+    Args:
+        a: Shape (..., n, n).
+        check: Synchronize, and raise if a matrix fails. If False, its results are NaN.
+
+    Returns:
+        (eigenvalues, eigenvectors), both always complex, of shapes (..., n) and (..., n, n). The
+        eigenvalues are in no particular order. Each column of V has norm 1, and its largest entry
+        is real. For real A, conjugate pairs are exact and adjacent, positive imaginary part first.
+
+    Raises:
+        LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
+
+    Example:
+        >>> a = np.array([[1, -2], [2, 1]])
+        >>> w, v = cholsolve.eig(a)
+        >>> w
+        array([1.+2.j, 1.-2.j])
+        >>> np.allclose(a @ v, v * w)
+        True
+    """
+    result: EigResult = _decompose("eig", Call(_EIG, a), check)
+    return result
+
+
+_EIGVALS = Signature("a(n,n) -> w(n):complex", failure=NOT_CONVERGED)
+
+
+@operation(_EIGVALS, refuse=_refuse_b)
+def eigvals(a: Array, *, check: bool = True) -> Array:
+    """Compute w of A V = V diag(w) for any square matrices, without the work for V.
+
+    Above order 128 the work is handed to CuPy, which always synchronizes.
+
+    Args:
+        a: Shape (..., n, n).
+        check: Synchronize, and raise if a matrix fails. If False, its eigenvalues are NaN.
+
+    Returns:
+        The eigenvalues, always complex and in no particular order, of shape (..., n).
+
+    Raises:
+        LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
+
+    Example:
+        >>> cholsolve.eigvals([[1, -2], [2, 1]])
+        array([1.+2.j, 1.-2.j])
+    """
+    return _decompose("eigvals", Call(_EIGVALS, a), check)
+
+
+def _decompose(name: str, call: Call, check: bool) -> Any:
+    if call.sizes["n"] <= algorithm.LARGEST_ORDER or 0 in call.batch:
+        return solve_eigenproblem(call, algorithm.eig, 100, check)
+    return hand_off(call, name, check, lambda xp, a: a)

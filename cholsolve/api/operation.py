@@ -1,0 +1,108 @@
+"""The record of each function, from which PyTorch, Dask and `vjp` learn all that they need."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import nvtx
+
+from cholsolve.api.options import flag
+from cholsolve.api.signature import Array, Signature
+from cholsolve.runtime.executor import NVTX_DOMAIN
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Options = dict[str, Any]
+# Is given every option by keyword, checks them, and returns the signature that they call for.
+Describe = Callable[..., Signature]
+_REQUIRED = inspect.Parameter.empty
+
+
+class Operation:
+    """A function takes its arrays first, and then options, each with a default or by keyword."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        signature: Signature | Describe,
+        refuse: Callable[..., None] | None = None,
+    ) -> None:
+        self.name, self.function, self._refuse = function.__name__, function, refuse
+        self.describe: Describe = signature if callable(signature) else lambda **_: signature
+        parameters = inspect.signature(function).parameters
+        self._positional = [k for k, p in parameters.items() if p.kind is not p.KEYWORD_ONLY]
+        self.arrays = [k for k in self._positional if parameters[k].default is _REQUIRED]
+        self.has_out = "out" in parameters
+        # The type of each option.
+        self.options = {
+            k: p.annotation for k, p in parameters.items() if k not in (*self.arrays, "out")
+        }
+        self.defaults = {k: p.default for k, p in parameters.items() if p.default is not _REQUIRED}
+        self._flags = {name for name, kind in self.options.items() if kind is bool}
+        self._all = set(parameters)
+        OPERATIONS[self.name] = self
+
+    def read(self, arguments: Sequence[Any], options: Options) -> Options:
+        """The keyword arguments of a call, with a bool for each flag."""
+        if self._refuse is not None:
+            self._refuse(*arguments, **options)
+        for name, value in options.items():
+            if type(value) is not bool and name in self._flags:
+                options = {**options, name: flag(name, value)}
+        return options
+
+    def bind(self, arguments: Sequence[Any], keywords: Options) -> tuple[list[Any], Any, Options]:
+        """The operands of a call, its `out`, and every option."""
+        given = dict(zip(self._positional, arguments, strict=False))
+        values = {**self.defaults, **given, **self.read(arguments, keywords)}
+        # `inspect` is slow, and torch.compile cannot trace it.
+        if set(values) != self._all or len({**given, **keywords}) < len(arguments) + len(keywords):
+            inspect.signature(self.function).bind(*arguments, **keywords)
+        operands = [values[name] for name in self.arrays]
+        options = {name: values[name] for name in self.options}
+        if len(operands) < len(self.describe(**options).operands):  # As lu_solve's (lu, piv).
+            operands = [*operands[0], *operands[1:]]
+        return operands, values.get("out"), options
+
+    def apply(self, operands: Sequence[Array], options: Options) -> tuple[Array, ...]:
+        """The reverse of `bind`: call the function, and return each of its results."""
+        if grouped := len(operands) - len(self.arrays):
+            operands = tuple(operands[: grouped + 1]), *operands[grouped + 1 :]
+        result = self.function(*operands, **options)
+        return tuple(result) if isinstance(result, tuple) else (result,)
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(
+    signature: Signature | Describe, refuse: Callable[..., None] | None = None
+) -> Callable[[Function], Function]:
+    """Makes a public function: records it, reads its flags and gives it a profiler range.
+
+    `refuse` sees the arguments of each call first, to explain a habit from another library.
+    """
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def public(*arguments: Any, **options: Any) -> Any:
+            with nvtx.annotate(record.name, domain=NVTX_DOMAIN):
+                return function(*arguments, **record.read(arguments, options))
+
+        record = Operation(public, signature, refuse)
+        return cast(Function, public)
+
+    return decorate
+
+
+def variant(function: Function, implementation: Callable[..., Any], module: str) -> Function:
+    """`implementation` under the name, signature and help of a public function, for `module`."""
+    functools.update_wrapper(implementation, function)
+    implementation.__module__ = module
+    implementation.__doc__ = (
+        f"{function.__doc__}\n    This is the version in `{module}`, whose own help lists the "
+        "differences."
+    )
+    # torch.compile limits the recompilations of each code object, so they must not share one.
+    implementation.__code__ = implementation.__code__.replace(co_name=function.__name__)
+    return cast(Function, implementation)

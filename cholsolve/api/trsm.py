@@ -1,0 +1,133 @@
+"""Triangular solves and inverses."""
+
+from cholsolve.algorithms import trsm as algorithm
+from cholsolve.api.call import Call
+from cholsolve.api.failures import SINGULAR
+from cholsolve.api.operation import operation
+from cholsolve.api.options import transposes
+from cholsolve.api.signature import Array, Signature
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+
+# By `unit_diagonal`, with which nothing can fail.
+_FAILURES = SINGULAR, None
+_LEFT = [Signature("a(n,n), b(n,k?) -> x(n,k?)", failure=f, in_place="b") for f in _FAILURES]
+_RIGHT = [Signature("a(n,n), b(k?,n) -> x(k?,n)", failure=f, in_place="b") for f in _FAILURES]
+
+
+def _solve_signature(trans: str, unit_diagonal: bool, left: bool, **_: object) -> Signature:
+    transposes("trans", trans)
+    return (_LEFT if left else _RIGHT)[unit_diagonal]
+
+
+@operation(_solve_signature)
+def solve_triangular(
+    a: Array,
+    b: Array,
+    *,
+    upper: bool,
+    trans: str = "N",
+    unit_diagonal: bool = False,
+    left: bool = True,
+    out: Array | None = None,
+    check: bool = True,
+) -> Array:
+    """Solve op(A) X = B or X op(A) = B, for triangular A.
+
+    Args:
+        a: Shape (..., n, n). Only one triangle is read.
+        b: Shape (..., n, k), or (..., k, n) if not `left`, or one vector (n,). Its batch axes
+            broadcast with those of `a`.
+        upper: A is upper triangular, and not lower. It has no default.
+        trans: op(A) is A for "N", its transpose for "T" and its conjugate transpose for "C".
+        unit_diagonal: Take the diagonal of A as ones, and do not read it.
+        left: A stands on the left of X, and not on its right.
+        out: Receives X. It may be `b`.
+        check: Synchronize, and raise if a matrix fails. If False, a failed solution holds NaN.
+
+    Returns:
+        X, with the batch axes of both operands and then the other axes of `b`.
+
+    Raises:
+        LinAlgError: With `check`, if a diagonal has a zero.
+
+    Example:
+        >>> cholsolve.solve_triangular([[2, 0], [1, 3]], [2, 4], upper=False)
+        array([1., 1.])
+    """
+    call = Call(_solve_signature(trans, unit_diagonal, left), a, b, out=out)
+    rows = not left and "k?" in call.sizes  # A vector reaches the plan as a column already.
+    work = call.work(call.sizes["n"] // 2)
+    return call.run(_plan_solve, upper, trans, unit_diagonal, left, rows, work=work, check=check)
+
+
+def _plan_solve(
+    plan: Plan,
+    table: Table,
+    a: View,
+    b: View,
+    x: View,
+    info: View | None,
+    upper: bool,
+    trans: str,
+    unit_diagonal: bool,
+    left: bool,
+    rows: bool,
+) -> None:
+    # X op(A) = B is op(A)^T X^T = B^T, and each transpose changes the triangle.
+    if rows:
+        b, x = b.T, x.T
+    if info is not None:
+        algorithm.find_zero_pivots(plan, info, a, x)
+    a, upper = a.op(trans), upper ^ (trans != "N")
+    if not left:
+        a, upper = a.T, not upper
+    algorithm.solve_triangular(plan, table, x, a, b, upper=upper, unit_diagonal=unit_diagonal)
+
+
+_INVERSES = [Signature("a(n,n) -> inverse(n,n)", failure=failure) for failure in _FAILURES]
+
+
+@operation(lambda unit_diagonal, **_: _INVERSES[unit_diagonal])
+def inv_triangular(
+    a: Array, *, upper: bool, unit_diagonal: bool = False, check: bool = True
+) -> Array:
+    """Compute A^-1, for triangular A.
+
+    Args:
+        a: Shape (..., n, n). Only one triangle is read.
+        upper: A is upper triangular, and not lower. It has no default.
+        unit_diagonal: Take the diagonal of A as ones, and do not read it.
+        check: Synchronize, and raise if a matrix fails. If False, a failed inverse holds NaN.
+
+    Returns:
+        The inverse, of shape (..., n, n), with zeros in the other triangle.
+
+    Raises:
+        LinAlgError: With `check`, if a diagonal has a zero.
+
+    Example:
+        >>> cholsolve.inv_triangular([[2, 0], [1, 4]], upper=False)
+        array([[ 0.5  ,  0.   ],
+               [-0.125,  0.25 ]])
+    """
+    call = Call(_INVERSES[unit_diagonal], a)
+    work = call.work(call.sizes["n"] // 2)
+    return call.run(_plan_inverse, upper, unit_diagonal, work=work, check=check)
+
+
+def _plan_inverse(
+    plan: Plan,
+    table: Table,
+    a: View,
+    inverse: View,
+    info: View | None,
+    upper: bool,
+    unit_diagonal: bool,
+) -> None:
+    if upper:  # The inverse of the transpose is the transpose of the inverse.
+        a, inverse = a.T, inverse.T
+    if info is not None:
+        algorithm.find_zero_pivots(plan, info, a, inverse)
+    algorithm.inv_lower(plan, table, inverse, a, unit_diagonal=unit_diagonal)

@@ -1,0 +1,34 @@
+"""Makes the version on Dask arrays of a public function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+
+from cholsolve.api.operation import OPERATIONS, Function, variant
+from cholsolve.dask.batches import map_batches
+from cholsolve.dask.operands import as_dask
+
+
+def on_chunks(function: Function, tiled: Callable[..., da.Array | None] | None = None) -> Function:
+    """`tiled` builds the graph for one matrix, or returns None. It is given the operands, the
+    result's dtype and the options, with `checked` in place of `check`."""
+    operation = OPERATIONS[function.__name__]
+
+    def implementation(*arguments: Any, **keywords: Any) -> Any:
+        operands, out, options = operation.bind(arguments, keywords)
+        if out is not None:
+            raise TypeError("out must be None: a Dask array cannot be written to")
+        signature = operation.describe(**options)
+        arrays = as_dask(**dict(zip(signature.names, operands, strict=True)))
+        outputs = signature.outputs(*arrays)
+        failure = signature.failure if options.get("check") else None
+        if tiled is not None and arrays[0].ndim == 2 and arrays[0].size > 0:
+            how = dict(options)
+            if how.pop("check", None) is not None:
+                how["checked"] = outputs.batch if failure else None
+            if (result := tiled(*arrays, outputs.results[0][1], **how)) is not None:
+                return result
+        return signature.pack(map_batches(function, arrays, outputs, failure, options))
+
+    return variant(function, implementation, "cholsolve.dask")

@@ -1,0 +1,151 @@
+"""How a function declares its backward pass, and how that is run for one call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import cholsolve
+from cholsolve.api.operation import OPERATIONS, Function, Options
+from cholsolve.api.signature import Array, Core, Shape
+from cholsolve.grad.backend import Backend, sum_to
+
+
+class Operand(NamedTuple):
+    shape: Shape
+    dtype: Any
+    is_complex: bool
+    wanted: bool
+
+
+class Step(NamedTuple):
+    """A call, as its backward pass sees it. A formula is given every vector as a matrix."""
+
+    name: str
+    options: Options
+    operands: Sequence[Operand]
+    inputs: Sequence[Array]  # Only those that the rule keeps.
+    results: Sequence[Array]
+
+    @property
+    def batch(self) -> Shape | None:
+        """That of the first operand, or None if it needs no gradient."""
+        return self.operands[0].shape[:-2] if self.operands[0].wanted else None
+
+
+class Rule(NamedTuple):
+    # Takes a Backend, a Step and each result's cotangent or None. Returns each operand's gradient.
+    formula: Callable[..., Sequence[Array | None]]
+    inputs: int
+    results: bool
+    needs_entries: bool
+    require: Callable[[Options, Shape], None] | None
+
+
+class Forward(NamedTuple):
+    """The call to make when a gradient may be wanted, and the place among its results of the one
+    that was asked for, or None for all."""
+
+    name: str
+    options: Options
+    asked: int | None = None
+
+
+_RULES: dict[str, Rule] = {}
+_FORWARDS: dict[str, Callable[..., Forward]] = {}
+
+
+def rule(
+    *functions: Callable[..., Any],
+    inputs: int = 0,
+    results: bool = False,
+    needs_entries: bool = False,
+    require: Callable[[Options, Shape], None] | None = None,
+) -> Callable[[Function], Function]:
+    """Decorates the formula of these functions, which reads their first `inputs` inputs, and their
+    results if `results`. The others may be freed or changed before the backward pass.
+
+    With `needs_entries` it is not run for an empty matrix. `require` is given the options and the
+    first operand's shape, and raises if that call has no gradient.
+    """
+
+    def register(formula: Function) -> Function:
+        for function in functions:
+            _RULES[function.__name__] = Rule(formula, inputs, results, needs_entries, require)
+        return formula
+
+    return register
+
+
+def forward(function: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Decorates what maps a function's options to a fuller call, whose rule then serves."""
+
+    def register(choose: Function) -> Function:
+        _FORWARDS[function.__name__] = choose
+        return choose
+
+    return register
+
+
+def differentiable() -> list[str]:
+    return [name for name in cholsolve.__all__ if name in _RULES or name in _FORWARDS]
+
+
+def no_gradient(name: str) -> NotImplementedError:
+    return NotImplementedError(f"{name} has no gradient; these do: {', '.join(differentiable())}")
+
+
+def forward_call(name: str, options: Options) -> Forward:
+    return _FORWARDS[name](**options) if name in _FORWARDS else Forward(name, options)
+
+
+def rule_for(name: str, options: Options, shape: Shape) -> Rule:
+    if (found := _RULES.get(name)) is None:
+        raise no_gradient(name)
+    if found.require is not None:
+        found.require(options, shape)
+    return found
+
+
+def kept(
+    name: str, inputs: Sequence[Array], results: Sequence[Array]
+) -> tuple[Sequence[Array], Sequence[Array]]:
+    if (found := _RULES.get(name)) is None:
+        return (), ()
+    return inputs[: found.inputs], results if found.results else ()
+
+
+def gradients(
+    backend: Backend, step: Step, cotangents: Sequence[Array | None]
+) -> list[Array | None]:
+    """One for each wanted input, of its shape and dtype. Not every cotangent may be None."""
+    first = step.operands[0]
+    formula, _, _, needs_entries, _ = rule_for(step.name, step.options, first.shape)
+    signature = OPERATIONS[step.name].describe(**step.options)
+    shapes = [operand.shape for operand in step.operands]
+    if len(shapes[-1]) < len(signature.operands[-1].axes):  # A vector.
+        axis = signature.operands[-1].optional_axis
+        shapes[-1] = (*shapes[-1], 1) if axis == -1 else (1, *shapes[-1])
+        cotangents = _as_matrices(cotangents, signature.results)
+        step = step._replace(
+            inputs=_as_matrices(step.inputs, signature.operands),
+            results=_as_matrices(step.results, signature.results),
+        )
+    found: Sequence[Array]
+    if needs_entries and 0 in first.shape[-2:]:
+        found = [backend.empty(step.results[0], shape) for shape in shapes]
+    else:
+        found = formula(backend, step, *cotangents)
+
+    def fitted(gradient: Array, shape: Shape, operand: Operand) -> Array:
+        gradient = sum_to(gradient, shape).reshape(operand.shape)
+        return backend.cast(gradient if operand.is_complex else gradient.real, operand.dtype)
+
+    triples = zip(found, shapes, step.operands, strict=True)
+    return [fitted(*triple) if triple[2].wanted else None for triple in triples]
+
+
+def _as_matrices(arrays: Sequence[Array | None], cores: Sequence[Core]) -> list[Array | None]:
+    with_axis = {-1: (..., None), -2: (..., None, slice(None))}
+    return [
+        x if x is None or core.optional_axis is None else x[with_axis[core.optional_axis]]
+        for x, core in zip(arrays, cores, strict=False)
+    ]
