@@ -13,7 +13,7 @@ EXTRAS := test,lint$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda12)
 READY := .venv/.installed-$(EXTRAS)
 endif
 
-C_FILES := $(wildcard kernels/*.cu kernels/core/*.cuh cholsolve/emulator/*.cpp \
+C_FILES := $(wildcard kernels/*/*.cu kernels/*/*.cuh cholsolve/emulator/*.cpp \
 	cholsolve/emulator/*.h tests/kernels/*.cu)
 CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 

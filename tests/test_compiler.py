@@ -45,7 +45,7 @@ def test_any_file_of_the_cache_can_be_deleted():
 def test_everything_that_matters_is_in_the_key(kernel_folder, monkeypatch):
     stems = [compile_kernel(KERNEL, 90).stem, compile_kernel(KERNEL, 80).stem]
     stems.append(compile_kernel(Kernel("find_pivot", ("float64", "4")), 90).stem)
-    for name in "find_pivot.cu", "core/scalar.cuh":
+    for name in "util/find_pivot.cu", "core/scalar.cuh":
         with (kernel_folder / name).open("a") as file:
             file.write("// edited\n")
         stems.append(compile_kernel(KERNEL, 90).stem)
@@ -71,5 +71,5 @@ def test_a_cache_that_cannot_be_written(cache):
 
 
 def test_inline_ptx_lives_in_one_header():
-    files = [*compiler.KERNELS.glob("*.cu"), *compiler.KERNELS.glob("core/*.cuh")]
+    files = compiler.KERNELS.rglob("*.cu*")
     assert [path.name for path in files if re.search(r"\basm\b", path.read_text())] == ["ptx.cuh"]

@@ -31,7 +31,7 @@ MUTATIONS = {
     "warp barrier": ("core/rows.cuh", "__syncwarp();", "", 16, "no warp barrier between"),
     "cp.async wait": ("core/product.cuh", "<kAhead - 1>", "<kAhead>", 136, "not been waited for"),
     "flag wait": (
-        "potrf_panel.cu",
+        "cholesky/potrf_panel.cu",
         "wait_for(chains + j, chains + j, j, shared.ready);",
         "",
         136,
@@ -46,7 +46,7 @@ MUTATIONS = {
         136,
         "no release and acquire between|uninitialised global",
     ),
-    "flag": ("potrf_panel.cu", "publish(chains + i, j + 1);", "", 136, "deadlock"),
+    "flag": ("cholesky/potrf_panel.cu", "publish(chains + i, j + 1);", "", 136, "deadlock"),
 }
 
 

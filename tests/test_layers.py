@@ -11,6 +11,7 @@ LAYERS = (
     *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "api", "__init__"),
     *("grad", "torch", "dask", "matrix_file", "__main__"),
 )
+FAMILIES = ("cholesky", "trsm", "gemm", "lu", "qr", "eigh", "eig")
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
     "cupy": ("runtime/cuda.py", "grad/pullback.py", "torch/gpu.py"),
@@ -68,7 +69,13 @@ def test_the_docs_give_the_same_order():
     assert listed[::-1] == [layer for layer in LAYERS if (ROOT / "cholsolve" / layer).is_dir()]
 
 
-def test_headers_include_only_headers():
+def test_kernels_are_in_small_folders_by_family():
+    folders = list((ROOT / "kernels").iterdir())
+    assert {folder.name for folder in folders} == {"core", "util", *FAMILIES}
+    assert max(len(list(folder.iterdir())) for folder in folders) <= 22
+
+
+def test_a_family_includes_only_core_and_its_own_headers():
     for path in (ROOT / "kernels").rglob("*.cu*"):
         for name in re.findall(r"^#include (.+)", path.read_text(), re.M):
-            assert re.fullmatch(r'"core/\w+\.cuh"', name), path
+            assert re.fullmatch(rf'"(core|{path.parent.name})/\w+\.cuh"', name), path

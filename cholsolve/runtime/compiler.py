@@ -28,7 +28,7 @@ class CompileError(RuntimeError):
 
 
 class Kernel(NamedTuple):
-    """One instantiation of the template `name`, which is defined in `kernels/<name>.cu`."""
+    """One instantiation of the template `name`, which is defined in `kernels/<family>/<name>.cu`."""
 
     name: str
     arguments: tuple[str, ...] = ()
@@ -101,7 +101,8 @@ def _included(source: bytes) -> dict[str, bytes]:
 
 def compile_kernel(kernel: Kernel, sm: int) -> Binary:
     """Compile `kernel` for `sm`, or find it in the disk cache."""
-    source = (KERNELS / f"{kernel.name}.cu").read_bytes()
+    (path,) = KERNELS.rglob(f"{kernel.name}.cu")
+    source = path.read_bytes()
     headers = _included(source)
     options = (*_OPTIONS, *_trap_option(headers), f"--gpu-architecture=sm_{target_for(sm)}")
     stem = cached(

@@ -1,7 +1,7 @@
 // LU of matrices of order n <= N <= 32, N lanes for each.
 //
 // It writes the factors and pivots, or if `lu` is null only what Determinant::store does.
-#include "core/warp_lu.cuh"
+#include "lu/warp_lu.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

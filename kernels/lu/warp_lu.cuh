@@ -4,8 +4,8 @@
 // moves the row one register to the left, so the column to eliminate is always the first, and the
 // loop over columns need not be unrolled.
 #pragma once
-#include "core/pivoting.cuh"
 #include "core/rows.cuh"
+#include "lu/pivoting.cuh"
 
 template <class T, int N> struct WarpLU {
   static constexpr int kCount = 32 / N;

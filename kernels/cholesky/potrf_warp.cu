@@ -1,6 +1,6 @@
 // Cholesky of matrices of order n <= N <= 32: N lanes for each, with a row in each lane's
 // registers. A warp never meets the other warps. `a` may be `l`; `info` may be null.
-#include "core/small.cuh"
+#include "cholesky/small.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

@@ -1,7 +1,7 @@
 // Solves A X = B for positive definite A of order n <= N <= 8 and a few columns, a thread for each
 // matrix. The factor never leaves its registers. A warp never meets the other warps.
+#include "cholesky/small.cuh"
 #include "core/sides.cuh"
-#include "core/small.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

@@ -2,7 +2,7 @@
 //
 // It writes the factors and pivots, or if `lu` is null only what Determinant::store does.
 #include "core/sides.cuh"
-#include "core/thread_lu.cuh"
+#include "lu/thread_lu.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

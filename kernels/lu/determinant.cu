@@ -1,6 +1,6 @@
 // What Determinant::store writes, from LU factors and their pivots. `lanes` lanes for each matrix.
-#include "core/pivoting.cuh"
 #include "core/view.cuh"
+#include "lu/pivoting.cuh"
 
 template <class T, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS)

@@ -2,8 +2,8 @@
 //
 // `notes` has room for 2 (slabs + kCols + 1) elements for each matrix. The panel has `first` rows
 // above it, which the pivots count too.
-#include "core/pivoting.cuh"
 #include "core/relay.cuh"
+#include "lu/pivoting.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

@@ -3,7 +3,7 @@
 //
 // As a panel of a larger matrix it has `first` rows above it, which the pivots count too.
 #include "core/columns.cuh"
-#include "core/pivoting.cuh"
+#include "lu/pivoting.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

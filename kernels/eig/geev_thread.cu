@@ -1,6 +1,6 @@
 // Eigenvalues and right eigenvectors of matrices of order n <= N, a thread for each
-// (core/geev.cuh). Shape::kCols says how many of H and Z fit shared memory.
-#include "core/geev.cuh"
+// (eig/geev.cuh). Shape::kCols says how many of H and Z fit shared memory.
+#include "eig/geev.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

@@ -1,7 +1,7 @@
 // Solves A X = B for positive definite A of order n <= N <= 32 and a few columns, N lanes for each
 // matrix. The factor never leaves shared memory. A warp never meets the other warps.
+#include "cholesky/small.cuh"
 #include "core/sides.cuh"
-#include "core/small.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

@@ -1,7 +1,7 @@
 // Double-shift QR iteration, from Hessenberg form to triangular. A real matrix stays real, and
 // keeps a 2 x 2 block for each conjugate pair.
 #pragma once
-#include "core/balance.cuh"
+#include "eig/balance.cuh"
 
 template <class T> __forceinline__ Complex<Real<T>> as_complex(T x) { return {real(x), imag(x)}; }
 

@@ -1,6 +1,6 @@
 // jitter = scale * mean(diag A) for each picked matrix. `lanes` lanes for each.
+#include "cholesky/picks.cuh"
 #include "core/diagonal.cuh"
-#include "core/picks.cuh"
 
 template <class T, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS)

@@ -1,7 +1,7 @@
 // Solves A X = B for order n <= N <= 32 and a few columns, N lanes for each matrix. The factors
 // never leave shared memory. A null `b` is the identity. A warp never meets the other warps.
 #include "core/sides.cuh"
-#include "core/warp_lu.cuh"
+#include "lu/warp_lu.cuh"
 
 // Lane r holds row r of the factors and of one column. Every lane of the warp calls it.
 template <class T, int N>

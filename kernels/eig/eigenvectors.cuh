@@ -1,7 +1,7 @@
 // Right eigenvectors from the Schur form, a thread for each. Both threads of a conjugate pair do
 // the same arithmetic, so the pair is exact.
 #pragma once
-#include "core/schur.cuh"
+#include "eig/schur.cuh"
 
 // The rows of the diagonal block that an eigenvalue comes from.
 struct Span {

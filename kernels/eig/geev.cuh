@@ -1,6 +1,6 @@
 // The general eigenproblem of one matrix, by a team of any size.
 #pragma once
-#include "core/eigenvectors.cuh"
+#include "eig/eigenvectors.cuh"
 
 // One matrix's shared memory, with the first RESIDENT of H and Z.
 template <class T, int N, int RESIDENT> struct EigenSpace {

@@ -1,6 +1,6 @@
 // Copies a dense batch of factors to the picked places of another. A thread for each entry.
+#include "cholesky/picks.cuh"
 #include "core/entries.cuh"
-#include "core/picks.cuh"
 
 template <class T, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS)

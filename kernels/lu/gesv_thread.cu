@@ -1,7 +1,7 @@
 // Solves A X = B for order n <= N <= 8 and a few columns, a thread for each matrix. The factors
 // never leave its registers. A null `b` is the identity. A warp never meets the other warps.
 #include "core/sides.cuh"
-#include "core/thread_lu.cuh"
+#include "lu/thread_lu.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

@@ -2,7 +2,7 @@
 //
 // A warp moves its 32 matrices through shared memory, so that global accesses are coalesced, and
 // never meets the other warps. `a` may be `l`; `info` may be null.
-#include "core/small.cuh"
+#include "cholesky/small.cuh"
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)

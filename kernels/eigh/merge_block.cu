@@ -6,9 +6,9 @@
 // the eigenvectors U of the middle factor, with the sorting and the deflation folded in, so that
 // one product finishes the level. The last level is given `scales`, `results` and `info`.
 #include "core/ptx.cuh"
-#include "core/secular.cuh"
 #include "core/team.cuh"
 #include "core/tiling.cuh"
+#include "eigh/secular.cuh"
 
 template <class R, int N> struct Merge {
   static constexpr int kUncoupled = -2, kRotatedAway = -1;

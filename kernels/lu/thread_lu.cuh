@@ -1,7 +1,7 @@
 // LU with partial pivoting of order N <= 8, in one thread's registers.
 #pragma once
-#include "core/pivoting.cuh"
 #include "core/tile.cuh"
+#include "lu/pivoting.cuh"
 
 // A warp's 32 matrices of up to SIZE entries in shared memory, each dense and row-major. They are
 // an odd distance apart, so that the lanes can read one entry each without bank conflicts.

@@ -1,7 +1,7 @@
 // Copies the lower triangle of each picked matrix, plus its jitter, to a dense batch. A thread for
 // each entry.
+#include "cholesky/picks.cuh"
 #include "core/entries.cuh"
-#include "core/picks.cuh"
 
 template <class T, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS)
