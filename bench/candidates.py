@@ -2,11 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from bench.case import Problem
-from cholsolve.tuning.table import Config, Row
+from cholsolve.tuning.cholesky import PosvBlock, PotrfBlock, PotrfPanel, PotrfThread, PotrfWarp
+from cholsolve.tuning.config import Config, InShared, Small, SmallSolve, Tall, Tiled
+from cholsolve.tuning.eig import GeevBlock
+from cholsolve.tuning.eigh import SytrdBlock
+from cholsolve.tuning.gemm import Gemm, GemmThread
+from cholsolve.tuning.qr import QrTall
+from cholsolve.tuning.table import Row
+from cholsolve.tuning.trsm import TrsmTile, TrsmVector
 
 
 def problem_for(row: Row) -> Problem:
@@ -55,34 +63,39 @@ def candidates(row: Row) -> list[Config]:
 
 
 def _variations(config: Config, size: int) -> Iterator[Config]:
-    kernel, change = config.kernel, config._replace
-    if config.engine != "fma" and (size < 16 or kernel != "gemm"):
-        yield change(engine="fma")
-    if kernel.endswith(("_thread", "_warp")):
-        yield change(warps_down=2 if config.warps_down != 2 else 4)
-    if kernel == "potrf_warp":
-        yield change(blocks=24 // config.warps if size == 4 else 12 // config.warps)
-    if kernel == "potrf_thread" and config.rows == 8:
-        yield Config("potrf_warp", 8, 8, 4)
-    if kernel in ("potrf_block", "posv_block"):
-        yield change(warps_down=config.rows // 32)
-    if kernel in ("lu_block", "qr_block", "reflect_block", "sytrd_block", "geev_block"):
-        yield change(warps_down=8 if config.warps != 8 else 16)
-    if kernel == "geev_block" and config.cols == 2:
-        yield change(cols=1)
-    if kernel.endswith("_tall"):
-        yield change(rows=config.rows // 2)
-    if kernel == "potrf_block":
-        yield Config("potrf_panel", 32, 32, 2, 2, 3, 2, config.engine, group_tiles=1024)
-    if kernel == "trsm_vector" and config.rows == 64:
-        yield change(rows=32, cols=32, warps_down=4)
-    if config.stages > 2:
-        yield change(stages=config.stages - 1)
-    if kernel in ("potrf_panel", "trsm_tile"):
-        yield change(rows=32, cols=32, warps_down=2, warps_across=2, stages=3, blocks=2)
-    if kernel == "potrf_panel" and not config.width:
-        yield from (change(group_tiles=tiles) for tiles in (128, 2048))
-    if config.width:
-        yield from (change(width=width) for width in (config.width // 2, config.width * 2))
-    if kernel == "gemm" and config.rows == 128 and size == 4:
-        yield change(cols=64, warps_down=2, warps_across=2, stages=3, blocks=2)
+    match config:
+        case PotrfBlock() | PosvBlock():
+            yield replace(config, engine="fma")
+            yield replace(config, warps=config.order // 32)
+        case InShared() | SytrdBlock() | GeevBlock():
+            yield replace(config, warps=8 if config.warps != 8 else 16)
+        case Small() | SmallSolve() | GemmThread():
+            yield replace(config, warps=2 if config.warps != 2 else 4)
+        case Tall():
+            yield replace(config, rows=config.rows // 2)
+        case Tiled():
+            if size < 16 or not isinstance(config, Gemm):
+                yield replace(config, engine="fma")
+            yield replace(config, stages=max(2, config.stages - 1))
+    match config:
+        case PotrfThread(order=8):
+            yield PotrfWarp(8, 4)
+        case PotrfWarp():
+            yield replace(config, blocks=(24 if size == 4 else 12) // config.warps)
+        case PotrfBlock():
+            yield PotrfPanel(32, 32, 2, 2, 3, 2, config.engine, group_tiles=1024)
+        case PotrfPanel() | TrsmTile():
+            yield replace(
+                config, rows=32, cols=32, warps_down=2, warps_across=2, stages=3, blocks=2
+            )
+            yield from (replace(config, width=w) for w in (config.width // 2, config.width * 2))
+            if isinstance(config, PotrfPanel) and not config.width:
+                yield from (replace(config, group_tiles=tiles) for tiles in (128, 2048))
+        case TrsmVector(rows=64):
+            yield TrsmVector(32, 4)
+        case Gemm(rows=128) if size == 4:
+            yield replace(config, cols=64, warps_down=2, warps_across=2, stages=3, blocks=2)
+        case QrTall(reflectors=count):
+            yield from (replace(config, reflectors=other) for other in (count // 2, count * 2))
+        case GeevBlock(resident=2):
+            yield replace(config, resident=1)

@@ -20,16 +20,17 @@ import numpy as np
 
 import cholsolve
 from bench import inputs, sass
+from bench.counters import SM, Count, counted, fortran, total, worst
 from bench.sweep import SPILL_FREE, kernels_of
-from bench.tally import SM, Count, counted, fortran, total, worst
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.emulator.device import Emulator, LaunchCounts
 from cholsolve.emulator.library import interpreter
-from cholsolve.launches.arguments import instantiate, instantiations
 from cholsolve.runtime.compiler import compile_kernel
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table, preferring
+from cholsolve.tuning.cholesky import PotrfPanel
+from cholsolve.tuning.gemm import Gemm
 from cholsolve.tuning.table import DTYPES, Row
 
 SMALL_ORDERS = (2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 31, 32, 33, 48, 63, 64)
@@ -93,7 +94,7 @@ def _small_calls() -> Iterator[tuple[str, str, int, list[LaunchCounts]]]:
     for dtype, n, order in itertools.product(DTYPES, orders, "CF"):
         a = inputs.needs_pivoting(np, 64 if n < 16 else 16, n, dtype)
         a, size, vectors = a if order == "C" else fortran(a), a.nbytes, a.nbytes // n
-        sides = {columns: inputs.normal(np, (len(a), n, columns), dtype) for columns in (1, 3, 16)}
+        rhs = {columns: inputs.normal(np, (len(a), n, columns), dtype) for columns in (1, 3, 16)}
         calls: dict[str, tuple[Callable[..., Any], list[Any], int]] = {
             "lu_factor": (cholsolve.lu_factor, [], 2 * size + 4 * n * len(a)),
             "slogdet": (cholsolve.slogdet, [], size + len(a) * (a.itemsize + a.real.itemsize)),
@@ -101,7 +102,7 @@ def _small_calls() -> Iterator[tuple[str, str, int, list[LaunchCounts]]]:
             "geqrf": (cholsolve.geqrf, [], 2 * size + vectors),
             "qr": (cholsolve.qr, [], 3 * size),
         }
-        for columns, b in sides.items():
+        for columns, b in rhs.items():
             solve = partial(cholsolve.solve, check=False)
             calls[f"solve, {columns} columns"] = solve, [b], size + 2 * b.nbytes
         for name, (call, more, moved) in calls.items():
@@ -136,17 +137,15 @@ def bank_conflicts() -> Iterator[Count]:
     yield worst("Shared wavefronts / conflict-free, Cholesky", figures, at_most=1.15)
 
     figures = {}
-    for row in _gemm_rows():
-        m, n = row.config.rows, row.config.cols
+    for dtype, config in _gemm_tiles():
+        m, n = config.rows, config.cols
         for trans_a, trans_b in itertools.product("NT", repeat=2):
             k = 32 if m == 32 else 128
-            a = inputs.normal(np, (1, m, k) if trans_a == "N" else (1, k, m), row.dtype)
-            b = inputs.normal(np, (1, k, n) if trans_b == "N" else (1, n, k), row.dtype)
-            with preferring(SM, [row]):
+            a = inputs.normal(np, (1, m, k) if trans_a == "N" else (1, k, m), dtype)
+            b = inputs.normal(np, (1, k, n) if trans_b == "N" else (1, n, k), dtype)
+            with preferring(SM, [Row(dtype, config)]):
                 counts = counted(cholsolve.gemm, a, b, trans_a=trans_a, trans_b=trans_b)
-            figures[f"{row.dtype}, {m} x {n} tile, {trans_a}{trans_b}, k = {k}"] = _conflicts(
-                counts
-            )
+            figures[f"{dtype}, {m} x {n} tile, {trans_a}{trans_b}, k = {k}"] = _conflicts(counts)
     yield worst("Shared wavefronts / conflict-free, GEMM", figures, at_most=1.15)
 
 
@@ -175,20 +174,20 @@ def multiply_adds() -> Iterator[Count]:
         yield worst(f"Multiply-adds / (n^3 / {divisor}), {name}, n = {n}", figures, at_most=1.25)
 
 
-def _gemm_rows() -> list[Row]:
-    rows = (row for row in default_table(SM).rows if row.config.kernel == "gemm")
-    return list({(row.dtype, row.config): Row(row.dtype, row.config) for row in rows}.values())
+def _gemm_tiles() -> list[tuple[str, Gemm]]:
+    tiles = ((r.dtype, r.config) for r in default_table(SM).rows if isinstance(r.config, Gemm))
+    return list(dict.fromkeys(tiles))
 
 
 def main_loops() -> Iterator[Count]:
     tensor: dict[bool, dict[str, float]] = {False: {}, True: {}}
     fma: dict[bool, dict[str, float]] = {False: {}, True: {}}
-    for row in _gemm_rows():
-        for kernel in instantiations(row.config, np.dtype(row.dtype)):
+    for dtype, config in _gemm_tiles():
+        for kernel in config.instantiations(np.dtype(dtype)):
             issued = sass.main_loop(sass.disassemble(compile_kernel(kernel, SM)))
-            case = f"{row.dtype}, {row.config.rows} x {row.config.cols} tile"
+            case = f"{dtype}, {config.rows} x {config.cols} tile"
             case += f", layouts {' '.join(kernel.arguments[2:])}"
-            small = row.config.rows <= 32
+            small = config.rows <= 32
             if mma := sum(issued[opcode] for opcode in sass.TENSOR):
                 tensor[small][case] = issued.total() / mma - 1
             else:
@@ -206,12 +205,13 @@ def main_loops() -> Iterator[Count]:
 def critical_path() -> Iterator[Count]:
     """The diagonal tile of the panel kernel, whose columns come strictly one after another."""
     for dtype in DTYPES:
-        config = default_table(SM).choose("potrf", np.dtype(dtype), n=1024, batch=1)
+        config = default_table(SM).choose_as(PotrfPanel, np.dtype(dtype), n=1024, batch=1)
         a = inputs.positive_definite(np, 1, config.rows, dtype)
         with preferring(SM, [Row(dtype, config)]):
             counts = counted(cholsolve.cholesky, a)
-        code = sass.disassemble(compile_kernel(instantiate(config, np.dtype(dtype), True), SM))
-        block = total(counts, "warps", r"bar\.sync") / config.warps / config.rows
+        code = sass.disassemble(compile_kernel(config.instantiate(np.dtype(dtype), True), SM))
+        warps = config.warps_down * config.warps_across
+        block = total(counts, "warps", r"bar\.sync") / warps / config.rows
         warp = total(counts, "warps", r"bar\.warp") / config.rows
         barriers = f"barriers per column: {block:.2f} block, {warp:.2f} warp"
         name = f"Instructions from pivot to pivot, panel kernel, {dtype}"
@@ -240,7 +240,7 @@ def first_use() -> Iterator[Count]:
             config = default_table(SM).choose("potrf", np.dtype(dtype), n=n, batch=1)
             start = time.perf_counter()
             with mock.patch.dict(os.environ, CHOLSOLVE_CACHE_DIR=folder):
-                compile_kernel(instantiations(config, np.dtype(dtype))[0], SM)
+                compile_kernel(config.instantiations(np.dtype(dtype))[0], SM)
             figures[f"{config.kernel}, {dtype}"] = time.perf_counter() - start
     yield worst("Seconds to compile one kernel (aim: 3)", figures)
 

@@ -1,5 +1,6 @@
 """The accuracy gate of one configuration, on a small problem that reaches it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,26 @@ import cholsolve
 from bench import gates, inputs
 from cholsolve.runtime.device import Device
 from cholsolve.tuning.active import default_table, preferring
-from cholsolve.tuning.table import Config, Row
+from cholsolve.tuning.cholesky import PotrfPanel
+from cholsolve.tuning.config import Config, Small, SmallSolve, Tall, Tiled
+from cholsolve.tuning.eig import GeevBlock
+from cholsolve.tuning.eigh import SytrdBlock
+from cholsolve.tuning.gemm import GemmThread
+from cholsolve.tuning.qr import QrTall
+from cholsolve.tuning.table import Row
+from cholsolve.tuning.trsm import TrsmTile, TrsmVector
 
 
 def gate(device: Device, row: Row, config: Config) -> float:
     """On ill-conditioned input with ragged tiles; 1 is the limit."""
-    n, rows = _order(config), [Row(row.dtype, config._replace(width=config.width and config.cols))]
+    if isinstance(config, PotrfPanel | TrsmTile) and config.width:
+        config = replace(config, width=config.cols)
+    elif isinstance(config, QrTall):
+        config = replace(config, reflectors=config.cols)
+    n, rows = _order(config), [Row(row.dtype, config)]
     if row.operation == "reflect":  # Which follows only a panel that is not the whole matrix.
         table = default_table(device.sm).rows
-        rows += [r for r in table if (r.config.kernel, r.dtype) == ("qr_tall", row.dtype)]
+        rows += [r for r in table if isinstance(r.config, QrTall) and r.dtype == row.dtype]
     x = inputs.normal(np, (2, n, 1 + n // 4), row.dtype)
     a = x @ inputs.adjoint(x) + np.eye(n, dtype=row.dtype) / 16
     a = (a + inputs.adjoint(a)) / 2
@@ -57,9 +69,13 @@ def gate(device: Device, row: Row, config: Config) -> float:
 
 
 def _order(config: Config) -> int:
-    if config.kernel.endswith("_tall"):
-        return config.rows + 12
-    if config.kernel.endswith("_block") and not config.kernel.startswith(("potrf", "posv")):
-        return 33  # Past what a warp takes, and within every block.
-    tiled = config.stages or config.kernel == "trsm_vector"
-    return 2 * config.rows + 12 if tiled else max(config.rows - 1, 3)
+    match config:
+        case Tall():
+            return config.rows + 12
+        case Tiled() | TrsmVector():
+            return 2 * config.rows + 12
+        case GemmThread():
+            return 3
+        case Small() | SmallSolve() if not isinstance(config, SytrdBlock | GeevBlock):
+            return config.order - 1
+    return 33  # Past what a warp takes, and within every block.

@@ -12,26 +12,37 @@ import numpy as np
 
 from cholsolve.emulator.decoder import decode
 from cholsolve.emulator.library import EmulatorError, interpreter
-from cholsolve.launches.arguments import instantiations
-from cholsolve.launches.support import support_kernels
-from cholsolve.launches.update import update_kernel
+from cholsolve.launches.arguments import INDEX, typed
+from cholsolve.launches.cholesky import update_kernel
 from cholsolve.runtime.architectures import shared_limit
-from cholsolve.runtime.compiler import CompileError, Kernel, compile_kernel, nvrtc_version
+from cholsolve.runtime.compiler import KERNELS, CompileError, Kernel, compile_kernel, nvrtc_version
 from cholsolve.tuning.active import default_table
+from cholsolve.tuning.estimated import CONFIGS
 from cholsolve.tuning.table import DTYPES, Row
 
 ARCHITECTURES = (75, 80, 86, 90, 100, 120)
 SPILL_FREE = (80, 90)
 
 
+def _untuned(name: str) -> list[Kernel]:
+    """A kernel that has no row in the table is, as a rule, compiled once for each dtype."""
+    dtypes = [np.dtype(dtype) for dtype in DTYPES]
+    match name:
+        case "clear" | "trace_rows":
+            return [Kernel(name)]
+        case "update":
+            return [update_kernel(dtype) for dtype in dtypes]
+        case "convert":
+            dtypes.append(INDEX)
+        case "bisect" | "tear":
+            dtypes = [dtype for dtype in dtypes if dtype.kind == "f"]
+    return [typed(name, dtype) for dtype in dtypes]
+
+
 def kernels_of(rows: Iterable[Row]) -> list[Kernel]:
-    tuned = (k for row in rows for k in instantiations(row.config, np.dtype(row.dtype)))
-    support = (
-        k
-        for dtype in DTYPES
-        for k in (*support_kernels(np.dtype(dtype)), update_kernel(np.dtype(dtype)))
-    )
-    return list(dict.fromkeys((*tuned, *support)))
+    tuned = (k for row in rows for k in row.config.instantiations(np.dtype(row.dtype)))
+    others = sorted({path.stem for path in KERNELS.rglob("*.cu")} - CONFIGS.keys())
+    return list(dict.fromkeys((*tuned, *(k for name in others for k in _untuned(name)))))
 
 
 def problem_with(kernel: Kernel, sm: int) -> str | None:

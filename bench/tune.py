@@ -16,11 +16,11 @@ from bench.machine import Machine, find_machine
 from bench.row_gate import gate
 from bench.sweep import problem_with
 from bench.timing import time_route
-from cholsolve.launches.arguments import instantiations
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import default_table, preferring
+from cholsolve.tuning.config import Config
 from cholsolve.tuning.estimated import estimated_rows
-from cholsolve.tuning.table import DTYPES, Config, Row
+from cholsolve.tuning.table import DTYPES, Row
 
 _OPERATIONS = (
     *("potrf", "gemm", "posv", "trsm", "getrf", "gesv", "lu", "qr", "reflect"),
@@ -32,7 +32,7 @@ _MARGIN = 0.97
 
 def unusable(row: Row, config: Config, sm: int) -> str | None:
     """Why `config` may not enter the table, judging by its compiled kernels."""
-    problems = (problem_with(k, sm) for k in instantiations(config, np.dtype(row.dtype)))
+    problems = (problem_with(k, sm) for k in config.instantiations(np.dtype(row.dtype)))
     return next(filter(None, problems), None)
 
 
@@ -69,7 +69,7 @@ def tune_row(machine: Machine, row: Row, reasons: dict[Config, str | None]) -> R
             if machine.real
             else "right"
         )
-        print(f"  {tuple(config)}: {outcome}", flush=True)
+        print(f"  {config}: {outcome}", flush=True)
     return best and Row(row.dtype, best[1], row.limits, measured=True)
 
 

@@ -153,7 +153,7 @@ def test_tuning_picks_the_fastest_candidate_that_passes(monkeypatch):
 def test_measured_rows_replace_their_estimates_in_place(monkeypatch, tmp_path):
     rows = list(estimated_rows(90))
     assert len({row.key for row in rows}) == len(rows)
-    rows[3] = replace(rows[3], config=rows[3].config._replace(warps_down=1), measured=True)
+    rows[3] = replace(rows[3], config=replace(rows[3].config, warps=8), measured=True)
     measured.write_rows(tmp_path / "rows.json", "a card", [rows[3]])
     monkeypatch.setattr(measured, "path_for", lambda sm: tmp_path / "rows.json")
     assert active.default_table.__wrapped__(90).rows == tuple(rows)

@@ -16,7 +16,7 @@ TRIED = {(row.dtype, config): row for row in ROWS for config in candidates(row)}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("dtype", "config"), TRIED, ids=lambda value: "-".join(map(str, value)))
+@pytest.mark.parametrize(("dtype", "config"), TRIED, ids=lambda value: str(value).replace(" ", ""))
 def test_candidate(dtype, config):
     assert gate(Emulator(check=True), TRIED[dtype, config], config) <= 1
 

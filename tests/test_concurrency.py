@@ -111,7 +111,7 @@ def test_threads_of_several_processes_compile_one_kernel_at_once(tmp_path):
     program = """
 from concurrent.futures import ThreadPoolExecutor
 from cholsolve.runtime.compiler import Kernel, compile_kernel
-for binary in ThreadPoolExecutor(3).map(compile_kernel, [Kernel("clear", ("8",))] * 3, [90] * 3):
+for binary in ThreadPoolExecutor(3).map(compile_kernel, [Kernel("clear")] * 3, [90] * 3):
     assert binary.cubin.read_bytes()[:4] == b"\\x7fELF" and "ret;" in binary.ptx.read_text()
 """
     environment = os.environ | {"CHOLSOLVE_CACHE_DIR": str(tmp_path)}

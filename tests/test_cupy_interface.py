@@ -13,8 +13,7 @@ from bench.case import Problem, operations, prepare
 from bench.machine import _through_ctypes, unwrapped_parameters
 from bench.rehearsal import Rehearsal
 from bench.vendor_eigen import DATA_TYPES
-from cholsolve.launches.arguments import batch, matrices
-from cholsolve.runtime.view import dense
+from cholsolve.runtime.view import BATCH, dense
 
 cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
 
@@ -96,7 +95,7 @@ def test_cupy_packs_our_arguments():
     if cupy.is_available():
         pytest.skip("with a driver, every other test launches kernels")
     view = dense(0, np.dtype("complex64"), (2, 3, 3))
-    arguments = [2**40, 0, matrices(view)[1], batch(view), np.int32(1), np.complex128(1j)]
+    arguments = [2**40, 0, np.array([view.as_batch()], BATCH)[0], np.int32(1), np.complex128(1j)]
     function = cupy.cuda.Function.__new__(cupy.cuda.Function)
     # It gets as far as asking for the driver, which comes after the packing.
     with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):

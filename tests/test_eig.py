@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import cholsolve
 from bench import gates
 from bench.inputs import normal
-from cholsolve.tuning.table import Config
+from cholsolve.tuning.eig import GeevBlock
 from tests.support import spectra
 from tests.support.devices import get, put
 from tests.support.paths import forcing
@@ -47,7 +47,7 @@ def test_the_largest_orders(unchecked, dtype, n):
 
 @pytest.mark.parametrize("resident", [0, 1])
 def test_matrices_that_do_not_fit_shared_memory(device, resident):
-    with forcing(device, "float32", Config("geev_block", 64, resident, 2)):
+    with forcing(device, "float32", GeevBlock(64, 2, resident)):
         check(device, spectra.unsymmetric(35, "float32", spectra.GENERAL[:4]))
 
 

@@ -8,7 +8,7 @@ import pytest
 import cholsolve
 from bench import gates
 from cholsolve.emulator.device import Emulator
-from cholsolve.launches import eigen
+from cholsolve.launches import eig, eigh
 from tests.support import families, spectra
 from tests.support.devices import get, put, using
 from tests.support.paths import forcing
@@ -43,8 +43,8 @@ def test_nan_and_inf_fail_their_matrix_alone(unchecked, device, dtype, name, n):
 
 @pytest.mark.parametrize(("name", "n"), [("eigh", 5), ("eigh", 35), ("eig", 3), ("eigvals", 33)])
 def test_a_matrix_that_runs_out_of_steps_fails_alone(device, monkeypatch, name, n):
-    monkeypatch.setattr(eigen, "JACOBI_SWEEPS", 1)
-    monkeypatch.setattr(eigen, "QR_STEPS_PER_ROW", 0)
+    monkeypatch.setattr(eigh, "JACOBI_SWEEPS", 1)
+    monkeypatch.setattr(eig, "QR_STEPS_PER_ROW", 0)
     a = spectra.hermitian(n, "float64", [spectra.identity, spectra.indefinite])
     with forcing(device, "float64"):  # A table of its own keeps these plans from other tests.
         with pytest.raises(np.linalg.LinAlgError, match=r"index 1 .*did not converge; 1 of 2"):

@@ -14,6 +14,7 @@ from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from tests.support import families, spectra
 from tests.support.devices import get, put
+from tests.support.paths import scratch_bytes
 from tests.support.strategies import batches, dtypes, layouts
 
 
@@ -115,5 +116,5 @@ def test_eigenvalues_alone_skip_the_work_for_vectors():
 
 @pytest.mark.parametrize("n", [17, 33, 64, 65, 130, 257, 512])
 def test_scratch_is_at_most_three_times_a_chunk(dtype, n):
-    scratch = sum(plan_for((CHUNK + 1, n, n), dtype).scratch_bytes.values())
+    scratch = sum(scratch_bytes(plan_for((CHUNK + 1, n, n), dtype)).values())
     assert scratch <= 3 * CHUNK * n * n * np.dtype(dtype).itemsize

@@ -12,7 +12,8 @@ from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.library import EmulatorError
 from cholsolve.runtime.compiler import Kernel, compile_kernel
 from cholsolve.runtime.executor import LaunchError
-from cholsolve.runtime.plan import Lane
+from cholsolve.runtime.plan import Stream
+from cholsolve.runtime.view import BATCH, dense
 from tests.support import families
 from tests.support.devices import get, launch, put
 from tests.support.paths import cholesky_path
@@ -28,11 +29,11 @@ MUTATIONS = {
         136,
         r"no block barrier between.*strips\.cuh:\d+ from .*potrf_panel\.cu:\d+",
     ),
-    "warp barrier": ("core/rows.cuh", "__syncwarp();", "", 16, "no warp barrier between"),
+    "warp barrier": ("cholesky/factor.cuh", "__syncwarp();", "", 16, "no warp barrier between"),
     "cp.async wait": ("core/product.cuh", "<kAhead - 1>", "<kAhead>", 136, "not been waited for"),
     "flag wait": (
         "cholesky/potrf_panel.cu",
-        "wait_for(chains + j, chains + j, j, shared.ready);",
+        "wait_for(progress + j, progress + j, j, shared.ready);",
         "",
         136,
         "no release and acquire between|uninitialised global",
@@ -46,7 +47,7 @@ MUTATIONS = {
         136,
         "no release and acquire between|uninitialised global",
     ),
-    "flag": ("cholesky/potrf_panel.cu", "publish(chains + i, j + 1);", "", 136, "deadlock"),
+    "flag": ("cholesky/potrf_panel.cu", "publish(progress + i, j + 1);", "", 136, "deadlock"),
 }
 
 
@@ -63,8 +64,8 @@ def test_missing_synchronisation_in_a_real_kernel(kernel_folder, missing):
 # In order: the fork, then bulk for urgent and urgent for bulk in turn, and last the join.
 @pytest.mark.parametrize("dropped", [0, 1, 4, 7])
 def test_missing_stream_wait_in_the_real_scheduler(monkeypatch, dropped):
-    waits, wait = iter(range(8)), Lane.wait
-    monkeypatch.setattr(Lane, "wait", lambda *lanes: next(waits) == dropped or wait(*lanes))
+    waits, wait = iter(range(8)), Stream.wait
+    monkeypatch.setattr(Stream, "wait", lambda *streams: next(waits) == dropped or wait(*streams))
     device = Emulator(check=True)
     values = put(device, families.easy((), 256, "float64"))
     with (
@@ -150,6 +151,26 @@ class TestPlantedFaults:
         call(**right)
         with pytest.raises(EmulatorError, match=report):
             call(**right | change)
+
+
+def test_pointers_are_found_in_the_bare_bytes_of_an_operand():
+    device = Emulator()
+    function = device.load(compile_kernel(Kernel("identity", ("float32",)), 90))
+    array, other = (device.empty((2, 2), np.dtype("float32")) for _ in range(2))
+    operand = np.array(dense(0, array.dtype, (2, 2)).as_batch(), BATCH)
+    operand["data"] = array.data.ptr
+
+    def call():
+        function.kernel((1,), (256,), [np.void(operand.tobytes())], 0, device.current_stream())
+
+    call()
+    assert np.array_equal(get(array), np.eye(2))
+    operand["strides"][0] = (other.data.ptr - array.data.ptr) // 4
+    with pytest.raises(EmulatorError, match="out-of-bounds global memory"):
+        call()
+    del array
+    with pytest.raises(EmulatorError, match="freed or foreign memory"):
+        call()
 
 
 def test_fresh_memory_is_poisoned():

@@ -131,7 +131,7 @@ def test_an_update_costs_k_n_squared():
         with device.counting() as counts:
             cholsolve.cho_update(put(device, np.eye(n)), put(device, np.ones((n, k))), check=False)
         return sum(
-            c.tallies["lanes"][[o == "fma.f64" for o in c.program.opcodes]].sum() for c in counts
+            c.counters["lanes"][[o == "fma.f64" for o in c.program.opcodes]].sum() for c in counts
         )
 
     assert arithmetic(512, 8) == 8 * arithmetic(512, 1) <= 1.2 * 8 * 512**2
@@ -170,13 +170,7 @@ def test_only_the_failed_matrices_are_factored_again(device, monkeypatch):
     with forcing(device, "float64"), recorded_plans(monkeypatch) as plans:
         jitter = get(cholsolve.cholesky_jitter(put(device, a)).jitter)
     steps = [s for plan in plans for s in plan.steps if isinstance(s, Launch)]
-    counts = [
-        x["count"]
-        for s in steps
-        if "potrf" in s.kernel.name
-        for x in s.arguments
-        if getattr(x, "nbytes", 0) == 16
-    ]
+    counts = [s.arguments[0].count for s in steps if "potrf" in s.kernel.name]
     assert (counts, np.flatnonzero(jitter).tolist()) == ([30, 2], [3, 17])
 
 

@@ -10,6 +10,7 @@ from bench import gates
 from bench.inputs import adjoint, normal
 from cholsolve.emulator.device import Emulator
 from cholsolve.tuning.active import default_table
+from cholsolve.tuning.gemm import Gemm
 from tests.support.devices import get, put
 from tests.support.paths import forcing, portable
 
@@ -18,7 +19,7 @@ TILES = ("small", "medium", "large", "fma")
 
 def tile(device, dtype, name):
     if name == "fma":
-        return portable("gemm")
+        return portable(Gemm)
     side = {"thread": 8, "small": 32, "medium": 64, "large": 4096}[name]
     table = default_table(device.sm)
     return table.choose("gemm", np.dtype(dtype), longest=side, narrowest=side, outputs=side**2)
@@ -114,7 +115,7 @@ def test_a_complex_product_is_one_launch_that_loads_each_operand_once():
     with device.counting() as counts:
         cholsolve.gemm(put(device, a, "C"), put(device, a, "C"))
     (launch,) = counts
-    assert 32 * launch.tallies["sectors"].sum() == 3 * a.nbytes
+    assert 32 * launch.counters["sectors"].sum() == 3 * a.nbytes
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "reversed", "misaligned"])

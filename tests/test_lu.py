@@ -19,7 +19,7 @@ from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from tests.support import general
 from tests.support.devices import alias, get, index, put
-from tests.support.paths import panel_path, recorded_plans
+from tests.support.paths import panel_path, recorded_plans, scratch_bytes
 from tests.support.strategies import batches, dtypes, layouts
 
 A, S = np.array([[4.0, 2], [2, 10]]), np.array([[1.0, 3], [3, 9]])
@@ -286,11 +286,9 @@ def test_the_plan_for_a_batch_past_2_to_the_31_elements(operation):
     for slot, size in enumerate((100, 100 if operation == "inv" else 4, 4)):
         found = [x.offset for step in steps for x in step if getattr(x, "slot", None) == slot]
         assert found == [size * start for start in starts]
-    counts = [
-        x["count"] for step in steps for x in step if isinstance(x, np.void) and x.itemsize == 16
-    ]
+    counts = [step[0].count for step in steps]
     assert counts == [min(CHUNK, count - start) for start in starts]
-    assert not plan.scratch_bytes
+    assert not scratch_bytes(plan)
 
 
 def test_a_batch_past_2_to_the_31_elements(gpu):
@@ -317,7 +315,7 @@ def test_scratch_is_one_chunk_of_factors(shape):
         None,
         positive=False,
     )
-    assert sum(plan.scratch_bytes.values()) < 1.1 * min(shape[0], CHUNK) * shape[1] ** 2 * 8
+    assert sum(scratch_bytes(plan).values()) < 1.1 * min(shape[0], CHUNK) * shape[1] ** 2 * 8
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from tests.support import general
 from tests.support.devices import get, put
-from tests.support.paths import panel_path, recorded_plans
+from tests.support.paths import panel_path, recorded_plans, scratch_bytes
 from tests.support.strategies import batches, dtypes, layouts
 
 PATHS = {"warp": (13, 7), "block": (40, 9), "blocked": (60, 41), "tall": (70, 35)}
@@ -195,7 +195,7 @@ def test_scratch_is_at_most_three_times_a_chunk(dtype, shape):
     (count, m, n), plan, dtype = shape, Plan(3), np.dtype(dtype)
     q, r = dense(1, dtype, (count, m, min(m, n))), dense(2, dtype, (count, min(m, n), n))
     qr(plan, default_table(90), q, r, dense(0, dtype, shape))
-    assert sum(plan.scratch_bytes.values()) <= 3 * min(count, CHUNK) * m * n * dtype.itemsize
+    assert sum(scratch_bytes(plan).values()) <= 3 * min(count, CHUNK) * m * n * dtype.itemsize
 
 
 @pytest.mark.parametrize(

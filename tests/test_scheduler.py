@@ -1,4 +1,4 @@
-"""Plans: their chunks, lanes, scratch, cache and profiler ranges."""
+"""Plans: their chunks, streams, scratch, cache and profiler ranges."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,13 @@ from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.table import DTYPES
 from tests.support import families
 from tests.support.devices import get, put
-from tests.support.paths import CHOLESKY_PATHS, cholesky_path, forcing, recorded_plans
+from tests.support.paths import (
+    CHOLESKY_PATHS,
+    cholesky_path,
+    forcing,
+    recorded_plans,
+    scratch_bytes,
+)
 
 F4 = np.dtype("float32")
 
@@ -58,7 +64,7 @@ def test_one_kernel_serves_every_chunk(count, chunk_count):
 
 def test_offsets_of_a_batch_past_2_to_the_31_elements():
     last = launches(plan_for((2**21 + 1, 32, 32)))[-1]
-    assert (last.arguments[0].offset, last.blocks) == (4 * 2**31, 1)
+    assert (last.arguments[0].offset, last.grid.matrices) == (4 * 2**31, 1)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -67,11 +73,11 @@ def test_offsets_of_a_batch_past_2_to_the_31_elements():
 )
 def test_scratch_of_an_in_place_factorization(shape, dtype):
     allowed = max(2**20, 0.01 * np.prod(shape) * np.dtype(dtype).itemsize)
-    assert sum(plan_for(shape, dtype).scratch_bytes.values()) <= allowed
+    assert sum(scratch_bytes(plan_for(shape, dtype)).values()) <= allowed
 
 
-def test_large_matrices_look_ahead_on_two_lanes():
-    steps = [(s.lane, s.kernel.name) for s in launches(plan_for((8192, 8192)))]
+def test_large_matrices_look_ahead_on_two_streams():
+    steps = [(s.stream, s.kernel.name) for s in launches(plan_for((8192, 8192)))]
     assert steps[:4] == [(1, "clear"), (1, "potrf_panel"), (1, "gemm"), (0, "gemm")]
     width = default_table(90).choose("potrf", F4, n=8192, batch=1).width
     assert steps.count((1, "potrf_panel")) == 8192 // width
@@ -86,7 +92,7 @@ def test_large_matrices_look_ahead_on_two_lanes():
     ],
 )
 def test_engines_are_those_that_the_card_has(sm, engines):
-    assert {row.config.engine for row in estimated_rows(sm)} == engines
+    assert {getattr(row.config, "engine", "fma") for row in estimated_rows(sm)} == engines
 
 
 def test_an_unknown_card_gets_the_portable_rows():

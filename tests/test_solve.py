@@ -16,6 +16,7 @@ from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from tests.support import families
 from tests.support.devices import get, put
+from tests.support.paths import scratch_bytes
 from tests.support.strategies import batches, dtypes, layouts, orders
 
 A = np.array([[4.0, 2], [2, 10]])
@@ -131,7 +132,7 @@ def test_a_small_solve_is_one_launch_that_stores_only_the_solution(n):
         positive(a, b, check=False)
     (launch,) = counts
     stores = [opcode.startswith("st.global") for opcode in launch.program.opcodes]
-    assert 32 * launch.tallies["sectors"][stores].sum() == 8 * n * 8
+    assert 32 * launch.counters["sectors"][stores].sum() == 8 * n * 8
 
 
 @pytest.mark.parametrize(("a_count", "matrices"), [(10**6, 65_536), (1, 1)])
@@ -143,8 +144,8 @@ def test_scratch_is_one_chunk_of_distinct_factors(a_count, matrices):
         dense(2, f4, (10**6, 200, 2)),
     )
     solve(plan, default_table(90), x, a.broadcast((10**6,)), b, None, positive=True)
-    assert plan.scratch_bytes["factor"] == matrices * 200 * 200 * 4
-    assert sum(plan.scratch_bytes.values()) - plan.scratch_bytes["factor"] < 2**21
+    assert scratch_bytes(plan)["factor"] == matrices * 200 * 200 * 4
+    assert sum(scratch_bytes(plan).values()) - scratch_bytes(plan)["factor"] < 2**21
 
 
 def test_a_shared_matrix_is_factored_once_and_one_kernel_solves_every_vector():

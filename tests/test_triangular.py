@@ -1,6 +1,7 @@
 """solve_triangular: every variant in every kernel."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import cholsolve
 from bench import gates
 from bench.inputs import adjoint, normal
 from cholsolve.tuning.active import default_table
+from cholsolve.tuning.trsm import TrsmTile
 from tests.support import families
 from tests.support.devices import get, put
 from tests.support.paths import forcing, portable
@@ -65,7 +67,7 @@ def test_recursion_and_the_portable_engine(device, dtype, variant):
     tile = default_table(device.sm).choose(
         "trsm", np.dtype(dtype), n=512, columns=64, batch=1, gathered=0
     )
-    config = tile._replace(width=64) if variant == "recursive" else portable("trsm_tile")
+    config = replace(tile, width=64) if variant == "recursive" else portable(TrsmTile)
     with forcing(device, dtype, config):
         for upper, trans, left in (False, "N", True), (False, "C", True), (True, "T", False):
             check(device, factors(200, dtype), 40, upper, trans, left=left)

@@ -1,12 +1,23 @@
-"""Cholesky factorization."""
+"""Cholesky factorization, and what is done with a factor."""
 
-from cholsolve.algorithms.chunks import chunks
-from cholsolve.algorithms.gemm import subtract_product
-from cholsolve.launches.potrf import potrf_panel, potrf_small
-from cholsolve.launches.support import find_pivot
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Config, Table
+from typing import Any
+
+import numpy as np
+
+from cholsolve.algorithms.chunks import chunks, scratch_like
+from cholsolve.algorithms.gemm import product, subtract_product
+from cholsolve.algorithms.trsm import inv_lower, solve_triangular
+from cholsolve.launches import cholesky as kernels
+from cholsolve.launches.util import find_pivot
+from cholsolve.runtime.plan import Plan, Scalar
+from cholsolve.runtime.view import View, ceil_div
+from cholsolve.tuning.cholesky import PotrfPanel
+from cholsolve.tuning.table import Table
+from cholsolve.tuning.trsm import TrsmTile
+
+# X^H X goes in this many bands of rows, each of which skips the zeros above it. More would waste
+# less (3 / _BANDS of the work), but leave each launch too few tiles.
+_BANDS = 16
 
 
 def cholesky(plan: Plan, table: Table, factor: View, a: View, info: View | None) -> None:
@@ -18,15 +29,17 @@ def cholesky(plan: Plan, table: Table, factor: View, a: View, info: View | None)
             if a.rows == 0:
                 if status is not None:
                     find_pivot(plan.main, status, source)  # An empty diagonal has none.
-            elif config.kernel != "potrf_panel":
-                potrf_small(plan.main, config, target, source, status)
+            elif not isinstance(config, PotrfPanel):
+                kernels.potrf_small(plan.main, config, target, source, status)
             elif not 0 < config.width < a.rows:
-                potrf_panel(plan.main, config, target, source, status)
+                kernels.potrf_panel(plan.main, config, target, source, status)
             else:
                 _blocked(plan, table, config, target, source, status)
 
 
-def _blocked(plan: Plan, table: Table, config: Config, l: View, a: View, info: View | None) -> None:
+def _blocked(
+    plan: Plan, table: Table, config: PotrfPanel, l: View, a: View, info: View | None
+) -> None:
     """Right-looking, with each panel factored while the previous update is still running."""
     urgent, bulk, width = plan.urgent, plan.main, config.width
     urgent.wait(bulk)  # The input is ready.
@@ -36,7 +49,7 @@ def _blocked(plan: Plan, table: Table, config: Config, l: View, a: View, info: V
 
         # L11 = chol(A11);  L21 = A21 L11^-H
         with plan.phase("panel"):
-            potrf_panel(urgent, config, l[onward, onward], a[onward, onward], info, first=k)
+            kernels.potrf_panel(urgent, config, l[onward, onward], a[onward, onward], info, first=k)
 
         bulk.wait(urgent)  # L21 is final.
         if k + width >= a.rows:
@@ -44,18 +57,87 @@ def _blocked(plan: Plan, table: Table, config: Config, l: View, a: View, info: V
         urgent.wait(bulk)  # The last bulk update also wrote the next panel.
 
         # A22 -= L21 L21^H, the next panel first.
-        for name, lane, rows, cols in (
+        for name, stream, rows, cols in (
             ("look-ahead", urgent, below, ahead),
             ("update", bulk, rest, rest),
         ):
             with plan.phase(name):
+                left, right = l[rows, this], l[cols, this].H
                 subtract_product(
-                    lane,
-                    table,
-                    l[rows, cols],
-                    a[rows, cols],
-                    l[rows, this],
-                    l[cols, this].H,
-                    lower=True,
+                    stream, table, l[rows, cols], a[rows, cols], left, right, lower=True
                 )
         a = l  # The first update has moved what remains of A.
+
+
+def cho_solve(plan: Plan, table: Table, x: View, l: View, b: View) -> None:
+    """Solve L L^H X = B. `b` may be `x`."""
+    solve_triangular(plan, table, x, l, b, upper=False)
+    solve_triangular(plan, table, x, l.H, x, upper=True)
+
+
+def cho_inverse(plan: Plan, table: Table, inverse: View, l: View) -> None:
+    """(L L^H)^-1 = X^H X, with X = L^-1. `l` may be `inverse`."""
+    table, n = table.for_batch(inverse.count), inverse.rows
+    config = table.choose("trsm", inverse.dtype, n=n, columns=n, gathered=0)
+    tile = config.rows if isinstance(config, TrsmTile) else n or 1
+    height = tile * ceil_div(n or 1, _BANDS * tile)
+    for lower, target in chunks(plan, inverse.dtype, [l], [inverse]):
+        x = scratch_like(plan, "inverse factor", target, target.dtype)
+        # X^H X inverts L L^H well only if X L - I is small, so solve that and not L X = I.
+        back = slice(None, None, -1)
+        inv_lower(plan, table, x.T[back, back], lower.T[back, back])
+        for top in range(0, n, height):
+            band, onward, leading = slice(top, top + height), slice(top, None), slice(top + height)
+            one = target.dtype.type(1)
+            product(
+                plan, table, target[band, leading], x[onward, band].H, x[onward, leading], one, None
+            )
+        kernels.mirror(plan.main, target)
+
+
+def inv(plan: Plan, table: Table, inverse: View, a: View, info: View | None) -> None:
+    """A^-1, from the lower triangle of positive definite A."""
+    cholesky(plan, table, inverse, a, info)
+    cho_inverse(plan, table, inverse, inverse)
+
+
+def logdet(plan: Plan, result: View, l: View, dtype: np.dtype[Any]) -> None:
+    for lower, target in chunks(plan, dtype, [l], [result]):
+        kernels.logdet(plan.main, target, lower)
+
+
+def cho_update(
+    plan: Plan, new: View, old: View, v: View, info: View | None, downdate: bool
+) -> None:
+    """The lower factor of L L^H + V V^H, or of L L^H - V V^H."""
+    for source, vectors, target, status in chunks(plan, new.dtype, [old, v], [new, info]):
+        with plan.phase("rotate"):
+            for first in range(0, v.cols or 1, kernels.VECTORS):
+                end = first + kernels.VECTORS
+                latest, part = target if first else source, vectors[:, first:end]
+                kernels.update(plan.main, target, latest, part, downdate, end >= v.cols)
+        if status is not None:
+            find_pivot(plan.main, status, target, nan=True)
+
+
+def refactor_with_jitter(
+    plan: Plan,
+    table: Table,
+    factor: View,
+    jitter: View,
+    info: View,
+    a: View,
+    indices: View,
+    scale: Scalar,
+) -> None:
+    """Factor A + scale mean(diag A) I again for some matrices, at most one chunk of them.
+
+    `indices` has a row for each (kernels/cholesky/jitter.cuh), and so has `info`. `factor` and
+    `jitter` are dense.
+    """
+    work = plan.scratch_view("jittered", (indices.rows, a.rows, a.rows), a.dtype)
+    with plan.phase("gather"):
+        kernels.gather_with_jitter(plan.main, work, jitter, a, indices, scale)
+    cholesky(plan, table, work, work, info)
+    with plan.phase("scatter"):
+        kernels.scatter(plan.main, factor, work, indices)

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.launches.arguments import BATCH_AXES
-from cholsolve.launches.support import convert
+from cholsolve.launches.util import convert
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import Axis, View
+from cholsolve.runtime.view import BATCH_AXES, Axis, View
 
 CHUNK = 65_536
 

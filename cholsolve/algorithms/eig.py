@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
-from cholsolve.launches.eigen import geev
+from cholsolve.launches.eig import geev
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
+from cholsolve.tuning.eig import Geev
 from cholsolve.tuning.table import Table
 
 LARGEST_ORDER = 128
@@ -23,8 +24,8 @@ def eig(
     info: View | None,
 ) -> None:
     """A V = V diag(w). `w` and `v` are dense and complex."""
-    config = table.choose("geev", dtype, n=a.rows)
-    outside = max(0, 1 + (v is not None) - config.cols)
+    config = table.choose_as(Geev, dtype, n=a.rows)
+    outside = max(0, 1 + (v is not None) - config.resident)
     for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info]):
         scratch = scratch_for(plan, "schur form", source, outside * a.rows, a.rows)
         with plan.phase("iterate"):

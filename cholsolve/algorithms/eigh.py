@@ -7,11 +7,10 @@ import numpy as np
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.gemm import product, subtract_product
 from cholsolve.algorithms.reflectors import Reflectors
-from cholsolve.launches import eigen as kernels
-from cholsolve.launches.arguments import ceil_div
-from cholsolve.launches.support import convert
+from cholsolve.launches import eigh as kernels
+from cholsolve.launches.util import convert
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime.view import View, ceil_div
 from cholsolve.tuning.table import Table
 
 LARGEST_ORDER = 512

@@ -1,14 +1,15 @@
-"""LU with partial pivoting, and the determinant. Pivots are columns of integers."""
+"""LU with partial pivoting, its solves and the determinant. Pivots are columns of integers."""
 
-from cholsolve.algorithms.chunks import chunks, scratch_for
+from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
 from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.algorithms.panels import halve, panel_config
-from cholsolve.algorithms.triangular import solve_triangular
+from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches import lu as kernels
 from cholsolve.launches.arguments import INDEX
-from cholsolve.launches.support import copy
+from cholsolve.launches.util import copy
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
+from cholsolve.tuning.lu import LuBlock
 from cholsolve.tuning.table import Table
 
 
@@ -21,7 +22,7 @@ def lu_factor(plan: Plan, table: Table, lu: View, pivots: View, a: View) -> None
         with plan.phase("factor"):
             if small:
                 kernels.getrf(plan.main, small, source, lu=target, pivots=swaps)
-            elif block.kernel == "lu_block":
+            elif isinstance(block, LuBlock):
                 kernels.lu_panel(plan.main, block, target, swaps, source)
             else:
                 copy(plan.main, target, source)
@@ -68,3 +69,33 @@ def determinant(plan: Plan, table: Table, values: View, logarithms: View | None,
         else:
             factors = factors_in_scratch(plan, table, source, value)
             kernels.determinant(plan.main, value, logarithm, *factors)
+
+
+def lu_solve(
+    plan: Plan, table: Table, x: View, lu: View, pivots: View, b: View | None, trans: str = "N"
+) -> None:
+    """Solve op(A) X = B, where P A = L U. A `b` of None is the identity."""
+    if x.rows == 0 or x.cols == 0:
+        return
+    if trans == "N":
+        # X = U^-1 L^-1 P B
+        for source, swaps, target in chunks(plan, [x.dtype, INDEX], [b, pivots], [x]):
+            _permute(plan, target, source, swaps, undo=False)
+        solve_triangular(plan, table, x, lu, x, upper=False, unit_diagonal=True)
+        solve_triangular(plan, table, x, lu, x, upper=True)
+        return
+    # X = P^T op(L)^-1 op(U)^-1 B
+    assert b is not None
+    solve_triangular(plan, table, x, lu.op(trans), b, upper=False)
+    solve_triangular(plan, table, x, lu.op(trans), x, upper=True, unit_diagonal=True)
+    for swaps, target in chunks(plan, INDEX, [pivots], [x]):
+        solved = scratch_for(plan, "unpermuted", target, x.rows, x.cols)
+        copy(plan.main, solved, target)
+        _permute(plan, target, solved, swaps, undo=True)
+
+
+def _permute(plan: Plan, x: View, b: View | None, pivots: View, undo: bool) -> None:
+    sources = scratch_for(plan, "sources", distinct(pivots), x.rows, 1)
+    with plan.phase("permute"):
+        kernels.trace_rows(plan.main, sources, distinct(pivots), undo)
+        kernels.gather_rows(plan.main, x, b, sources.broadcast(x.shape[:-2]))

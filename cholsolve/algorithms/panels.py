@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.launches.arguments import ceil_div
-from cholsolve.tuning.table import Config, Table
+from cholsolve.runtime.view import ceil_div
+from cholsolve.tuning.config import Config, Tall
+from cholsolve.tuning.table import Table
 
 # Work inside a panel runs at the pace of shared memory, so the rest is left to products.
 PANEL = 32
@@ -22,7 +23,7 @@ def panel_config(
     """The kernel for panels of this height, and their width: half if one block can then take it."""
     for width in PANEL, PANEL // 2:
         config = table.choose(operation, dtype, longest=rows, elements=elements(rows, width))
-        if not config.kernel.endswith("_tall"):
+        if not isinstance(config, Tall):
             return config, width
     return config, PANEL
 

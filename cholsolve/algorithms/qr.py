@@ -4,10 +4,11 @@ from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.panels import halve, panel_config
 from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches.qr import qr_elements, qr_small, qr_tall
-from cholsolve.launches.support import copy, identity
+from cholsolve.launches.util import copy, identity
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Config, Table
+from cholsolve.tuning.config import Config, Tall
+from cholsolve.tuning.table import Table
 
 
 def _one_launch(table: Table, result: View, rows: int, cols: int) -> Config | None:
@@ -15,7 +16,7 @@ def _one_launch(table: Table, result: View, rows: int, cols: int) -> Config | No
     config = table.choose(
         "qr", result.dtype, longest=max(rows, cols), elements=qr_elements(rows, cols)
     )
-    return None if config.kernel == "qr_tall" else config
+    return None if isinstance(config, Tall) else config
 
 
 def geqrf(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
@@ -40,7 +41,7 @@ def _recursive(plan: Plan, table: Table, reflectors: Reflectors, h: View, tau: V
             _recursive(plan, table, reflectors, left, scalars)
         else:
             with plan.phase("panel"):
-                if config.kernel == "qr_tall":
+                if isinstance(config, Tall):
                     qr_tall(plan.main, config, left, scalars)
                 else:
                     qr_small(plan.main, config, left, scalars, left)

@@ -5,13 +5,14 @@ diagonal. That is the compact WY form, with a triangular solve in place of build
 """
 
 from cholsolve.algorithms.chunks import scratch_for
-from cholsolve.algorithms.gemm import add_deep_product, subtract_product
+from cholsolve.algorithms.gemm import add_product_split_k, subtract_product
 from cholsolve.algorithms.panels import PANEL
-from cholsolve.algorithms.triangular import solve_triangular
-from cholsolve.launches.arguments import MAX_EXTENT, ceil_div
+from cholsolve.algorithms.trsm import solve_triangular
+from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.launches.qr import expand_reflectors, finish_reflectors, reflect, reflect_elements
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime.view import View, ceil_div
+from cholsolve.tuning.qr import QrTall
 from cholsolve.tuning.table import Table
 
 
@@ -22,7 +23,9 @@ class Reflectors:
         self._plan, self._table, count = plan, table, min(h.rows, h.cols)
         measures = {"reflectors": count, "longest": h.rows, "elements": reflect_elements(h.rows)}
         self._singly = None if blocked else table.find("reflect", h.dtype, **measures)
-        widest = table.choose("qr", h.dtype, longest=MAX_EXTENT, elements=MAX_EXTENT).width
+        widest = table.choose_as(
+            QrTall, h.dtype, longest=MAX_EXTENT, elements=MAX_EXTENT
+        ).reflectors
         # About a quarter of them at most, which bounds the scratch.
         self.width = min(widest, PANEL * ceil_div(count or 1, 4 * PANEL))
 
@@ -39,8 +42,8 @@ class Reflectors:
             w = scratch_for(plan, "work 1", h, h.cols, c.cols)
             expand_reflectors(plan.main, v, h, tau)
             # The ones of V are added last: a sum that starts from one rounds away the small terms.
-            add_deep_product(plan, table, s, v[: h.cols, :], v.H, v)
-            add_deep_product(plan, table, w, c[: h.cols, :], v.H, c)
+            add_product_split_k(plan, table, s, v[: h.cols, :], v.H, v)
+            add_product_split_k(plan, table, w, c[: h.cols, :], v.H, c)
             finish_reflectors(plan.main, s, v, tau)
             solve_triangular(plan, table, w, s if adjoint else s.H, w, upper=not adjoint)
             subtract_product(plan.main, table, c, c, v, w)

@@ -1,21 +1,14 @@
 """Linear systems, by LU or by Cholesky."""
 
-from cholsolve.algorithms.cholesky import cholesky
+from cholsolve.algorithms.cholesky import cho_solve, cholesky
 from cholsolve.algorithms.chunks import CHUNK, chunks, distinct, scratch_like
-from cholsolve.algorithms.lu import factors_in_scratch
-from cholsolve.algorithms.lu_solve import lu_solve
-from cholsolve.algorithms.triangular import find_zero_pivots, solve_triangular
+from cholsolve.algorithms.lu import factors_in_scratch, lu_solve
+from cholsolve.algorithms.trsm import find_zero_pivots
 from cholsolve.launches.solve import factor_and_solve
-from cholsolve.launches.support import find_pivot
+from cholsolve.launches.util import find_pivot
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
-
-
-def cho_solve(plan: Plan, table: Table, x: View, l: View, b: View) -> None:
-    """Solve L L^H X = B. `b` may be `x`."""
-    solve_triangular(plan, table, x, l, b, upper=False)
-    solve_triangular(plan, table, x, l.H, x, upper=True)
 
 
 def solve(

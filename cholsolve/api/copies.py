@@ -4,7 +4,7 @@ import numpy as np
 
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.api.call import Array, Call
-from cholsolve.launches.support import convert
+from cholsolve.launches.util import convert
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import nvtx
 
-from cholsolve.algorithms import factors as algorithm
+from cholsolve.algorithms import cholesky as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
 from cholsolve.api.rules import (
     raise_if_not_positive,

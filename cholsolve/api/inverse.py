@@ -5,9 +5,9 @@ from collections.abc import Hashable
 
 import nvtx
 
-from cholsolve.algorithms import inverse as algorithm
+from cholsolve.algorithms import cholesky as algorithm
 from cholsolve.algorithms.solve import solve
-from cholsolve.algorithms.triangular import find_zero_pivots
+from cholsolve.algorithms.trsm import find_zero_pivots, inv_lower
 from cholsolve.api.call import ELEMENT_WORK, Array, Builder, Call
 from cholsolve.api.rules import (
     assumes_positive,
@@ -112,4 +112,4 @@ def _plan_triangular(
     inverse, a = _lower(a, inverse, upper)
     if info is not None:
         find_zero_pivots(plan, info.as_scalars(), a, inverse)
-    algorithm.inv_lower(plan, table, inverse, a, unit_diagonal=unit_diagonal)
+    inv_lower(plan, table, inverse, a, unit_diagonal=unit_diagonal)

@@ -8,7 +8,7 @@ import numpy as np
 import nvtx
 from numpy.typing import NDArray
 
-from cholsolve.algorithms import factors as algorithm
+from cholsolve.algorithms import cholesky as algorithm
 from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.api.call import Array, Call
 from cholsolve.api.cholesky import cholesky_work, factor_with_info

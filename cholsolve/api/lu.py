@@ -7,7 +7,6 @@ import numpy as np
 import nvtx
 
 from cholsolve.algorithms import lu as algorithm
-from cholsolve.algorithms.lu_solve import lu_solve as solve_from_factors
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
 from cholsolve.api.rules import (
     Shape,
@@ -117,7 +116,7 @@ def _plan_solve(
     plan: Plan, table: Table, lu: View, b: View, piv: View, x: View, _: None, trans: str
 ) -> None:
     x, lu, b = as_matrices(lu, b, x)
-    solve_from_factors(plan, table, x, lu, piv.as_column().broadcast(x.shape[:-2]), b, trans)
+    algorithm.lu_solve(plan, table, x, lu, piv.as_column().broadcast(x.shape[:-2]), b, trans)
 
 
 def _plan_determinant(

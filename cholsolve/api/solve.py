@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import nvtx
 
+from cholsolve.algorithms import cholesky
 from cholsolve.algorithms import solve as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
 from cholsolve.api.rules import (
@@ -96,7 +97,7 @@ def as_matrices(a: View, b: View, x: View, upper: bool = False) -> tuple[View, V
 def _plan_from_factor(
     plan: Plan, table: Table, factor: View, b: View, x: View, _: None, upper: bool
 ) -> None:
-    algorithm.cho_solve(plan, table, *as_matrices(factor, b, x, upper))
+    cholesky.cho_solve(plan, table, *as_matrices(factor, b, x, upper))
 
 
 def _plan(

@@ -4,7 +4,7 @@ import math
 
 import nvtx
 
-from cholsolve.algorithms import triangular as algorithm
+from cholsolve.algorithms import trsm as algorithm
 from cholsolve.api.call import ELEMENT_WORK, Array, Call
 from cholsolve.api.rules import (
     raise_if_singular,

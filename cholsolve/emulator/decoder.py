@@ -45,6 +45,7 @@ class Program:
     constants: NDArray[np.uint64]
     register_count: int
     parameters: list[int]  # Sizes in bytes. Each starts at a multiple of 16.
+    pointers: list[int]  # Where in them an address starts.
     opcodes: list[str] = field(repr=False)
     places: list[str] = field(repr=False)  # File and line, for each instruction.
 
@@ -167,9 +168,12 @@ def decode(ptx: str) -> Program:
     statements, labels = _parse(ptx)
     parameters = ptx_parameters(ptx)
     symbols = dict.fromkeys(re.findall(r"\.extern \.shared .*?(\w+)\[\]", ptx), 0)
-    start = 0
+    start, pointers = 0, []
     for name, size in parameters.items():
         symbols[name] = start
+        # No kernel takes a 64-bit integer, and what is larger than any scalar opens with a pointer.
+        if size > 16 or re.search(rf"\.param \.u64 .*\b{name}\b", ptx):
+            pointers.append(start)
         start += -(-size // 16) * 16
 
     literals = {name: s.place for s in statements for name in s.operands if name[0] != "%"}
@@ -197,6 +201,7 @@ def decode(ptx: str) -> Program:
         np.array(constants, np.uint64),
         max(numbers.values()) + 1,
         [*parameters.values()],
+        pointers,
         [s.opcode for s in statements],
         [s.place for s in statements],
     )

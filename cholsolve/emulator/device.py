@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cholsolve.emulator.decoder import Program, decode
-from cholsolve.emulator.library import TALLY, EmulatorError, Request, run_launch
+from cholsolve.emulator.library import COUNTERS, EmulatorError, Request, run_launch
 from cholsolve.emulator.memory import EmulatedArray, Memory
 from cholsolve.emulator.streams import Event, Serials, Stream
 from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
@@ -22,7 +23,7 @@ class LaunchCounts(NamedTuple):
 
     binary: Binary
     program: Program
-    tallies: NDArray[np.void]
+    counters: NDArray[np.void]
 
 
 class Emulator:
@@ -132,15 +133,12 @@ class Function:
         shared_bytes: int,
         stream: Stream,
     ) -> None:
-        # As in CuPy, a Python int is 64 bits wide; the runtime passes only pointers that way.
+        # As in CuPy, a Python int is 64 bits wide.
         packed = [(np.int64(a) if isinstance(a, int) else a).tobytes() for a in arguments]
-        pointers = {a for a in arguments if isinstance(a, int) and a}
         self._check_launch(grid[0], block[0], [len(value) for value in packed], shared_bytes)
         parameters = b"".join(value + bytes(-len(value) % 16) for value in packed)
         with self._device.lock:
-            stream.submit(
-                lambda lane: self._run(grid[0], block[0], parameters, pointers, shared_bytes, lane)
-            )
+            stream.submit(partial(self._run, grid[0], block[0], parameters, shared_bytes))
 
     def _check_launch(self, blocks: int, threads: int, sizes: list[int], shared: int) -> None:
         binary, limit = self._binary, shared_limit(self._device.sm)
@@ -162,17 +160,12 @@ class Function:
         raise EmulatorError(f"{binary.kernel} is launched with {problem}")
 
     def _run(
-        self,
-        blocks: int,
-        threads: int,
-        parameters: bytes,
-        pointers: set[int],
-        shared_bytes: int,
-        stream: Stream,
+        self, blocks: int, threads: int, parameters: bytes, shared_bytes: int, stream: Stream
     ) -> None:
         device, program = self._device, self._program
         # A kernel may reach only the allocations that its arguments point into.
-        reachable = {device.memory.holding(pointer) for pointer in pointers}
+        pointers = {int.from_bytes(parameters[at : at + 8], "little") for at in program.pointers}
+        reachable = {device.memory.holding(pointer) for pointer in pointers if pointer}
         allocations = [
             (a.begin, a.end - a.begin, a.shadow.ctypes.data if device.check else 0, a.initialised)
             for a in reachable
@@ -185,8 +178,8 @@ class Function:
             "concurrent": np.array(stream.concurrent() if device.check else [], np.uint32),
         }
         if device.counts is not None:
-            tables["tallies"] = tallies = np.zeros(len(program.code), TALLY)
-            device.counts.append(LaunchCounts(self._binary, program, tallies))
+            tables["counters"] = counters = np.zeros(len(program.code), COUNTERS)
+            device.counts.append(LaunchCounts(self._binary, program, counters))
         request = Request(
             **{name: table.ctypes.data for name, table in tables.items()},
             constant_count=len(program.constants),

@@ -26,7 +26,7 @@ _FLAGS = (
 
 _FAULT, _PAUSED = 1, 2  # Outcome in machine.h.
 INSTRUCTION_HEAD, INSTRUCTION_OPERANDS = 4, 20
-TALLY = np.dtype(
+COUNTERS = np.dtype(
     [(name, "u8") for name in ("warps", "lanes", "sectors", "wavefronts", "ideal_wavefronts")]
 )
 WORD = np.dtype([("writer", "u4"), ("rest", "u4", 9)])
@@ -40,7 +40,7 @@ class Request(ctypes.Structure):
     _fields_ = (
         *(
             (name, ctypes.c_void_p)
-            for name in ("code", "constants", "parameters", "allocations", "concurrent", "tallies")
+            for name in ("code", "constants", "parameters", "allocations", "concurrent", "counters")
         ),
         *(
             (name, ctypes.c_uint32)

@@ -24,7 +24,7 @@ struct Instruction {
 };
 
 // What one instruction did over the whole launch.
-struct Tally {
+struct Counters {
   u64 warps, lanes, sectors, wavefronts, ideal_wavefronts;
 };
 
@@ -59,7 +59,7 @@ struct Request {
   const u8* parameters;
   const Allocation* allocations;
   const SerialRange* concurrent; // Earlier launches that this one is not ordered after.
-  Tally* tallies;                // Null unless counting.
+  Counters* counters;            // Null unless counting.
   u32 constant_count, register_count, allocation_count, concurrent_count;
   u32 blocks, threads, shared_bytes;
   u32 first_serial, residency, seed, checking;
@@ -153,8 +153,8 @@ struct Launch {
   std::unordered_map<u64, std::shared_ptr<const Knowledge>> released; // By the flag's address.
   u64 fruitless_polls = 0; // Since anything else touched memory.
 
-  Tally* tally(const Instruction& instruction) const {
-    return request.tallies ? request.tallies + (&instruction - request.code) : nullptr;
+  Counters* counters_of(const Instruction& instruction) const {
+    return request.counters ? request.counters + (&instruction - request.code) : nullptr;
   }
 };
 

@@ -73,7 +73,7 @@ template <Space SPACE, Access ACCESS> u8* reach(Warp& warp, int lane, u64 addres
 
 // Global memory moves in 32-byte sectors. Shared memory serves 128 bytes' worth of lanes at a
 // time, and needs a wavefront for each different word that they want from one bank.
-void count(Warp& warp, Tally& tally, Space space, int32_t base, int32_t offset, u32 bytes,
+void count(Warp& warp, Counters& counters, Space space, int32_t base, int32_t offset, u32 bytes,
            Mask mask) {
   const int together = space == Space::global ? 32 : 128 / std::max(bytes, 4u);
   for (int first = 0; first < 32; first += together) {
@@ -87,10 +87,10 @@ void count(Warp& warp, Tally& tally, Space space, int32_t base, int32_t offset, 
       worst = std::max(worst, ++in_bank[unit % 32]);
     });
     if (space == Space::global) {
-      tally.sectors += used;
+      counters.sectors += used;
     } else {
-      tally.wavefronts += worst;
-      tally.ideal_wavefronts += used > 0;
+      counters.wavefronts += worst;
+      counters.ideal_wavefronts += used > 0;
     }
   }
 }
@@ -98,8 +98,8 @@ void count(Warp& warp, Tally& tally, Space space, int32_t base, int32_t offset, 
 void note_traffic(Warp& warp, const Instruction& instruction, Space space, int32_t base,
                   int32_t offset, u32 bytes, Mask mask) {
   warp.block->launch->fruitless_polls = 0;
-  if (Tally* tally = warp.block->launch->tally(instruction)) {
-    count(warp, *tally, space, base, offset, bytes, mask);
+  if (Counters* counters = warp.block->launch->counters_of(instruction)) {
+    count(warp, *counters, space, base, offset, bytes, mask);
   }
 }
 

@@ -76,9 +76,9 @@ void run_warp(Warp& warp) {
         parked |= active;
         break;
       }
-      if (Tally* tally = launch.tally(in)) {
-        ++tally->warps;
-        tally->lanes += __builtin_popcount(mask);
+      if (Counters* counters = launch.counters_of(in)) {
+        ++counters->warps;
+        counters->lanes += __builtin_popcount(mask);
       }
       if (!mask) continue;
       if (together && mask != active) throw Fault{"only part of a warp runs a collective"};

@@ -19,17 +19,17 @@ class Graph:
     steps: "list[tuple[Stream, Callable[[Stream], None] | Event]]"
 
     def launch(self, stream: "Stream") -> None:
-        lanes = {captured: Stream(stream.in_flight) for captured in self.streams}
-        lanes[self.origin] = stream
+        replays = {captured: Stream(stream.in_flight) for captured in self.streams}
+        replays[self.origin] = stream
         events: dict[int, Event] = {}
         for captured, step in self.steps:
-            lane = lanes[captured]
+            replay = replays[captured]
             if not isinstance(step, Event):
-                step(lane)
+                step(replay)
             elif id(step) in events:
-                lane.wait_event(events[id(step)])
+                replay.wait_event(events[id(step)])
             else:
-                events[id(step)] = lane.record()
+                events[id(step)] = replay.record()
 
 
 class Event(NamedTuple):
@@ -84,7 +84,7 @@ class Stream:
 
     def synchronize(self) -> None:
         if self._graph is not None:
-            raise EmulatorError("the host waits for a stream during its capture")
+            raise EmulatorError("the host synchronizes with a stream during its capture")
         self.in_flight -= self._after
         self._after.clear()
 

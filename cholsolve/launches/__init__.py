@@ -1,1 +1,1 @@
-"""One function for each kernel: its template arguments, its grid and its argument order."""
+"""For each family, a function for each kernel: its template arguments, grid and argument order."""

@@ -1,13 +1,15 @@
 """The kernels for D = alpha A B + beta C."""
 
-from cholsolve.launches.arguments import batch, ceil_div, instantiate, integers, matrices
-from cholsolve.runtime.plan import Argument, Lane
+import numpy as np
+
+from cholsolve.launches.arguments import entries, typed
+from cholsolve.runtime.plan import Argument, Stream
 from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Config
+from cholsolve.tuning.config import Config
 
 
 def gemm(
-    lane: Lane,
+    stream: Stream,
     config: Config,
     d: View,
     a: View,
@@ -15,25 +17,14 @@ def gemm(
     c: View | None,
     alpha: Argument,
     beta: Argument,
-    side: int,
+    uplo: int,
 ) -> None:
-    """`side` is 1 for the lower triangle of D, -1 for the upper and 0 for all of it."""
-    if config.kernel == "gemm_thread":
-        kernel = instantiate(config, d.dtype)
-        blocks = ceil_div(d.count * d.rows * d.cols, 32 * config.warps)
-    else:
-        kernel = instantiate(config, d.dtype, a.row_major, b.T.row_major)
-        blocks = d.count * ceil_div(d.rows, config.rows) * ceil_div(d.cols, config.cols)
-    lane.launch(
-        kernel,
-        blocks,
-        *matrices(a),
-        *matrices(b),
-        *matrices(c),
-        *matrices(d),
-        batch(d),
-        *integers(d.rows, d.cols, a.cols),
-        alpha,
-        beta,
-        *integers(side),
-    )
+    """`uplo` is 1 for the lower triangle of D, -1 for the upper and 0 for all of it."""
+    kernel = config.instantiate(d.dtype, *(a.row_major, b.T.row_major)[: config.layouts])
+    stream.launch(kernel, entries(d), a, b, c, d, alpha, beta, np.int32(uplo))
+
+
+def sum_slices(stream: Stream, d: View, c: View, parts: View) -> None:
+    """D = C plus the terms that lie one under another in `parts`."""
+    slices = np.int32(parts.rows // d.rows)
+    stream.launch(typed("sum_slices", d.dtype), entries(d), parts, c, d, slices)

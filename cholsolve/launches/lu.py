@@ -1,23 +1,17 @@
 """The LU kernels, and those that apply or read their pivots."""
 
-from cholsolve.launches.arguments import (
-    batch,
-    ceil_div,
-    instantiate,
-    integers,
-    matrices,
-    pointer,
-    small_grid,
-)
-from cholsolve.launches.relay import relay
-from cholsolve.launches.support import TRACE_ROWS, for_diagonals, for_entries, typed
-from cholsolve.runtime.plan import Lane
+import numpy as np
+
+from cholsolve.launches.arguments import diagonals, entries, integers, typed
+from cholsolve.launches.panels import multi_block, pitch
+from cholsolve.runtime.compiler import Kernel
+from cholsolve.runtime.plan import Grid, Stream
 from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Config
+from cholsolve.tuning.config import Config, Tall
 
 
 def getrf(
-    lane: Lane,
+    stream: Stream,
     config: Config,
     a: View,
     *,
@@ -27,65 +21,43 @@ def getrf(
     logarithms: View | None = None,
 ) -> None:
     """For a thread or a warp each. Writes `lu` and `pivots`, or else what `determinant` does."""
-    lane.launch(
-        instantiate(config, a.dtype),
-        small_grid(config, a.count),
-        *matrices(a),
-        *matrices(lu),
-        *map(pointer, (pivots, values, logarithms)),
-        batch(a),
-        *integers(a.rows),
-    )
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, lu, pivots, values, logarithms)
 
 
 def lu_elements(rows: int, cols: int) -> int:
     """What `lu_block` keeps in shared memory."""
-    return (rows | 1) * cols
+    return pitch(rows) * cols
 
 
-def lu_panel(lane: Lane, config: Config, lu: View, pivots: View, a: View, first: int = 0) -> None:
-    """Factor a panel with `first` rows above it. For `lu_tall`, `a` must be `lu`."""
-    kernel, sizes = instantiate(config, a.dtype), integers(a.rows, a.cols, first)
-    if config.kernel == "lu_block":
-        views = *matrices(a), *matrices(lu), *matrices(pivots)
-        lane.launch(kernel, a.count, *views, batch(a), *sizes)
+def lu_panel(
+    stream: Stream, config: Config, lu: View, pivots: View, a: View, first: int = 0
+) -> None:
+    """Factor a panel with `first` rows above it. For a tall one, `a` must be `lu`."""
+    kernel = config.instantiate(a.dtype)
+    if isinstance(config, Tall):
+        grid, partials, flags = multi_block(stream, config, lu)
+        stream.launch(kernel, grid, lu, pivots, partials, flags, np.int32(first))
     else:
-        blocks, shared = relay(lane, config, lu, lambda slabs: 2 * (slabs + config.cols + 1))
-        lane.launch(kernel, blocks, *matrices(lu), *matrices(pivots), *shared, batch(a), *sizes)
+        stream.launch(kernel, Grid(a.count), a, lu, pivots, *integers(pitch(a.rows), first))
 
 
-def swap_rows(lane: Lane, lu: View, pivots: View, first: int, width: int) -> None:
+def swap_rows(stream: Stream, lu: View, pivots: View, first: int, width: int) -> None:
     """Make the swaps of the panel at column `first` in the other columns."""
-    lane.launch(
-        typed("swap_rows", lu.dtype),
-        lu.count * ceil_div(lu.cols - width, 128),
-        *matrices(lu),
-        *matrices(pivots),
-        batch(lu),
-        *integers(lu.rows, first, width),
-    )
+    grid = Grid(lu.count, cols=lu.cols - width)
+    stream.launch(typed("swap_rows", lu.dtype), grid, lu, pivots, *integers(first, width))
 
 
-def trace_rows(lane: Lane, sources: View, pivots: View, undo: bool) -> None:
-    arguments = *matrices(pivots), *matrices(sources), batch(sources), *integers(sources.rows, undo)
-    lane.launch(TRACE_ROWS, for_entries(sources), *arguments)
+def trace_rows(stream: Stream, sources: View, pivots: View, undo: bool) -> None:
+    stream.launch(Kernel("trace_rows"), entries(sources), pivots, sources, np.int32(undo))
 
 
-def gather_rows(lane: Lane, x: View, b: View | None, sources: View) -> None:
-    arguments = *matrices(b), *matrices(sources), *matrices(x), batch(x), *integers(x.rows, x.cols)
-    lane.launch(typed("gather_rows", x.dtype), for_entries(x), *arguments)
+def gather_rows(stream: Stream, x: View, b: View | None, sources: View) -> None:
+    stream.launch(typed("gather_rows", x.dtype), entries(x), b, sources, x)
 
 
-def determinant(lane: Lane, values: View, logarithms: View | None, lu: View, pivots: View) -> None:
+def determinant(
+    stream: Stream, values: View, logarithms: View | None, lu: View, pivots: View
+) -> None:
     """Write signs and logarithms, or without `logarithms` the determinants."""
-    blocks, lanes = for_diagonals(lu)
-    lane.launch(
-        typed("determinant", lu.dtype),
-        blocks,
-        *matrices(lu),
-        *matrices(pivots),
-        pointer(values),
-        pointer(logarithms),
-        batch(lu),
-        *integers(lu.rows, lanes),
-    )
+    grid, lanes = diagonals(lu)
+    stream.launch(typed("determinant", lu.dtype), grid, lu, pivots, values, logarithms, lanes)

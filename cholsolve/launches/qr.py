@@ -1,27 +1,20 @@
 """The Householder QR kernels, and those that gather reflectors into blocks."""
 
-from cholsolve.launches.arguments import (
-    batch,
-    ceil_div,
-    instantiate,
-    integers,
-    matrices,
-    small_grid,
-)
-from cholsolve.launches.relay import relay
-from cholsolve.launches.support import for_entries, for_runs, typed
-from cholsolve.runtime.plan import Lane
+from cholsolve.launches.arguments import entries, integers, typed
+from cholsolve.launches.panels import multi_block, pitch
+from cholsolve.runtime.plan import Grid, Stream
 from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Config
+from cholsolve.tuning.config import Config, InShared, Tall
+from cholsolve.tuning.qr import ReflectBlock
 
 
 def qr_elements(rows: int, cols: int) -> int:
     """What `qr_block` keeps in shared memory."""
-    return (rows | 1) * cols + min(rows, cols)
+    return pitch(rows) * cols + min(rows, cols)
 
 
 def qr_small(
-    lane: Lane,
+    stream: Stream,
     config: Config,
     a: View,
     tau: View | None,
@@ -34,42 +27,28 @@ def qr_small(
 
     Without `factor`, `a` and `tau` are reflectors already.
     """
-    lane.launch(
-        instantiate(config, a.dtype),
-        small_grid(config, a.count),
-        *matrices(a),
-        *matrices(tau),
-        *matrices(h),
-        *matrices(q),
-        batch(a),
-        *integers(
-            a.rows, a.cols, min(a.rows, a.cols), factor, h.rows if h else 0, q.cols if q else 0
-        ),
-    )
+    options = integers(factor, pitch(a.rows)) if isinstance(config, InShared) else integers(factor)
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, tau, h, q, *options)
 
 
-def qr_tall(lane: Lane, config: Config, h: View, tau: View) -> None:
-    blocks, shared = relay(lane, config, h, lambda slabs: (config.cols + 2) * (slabs + 2))
-    arguments = *matrices(h), *matrices(tau), *shared, batch(h), *integers(h.rows, h.cols)
-    lane.launch(instantiate(config, h.dtype), blocks, *arguments)
+def qr_tall(stream: Stream, config: Tall, h: View, tau: View) -> None:
+    grid, partials, flags = multi_block(stream, config, h)
+    stream.launch(config.instantiate(h.dtype), grid, h, tau, partials, flags)
 
 
 def reflect_elements(rows: int) -> int:
     """What `reflect_block` keeps in shared memory."""
-    return (rows | 1) * (16 + 8)
+    return pitch(rows) * (ReflectBlock.columns + ReflectBlock.group)
 
 
-def reflect(lane: Lane, config: Config, c: View, h: View, tau: View, adjoint: bool) -> None:
-    sizes = integers(h.rows, h.cols, c.cols, adjoint)
-    arguments = *matrices(h), *matrices(tau), *matrices(c), batch(c), *sizes
-    lane.launch(instantiate(config, c.dtype), c.count * ceil_div(c.cols, 16), *arguments)
+def reflect(stream: Stream, config: Config, c: View, h: View, tau: View, adjoint: bool) -> None:
+    grid, options = Grid(c.count, cols=c.cols), integers(pitch(h.rows), adjoint)
+    stream.launch(config.instantiate(c.dtype), grid, h, tau, c, *options)
 
 
-def expand_reflectors(lane: Lane, v: View, h: View, tau: View) -> None:
-    arguments = *matrices(h), *matrices(tau), *matrices(v), batch(v), *integers(v.rows, v.cols)
-    lane.launch(typed("expand_reflectors", v.dtype), for_runs(v), *arguments)
+def expand_reflectors(stream: Stream, v: View, h: View, tau: View) -> None:
+    stream.launch(typed("expand_reflectors", v.dtype), entries(v), h, tau, v)
 
 
-def finish_reflectors(lane: Lane, s: View, v: View, tau: View) -> None:
-    arguments = *matrices(tau), *matrices(s), *matrices(v), batch(s), *integers(s.rows)
-    lane.launch(typed("finish_reflectors", s.dtype), for_entries(s), *arguments)
+def finish_reflectors(stream: Stream, s: View, v: View, tau: View) -> None:
+    stream.launch(typed("finish_reflectors", s.dtype), entries(s), tau, s, v)

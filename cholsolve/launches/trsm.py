@@ -1,77 +1,36 @@
 """The kernels that solve L X = B, with L lower triangular."""
 
-from cholsolve.launches.arguments import batch, ceil_div, instantiate, integers, matrices, packed
-from cholsolve.launches.support import fresh_board
-from cholsolve.runtime.plan import Lane, Pointer
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Config
+import numpy as np
+
+from cholsolve.launches.arguments import integers, zeroed_flags
+from cholsolve.runtime.plan import Grid, Stream
+from cholsolve.runtime.view import View, ceil_div
+from cholsolve.tuning.config import Config
+from cholsolve.tuning.trsm import TrsmThread, TrsmTile, TrsmVector
 
 
 def trsm(
-    lane: Lane,
-    config: Config,
-    x: View,
-    lower: View,
-    b: View,
-    unit: bool,
-    *,
-    triangular: bool = False,
+    stream: Stream, config: Config, x: View, l: View, b: View, unit: bool, triangular: bool = False
 ) -> None:
     """With `triangular`, B is lower triangular and is `x`, which lets whole tiles be skipped."""
-    if config.kernel == "trsm_tile":
-        _tile(lane, config, x, lower, b, unit, triangular)
+    if isinstance(config, TrsmTile):
+        grid, flags = _dataflow(
+            stream, x.count * ceil_div(x.cols, config.rows), ceil_div(x.rows, config.cols)
+        )
+        # The first tile, in the order in which the kernel reads a flipped matrix.
+        back = slice(config.cols - 1, None, -1)
+        flipped = integers(l.row_stride < 0, l[back, back].packed, x[back, :].T.packed)
+        kernel = config.instantiate(x.dtype, x.T.row_major, l.row_major)
+        stream.launch(kernel, grid, l, b.T, x.T, flags, *integers(unit, triangular), *flipped)
+    elif isinstance(config, TrsmVector):
+        grid, flags = _dataflow(stream, x.count * x.cols, ceil_div(x.rows, config.rows))
+        kernel = config.instantiate(x.dtype, l.row_major)
+        stream.launch(kernel, grid, l, b, x, flags, np.int32(unit))
     else:
-        (_vector if config.kernel == "trsm_vector" else _small)(lane, config, x, lower, b, unit)
+        grid = Grid(x.count, cols=x.cols if isinstance(config, TrsmThread) else 1)
+        stream.launch(config.instantiate(x.dtype), grid, l, b, x, np.int32(unit))
 
 
-def _small(lane: Lane, config: Config, x: View, lower: View, b: View, unit: bool) -> None:
-    if config.kernel == "trsm_warp":
-        warps = ceil_div(x.count, 32 // config.rows)
-    else:
-        warps = x.count * ceil_div(x.cols, 32)
-    lane.launch(
-        instantiate(config, x.dtype),
-        ceil_div(warps, config.warps),
-        *matrices(lower),
-        *matrices(b),
-        *matrices(x),
-        batch(x),
-        *integers(x.rows, x.cols, unit),
-    )
-
-
-def _board(lane: Lane, chains: int, length: int) -> Pointer | None:
-    return fresh_board(lane, chains) if length > 1 else None
-
-
-def _vector(lane: Lane, config: Config, x: View, lower: View, b: View, unit: bool) -> None:
-    chains, length = x.count * x.cols, ceil_div(x.rows, config.rows)
-    lane.launch(
-        instantiate(config, x.dtype, lower.row_major),
-        chains * length,
-        *matrices(lower),
-        *matrices(b),
-        *matrices(x),
-        _board(lane, chains, length),
-        batch(x),
-        *integers(x.rows, x.cols, unit),
-    )
-
-
-def _tile(
-    lane: Lane, config: Config, x: View, lower: View, b: View, unit: bool, triangular: bool
-) -> None:
-    chains, length = x.count * ceil_div(x.cols, config.rows), ceil_div(x.rows, config.cols)
-    # The first tile, in the order in which the kernel reads a flipped matrix.
-    back = slice(config.cols - 1, None, -1)
-    lane.launch(
-        instantiate(config, x.dtype, x.T.row_major, lower.row_major),
-        chains * length,
-        *matrices(lower),
-        *matrices(b.T),
-        *matrices(x.T),
-        _board(lane, chains, length),
-        batch(x),
-        *integers(x.rows, x.cols, unit, triangular),
-        *integers(lower.row_stride < 0, packed(lower[back, back]), packed(x[back, :].T)),
-    )
+def _dataflow(stream: Stream, runs: int, length: int) -> tuple[Grid, View | None]:
+    """For runs of `length` blocks, in which each waits for the one before."""
+    return Grid(runs * length), zeroed_flags(stream, runs) if length > 1 else None

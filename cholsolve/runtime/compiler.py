@@ -28,7 +28,7 @@ class CompileError(RuntimeError):
 
 
 class Kernel(NamedTuple):
-    """One instantiation of the template `name`, which is defined in `kernels/<family>/<name>.cu`."""
+    """One instantiation of the template `name`, from `kernels/<family>/<name>.cu`."""
 
     name: str
     arguments: tuple[str, ...] = ()
@@ -46,6 +46,8 @@ class Binary:
     stem: str
     parameters: list[int]  # Sizes in bytes.
     threads: int
+    tasks: list[int]  # That a block takes, then the rows and columns of each.
+    workspace: list[int]  # Bytes for each matrix, then for each of its items.
     shared_bytes: int
     registers: int
     local_bytes: int  # Stack frame and spills.
@@ -152,10 +154,17 @@ def _describe(ptx: str, log: str) -> dict[str, object]:
     def numbers(pattern: str, text: str) -> list[int]:
         return [int(number) for number in re.findall(pattern, text)]
 
+    def declared(name: str) -> list[int]:
+        """What the kernel says of itself in a comment (kernels/core/ptx.cuh)."""
+        found = re.search(f"// {name} (.+)", ptx)
+        return numbers(r"\d+", found[1]) if found else []
+
     return {
         "parameters": [*ptx_parameters(ptx).values()],
         "threads": numbers(r"\.maxntid (\d+)", ptx)[0],
-        "shared_bytes": max(numbers(r"// shared_bytes (\d+)", ptx), default=0),
+        "tasks": declared("tasks") or [1, 1, 1],
+        "workspace": declared("workspace"),
+        "shared_bytes": max(declared("shared_bytes"), default=0),
         "registers": numbers(r"Used (\d+) registers", log)[0],
         "local_bytes": sum(numbers(r"(\d+) bytes (?:stack frame|spill stores)", log)),
     }

@@ -1,5 +1,7 @@
 """Runs plans on a device: loads and checks the kernels once, then only fills in addresses."""
 
+from array import array
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +11,13 @@ from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
 from cholsolve.runtime.compiler import Binary, Kernel, compile_kernel
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.lifetime import keep_for_graph
-from cholsolve.runtime.plan import Argument, Launch, Phase, Plan, Pointer, Scalar, Wait
+from cholsolve.runtime.plan import Argument, Launch, Phase, Plan, Scalar, Wait, Workspace
 from cholsolve.runtime.threads import map_in_threads, once
+from cholsolve.runtime.view import BATCH, View, ceil_div
 
 NVTX_DOMAIN = "cholsolve"
 _BYTE = np.dtype(np.uint8)
+_WORD = 8  # Bytes in an address.
 
 
 class LaunchError(RuntimeError):
@@ -30,8 +34,9 @@ class _BoundLaunch(NamedTuple):
     grid: tuple[int]
     block: tuple[int]
     shared_bytes: int
-    lane: int
+    stream: int
     constants: list[Any]
+    batches: list[tuple[int, int]]  # Position, and place among the plan's batches.
     pointers: list[tuple[int, int, int]]  # Position, slot, offset.
     scalars: list[tuple[int, int]]  # Position, slot.
 
@@ -59,33 +64,22 @@ def _load(device: Device, kernels: set[Kernel]) -> dict[Kernel, _Loaded]:
     return loaded
 
 
-def _size(argument: Argument) -> int:
-    if argument is None or isinstance(argument, Pointer):
-        return 8
+def _size(argument: Argument, wanted: int) -> int:
     if isinstance(argument, Scalar | np.generic):
         return argument.dtype.itemsize
+    if isinstance(argument, View | None) and wanted == BATCH.itemsize:
+        return wanted
+    if isinstance(argument, View | Workspace | None):
+        return _WORD
     raise LaunchError(f"a kernel argument must have a definite size, and {argument!r} has none")
 
 
-def _bind(launch: Launch, loaded: _Loaded) -> _BoundLaunch:
-    binary, arguments = loaded.binary, launch.arguments
-    # Neither CuPy nor the driver looks at these.
-    if (sizes := [_size(argument) for argument in arguments]) != binary.parameters:
-        raise LaunchError(
-            f"{launch.kernel} takes arguments of sizes {binary.parameters}, not {sizes}"
-        )
-    if not 0 < launch.blocks < 2**31:
-        raise LaunchError(f"{launch.kernel} cannot be launched with {launch.blocks} blocks")
-    return _BoundLaunch(
-        loaded.call,
-        (launch.blocks,),
-        (binary.threads,),
-        binary.shared_bytes,
-        launch.lane,
-        [a if isinstance(a, np.generic) else 0 for a in arguments],
-        [(at, a.slot, a.offset) for at, a in enumerate(arguments) if isinstance(a, Pointer)],
-        [(at, a.slot) for at, a in enumerate(arguments) if isinstance(a, Scalar)],
-    )
+def _blocks(launch: Launch, binary: Binary) -> int:
+    (matrices, rows, cols), (per_block, height, width) = launch.grid, binary.tasks
+    blocks = ceil_div(matrices * ceil_div(rows, height) * ceil_div(cols, width), per_block)
+    if not 0 < blocks < 2**31:
+        raise LaunchError(f"{launch.kernel} cannot be launched with {blocks} blocks")
+    return blocks
 
 
 class Executable:
@@ -94,41 +88,81 @@ class Executable:
     def __init__(self, plan: Plan, device: Device) -> None:
         loaded = _load(device, {step.kernel for step in plan.steps if isinstance(step, Launch)})
         self._device = device
-        self._scratch_bytes = list(plan.scratch_bytes.values())
+        self._scratch_bytes = [*plan.scratch_sizes(lambda kernel: loaded[kernel].binary).values()]
         self._forks = any(isinstance(step, Wait) for step in plan.steps)
+        # Every Batch of the plan in one buffer, so that a call copies one and makes one array.
+        self._words = array("Q")
+        self._addresses: list[tuple[int, int, int]] = []  # Word, slot, offset.
         self._steps = [
-            _bind(step, loaded[step.kernel]) if isinstance(step, Launch) else step
+            self._bind(step, *loaded[step.kernel]) if isinstance(step, Launch) else step
             for step in plan.steps
         ]
+
+    def _bind(self, launch: Launch, binary: Binary, call: Any) -> _BoundLaunch:
+        # Neither CuPy nor the driver looks at these.
+        sizes = [_size(*pair) for pair in zip_longest(launch.arguments, binary.parameters)]
+        if sizes != binary.parameters or len(launch.arguments) != len(sizes):
+            raise LaunchError(
+                f"{launch.kernel} takes arguments of sizes {binary.parameters}, "
+                f"not {sizes[: len(launch.arguments)]}"
+            )
+        constants = [a if isinstance(a, np.generic) else 0 for a in launch.arguments]
+        shape = (_blocks(launch, binary),), (binary.threads,), binary.shared_bytes
+        bound = _BoundLaunch(call, *shape, launch.stream, constants, [], [], [])
+        for at, (argument, size) in enumerate(zip(launch.arguments, sizes, strict=True)):
+            view = argument if isinstance(argument, View) else None
+            # An empty view may start outside its array, so its address stays null.
+            address = (view.slot, view.offset) if view and 0 not in view.shape else None
+            if size == BATCH.itemsize:
+                bound.batches.append((at, len(self._words) * _WORD // size))
+                if address:
+                    self._addresses.append((len(self._words), *address))
+                fields = np.array(view.as_batch(), BATCH) if view else np.zeros((), BATCH)
+                self._words.frombytes(fields.tobytes())
+            elif address:
+                bound.pointers.append((at, *address))
+            elif isinstance(argument, Workspace):
+                bound.pointers.append((at, argument.slot, 0))
+            elif isinstance(argument, Scalar):
+                bound.scalars.append((at, argument.slot))
+        return bound
 
     def run(self, values: list[Any]) -> None:
         """Enqueue the plan on the current stream. `values` has each slot's address or scalar."""
         device = self._device
         streams = [device.current_stream()]
         # All allocation comes first, so that running out of memory leaves the inputs whole.
-        held: list[Any] = [device.empty((size,), _BYTE) for size in self._scratch_bytes]
-        if held:
-            values = values + [array.data.ptr for array in held]
+        held: list[Any] = []
+        if self._scratch_bytes:
+            held = [device.empty((size,), _BYTE) for size in self._scratch_bytes]
+            values = values + [scratch.data.ptr for scratch in held]
         if self._forks:
             streams.append(device.new_stream(urgent=True))
             held.append(streams[1])
         if held and streams[0].is_capturing():
             keep_for_graph(held)
 
+        words = self._words[:]
+        for word, slot, offset in self._addresses:
+            words[word] = values[slot] + offset
+        batches = np.frombuffer(words, BATCH)
+
         open_ranges = 0
         try:
             for step in self._steps:
                 if type(step) is _BoundLaunch:
                     arguments = step.constants.copy()
+                    for at, place in step.batches:
+                        arguments[at] = batches[place]
                     for at, slot, offset in step.pointers:
                         arguments[at] = values[slot] + offset
                     for at, slot in step.scalars:
                         arguments[at] = values[slot]
                     step.call(
-                        step.grid, step.block, arguments, step.shared_bytes, streams[step.lane]
+                        step.grid, step.block, arguments, step.shared_bytes, streams[step.stream]
                     )
                 elif type(step) is Wait:
-                    held.append(device.wait(streams[step.lane], streams[step.other]))
+                    held.append(device.wait(streams[step.stream], streams[step.other]))
                 elif type(step) is Phase and step.name is not None:
                     nvtx.push_range(step.name, domain=NVTX_DOMAIN)
                     open_ranges += 1

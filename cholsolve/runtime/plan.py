@@ -1,20 +1,15 @@
-"""A plan: launches on two lanes, with explicit waits between them. It holds no addresses and
+"""A plan: launches on two streams, with explicit waits between them. It holds no addresses and
 makes no decisions, so one plan serves every call with the same layouts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cholsolve.runtime.compiler import Kernel
+from cholsolve.runtime.compiler import Binary, Kernel
 from cholsolve.runtime.view import View, dense
-
-
-class Pointer(NamedTuple):
-    slot: int
-    offset: int
 
 
 class Scalar(NamedTuple):
@@ -24,19 +19,36 @@ class Scalar(NamedTuple):
     dtype: np.dtype[Any]
 
 
-# None is a null pointer. Python numbers are left out: they have no size to check.
-Argument = Pointer | Scalar | np.generic | None
+class Workspace(NamedTuple):
+    """Scratch with `items` items for each matrix. The kernel says how large they are."""
+
+    slot: int
+    matrices: int
+    items: int
+
+
+# A view arrives as a Batch, or as a bare pointer if that is what the kernel takes; None is a null
+# one. Python numbers are left out: they have no size to check.
+Argument = View | Workspace | Scalar | np.generic | None
+
+
+class Grid(NamedTuple):
+    """The work of a launch: matrices of rows x cols. The kernel says how much a block takes."""
+
+    matrices: int
+    rows: int = 1
+    cols: int = 1
 
 
 class Launch(NamedTuple):
-    lane: int
+    stream: int
     kernel: Kernel
-    blocks: int
+    grid: Grid
     arguments: tuple[Argument, ...]
 
 
 class Wait(NamedTuple):
-    lane: int
+    stream: int
     other: int
 
 
@@ -46,15 +58,15 @@ class Phase(NamedTuple):
     name: str | None
 
 
-class Lane(NamedTuple):
+class Stream(NamedTuple):
     plan: "Plan"
     number: int
 
-    def launch(self, kernel: Kernel, blocks: int, *arguments: Argument) -> None:
-        if blocks:
-            self.plan.steps.append(Launch(self.number, kernel, blocks, arguments))
+    def launch(self, kernel: Kernel, grid: Grid, *arguments: Argument) -> None:
+        if all(grid):
+            self.plan.steps.append(Launch(self.number, kernel, grid, arguments))
 
-    def wait(self, other: "Lane") -> None:
+    def wait(self, other: "Stream") -> None:
         self.plan.steps.append(Wait(self.number, other.number))
 
 
@@ -63,27 +75,36 @@ class Plan:
 
     def __init__(self, slots: int) -> None:
         self.steps: list[Launch | Wait | Phase] = []
-        self.scratch_bytes: dict[str, int] = {}
+        self._scratch: dict[str, int] = {}
         self._slots = slots
 
     @property
-    def main(self) -> Lane:
+    def main(self) -> Stream:
         """The caller's stream."""
-        return Lane(self, 0)
+        return Stream(self, 0)
 
     @property
-    def urgent(self) -> Lane:
+    def urgent(self) -> Stream:
         """A stream of higher priority, which must wait for `main` before it starts."""
-        return Lane(self, 1)
+        return Stream(self, 1)
 
-    def scratch(self, purpose: str, size: int) -> int:
+    def scratch(self, purpose: str, size: int = 0) -> int:
         """A slot of at least `size` bytes. Asking again for one purpose gives the same memory."""
-        self.scratch_bytes[purpose] = max(size, self.scratch_bytes.get(purpose, 0))
-        return self._slots + list(self.scratch_bytes).index(purpose)
+        self._scratch[purpose] = max(size, self._scratch.get(purpose, 0))
+        return self._slots + list(self._scratch).index(purpose)
 
     def scratch_view(self, purpose: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
         """The same, as a C-ordered array."""
         return dense(self.scratch(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)
+
+    def scratch_sizes(self, binary_of: Callable[[Kernel], Binary]) -> dict[str, int]:
+        """Bytes by purpose, in the order of the slots. Compiled kernels size their workspaces."""
+        sizes = dict(enumerate(self._scratch.values(), self._slots))
+        for launch in (step for step in self.steps if isinstance(step, Launch)):
+            for slot, matrices, items in (a for a in launch.arguments if isinstance(a, Workspace)):
+                fixed, each = binary_of(launch.kernel).workspace
+                sizes[slot] = max(sizes[slot], matrices * (fixed + each * items))
+        return dict(zip(self._scratch, sizes.values(), strict=True))
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:

@@ -8,6 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 PACK_BYTES = 16  # The widest access that a kernel makes.
+BATCH_AXES = 4
+# A view as a kernel argument: Batch in kernels/core/view.cuh.
+BATCH = np.dtype(
+    [
+        ("data", "u8"),
+        ("strides", "i8", 2 + BATCH_AXES),
+        *((name, "i4") for name in ("rows", "cols", "packed", "conj", "count")),
+        ("extents", "u4", BATCH_AXES - 1),
+    ]
+)
 
 
 class Axis(NamedTuple):
@@ -115,12 +125,29 @@ class View:
         return all(step % size == 0 for step in (self.residue + self.offset, *steps))
 
     @property
-    def packed_rows(self) -> bool:
-        """Whether each row is a run of aligned 16-byte packs."""
-        return self.col_stride == self.dtype.itemsize and self.aligned(PACK_BYTES, ignoring=-1)
+    def packed(self) -> int:
+        """Bit 0 says that each row is a run of aligned 16-byte packs, and bit 1 each column."""
+        return sum(
+            1 << bit
+            for bit, axis in enumerate((-1, -2))
+            if self.axes[axis].stride == self.dtype.itemsize
+            and self.aligned(PACK_BYTES, ignoring=axis)
+        )
+
+    def as_batch(self) -> tuple[object, ...]:
+        """The fields of BATCH, with a null address."""
+        batch = [*reversed(self.batch), *[Axis(1, 0)] * (BATCH_AXES - len(self.batch))]
+        strides = [axis.stride // self.dtype.itemsize for axis in (*self.axes[-2:], *batch)]
+        conjugated = self.conjugated and self.dtype.kind == "c"
+        extents = [axis.extent for axis in batch[:-1]]
+        return 0, strides, self.rows, self.cols, self.packed, conjugated, self.count, extents
 
 
 def dense(slot: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> View:
     """The C-ordered view of a fresh allocation."""
     strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     return View(slot, 0, dtype, tuple(map(Axis, shape, strides)))
+
+
+def ceil_div(x: int, y: int) -> int:
+    return -(-x // y)

@@ -2,31 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
+from cholsolve.tuning.config import Config
+
 DTYPES = ("float32", "float64", "complex64", "complex128")
-
-
-class Config(NamedTuple):
-    """A kernel and its shape. Mirrors Tiling in kernels/core/tiling.cuh."""
-
-    kernel: str
-    rows: int  # Of a tile; for a small kernel the largest order, or with one column its elements.
-    cols: int
-    warps_down: int
-    warps_across: int = 1
-    stages: int = 0
-    blocks: int = 1  # That should fit a multiprocessor.
-    engine: str = "fma"
-    # The rest is for the scheduler, and not part of the kernel.
-    width: int = 0  # The widest part of a matrix that one launch takes; 0 for all of it.
-    group_tiles: int = 0  # Rows of tiles, over all matrices, that a panel launch works on at once.
-
-    @property
-    def warps(self) -> int:
-        return self.warps_down * self.warps_across
+_C = TypeVar("_C", bound=Config)
 
 
 @dataclass(frozen=True)
@@ -40,7 +23,7 @@ class Row:
 
     @property
     def operation(self) -> str:
-        return self.config.kernel.partition("_")[0]
+        return self.config.operation
 
     @property
     def key(self) -> tuple[str, str, frozenset[tuple[str, int]]]:
@@ -81,4 +64,10 @@ class Table:
         """For an operation that has a row for every problem."""
         config = self.find(operation, dtype, **measures)
         assert config is not None
+        return config
+
+    def choose_as(self, kind: type[_C], dtype: np.dtype[Any], **measures: int) -> _C:
+        """For a problem that only one kernel can take."""
+        config = self.choose(kind.operation, dtype, **measures)
+        assert isinstance(config, kind)
         return config

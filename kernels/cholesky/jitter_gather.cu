@@ -1,17 +1,17 @@
-// Copies the lower triangle of each picked matrix, plus its jitter, to a dense batch. A thread for
-// each entry.
-#include "cholesky/picks.cuh"
-#include "core/entries.cuh"
+// Copies the lower triangles of the `count` matrices at `indices`, plus their jitter, to a dense
+// batch. A thread for each entry.
+#include "cholesky/jitter.cuh"
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    jitter_gather(const T* a_data, Layout a_layout, const Pick* picks, const Real<T>* jitter,
-                  T* dense, unsigned count, int n) {
-  const auto [turn, row, col] = Entry::of_thread<WARPS>(n, n);
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    jitter_gather(Batch<const T> a, const MatrixIndex* indices, const Real<T>* jitter, T* dense,
+                  unsigned count) {
+  const int n = a.rows;
+  const auto [turn, row, col] = Entry::of_thread(n, n);
   if (turn >= count) return;
-  const Pick pick = picks[turn];
+  const MatrixIndex index = indices[turn];
   T entry = from_real<T>(0);
-  if (col <= row) entry = pick.in(a_data, a_layout, n).at(row, col);
-  if (col == row) entry = from_real<T>(real(entry) + jitter[pick.index]);
+  if (col <= row) entry = a.window(index.offset).at(row, col);
+  if (col == row) entry = from_real<T>(real(entry) + jitter[index.flat]);
   dense[(1ll * turn * n + row) * n + col] = entry;
 }

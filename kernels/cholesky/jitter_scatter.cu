@@ -1,13 +1,11 @@
-// Copies a dense batch of factors to the picked places of another. A thread for each entry.
-#include "cholesky/picks.cuh"
-#include "core/entries.cuh"
+// Copies a dense batch of factors to another, at `indices`. A thread for each entry.
+#include "cholesky/jitter.cuh"
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    jitter_scatter(T* l_data, Layout l_layout, const Pick* picks, const T* dense, unsigned count,
-                   int n) {
-  const auto [turn, row, col] = Entry::of_thread<WARPS>(n, n);
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    jitter_scatter(Batch<T> l, const MatrixIndex* indices, const T* dense, unsigned count) {
+  const int n = l.rows;
+  const auto [turn, row, col] = Entry::of_thread(n, n);
   if (turn >= count) return;
-  const Pick place{picks[turn].index * n * n};
-  place.in(l_data, l_layout, n).at(row, col) = dense[(1ll * turn * n + row) * n + col];
+  l.window(indices[turn].flat * n * n).at(row, col) = dense[(1ll * turn * n + row) * n + col];
 }

@@ -1,34 +1,32 @@
-// Solves A X = B for positive definite A of order n <= N <= 32 and a few columns, N lanes for each
-// matrix. The factor never leaves shared memory. A warp never meets the other warps.
+// Solves A X = B for positive definite A of order n <= N <= 32 and up to RHS columns: N lanes for
+// each matrix, a row in each. The factor stays in shared memory. A warp never meets the others.
 #include "cholesky/small.cuh"
-#include "core/sides.cuh"
+#include "cholesky/sweep.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    posv_warp(const T* a_data, Layout a_layout, const T* b_data, Layout b_layout, T* x_data,
-              Layout x_layout, int* info, Batch batch, int n, int columns) {
-  constexpr int N = Shape::kRows, count = 32 / N;
+template <class T, int N, int RHS, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    posv_warp(Batch<const T> a_batch, Batch<const T> b, Batch<T> x, int* info) {
+  const int n = same(a_batch.rows, a_batch.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
+  constexpr int count = 32 / N;
   struct Shared {
     WarpMatrices<T, N> a;
-    Sides<T, count, N, Shape::kCols> b;
+    RightHandSides<T, count, N, RHS> b;
   };
-  Shared& shared = shared_memory<Shared[Shape::kWarps]>()[threadIdx.x / 32];
+  Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32, matrix = lane / N;
-  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * count;
-  if (first >= batch.count) return;
+  const unsigned first = first_of_warp<WARPS, count>();
+  if (first >= a_batch.count) return;
 
-  const Stack<const T> a = stack_of(a_data, a_layout, batch, first, count, n);
+  const Stack<const T> a = a_batch.stack(first, count);
   const auto b_row = shared.b.rows(n, columns);
   shared.a.load(a);
-  load_rows<32>(b_row, sides_of(b_data, b_layout, batch, first, count, n, columns),
-                Triangle::whole(), lane);
+  load_rows<32>(b_row, b.stack(first, count).by_element(), Triangle::whole(), lane);
   finish_loads<32>();
 
   const Real<T> inverse = shared.a.factor(a, false, info);
   sweep_both_ways<N, T>([&](int row) { return shared.a.rows()(matrix, row); },
                         [&](int row) { return b_row(matrix, row); },
                         [&](int row) { return shuffle<N>(inverse, row); }, n, 0, 1, columns,
-                        bool(a_layout.conj), matrix < a.count());
-  store_rows<32>(sides_of(x_data, x_layout, batch, first, count, n, columns), b_row,
-                 Triangle::whole(), lane);
+                        bool(a_batch.conj), matrix < a.count());
+  store_rows<32>(x.stack(first, count).by_element(), b_row, Triangle::whole(), lane);
 }

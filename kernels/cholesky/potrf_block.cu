@@ -1,24 +1,22 @@
 // Cholesky of matrices of order n <= N, a block for each, with the whole matrix in shared memory.
-// `a` may be `l`; `info` may be null.
-#include "core/strips.cuh"
+// Warp 0 factors each strip's diagonal block, and a thread solves each row below it. `a` may be
+// `l`; `info` may be null.
+#include "cholesky/factor.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    potrf_block(const T* a_data, Layout a_layout, T* l_data, Layout l_layout, int* info,
-                Batch batch, int n) {
-  constexpr int N = Shape::kRows;
-  constexpr int threads = Shape::kThreads;
+template <class T, int N, int WARPS, Engine ENGINE>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    potrf_block(Batch<const T> a, Batch<T> l, int* info) {
+  const int n = same(a.rows, a.cols, l.rows, l.cols);
+  constexpr int threads = 32 * WARPS;
   struct Shared {
     Tile<T, N, N> matrix;
     FactorScratch<T, N> scratch;
   };
   Shared& shared = shared_memory<Shared>();
 
-  const Window<const T> a = matrix_of(a_data, a_layout, batch, blockIdx.x, n, n);
-  load_tile<threads>(shared.matrix, a, Triangle::lower());
+  load_tile<threads>(shared.matrix, a[blockIdx.x], Triangle::lower());
   finish_loads<threads>();
-  const int failed = factor_tile<Shape::kEngine, threads>(shared.matrix, n, shared.scratch);
+  const int failed = factor_tile<ENGINE, threads>(shared.matrix, n, shared.scratch);
   if (info && threadIdx.x == 0) info[blockIdx.x] = failed;
-  const Window<T> l = matrix_of(l_data, l_layout, batch, blockIdx.x, n, n);
-  store_tile<threads>(l, shared.matrix, Triangle::lower());
+  store_tile<threads>(l[blockIdx.x], shared.matrix, Triangle::lower());
 }

@@ -2,13 +2,13 @@
 //
 // There is a block for each tile (i, j) of the lower triangle. It sums L[i, :j] L[j, :j]^H as those
 // tiles appear, subtracts that from A[i, j], and then factors the result (i = j) or solves it
-// against L[j, j]. It also zeroes the mirror tile (j, i). Each row of tiles is a chain on the
-// board.
+// against L[j, j]. It also zeroes the mirror tile (j, i). Each row of tiles has a progress
+// counter.
 //
 // `cols` is `rows` or a multiple of the tile. `first` is the number of columns that earlier panels
 // have factored. `a` may be `l`; `info` may be null.
+#include "cholesky/factor.cuh"
 #include "core/product.cuh"
-#include "core/strips.cuh"
 #include "core/sync.cuh"
 
 struct PanelTask {
@@ -30,8 +30,9 @@ struct PanelTask {
 
 template <class T, class Shape, bool ROW_MAJOR>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    potrf_panel(const T* a_data, Layout a_layout, T* l_data, Layout l_layout, int* info,
-                Board* board, Batch batch, int rows, int cols, int first, int group) {
+    potrf_panel(Batch<const T> a_batch, Batch<T> l_batch, int* info, Flags* flags, int cols,
+                int first, int group) {
+  const int rows = same(a_batch.rows, a_batch.cols, l_batch.rows, l_batch.cols);
   constexpr int size = Shape::kRows, threads = Shape::kThreads;
   using Sum = Product<T, Shape, ROW_MAJOR, ROW_MAJOR>;
   struct Shared {
@@ -46,21 +47,20 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   Shared& shared = shared_memory<Shared>();
 
   const int down = ceil_div(rows, size);
-  const auto [matrix, i, j] = PanelTask::of(take_ticket(board, shared.ticket), batch.count, group,
+  const auto [matrix, i, j] = PanelTask::of(take_ticket(flags, shared.ticket), a_batch.count, group,
                                             down, ceil_div(cols, size));
-  unsigned* const chains = board->finished + matrix * down;
+  unsigned* const progress = flags->progress + matrix * down;
   const int top = i * size, left = j * size;
   const Triangle triangle = i == j ? Triangle::lower() : Triangle::whole();
-  const Window<const T> a = matrix_of(a_data, a_layout, batch, matrix, rows, rows);
-  const Window<const T> done = matrix_of<const T>(l_data, l_layout, batch, matrix, rows, rows);
-  const Window<T> l = matrix_of(l_data, l_layout, batch, matrix, rows, rows);
+  const Window<T> l = l_batch[matrix];
+  const Window<const T> a = a_batch[matrix], done = l.as_const();
 
   load_tile<threads>(shared.tile, a.part(top, left, size, size), triangle);
   if (i != j) store_zeros<threads>(l.part(left, top, size, size));
 
   Sum sum(shared.stages, {done.part(top, 0, size, left)}, {done.part(left, 0, size, left)}, true);
   for (int known = 0; known < j;) {
-    const int ready = min(int(wait_for(chains + i, chains + j, known, shared.ready)), j);
+    const int ready = min(int(wait_for(progress + i, progress + j, known, shared.ready)), j);
     sum.add(known * size, ready * size);
     known = ready;
   }
@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       }
     }
   } else {
-    wait_for(chains + j, chains + j, j, shared.ready);
+    wait_for(progress + j, progress + j, j, shared.ready);
     load_tile<threads>(shared.corner, done.part(left, left, size, size), Triangle::lower());
     if (threadIdx.x < size) {
       const int k = left + threadIdx.x;
@@ -92,5 +92,5 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
                                         size, true);
   }
   store_tile<threads>(result, tile, triangle);
-  publish(chains + i, j + 1);
+  publish(progress + i, j + 1);
 }

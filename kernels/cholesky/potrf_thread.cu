@@ -4,19 +4,18 @@
 // never meets the other warps. `a` may be `l`; `info` may be null.
 #include "cholesky/small.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    potrf_thread(const T* a_data, Layout a_layout, T* l_data, Layout l_layout, int* info,
-                 Batch batch, int n) {
-  constexpr int N = Shape::kRows;
+template <class T, int N, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    potrf_thread(Batch<const T> a_batch, Batch<T> l_batch, int* info) {
+  const int n = same(a_batch.rows, a_batch.cols, l_batch.rows, l_batch.cols);
   using Matrices = Tile<T, 32, N * N>;
-  Matrices& staged = shared_memory<Matrices[Shape::kWarps]>()[threadIdx.x / 32];
+  Matrices& staged = shared_memory<Matrices[WARPS]>()[threadIdx.x / 32];
   const auto row_of = [&](int matrix, int row) { return staged.row(matrix) + row * N; };
   const int lane = threadIdx.x % 32;
-  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * 32;
-  if (first >= batch.count) return;
+  const unsigned first = first_of_warp<WARPS, 32>();
+  if (first >= a_batch.count) return;
 
-  const Stack<const T> a = stack_of(a_data, a_layout, batch, first, 32, n);
+  const Stack<const T> a = a_batch.stack(first, 32);
   load_lower(staged, row_of, a, n < N);
   finish_loads<32>();
   if (lane < a.count()) {
@@ -27,7 +26,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     if (info) info[first + lane] = failed;
   }
   __syncwarp(); // Every factor is in shared memory.
-  const Stack<T> l = stack_of(l_data, l_layout, batch, first, 32, n);
+  const Stack<T> l = l_batch.stack(first, 32);
   const bool swap = l.column_major();
   store_rows<32>(l.transposed_if(swap), row_of, Triangle::lower().transposed_if(swap), lane);
 }

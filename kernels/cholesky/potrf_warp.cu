@@ -2,17 +2,17 @@
 // registers. A warp never meets the other warps. `a` may be `l`; `info` may be null.
 #include "cholesky/small.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    potrf_warp(const T* a_data, Layout a_layout, T* l_data, Layout l_layout, int* info, Batch batch,
-               int n) {
-  using Matrices = WarpMatrices<T, Shape::kRows>;
-  Matrices& matrices = shared_memory<Matrices[Shape::kWarps]>()[threadIdx.x / 32];
-  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * Matrices::kCount;
-  if (first >= batch.count) return;
+template <class T, int N, int WARPS, int BLOCKS>
+__global__ void __launch_bounds__(32 * WARPS, BLOCKS)
+    potrf_warp(Batch<const T> a_batch, Batch<T> l_batch, int* info) {
+  same(a_batch.rows, a_batch.cols, l_batch.rows, l_batch.cols);
+  using Matrices = WarpMatrices<T, N>;
+  Matrices& matrices = shared_memory<Matrices[WARPS]>()[threadIdx.x / 32];
+  const unsigned first = first_of_warp<WARPS, Matrices::kCount>();
+  if (first >= a_batch.count) return;
 
-  const Stack<const T> a = stack_of(a_data, a_layout, batch, first, Matrices::kCount, n);
-  const Stack<T> l = stack_of(l_data, l_layout, batch, first, Matrices::kCount, n);
+  const Stack<const T> a = a_batch.stack(first, Matrices::kCount);
+  const Stack<T> l = l_batch.stack(first, Matrices::kCount);
   const bool swap = l.column_major();
   matrices.load(a);
   finish_loads<32>();

@@ -2,7 +2,7 @@
 // store the factors or to solve with them. Matrices are staged in their own memory order, and
 // transposed where they need it on the way to registers.
 #pragma once
-#include "core/rows.cuh"
+#include "cholesky/factor.cuh"
 
 // Starts the copy, with `staged` zeroed first if the copy will not fill it.
 template <class T, class Staged, class RowOf>

@@ -2,7 +2,7 @@
 //
 // Each column j of L is rotated against each column of V so as to clear row j of V. A block is one
 // warp and takes 32 rows, a lane for each: it applies the rotations of the rows above as they are
-// published, then finds its own. Each matrix is a chain on the board. `old` may be `l`; `board` and
+// published, then finds its own. Each matrix has a progress counter. `old` may be `l`; `flags` and
 // `rotations` may be null when n <= 32. A bad pivot leaves NaN on the diagonal from there on.
 // `last` says that no launch with more vectors follows.
 #include "core/sync.cuh"
@@ -50,10 +50,10 @@ template <class T> struct Rotation {
 
 template <class T, int K>
 __global__ void __launch_bounds__(32)
-    update(const T* old_data, Layout old_layout, const T* v_data, Layout v_layout, T* l_data,
-           Layout l_layout, Board* board, Rotation<T>* rotations, Batch batch, int n, int k,
-           int downdate, int last) {
-  static_assert(sizeof(Rotation<T>) <= 3 * sizeof(T), "the launcher allows three elements for one");
+    update(Batch<const T> old_batch, Batch<const T> v_batch, Batch<T> l_batch, Flags* flags,
+           char* rotations, int downdate, int last) {
+  declare_tasks<1, 32>();
+  const int n = same(old_batch.rows, old_batch.cols, l_batch.rows, l_batch.cols), k = v_batch.cols;
   struct Shared {
     Tile<T, 32, 32> tile;
     Rotation<T> rotations[K][32];
@@ -61,20 +61,18 @@ __global__ void __launch_bounds__(32)
   };
   Shared& shared = shared_memory<Shared>();
 
-  const unsigned ticket = take_ticket(board, shared.ticket), matrix = ticket % batch.count;
-  const int lane = threadIdx.x, top = ticket / batch.count * 32, height = min(32, n - top);
-  const Window<const T> old = matrix_of(old_data, old_layout, batch, matrix, n, n);
-  const Window<const T> vectors = matrix_of(v_data, v_layout, batch, matrix, n, k);
-  const Window<T> l = matrix_of(l_data, l_layout, batch, matrix, n, n);
-  const auto published = [&](int vector, int column) {
-    return rotations + (1ll * matrix * K + vector) * n + column;
-  };
+  const unsigned ticket = take_ticket(flags, shared.ticket), matrix = ticket % old_batch.count;
+  const int lane = threadIdx.x, top = ticket / old_batch.count * 32, height = min(32, n - top);
+  const Window<const T> old = old_batch[matrix], vectors = v_batch[matrix];
+  const Window<T> l = l_batch[matrix];
+  // The rotation of column j against vector i is entry i n + j.
+  Rotation<T>* const published = workspace<Rotation<T>, Rotation<T>[K]>(rotations, matrix, n);
 
   T v[K];
 #pragma unroll
   for (int i = 0; i < K; ++i) {
     v[i] = from_real<T>(0);
-    if (i < k && lane < height) v[i] = conj_if(vectors.at(top + lane, i), v_layout.conj);
+    if (i < k && lane < height) v[i] = conj_if(vectors.at(top + lane, i), v_batch.conj);
   }
 
   T* const row = shared.tile.row(lane);
@@ -83,9 +81,9 @@ __global__ void __launch_bounds__(32)
   for (int left = 0; left < top; left += 32) {
     load_tile<32>(shared.tile, old.part(top, left, 32, 32), Triangle::whole());
     store_zeros<32>(l.part(left, top, 32, 32));
-    const unsigned* const chain = board->finished + matrix;
-    if (known <= left / 32) known = wait_for(chain, chain, left / 32, shared.ready);
-    for (int i = 0; i < k; ++i) shared.rotations[i][lane] = *published(i, left + lane);
+    const unsigned* const counter = flags->progress + matrix;
+    if (known <= left / 32) known = wait_for(counter, counter, left / 32, shared.ready);
+    for (int i = 0; i < k; ++i) shared.rotations[i][lane] = published[i * n + left + lane];
     finish_loads<32>();
 #pragma unroll 1
     for (int first = 0; first < 32; first += kPack<T>) {
@@ -115,12 +113,12 @@ __global__ void __launch_bounds__(32)
       if (i >= k) continue;
       const auto rotation =
           Rotation<T>::clearing(diagonal, shuffle<32>(v[i], j), downdate, last && i == k - 1);
-      if (lane == j && top + 32 < n) *published(i, top + j) = rotation;
+      if (lane == j && top + 32 < n) published[i * n + top + j] = rotation;
       if (lane > j) rotation.apply(entry, v[i], downdate);
     }
     row[j] = lane == j ? from_real<T>(diagonal) : entry;
   }
-  if (board) publish(board->finished + matrix, top / 32 + 1);
+  if (flags) publish(flags->progress + matrix, top / 32 + 1);
   __syncwarp(); // Every row is rotated.
   store_tile<32>(l.part(top, top, 32, 32), shared.tile, Triangle::lower());
 }

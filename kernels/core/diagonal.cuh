@@ -1,6 +1,6 @@
 // For kernels that reduce each matrix's diagonal with a group of `lanes` lanes, a power of two.
 #pragma once
-#include "core/view.cuh"
+#include "core/grid.cuh"
 
 // Folds term(entry, index) over the diagonal with `combine`. All 32 lanes call it, those without a
 // matrix with n = 0, and every lane of a group gets its result.

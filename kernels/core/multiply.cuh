@@ -1,15 +1,16 @@
 // The tile multiply: one warp adds A B^T to registers, from two operands in shared memory that
-// are one strip (128 bytes) deep. Three engines share the operand layouts and the accumulators.
+// are one strip (128 bytes) of K. Three engines share the operand layouts and the accumulators.
 //
 // An operand is a set of lines (rows of A or of B), dealt to eight slots. With g = lane / 4 and
 // t = lane % 4, a lane accumulates the lines of A in slot g against those of B in slots 2t and
-// 2t + 1, which is the layout of mma. Neither the order of lines nor that of depth matters to a
+// 2t + 1, which is the layout of mma. Neither the order of lines nor that of K matters to a
 // product, so each layout picks the order that lets it load 16 bytes without bank conflicts.
 #pragma once
 #include "core/tile.cuh"
+#include "core/tiling.cuh"
 
-// Lines that are contiguous in depth, PITCH elements apart.
-template <class T, int PITCH> struct DepthMajor {
+// Lines that are contiguous in K, PITCH elements apart.
+template <class T, int PITCH> struct KMajor {
   const T* data;
 
   // How many of a slot's COUNT lines are neighbours.
@@ -24,15 +25,15 @@ template <class T, int PITCH> struct DepthMajor {
   }
 };
 
-// LINES neighbouring lines at each depth, with 32 bytes of padding after each quarter of the depth.
-template <class T, int LINES> struct LineMajor {
+// LINES neighbouring lines at each k, with 32 bytes of padding after each quarter of the strip.
+template <class T, int LINES> struct MNMajor {
   const T* data;
 
   template <int COUNT> static constexpr int kRun = smaller(COUNT, kPack<T>);
   static constexpr int kQuarter = 2 * kPack<T> * (LINES + 1);
 
-  static __forceinline__ constexpr int offset(unsigned depth) {
-    return depth * LINES + depth / (2 * kPack<T>)*2 * kPack<T>;
+  static __forceinline__ constexpr int offset(unsigned k) {
+    return k * LINES + k / (2 * kPack<T>)*2 * kPack<T>;
   }
 
   template <int COUNT>

@@ -24,51 +24,51 @@ template <class T> struct Panel {
   long long advance = kStrip<T> * window.col_stride; // From one strip to the next.
 };
 
-// Feeds a panel to shared memory, a strip at a time. The shared layout follows the global one, so
-// that whole aligned strips move in 16-byte packs; others go by element.
-template <class T, int LINES, int THREADS, bool DEPTH_MAJOR> class Feed {
+// Loads an operand into shared memory, a strip at a time. The shared layout follows the global one,
+// so that whole aligned strips move in 16-byte packs; others go by element.
+template <class T, int LINES, int THREADS, bool K_MAJOR> class OperandLoader {
 public:
-  static constexpr int kDepth = kStrip<T>, kPitch = kDepth + kPack<T>;
+  static constexpr int kStageK = kStrip<T>, kPitch = kStageK + kPack<T>;
   struct alignas(16) Stage {
-    T data[DEPTH_MAJOR ? LINES * kPitch : 4 * LineMajor<T, LINES>::kQuarter];
+    T data[K_MAJOR ? LINES * kPitch : 4 * MNMajor<T, LINES>::kQuarter];
   };
 
-  __forceinline__ explicit Feed(const Panel<T>& panel) : panel(panel) {
+  __forceinline__ explicit OperandLoader(const Panel<T>& panel) : panel(panel) {
     const Window<const T>& window = panel.window;
-    const bool packed = window.packed & (DEPTH_MAJOR ? kAlongRows : kAlongColumns);
-    packed_depth = packed && window.rows == LINES ? kDepth : 0x7fffffff;
+    const bool packed = window.packed & (K_MAJOR ? kAlongRows : kAlongColumns);
+    packed_from = packed && window.rows == LINES ? kStageK : 0x7fffffff;
     next = window.data + Packs::major() * major_stride() + Packs::minor();
   }
 
   static __forceinline__ auto operand(const Stage& stage, int first_line) {
-    if constexpr (DEPTH_MAJOR) {
-      return DepthMajor<T, kPitch>{stage.data + first_line * kPitch};
+    if constexpr (K_MAJOR) {
+      return KMajor<T, kPitch>{stage.data + first_line * kPitch};
     } else {
-      return LineMajor<T, LINES>{stage.data + first_line};
+      return MNMajor<T, LINES>{stage.data + first_line};
     }
   }
 
-  __forceinline__ bool packs(int depth) const { return depth >= packed_depth; }
+  __forceinline__ bool packs(int remaining) const { return remaining >= packed_from; }
 
-  // Starts loading the next strip. It starts at column k, and `depth` columns remain. PACKS says
-  // that packs(depth) is known to hold.
-  template <bool PACKS> __forceinline__ void load(Stage& stage, int k, int depth) {
-    if (PACKS || packs(depth)) {
+  // Starts loading the next strip. It starts at column k, with `remaining` columns left. PACKS says
+  // that packs(remaining) is known to hold.
+  template <bool PACKS> __forceinline__ void load(Stage& stage, int k, int remaining) {
+    if (PACKS || packs(remaining)) {
       const T* from = next;
 #pragma unroll
       for (int i = 0; i < kMajors; i += Packs::kStep, from += Packs::kStep * major_stride()) {
         copy_async(&pack_at<kPack<T>>(Packs::in(stage, i)), &pack_at<kPack<T>>(from), true);
       }
     } else {
-      load_elements(stage, k, depth);
+      load_elements(stage, k, remaining);
     }
     next += panel.advance;
     pin(next); // Or an unrolled loop keeps a pointer for each of its stages.
   }
 
   // Looks at what this thread itself loaded, which it may do before the barrier.
-  __forceinline__ void inspect(Stage& stage, int depth, RangeCheck& check) const {
-    if (packs(depth)) {
+  __forceinline__ void inspect(Stage& stage, int remaining, RangeCheck& check) const {
+    if (packs(remaining)) {
 #pragma unroll
       for (int i = 0; i < kMajors; i += Packs::kStep) {
         const Pack<T> pack = pack_at<kPack<T>>(Packs::in(stage, i));
@@ -82,20 +82,20 @@ public:
   }
 
 private:
-  static constexpr int kMajors = DEPTH_MAJOR ? LINES : kDepth;
+  static constexpr int kMajors = K_MAJOR ? LINES : kStageK;
 
   // A thread's pieces of WIDTH elements: at minor() in every kStep-th run from major() on.
   template <int WIDTH> struct Share {
-    static constexpr int kPieces = (DEPTH_MAJOR ? kDepth : LINES) / WIDTH;
+    static constexpr int kPieces = (K_MAJOR ? kStageK : LINES) / WIDTH;
     static constexpr int kStep = THREADS / kPieces;
     static_assert(THREADS % kPieces == 0 && kMajors % kStep == 0, "threads must tile the stage");
 
     static __forceinline__ int minor() { return threadIdx.x % kPieces * WIDTH; }
     static __forceinline__ int major() { return threadIdx.x % THREADS / kPieces; }
     static __forceinline__ T* in(Stage& stage, int i) {
-      if constexpr (DEPTH_MAJOR) return stage.data + major() * kPitch + minor() + i * kPitch;
+      if constexpr (K_MAJOR) return stage.data + major() * kPitch + minor() + i * kPitch;
       // kStep is a power of two above major(), so their offsets simply add.
-      using Lines = LineMajor<T, LINES>;
+      using Lines = MNMajor<T, LINES>;
       return stage.data + Lines::offset(major()) + minor() + Lines::offset(i);
     }
   };
@@ -103,22 +103,22 @@ private:
   using Elements = Share<1>;
 
   Panel<T> panel;
-  const T* next;    // This thread's first pack of the next strip.
-  int packed_depth; // A strip with this many columns can move in packs.
+  const T* next;   // This thread's first pack of the next strip.
+  int packed_from; // A strip with this many columns can move in packs.
 
   __forceinline__ long long major_stride() const {
-    return DEPTH_MAJOR ? panel.window.row_stride : panel.window.col_stride;
+    return K_MAJOR ? panel.window.row_stride : panel.window.col_stride;
   }
 
-  __forceinline__ void load_elements(Stage& stage, int k, int depth) const {
-    int line = DEPTH_MAJOR ? Elements::major() : Elements::minor();
-    int column = DEPTH_MAJOR ? Elements::minor() : Elements::major();
+  __forceinline__ void load_elements(Stage& stage, int k, int remaining) const {
+    int line = K_MAJOR ? Elements::major() : Elements::minor();
+    int column = K_MAJOR ? Elements::minor() : Elements::major();
     pin(line), pin(column); // What follows is not worth registers between calls.
     const Window<const T>& window = panel.window;
-    const int lines_left = window.rows - line, columns_left = depth - column;
+    const int lines_left = window.rows - line, columns_left = remaining - column;
     const int wanted =
-        DEPTH_MAJOR ? (columns_left > 0 ? lines_left : 0) : (lines_left > 0 ? columns_left : 0);
-    const T* from = &window.at(line, column) + unsigned(k) / kDepth * panel.advance;
+        K_MAJOR ? (columns_left > 0 ? lines_left : 0) : (lines_left > 0 ? columns_left : 0);
+    const T* from = &window.at(line, column) + unsigned(k) / kStageK * panel.advance;
 #pragma unroll 2
     for (int i = 0; i < kMajors; i += Elements::kStep, from += Elements::kStep * major_stride()) {
       copy_async(Elements::in(stage, i), i < wanted ? from : window.data, i < wanted);
@@ -126,71 +126,71 @@ private:
   }
 };
 
-// Sums A B^T in registers. One running sum would lose accuracy with depth, so slices of kSlice
+// Sums A B^T in registers. One running sum would lose accuracy as K grows, so slices of kSlice
 // columns are summed from zero and then added to the total. The guarded engine spends those
 // registers on larger tiles: its tensor cores already sum 16 terms at a time, and its callers
-// keep the depth moderate.
-template <class T, class Shape, bool A_DEPTH_MAJOR, bool B_DEPTH_MAJOR> class Product {
+// keep K moderate.
+template <class T, class Shape, bool A_K_MAJOR, bool B_K_MAJOR> class Product {
 public:
-  using FeedA = Feed<T, Shape::kRows, Shape::kThreads, A_DEPTH_MAJOR>;
-  using FeedB = Feed<T, Shape::kCols, Shape::kThreads, B_DEPTH_MAJOR>;
+  using LoaderA = OperandLoader<T, Shape::kRows, Shape::kThreads, A_K_MAJOR>;
+  using LoaderB = OperandLoader<T, Shape::kCols, Shape::kThreads, B_K_MAJOR>;
   struct Stages {
-    typename FeedA::Stage a[Shape::kStages];
-    typename FeedB::Stage b[Shape::kStages];
+    typename LoaderA::Stage a[Shape::kStages];
+    typename LoaderB::Stage b[Shape::kStages];
   };
 
   __forceinline__ Product(Stages& stages, const Panel<T>& a, const Panel<T>& b, bool conjugate_b)
       : stages(stages), a(a), b(b), conjugate(conjugate_b) {}
 
-  // Adds the columns from `begin`, where the last call ended, up to `end`. The depth may be divided
+  // Adds the columns from `begin`, where the last call ended, up to `end`. K may be divided
   // between calls at multiples of the tile's width, which changes no bit of the result.
   __forceinline__ void add(int begin, int end) {
 #pragma unroll 1
-    for (slot = 0; slot < kAhead; ++slot) load<false>(slot, begin + slot * kDepth, end);
+    for (slot = 0; slot < kAhead; ++slot) load<false>(slot, begin + slot * kStageK, end);
     slot = 0;
     int k = begin;
     // While all loads are whole packs, a loop without branches lets them hide among the products.
     if constexpr (kSteadyStages > 0) {
-      constexpr int span = kSteadyStages * kDepth, reach = span + (kAhead - 1) * kDepth;
+      constexpr int span = kSteadyStages * kStageK, reach = span + (kAhead - 1) * kStageK;
 #pragma unroll 1
       for (; a.packs(end - k - reach) && b.packs(end - k - reach); k += span) {
         // Both are so already; saying it makes addresses constant and the zeros free.
         if (kSteadyStages % Shape::kStages == 0) slot = 0;
         if (span == kSlice) slice = {};
 #pragma unroll
-        for (int i = 0; i < span; i += kDepth) step<true>(k + i, end);
+        for (int i = 0; i < span; i += kStageK) step<true>(k + i, end);
         end_slice_at(span == kSlice ? 0 : k + span);
       }
     }
 #pragma unroll 1
-    for (; k < end; k += kDepth) {
+    for (; k < end; k += kStageK) {
       step<false>(k, end);
-      end_slice_at(k + kDepth);
+      end_slice_at(k + kStageK);
     }
     __syncthreads(); // No warp still reads the stages, so their memory can be reused.
   }
 
   // Calls visit(row, col, pack) for this thread's entries of the finished product.
   template <class Visit> __forceinline__ void finish(Visit visit) {
-    using A = decltype(FeedA::operand(stages.a[0], 0));
-    using B = decltype(FeedB::operand(stages.b[0], 0));
+    using A = decltype(LoaderA::operand(stages.a[0], 0));
+    using B = decltype(LoaderB::operand(stages.b[0], 0));
     if constexpr (!kGuarded) slice.move_into(total);
     total.template for_each_pack<A, B>(
         [&](int row, int col, auto pack) { visit(first_row() + row, first_col() + col, pack); });
   }
 
 private:
-  static constexpr int kDepth = kStrip<T>, kSlice = smaller(64, Shape::kCols);
+  static constexpr int kStageK = kStrip<T>, kSlice = Shape::kSlice;
   static constexpr bool kGuarded = Shape::kEngine == Engine::guarded_tf32;
   static constexpr int kAhead = Shape::kStages - 1;
   // An FP64 stage is so few instructions that a whole slice is worth unrolling; a TF32 stage is
   // so many that a second loop is not worth compiling.
   static constexpr int kSteadyStages =
-      Shape::kEngine == Engine::fp64 ? kSlice / kDepth : Shape::kEngine == Engine::fma;
+      Shape::kEngine == Engine::fp64 ? kSlice / kStageK : Shape::kEngine == Engine::fma;
   Stages& stages;
   int slot;
-  FeedA a;
-  FeedB b;
+  LoaderA a;
+  LoaderB b;
   bool conjugate;
   Accumulator<T, Shape::kWarpRows, Shape::kWarpCols> slice, total;
 
@@ -206,13 +206,13 @@ private:
     wait_copies<kAhead - 1>();
     // This stage has landed for every thread, and no warp still reads the previous one.
     const bool out_of_range = sync_and_check(end - k);
-    load<PACKS>(slot == 0 ? kAhead : slot - 1, k + kAhead * kDepth, end);
-    const auto b_lines = FeedB::operand(stages.b[slot], first_col());
+    load<PACKS>(slot == 0 ? kAhead : slot - 1, k + kAhead * kStageK, end);
+    const auto b_lines = LoaderB::operand(stages.b[slot], first_col());
     if (out_of_range) {
       multiply_without_tf32(b_lines);
     } else {
       (kGuarded ? total : slice)
-          .template multiply<Shape::kEngine>(FeedA::operand(stages.a[slot], first_row()), b_lines,
+          .template multiply<Shape::kEngine>(LoaderA::operand(stages.a[slot], first_row()), b_lines,
                                              conjugate);
     }
     slot = slot == kAhead ? 0 : slot + 1;
@@ -228,7 +228,7 @@ private:
 #pragma unroll
     for (int row = 0; row < Shape::kWarpRows; row += band) {
       Accumulator<T, band, Shape::kWarpCols> part;
-      part.template multiply<Engine::fma>(FeedA::operand(stages.a[slot], first_row() + row),
+      part.template multiply<Engine::fma>(LoaderA::operand(stages.a[slot], first_row() + row),
                                           b_lines, conjugate);
       part.move_into(total, row);
     }
@@ -243,11 +243,11 @@ private:
     commit_copies();
   }
 
-  __forceinline__ bool sync_and_check(int depth) {
+  __forceinline__ bool sync_and_check(int remaining) {
     if constexpr (kGuarded) {
       RangeCheck check;
-      a.inspect(stages.a[slot], depth, check);
-      b.inspect(stages.b[slot], depth, check);
+      a.inspect(stages.a[slot], remaining, check);
+      b.inspect(stages.b[slot], remaining, check);
       return __syncthreads_or(check.failed());
     } else {
       __syncthreads();

@@ -9,6 +9,21 @@ template <class S> __forceinline__ S& shared_memory() {
   return *reinterpret_cast<S*>(dynamic_shared);
 }
 
+// In the same way, tells the launcher how to size the grid: a block takes PER_BLOCK tasks, each a
+// ROWS x COLS piece of one matrix. A kernel that does not say has a block for each task.
+template <int PER_BLOCK, int ROWS = 1, int COLS = 1> __forceinline__ void declare_tasks() {
+  asm volatile("// tasks %0 %1 %2" ::"n"(PER_BLOCK), "n"(ROWS), "n"(COLS));
+}
+
+// One matrix's part of the kernel's global workspace: an S with room for `items` Items after it.
+// The launcher learns both sizes here.
+template <class S, class Item>
+__forceinline__ S* workspace(char* data, unsigned matrix, int items) {
+  static_assert(sizeof(Item) % alignof(S) == 0, "every matrix's part must be aligned");
+  asm volatile("// workspace %0 %1" ::"n"(sizeof(S)), "n"(sizeof(Item)));
+  return reinterpret_cast<S*>(data + matrix * (sizeof(S) + items * sizeof(Item)));
+}
+
 // Starts a copy from global to shared memory, or a zero fill if not `wanted`. `from` must be a
 // valid address either way. Before sm_80 the copy is done at once.
 template <class Piece> __forceinline__ void copy_async(Piece* to, const Piece* from, bool wanted) {
@@ -109,7 +124,7 @@ __forceinline__ float round_to_tf32(float x) {
 // Both products are D += A B on a 16 x 8 tile. With g = lane / 4 and t = lane % 4, a lane holds
 // d = {(g, 2t), (g, 2t + 1), (g + 8, 2t), (g + 8, 2t + 1)}.
 
-// Depth 8: a = {(g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)}, b = {(t, g), (t + 4, g)}.
+// K = 8: a = {(g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)}, b = {(t, g), (t + 4, g)}.
 __forceinline__ void mma(float (&d)[4], float a0, float a1, float a2, float a3, float b0,
                          float b1) {
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
@@ -119,7 +134,7 @@ __forceinline__ void mma(float (&d)[4], float a0, float a1, float a2, float a3, 
                  "r"(__float_as_uint(a3)), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
 }
 
-// Depth 4: a = {(g, t), (g + 8, t)}, b = (t, g).
+// K = 4: a = {(g, t), (g + 8, t)}, b = (t, g).
 __forceinline__ void mma(double (&d)[4], double a0, double a1, double b) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "

@@ -1,5 +1,5 @@
-// Factorization and solution of tiles in shared memory by a whole block, a strip of columns at a
-// time: the tile multiply brings the strip up to date, then threads substitute along its rows.
+// Triangular solution of tiles in shared memory by a whole block, a strip of columns at a time:
+// the tile multiply brings the strip up to date, then threads substitute along its rows.
 #pragma once
 #include "core/multiply.cuh"
 #include "core/rows.cuh"
@@ -8,7 +8,7 @@
 template <Engine ENGINE, int THREADS, class T, int ROWS, int N>
 __forceinline__ void update_strip(Tile<T, ROWS, N>& x, Tile<T, N, N>& l, int strip, int top,
                                   int bottom, bool conjugate) {
-  using Lines = DepthMajor<T, N + kPack<T>>;
+  using Lines = KMajor<T, N + kPack<T>>;
   if (strip == 0) return;
 #pragma unroll 1
   for (int first = (top / 16 + threadIdx.x / 32) * 16; first < bottom; first += THREADS / 2) {
@@ -47,42 +47,4 @@ __forceinline__ void solve_tile(Tile<T, ROWS, N>& x, Tile<T, N, N>& l, const Div
     update_strip<ENGINE, THREADS>(x, l, strip, 0, rows, conjugate);
     solve_strip<THREADS>(x, l, diagonal, strip, 0, rows, conjugate);
   }
-}
-
-template <class T, int N> struct FactorScratch {
-  ColumnExchange<T> exchange;
-  alignas(16) RootDivisor<T> diagonal[N];
-};
-
-// Overwrites the lower triangle of a[:n, :n] with its Cholesky factor, and the upper one with
-// junk. Ends with a barrier. Thread 0 gets the 1-based index of the first bad pivot, or 0.
-template <Engine ENGINE, int THREADS, class T, int N>
-__forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch) {
-  constexpr int width = kStrip<T>;
-  int info = 0;
-#pragma unroll 1
-  for (int strip = 0; strip < n; strip += width) {
-    update_strip<ENGINE, THREADS>(a, a, strip, strip, n, true);
-    if (threadIdx.x < 32) {
-      // Lanes past the strip's width repeat the work of the first ones.
-      const int r = threadIdx.x % width;
-      T* home = a.row(strip + r) + strip;
-      T row[width];
-      read_row(row, home);
-      const Real<T> pivot = factor_rows(row, real(home[r]), n - strip, scratch.exchange);
-      const Real<T> inverse = inverse_root(pivot);
-      if (threadIdx.x < width) {
-        write_row(home, row);
-        home[r] = from_real<T>(root_from_inverse(pivot, inverse));
-        scratch.diagonal[strip + r] = {inverse};
-      }
-      const unsigned failed = __ballot_sync(kWholeWarp, strip + r < n && isnan(inverse));
-      if (info == 0 && failed) info = strip + __ffs(failed);
-    }
-    __syncthreads(); // The strip's diagonal block is final.
-    if (strip + width < n) {
-      solve_strip<THREADS>(a, a, scratch.diagonal, strip, strip + width, n, true);
-    }
-  }
-  return info;
 }

@@ -5,49 +5,49 @@
 #pragma once
 #include "core/ptx.cuh"
 
-// The scratch of one launch, zeroed beforehand. A chain is a run of tasks that finish in order,
-// and its counter says how many have.
-struct Board {
+// The flags of one launch, zeroed beforehand. Each progress counter belongs to a run of tasks that
+// finish in order, and says how many have.
+struct Flags {
   unsigned tickets;
-  unsigned finished[1]; // One for each chain.
+  unsigned progress[1]; // As many as the launch needs.
 };
 
-// Without a board no task waits, and the block's index will do. `mailbox` is in shared memory.
-__forceinline__ unsigned take_ticket(Board* board, unsigned& mailbox) {
-  if (!board) return blockIdx.x;
-  if (threadIdx.x == 0) mailbox = atomicAdd(&board->tickets, 1);
+// Without flags no task waits, and the block's index will do. `broadcast` is in shared memory.
+__forceinline__ unsigned take_ticket(Flags* flags, unsigned& broadcast) {
+  if (!flags) return blockIdx.x;
+  if (threadIdx.x == 0) broadcast = atomicAdd(&flags->tickets, 1);
   __syncthreads(); // The ticket has been posted.
-  return mailbox;
+  return broadcast;
 }
 
-// Spins until the chain has finished more than `known` tasks, and returns how many it has.
-__forceinline__ unsigned poll(const unsigned* chain, unsigned known) {
+// Spins until the counter is above `known`, and returns it.
+__forceinline__ unsigned poll(const unsigned* counter, unsigned known) {
   // The trap keeps a bug from hanging the card. CHOLSOLVE_TRAP_SECONDS sets the limit; 0 is none.
   constexpr long long patience = TRAP_SECONDS * 1'000'000'000ll;
-  unsigned finished = load_acquire(chain);
+  unsigned finished = load_acquire(counter);
   if (finished > known) return finished;
   const unsigned long long start = nanoseconds();
-  while ((finished = load_acquire(chain)) <= known) {
+  while ((finished = load_acquire(counter)) <= known) {
     __nanosleep(32);
     if (patience && static_cast<long long>(nanoseconds() - start) > patience) __trap();
   }
   return finished;
 }
 
-// The whole block waits until both chains have finished more than `known` tasks, and learns how
-// many both have. A barrier must come between two calls that share a mailbox.
-__forceinline__ unsigned wait_for(const unsigned* chain, const unsigned* other, unsigned known,
-                                  unsigned& mailbox) {
+// The whole block waits until both counters are above `known`, and learns the lower. A barrier must
+// come between two calls that share `broadcast`.
+__forceinline__ unsigned wait_for(const unsigned* counter, const unsigned* other, unsigned known,
+                                  unsigned& broadcast) {
   if (threadIdx.x == 0) {
-    const unsigned finished = poll(chain, known);
-    mailbox = other == chain ? finished : min(finished, poll(other, known));
+    const unsigned finished = poll(counter, known);
+    broadcast = other == counter ? finished : min(finished, poll(other, known));
   }
   __syncthreads(); // What thread 0 has acquired is now visible to the block.
-  return mailbox;
+  return broadcast;
 }
 
-// Declares the block's task the chain's `finished`-th, once all its threads have written.
-__forceinline__ void publish(unsigned* chain, unsigned finished) {
+// Sets the counter to `finished`, once all the block's threads have written.
+__forceinline__ void publish(unsigned* counter, unsigned finished) {
   __syncthreads(); // Every thread's writes come before the release.
-  if (threadIdx.x == 0) store_release(chain, finished);
+  if (threadIdx.x == 0) store_release(counter, finished);
 }

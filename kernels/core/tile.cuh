@@ -1,11 +1,9 @@
 // Tiles in shared memory, and coalesced copies between them and global memory of any layout.
 #pragma once
-#include "core/ptx.cuh"
-#include "core/tiling.cuh"
-#include "core/view.cuh"
+#include "core/grid.cuh"
 
-// Elements in 128 bytes, one row of the banks: the depth of a pipeline stage and the width of
-// the strips in which tiles are factored and solved.
+// Elements in 128 bytes, one row of the banks: the K of a pipeline stage and the width of the
+// strips in which tiles are factored and solved.
 template <class T> constexpr int kStrip = 8 * kPack<T>;
 
 // Row-major, with 16 bytes of padding after each row (or each 128 bytes of short rows), so that

@@ -1,4 +1,5 @@
-// A row of the tuning table, as a template argument. Mirrors Config in cholsolve/tuning.
+// The configuration of a kernel that multiplies tiles. Tiled in cholsolve/tuning/config.py gives
+// it.
 #pragma once
 
 enum class Engine {
@@ -8,13 +9,15 @@ enum class Engine {
   guarded_tf32 // tf32 for the stages whose operands allow it, fma for the others.
 };
 
-// A ROWS x COLS tile, or the largest order of a small kernel, for a block of WARPS_DOWN x
-// WARPS_ACROSS warps. BLOCKS of them should fit a multiprocessor, which caps the registers.
+// A ROWS x COLS tile for a block of WARPS_DOWN x WARPS_ACROSS warps, behind a pipeline of STAGES.
+// BLOCKS should fit a multiprocessor, which caps the registers. Each SLICE of K is summed from
+// zero.
 template <int ROWS, int COLS, int WARPS_DOWN, int WARPS_ACROSS, int STAGES, int BLOCKS,
-          Engine ENGINE>
+          Engine ENGINE, int SLICE>
 struct Tiling {
-  static constexpr int kRows = ROWS, kCols = COLS, kStages = STAGES, kBlocks = BLOCKS;
-  static constexpr int kWarps = WARPS_DOWN * WARPS_ACROSS, kThreads = 32 * kWarps;
+  static constexpr int kRows = ROWS, kCols = COLS, kStages = STAGES, kBlocks = BLOCKS,
+                       kSlice = SLICE;
+  static constexpr int kThreads = 32 * WARPS_DOWN * WARPS_ACROSS;
   static constexpr int kWarpRows = ROWS / WARPS_DOWN, kWarpCols = COLS / WARPS_ACROSS;
   static constexpr int kWarpsAcross = WARPS_ACROSS;
   static constexpr Engine kEngine = ENGINE;

@@ -1,33 +1,9 @@
-// Matrices in global memory. Layout and Batch mirror cholsolve/launches/arguments.py.
+// Matrices in global memory.
 #pragma once
 #include "core/scalar.cuh"
 
-constexpr int kBatchAxes = 4;
-
 // The direction, if any, in which a matrix is made of aligned 16-byte packs.
 enum Packed : int { kAlongRows = 1, kAlongColumns = 2 };
-
-// Signed strides in elements; batch axes run from the fastest to the slowest.
-struct Layout {
-  long long row, col, batch[kBatchAxes];
-  int packed, conj;
-};
-
-// The matrices of one launch. The slowest axis needs no extent.
-struct Batch {
-  unsigned count, extent[kBatchAxes - 1];
-
-  __forceinline__ long long offset(const Layout& layout, unsigned index) const {
-    if (extent[0] == count) return index * layout.batch[0];
-    long long sum = 0;
-#pragma unroll
-    for (int axis = 0; axis < kBatchAxes - 1; ++axis) {
-      sum += index % extent[axis] * layout.batch[axis];
-      index /= extent[axis];
-    }
-    return sum + index * layout.batch[kBatchAxes - 1];
-  }
-};
 
 // The entries with sign * (col - row) <= offset.
 struct Triangle {
@@ -62,36 +38,70 @@ template <class T> struct Window {
     return {&at(row, col),          row_stride, col_stride, min(height, rows - row),
             min(width, cols - col), packed};
   }
+  __forceinline__ Window<const T> as_const() const {
+    return {data, row_stride, col_stride, rows, cols, packed};
+  }
   __forceinline__ Window transposed_if(bool swap) const {
     if (!swap) return *this;
     return {data, col_stride, row_stride, cols, rows, (packed >> 1) | (packed & 1) << 1};
   }
 };
 
-template <class T>
-__forceinline__ Window<T> matrix_of(T* data, const Layout& layout, const Batch& batch,
-                                    unsigned index, int rows, int cols) {
-  return {data + batch.offset(layout, index), layout.row, layout.col, rows, cols, layout.packed};
-}
+template <class T> struct Stack;
+
+// One operand of a kernel: `count` matrices of rows x cols. A View in Python arrives as one of
+// these (BATCH in cholsolve/runtime/view.py), and None as all zeros.
+template <class T> struct Batch {
+  static constexpr int kAxes = 4;
+  T* data;
+  // Signed, in elements. Batch axes run from the fastest to the slowest, which needs no extent.
+  long long row_stride, col_stride, strides[kAxes];
+  int rows, cols, packed, conj;
+  unsigned count, extents[kAxes - 1];
+
+  __forceinline__ Window<T> operator[](unsigned matrix) const { return window(offset(matrix)); }
+  __forceinline__ Window<T> window(long long offset) const {
+    return {data + offset, row_stride, col_stride, rows, cols, packed};
+  }
+  __forceinline__ Stack<T> stack(unsigned first, unsigned limit) const {
+    return {window(0), *this, first, limit};
+  }
+
+  __forceinline__ long long offset(unsigned matrix) const {
+    if (extents[0] == count) return matrix * strides[0];
+    long long sum = 0;
+#pragma unroll
+    for (int axis = 0; axis < kAxes - 1; ++axis) {
+      sum += matrix % extents[axis] * strides[axis];
+      matrix /= extents[axis];
+    }
+    return sum + matrix * strides[kAxes - 1];
+  }
+};
 
 // Consecutive matrices of a batch: at most `limit`, from `first` on.
 template <class T> struct Stack : Window<T> {
   static constexpr bool kSingle = false;
-  const Layout& layout;
-  const Batch& batch;
+  Batch<T> batch;
   unsigned first, limit;
 
   __forceinline__ int count() const { return min(limit, batch.count - first); }
   __forceinline__ T* address(int matrix, int row, int col) const {
-    return &this->at(row, col) + batch.offset(layout, first + matrix);
+    return &this->at(row, col) + batch.offset(first + matrix);
   }
   __forceinline__ Stack transposed_if(bool swap) const {
-    return {Window<T>::transposed_if(swap), layout, batch, first, limit};
+    return {Window<T>::transposed_if(swap), batch, first, limit};
+  }
+  // For a copy whose other side cannot take packs.
+  __forceinline__ Stack by_element() const {
+    Stack stack = *this;
+    stack.packed = 0;
+    return stack;
   }
 };
 
-template <class T>
-__forceinline__ Stack<T> stack_of(T* data, const Layout& layout, const Batch& batch, unsigned first,
-                                  unsigned limit, int n) {
-  return {{data, layout.row, layout.col, n, n, layout.packed}, layout, batch, first, limit};
+// Tells the compiler that these extents are equal, so that it works out what follows from them
+// once.
+template <class... Ints> __forceinline__ int same(int extent, Ints&... others) {
+  return ((others = extent), ...);
 }

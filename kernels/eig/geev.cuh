@@ -46,7 +46,6 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
   using C = Complex<R>;
   const int n = a.rows;
   const bool with_vectors = vectors;
-  scratch += matrix * (1 + with_vectors - RESIDENT) * n * n;
   values += matrix * n, vectors += matrix * n * n;
   const auto place = [&](int which) -> Columns<T> {
     if (which < RESIDENT) return {space.matrices + which * space.kSize, space.kPitch};

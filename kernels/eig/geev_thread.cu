@@ -1,16 +1,17 @@
-// Eigenvalues and right eigenvectors of matrices of order n <= N, a thread for each
-// (eig/geev.cuh). Shape::kCols says how many of H and Z fit shared memory.
+// Eigenvalues and right eigenvectors of matrices of order n <= N, a thread for each (eig/geev.cuh).
+// RESIDENT says how many of H and Z are in shared memory.
 #include "eig/geev.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    geev_thread(const T* a_data, Layout a_layout, T* scratch, Complex<Real<T>>* values,
-                Complex<Real<T>>* vectors, int* info, Batch batch, int n, int budget) {
-  using Space = EigenSpace<T, Shape::kRows, Shape::kCols>;
-  Space& space = shared_memory<Space[Shape::kThreads]>()[threadIdx.x];
+template <class T, int N, int WARPS, int RESIDENT>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    geev_thread(Batch<const T> a, Batch<T> scratch, Complex<Real<T>>* values,
+                Complex<Real<T>>* vectors, int* info, int budget) {
+  same(a.rows, a.cols);
+  using Space = EigenSpace<T, N, RESIDENT>;
+  Space& space = shared_memory<Space[32 * WARPS]>()[threadIdx.x];
   Lanes<1> team;
-  const unsigned matrix = blockIdx.x * Shape::kThreads + threadIdx.x;
-  if (matrix >= batch.count) return;
-  solve_eigenproblem(team, space, matrix_of(a_data, a_layout, batch, matrix, n, n), scratch, values,
-                     vectors, info, matrix, budget);
+  const unsigned matrix = task_of_thread<32 * WARPS>();
+  if (matrix >= a.count) return;
+  solve_eigenproblem(team, space, a[matrix], scratch[matrix].data, values, vectors, info, matrix,
+                     budget);
 }

@@ -2,7 +2,7 @@
 //
 // It counts the negative pivots of T - x I, and bisects on the bits of x: at most 64 steps reach
 // neighbouring numbers, and the results come out in order. Entries are below 2^13.
-#include "core/entries.cuh"
+#include "core/grid.cuh"
 #include "core/scaling.cuh"
 
 // Numbers in the order of their signed keys.
@@ -11,10 +11,10 @@ template <class R> __forceinline__ R number_of(long long key) {
   return key < 0 ? -size : size;
 }
 
-template <class R, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
+template <class R>
+__global__ void __launch_bounds__(kBlockThreads)
     bisect(const R* band_data, const R* scales, R* values, unsigned count, int n) {
-  const auto [matrix, k, col] = Entry::of_thread<WARPS>(n, 1);
+  const auto [matrix, k, col] = Entry::of_thread(n, 1);
   if (matrix >= count) return;
   const R *const d = band_data + 2ll * matrix * n, *const e = d + n;
   long long high = sizeof(R) == 4 ? __float_as_int(0x1p13f) : __double_as_longlong(0x1p13);

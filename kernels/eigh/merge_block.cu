@@ -1,5 +1,5 @@
 // One level of divide and conquer for real tridiagonal matrices of order n, padded to `rows`: a
-// block joins two neighbouring parts of order `half`, with a thread for each eigenvalue.
+// block joins two neighbouring parts of order `half` <= N / 2, with a thread for each eigenvalue.
 //
 // `z` has the parts' eigenvectors one under another, and `values` their eigenvalues. The joined
 // matrix is diag(Z1, Z2) (D + rho z z^T) diag(Z1, Z2)^T. The block replaces the values, and writes
@@ -7,7 +7,6 @@
 // one product finishes the level. The last level is given `scales`, `results` and `info`.
 #include "core/ptx.cuh"
 #include "core/team.cuh"
-#include "core/tiling.cuh"
 #include "eigh/secular.cuh"
 
 template <class R, int N> struct Merge {
@@ -70,11 +69,11 @@ template <class R, int N> struct Merge {
   }
 };
 
-template <class R, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+template <class R, int N>
+__global__ void __launch_bounds__(N, 1)
     merge_block(const R* band_data, const R* z_data, R* value_data, R* u_data, const R* scales,
                 R* results, int* info, int n, int rows, int half) {
-  auto& m = shared_memory<Merge<R, Shape::kThreads>>();
+  auto& m = shared_memory<Merge<R, N>>();
   const int width = 2 * half, i = threadIdx.x, matrix = blockIdx.x / (rows / width);
   const int start = blockIdx.x % (rows / width) * width, size = min(width, n - start);
   const long long top = 1ll * matrix * rows + start;

@@ -1,20 +1,20 @@
 // Copies the lower triangle of each Hermitian A, scaled by a power of two to entries near 1, and
-// zeroes the other; a block for each. NaN or Inf makes the scale NaN and `info` 1.
-#include "core/ptx.cuh"
+// zeroes the other; a block for each, whose threads take the entries in turn. NaN or Inf makes the
+// scale NaN and `info` 1.
+#include "core/grid.cuh"
 #include "core/team.cuh"
-#include "core/view.cuh"
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    normalize_hermitian(const T* a_data, Layout a_layout, T* copy_data, Layout copy_layout,
-                        Real<T>* scales, int* info, Batch batch, int n) {
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    normalize_hermitian(Batch<const T> a_batch, Batch<T> copy_batch, Real<T>* scales, int* info) {
+  const int n = a_batch.rows;
   using R = Real<T>;
-  auto& block = shared_memory<Block<32 * WARPS>>();
-  const Window<const T> a = matrix_of(a_data, a_layout, batch, blockIdx.x, n, n);
-  const Window<T> copy = matrix_of(copy_data, copy_layout, batch, blockIdx.x, n, n);
+  auto& block = shared_memory<Block<kBlockThreads>>();
+  const Window<const T> a = a_batch[blockIdx.x];
+  const Window<T> copy = copy_batch[blockIdx.x];
   const auto entry = [&](int row, int col) {
     if (row < col) return from_real<T>(0);
-    const T stored = conj_if(a.at(row, col), a_layout.conj);
+    const T stored = conj_if(a.at(row, col), a_batch.conj);
     return row == col ? from_real<T>(real(stored)) : stored;
   };
   const bool down = a.column_major();

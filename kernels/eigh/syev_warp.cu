@@ -86,25 +86,24 @@ template <class T, int N> struct Jacobi {
   }
 };
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    syev_warp(const T* a_data, Layout a_layout, Real<T>* w_data, Layout w_layout, T* v_data,
-              Layout v_layout, int* info, Batch batch, int n, int sweeps) {
+template <class T, int N, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    syev_warp(Batch<const T> a, Batch<Real<T>> w, Batch<T> v, int* info, int sweeps) {
+  const int n = same(a.rows, a.cols, v.rows, v.cols);
   using R = Real<T>;
-  constexpr int N = Shape::kRows, count = 32 / N;
+  constexpr int count = 32 / N;
   struct Shared {
     Tile<T, 32, N> staged;
     Rotation<T> posted[2][count][N / 2];
   };
-  Shared& shared = shared_memory<Shared[Shape::kWarps]>()[threadIdx.x / 32];
+  Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32, matrix = lane / N, r = lane % N;
-  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * count;
-  if (first >= batch.count) return;
+  const unsigned first = first_of_warp<WARPS, count>();
+  if (first >= a.count) return;
 
   const auto row_of = [&](int matrix, int row) { return shared.staged.row(matrix * N + row); };
-  clear_if<32>(n < N || first + count > batch.count, shared.staged);
-  load_rows<32>(row_of, stack_of(a_data, a_layout, batch, first, count, n), Triangle::lower(),
-                lane);
+  clear_if<32>(n < N || first + count > a.count, shared.staged);
+  load_rows<32>(row_of, a.stack(first, count), Triangle::lower(), lane);
   finish_loads<32>();
 
   Jacobi<T, N> own;
@@ -113,7 +112,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
 #pragma unroll
   for (int j = 0; j < N; ++j) {
     const T entry = row_of(matrix, max(r, j))[min(r, j)];
-    own.row[j] = j == r ? from_real<T>(0) : conj_if(entry, (j > r) != a_layout.conj);
+    own.row[j] = j == r ? from_real<T>(0) : conj_if(entry, (j > r) != a.conj);
     own.vector[j] = from_real<T>(j == r);
     largest = fmax(largest, magnitude(own.row[j]));
   }
@@ -123,6 +122,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
 #pragma unroll
   for (int j = 0; j < N; ++j) own.row[j] = own.row[j] * scale;
 
+  const bool with_vectors = v.data;
   bool done = largest == infinity<R>();
 #pragma unroll 1
   for (int sweep = 0;; ++sweep) {
@@ -130,8 +130,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     if (sweep == sweeps || __ballot_sync(kWholeWarp, !done) == 0) break;
 #pragma unroll 1
     for (int steps = 0; steps < n; steps += 2) {
-      own.template step<0>(n, done, v_data, shared.posted[0][matrix]);
-      own.template step<1>(n, done, v_data, shared.posted[1][matrix]);
+      own.template step<0>(n, done, with_vectors, shared.posted[0][matrix]);
+      own.template step<1>(n, done, with_vectors, shared.posted[1][matrix]);
     }
   }
 
@@ -144,12 +144,11 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     rank += other < own.diagonal || (other == own.diagonal && label < own.label);
   }
   if (failed || r >= n) rank = r;
-  if (first + matrix < batch.count && r < n) {
-    matrix_of(w_data, w_layout, batch, first + matrix, n, 1).at(rank, 0) =
-        failed ? not_a_number<R>() : own.diagonal / scale;
+  if (first + matrix < a.count && r < n) {
+    w[first + matrix].at(rank, 0) = failed ? not_a_number<R>() : own.diagonal / scale;
     if (info && r == 0) info[first + matrix] = failed;
   }
-  if (!v_data) return;
+  if (!with_vectors) return;
 
   __syncwarp(); // Every lane has read its row of A.
 #pragma unroll
@@ -157,6 +156,5 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     row_of(matrix, r)[shuffle<N>(rank, j)] = failed ? not_a_number<T>() : own.vector[j];
   }
   __syncwarp(); // The vectors are in order.
-  store_rows<32>(stack_of(v_data, v_layout, batch, first, count, n), row_of, Triangle::whole(),
-                 lane);
+  store_rows<32>(v.stack(first, count), row_of, Triangle::whole(), lane);
 }

@@ -1,6 +1,6 @@
 // Takes `width` <= 16 columns of each Hermitian A of order n <= N to tridiagonal form, from column
-// `first` on, with a block for each matrix. It leaves the rest of A to be updated by a product:
-// A -= V W^H + W V^H.
+// `first` on, with a block for each matrix and a warp for each column of A v. It leaves the rest
+// of A to be updated by a product: A -= V W^H + W V^H.
 //
 // `a` is the lower triangle, column-major, and gets the reflectors below its subdiagonal. `panel`
 // has the columns of V, W and V again, so that both factors of that product are parts of it.
@@ -45,14 +45,13 @@ __forceinline__ void multiply_hermitian(T* partial, T* mirrored, Columns<T> a, c
   for (int part = 0; part < parts; ++part) partial[32 * part + lane] = sums[part];
 }
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+template <class T, int N, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
     sytrd_block(T* a_data, T* panel_data, Real<T>* band_data, T* tau_data, int n, int first,
                 int width) {
-  constexpr int N = Shape::kRows, warps = Shape::kWarps;
   struct Shared {
-    T x[N], v[N], partial[warps][N], dots[32];
-    Block<Shape::kThreads> block;
+    T x[N], v[N], partial[WARPS][N], dots[32];
+    Block<32 * WARPS> block;
   };
   Shared& shared = shared_memory<Shared>();
   auto& block = shared.block;
@@ -89,9 +88,9 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     });
     __syncthreads(); // v is whole, and x is free.
 
-    multiply_hermitian<N, warps>(shared.partial[threadIdx.x / 32], x, a, v, j + 1, n);
+    multiply_hermitian<N, WARPS>(shared.partial[threadIdx.x / 32], x, a, v, j + 1, n);
 #pragma unroll 1
-    for (int s = threadIdx.x / 32; s < 2 * t; s += warps) {
+    for (int s = threadIdx.x / 32; s < 2 * t; s += WARPS) {
       const T* const column = vs[s / 2 + s % 2 * width];
       const T dot = sum_of<T>(warp, j + 1, n,
                               [&](int i, T sum) { return mul_add(conj(column[i]), v[i], sum); });
@@ -103,7 +102,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     const T overlap = sum_of<T>(block, j + 1, n, [&](int i, T sum) {
       T entry = x[i];
 #pragma unroll
-      for (int other = 0; other < warps; ++other) entry = entry + shared.partial[other][i];
+      for (int other = 0; other < WARPS; ++other) entry = entry + shared.partial[other][i];
       entry = entry - pending(
                           t, i, [&](int s) { return shared.dots[2 * s + 1]; },
                           [&](int s) { return shared.dots[2 * s]; });

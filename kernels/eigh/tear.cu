@@ -1,12 +1,12 @@
 // Cuts real tridiagonal matrices of order n into dense leaves of order `leaf`, which lie one under
 // another in `rows` rows, a thread for each entry. Each cut takes |e| from the diagonal on both of
 // its sides, so that a term of rank one puts it back. Rows and columns past n are zero.
-#include "core/entries.cuh"
+#include "core/grid.cuh"
 
-template <class R, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
+template <class R>
+__global__ void __launch_bounds__(kBlockThreads)
     tear(const R* band_data, R* leaves, unsigned count, int n, int rows, int leaf) {
-  const auto [matrix, i, col] = Entry::of_thread<WARPS>(rows, leaf);
+  const auto [matrix, i, col] = Entry::of_thread(rows, leaf);
   if (matrix >= count) return;
   const R *const d = band_data + 2ll * matrix * n, *const e = d + n;
   const int j = i - i % leaf + col;

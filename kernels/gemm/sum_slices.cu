@@ -1,13 +1,13 @@
-// Adds C to the sum of `slices` matrices that lie one under another, a thread for each entry.
-#include "core/entries.cuh"
+// D = C plus the sum of `slices` matrices that lie one under another, a thread for each entry.
+#include "core/grid.cuh"
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    sum_slices(const T* part_data, Layout part_layout, const T* c_data, Layout c_layout,
-               T* sum_data, Layout sum_layout, Batch batch, int m, int n, int slices) {
-  const auto [matrix, row, col] = Entry::of_thread<WARPS>(m, n);
-  if (matrix >= batch.count) return;
-  const Window<const T> parts = matrix_of(part_data, part_layout, batch, matrix, slices * m, n);
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    sum_slices(Batch<const T> part_batch, Batch<const T> c, Batch<T> d, int slices) {
+  const int m = d.rows, n = d.cols;
+  const auto [matrix, row, col] = Entry::of_thread(m, n);
+  if (matrix >= part_batch.count) return;
+  const Window<const T> parts = part_batch[matrix];
   T total = from_real<T>(0);
 #pragma unroll 1
   for (int first = 0; first < slices; first += 16) { // One running sum would lose accuracy.
@@ -18,6 +18,5 @@ __global__ void __launch_bounds__(32 * WARPS)
     }
     total = total + sum;
   }
-  matrix_of(sum_data, sum_layout, batch, matrix, m, n).at(row, col) =
-      total + matrix_of(c_data, c_layout, batch, matrix, m, n).at(row, col);
+  d[matrix].at(row, col) = total + c[matrix].at(row, col);
 }

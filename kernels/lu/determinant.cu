@@ -1,18 +1,18 @@
 // What Determinant::store writes, from LU factors and their pivots. `lanes` lanes for each matrix.
-#include "core/view.cuh"
+#include "core/grid.cuh"
 #include "lu/pivoting.cuh"
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    determinant(const T* lu_data, Layout lu_layout, const int* pivot_data, Layout pivot_layout,
-                T* values, Real<T>* logarithms, Batch batch, int n, int lanes) {
-  const unsigned matrix = (blockIdx.x * 32 * WARPS + threadIdx.x) / lanes;
-  const bool exists = matrix < batch.count;
-  const Window<const T> lu = matrix_of(lu_data, lu_layout, batch, matrix, n, n);
-  const Window<const int> pivots = matrix_of(pivot_data, pivot_layout, batch, matrix, n, 1);
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    determinant(Batch<const T> lu_batch, Batch<const int> pivot_batch, T* values,
+                Real<T>* logarithms, int lanes) {
+  const unsigned matrix = task_of_thread() / lanes;
+  const bool exists = matrix < lu_batch.count;
+  const Window<const T> lu = lu_batch[matrix];
+  const Window<const int> pivots = pivot_batch[matrix];
   auto product = Determinant<T>::of(from_real<T>(1));
 #pragma unroll 2
-  for (int k = threadIdx.x % lanes; exists && k < n; k += lanes) {
+  for (int k = threadIdx.x % lanes; exists && k < lu.rows; k += lanes) {
     product = product * product.of(lu.at(k, k), pivots.at(k, 0) != k);
   }
   product = product.across(lanes);

@@ -1,6 +1,7 @@
-// Solves A X = B for order n <= N <= 32 and a few columns, N lanes for each matrix. The factors
-// never leave shared memory. A null `b` is the identity. A warp never meets the other warps.
-#include "core/sides.cuh"
+// Solves A X = B for order n <= N <= 32 and up to RHS columns, N lanes for each matrix. A lane has
+// a row, or when there are many columns to solve, a column. The factors never leave shared memory.
+// A null `b` is the identity. A warp never meets the other warps.
+#include "core/rhs.cuh"
 #include "lu/warp_lu.cuh"
 
 // Lane r holds row r of the factors and of one column. Every lane of the warp calls it.
@@ -62,31 +63,30 @@ __forceinline__ void solve_in_lane(Column x, WarpLU<T, N>& lu, const ScaledDivis
   }
 }
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    gesv_warp(const T* a_data, Layout a_layout, const T* b_data, Layout b_layout, T* x_data,
-              Layout x_layout, int* info, Batch batch, int n, int columns) {
-  constexpr int N = Shape::kRows, count = 32 / N;
+template <class T, int N, int RHS, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    gesv_warp(Batch<const T> a, Batch<const T> b, Batch<T> x_batch, int* info) {
+  const int n = same(a.rows, a.cols, b.rows, x_batch.rows), columns = same(x_batch.cols, b.cols);
+  constexpr int count = 32 / N;
   struct Shared {
     WarpLU<T, N> lu;
-    Sides<T, count, N, Shape::kCols> x;
+    RightHandSides<T, count, N, RHS> x;
     ScaledDivisor<T> diagonal[count][N];
     int sources[count][N]; // The row of A, and so of B, that each place holds.
   };
-  Shared& shared = shared_memory<Shared[Shape::kWarps]>()[threadIdx.x / 32];
+  Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32, matrix = lane / N, r = lane % N;
-  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * count;
-  if (first >= batch.count) return;
+  const unsigned first = first_of_warp<WARPS, count>();
+  if (first >= a.count) return;
 
   const auto x_row = shared.x.rows(n, columns);
-  shared.lu.load(stack_of(a_data, a_layout, batch, first, count, n));
-  if (b_data) {
-    load_rows<32>(x_row, sides_of(b_data, b_layout, batch, first, count, n, columns),
-                  Triangle::whole(), lane);
+  shared.lu.load(a.stack(first, count));
+  if (b.data) {
+    load_rows<32>(x_row, b.stack(first, count).by_element(), Triangle::whole(), lane);
   }
   finish_loads<32>();
 
-  const bool exists = first + matrix < batch.count;
+  const bool exists = first + matrix < a.count;
   shared.sources[matrix][shared.lu.factor(n).place] = r;
   const T pivot = r < n ? shared.lu.own_row(r)[r] : from_real<T>(1);
   const unsigned zeros = __ballot_sync(kWholeWarp, is_zero(pivot));
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   const auto permuted = [&](int row, int column) {
     if (row >= n || !exists) return from_real<T>(0);
     const int source = shared.sources[matrix][row];
-    return b_data ? x_row(matrix, source)[column] : from_real<T>(source == column);
+    return b.data ? x_row(matrix, source)[column] : from_real<T>(source == column);
   };
   T line[N];
   if (columns <= N / 8) {
@@ -124,6 +124,5 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     }
   }
   __syncwarp(); // Every solution is in shared memory.
-  store_rows<32>(sides_of(x_data, x_layout, batch, first, count, n, columns), x_row,
-                 Triangle::whole(), lane);
+  store_rows<32>(x_batch.stack(first, count).by_element(), x_row, Triangle::whole(), lane);
 }

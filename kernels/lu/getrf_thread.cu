@@ -1,20 +1,19 @@
 // LU of matrices of order n <= N <= 8, a thread for each. A warp never meets the other warps.
 //
 // It writes the factors and pivots, or if `lu` is null only what Determinant::store does.
-#include "core/sides.cuh"
 #include "lu/thread_lu.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    getrf_thread(const T* a_data, Layout a_layout, T* lu_data, Layout lu_layout, int* pivots,
-                 T* values, Real<T>* logarithms, Batch batch, int n) {
-  constexpr int N = Shape::kRows;
-  auto& staged = shared_memory<ThreadMatrices<T, N * N>[Shape::kWarps]>()[threadIdx.x / 32];
+template <class T, int N, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    getrf_thread(Batch<const T> a_batch, Batch<T> lu_batch, int* pivots, T* values,
+                 Real<T>* logarithms) {
+  const int n = same(a_batch.rows, a_batch.cols, lu_batch.rows, lu_batch.cols);
+  auto& staged = shared_memory<ThreadMatrices<T, N * N>[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32;
-  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * 32;
-  if (first >= batch.count) return;
+  const unsigned first = first_of_warp<WARPS, 32>();
+  if (first >= a_batch.count) return;
 
-  const Stack<const T> a = sides_of(a_data, a_layout, batch, first, 32, n, n);
+  const Stack<const T> a = a_batch.stack(first, 32);
   staged.load(a);
   finish_loads<32>();
 
@@ -23,7 +22,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     T* const own = staged.own(n * n);
     const ThreadLU<T, N> lu(own, n);
     swaps = lu.pivots;
-    if (lu_data) {
+    if (lu_batch.data) {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
 #pragma unroll
@@ -40,10 +39,10 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       product.store(values, logarithms, first + lane);
     }
   }
-  if (!lu_data) return;
+  if (!lu_batch.data) return;
 
   __syncwarp(); // Every factor is in shared memory.
-  staged.store(sides_of(lu_data, lu_layout, batch, first, 32, n, n));
+  staged.store(lu_batch.stack(first, 32));
   const Divider matrix_of(n);
   for (int i = lane; i < 32 * n; i += 32) {
     const int matrix = matrix_of(i);

@@ -1,24 +1,24 @@
 // LU of m x n matrices, m >= n, that fit shared memory: a block for each, and a warp for each
-// column of a step. Shape::kRows is the room in elements. `a` may be `lu`.
+// column of a step. ELEMENTS must hold n columns of `pitch`. `a` may be `lu`.
 //
 // As a panel of a larger matrix it has `first` rows above it, which the pivots count too.
 #include "core/columns.cuh"
 #include "lu/pivoting.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    lu_block(const T* a_data, Layout a_layout, T* lu_data, Layout lu_layout, int* pivot_data,
-             Layout pivot_layout, Batch batch, int m, int n, int first) {
-  constexpr int threads = Shape::kThreads;
+template <class T, int ELEMENTS, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    lu_block(Batch<const T> a_batch, Batch<T> lu, Batch<int> pivot_batch, int pitch, int first) {
+  const int m = same(lu.rows, a_batch.rows), n = same(lu.cols, a_batch.cols);
+  constexpr int threads = 32 * WARPS;
   struct Shared {
-    T matrix[Shape::kRows];
+    T matrix[ELEMENTS];
     int pivot[2]; // Of this step and the next.
   };
   Shared& shared = shared_memory<Shared>();
-  const Columns<T> a{shared.matrix, m | 1};
-  const Window<int> pivots = matrix_of(pivot_data, pivot_layout, batch, blockIdx.x, n, 1);
+  const Columns<T> a{shared.matrix, pitch};
+  const Window<int> pivots = pivot_batch[blockIdx.x];
   Lanes<32> warp;
-  a.template load<threads>(matrix_of(a_data, a_layout, batch, blockIdx.x, m, n));
+  a.template load<threads>(a_batch[blockIdx.x]);
   finish_loads<threads>();
 
   // Swaps rows j and p of a column, and replaces each entry x below j with change(row, x, top).
@@ -47,7 +47,6 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       a[col][p] = a[col][j], a[col][j] = top;
     }
   };
-  eliminate_columns<Shape::kWarps>(n, n, choose, update, swap_in_l);
-  a.template store<threads>(matrix_of(lu_data, lu_layout, batch, blockIdx.x, m, n),
-                            Triangle::whole());
+  eliminate_columns<WARPS>(n, n, choose, update, swap_in_l);
+  a.template store<threads>(lu[blockIdx.x], Triangle::whole());
 }

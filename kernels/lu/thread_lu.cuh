@@ -22,16 +22,19 @@ private:
   template <class U, class Visit> __forceinline__ void walk(const Stack<U>& stack, Visit visit) {
     const int size = stack.rows * stack.cols, lane = threadIdx.x % 32;
     const bool dense = (stack.cols == 1 || stack.col_stride == 1) &&
-                       stack.row_stride == stack.cols && stack.layout.batch[0] == size &&
-                       stack.batch.extent[0] == stack.batch.count;
+                       stack.row_stride == stack.cols && stack.batch.strides[0] == size &&
+                       stack.batch.extents[0] == stack.batch.count;
     if (dense) { // Finding each address would cost more than the factorization.
       const Divider matrix_of(size);
       const int entries = stack.count() * size;
       U* const first = stack.address(0, 0, 0);
+      const auto move = [&](auto padding_before) {
 #pragma unroll 4
-      for (int i = lane; i < 32 * size; i += 32) {
-        if (i < entries) visit(data + i + (size % 2 ? 0 : matrix_of(i)), first + i);
-      }
+        for (int i = lane; i < 32 * size; i += 32) {
+          if (i < entries) visit(data + i + padding_before(i), first + i);
+        }
+      };
+      size % 2 ? move([](int) { return 0; }) : move(matrix_of);
     } else {
       walk_pieces<32, 1>(stack, lane, [&](auto, int matrix, int row, int col) {
         visit(data + matrix * (size | 1) + row * stack.cols + col, stack.address(matrix, row, col));

@@ -1,21 +1,21 @@
 // Householder QR of m x n matrices that fit shared memory: a block for each, and a warp for each
-// column of a step. Shape::kRows is the room in elements, for `tau` and the wider of A and Q.
+// column of a step. ELEMENTS must hold `tau` and the wider of A and Q, in columns of `pitch`.
 //
-// The arguments are those of qr_warp. `a` may be `h`.
+// The other arguments are those of qr_warp. `a` may be `h`.
 #include "core/columns.cuh"
 #include "core/reflector.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    qr_block(const T* a_data, Layout a_layout, T* tau_data, Layout tau_layout, T* h_data,
-             Layout h_layout, T* q_data, Layout q_layout, Batch batch, int m, int n, int k,
-             int factor, int h_rows, int q_cols) {
-  constexpr int threads = Shape::kThreads;
-  T* const tau = shared_memory<T[Shape::kRows]>();
-  const Columns<T> a{tau + k, m | 1};
-  const Window<T> stored_tau = matrix_of(tau_data, tau_layout, batch, blockIdx.x, k, 1);
+template <class T, int ELEMENTS, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    qr_block(Batch<const T> a_batch, Batch<T> tau_batch, Batch<T> h, Batch<T> q, int factor,
+             int pitch) {
+  const int m = same(a_batch.rows, q.rows), n = same(a_batch.cols, h.cols), k = min(m, n);
+  constexpr int threads = 32 * WARPS;
+  T* const tau = shared_memory<T[ELEMENTS]>();
+  const Columns<T> a{tau + k, pitch};
+  const Window<T> stored_tau = tau_batch[blockIdx.x];
   Lanes<32> warp;
-  a.template load<threads>(matrix_of(a_data, a_layout, batch, blockIdx.x, m, n));
+  a.template load<threads>(a_batch[blockIdx.x]);
   for (int j = threadIdx.x; !factor && j < k; j += threads) tau[j] = stored_tau.at(j, 0);
   finish_loads<threads>();
 
@@ -28,15 +28,15 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       if (warp.rank() == 0) a[j][j] = from_real<T>(reflector.beta), tau[j] = reflector.tau;
     };
     const auto apply = [&](int j, int col) { reflect(warp, a[col], a[j], conj(tau[j]), j, m); };
-    eliminate_columns<Shape::kWarps>(k, n, prepare, apply, [](int) {});
-    for (int j = threadIdx.x; tau_data && j < k; j += threads) stored_tau.at(j, 0) = tau[j];
-    if (h_rows) {
-      a.template store<threads>(matrix_of(h_data, h_layout, batch, blockIdx.x, h_rows, n),
-                                tau_data ? Triangle::whole()
-                                         : Triangle::lower().transposed_if(true));
+    eliminate_columns<WARPS>(k, n, prepare, apply, [](int) {});
+    for (int j = threadIdx.x; tau_batch.data && j < k; j += threads) stored_tau.at(j, 0) = tau[j];
+    if (h.rows) {
+      a.template store<threads>(h[blockIdx.x], tau_batch.data
+                                                   ? Triangle::whole()
+                                                   : Triangle::lower().transposed_if(true));
     }
   }
-  if (!q_cols) return;
+  if (!q.cols) return;
 
   // Q grows from its last column, over the reflectors that are no longer needed. Step j first
   // replaces column j + 1 with H[j + 1] applied to that column of the identity.
@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   for (int j = k - 1; j >= -1; --j) {
     __syncthreads(); // No warp still reads column j + 1.
 #pragma unroll 1
-    for (int col = j + 1 + threadIdx.x / 32; col < q_cols; col += Shape::kWarps) {
+    for (int col = j + 1 + threadIdx.x / 32; col < q.cols; col += WARPS) {
       if (col == j + 1 || j == k - 1) {
         rewrite(warp, a[col], 0, m, [&](int i) {
           const T one = from_real<T>(i == col);
@@ -56,6 +56,5 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     }
   }
   __syncthreads(); // Q is in shared memory.
-  a.template store<threads>(matrix_of(q_data, q_layout, batch, blockIdx.x, m, q_cols),
-                            Triangle::whole());
+  a.template store<threads>(q[blockIdx.x], Triangle::whole());
 }

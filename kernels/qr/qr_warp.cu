@@ -2,10 +2,10 @@
 // in each lane's registers. A warp never meets the other warps.
 //
 // With `factor`, it finds k = min(m, n) reflectors. Without, `a` and `tau` hold k of them already.
-// It writes `tau` if that was found, H (only R if `tau` is null) in `h_rows` rows, and `q_cols`
-// columns of Q. Either size may be 0.
+// It writes `tau` if that was found, H (only R if `tau` is null) and the leading columns of Q.
+// Either of `h` and `q` may be null.
 #include "core/reflector.cuh"
-#include "core/sides.cuh"
+#include "core/rows.cuh"
 
 // x -= tau v (v^H x), skipping the groups of rows before row j and from row m on, where v is zero.
 template <class T, int N>
@@ -27,31 +27,28 @@ __forceinline__ void reflect_in_lane(T (&x)[N], const T* v, T tau, int j, int m)
   for_each_entry([&](int i, T entry) { x[i] = mul_add(-entry, factor, x[i]); });
 }
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    qr_warp(const T* a_data, Layout a_layout, T* tau_data, Layout tau_layout, T* h_data,
-            Layout h_layout, T* q_data, Layout q_layout, Batch batch, int m, int n, int k,
-            int factor, int h_rows, int q_cols) {
-  constexpr int N = Shape::kRows, count = 32 / N;
+template <class T, int N, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    qr_warp(Batch<const T> a_batch, Batch<T> tau_batch, Batch<T> h, Batch<T> q, int factor) {
+  const int m = same(a_batch.rows, q.rows), n = same(a_batch.cols, h.cols), k = min(m, n);
+  constexpr int count = 32 / N;
   struct Shared {
     Tile<T, 32, N> columns;
     ColumnExchange<T> exchange;
   };
-  Shared& shared = shared_memory<Shared[Shape::kWarps]>()[threadIdx.x / 32];
+  Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32, matrix = lane / N, r = lane % N;
-  const unsigned first = (blockIdx.x * Shape::kWarps + threadIdx.x / 32) * count;
-  if (first >= batch.count) return;
+  const unsigned first = first_of_warp<WARPS, count>();
+  if (first >= a_batch.count) return;
 
   const auto column_of = [&](int matrix, int col) { return shared.columns.row(matrix * N + col); };
-  const auto transposed = [&](auto* data, const Layout& layout, int rows, int cols) {
-    auto stack = sides_of(data, layout, batch, first, count, rows, cols);
-    stack.packed = layout.packed;
-    return stack.transposed_if(true);
+  const auto transposed = [&](const auto& batch) {
+    return batch.stack(first, count).transposed_if(true);
   };
-  const bool exists = first + matrix < batch.count;
-  clear_if<32>(m < N || n < N || first + count > batch.count, shared.columns);
-  load_rows<32>(column_of, transposed(a_data, a_layout, m, n), Triangle::whole(), lane);
-  T& stored_tau = matrix_of(tau_data, tau_layout, batch, first + matrix, k, 1).at(r, 0);
+  const bool exists = first + matrix < a_batch.count;
+  clear_if<32>(m < N || n < N || first + count > a_batch.count, shared.columns);
+  load_rows<32>(column_of, transposed(a_batch), Triangle::whole(), lane);
+  T& stored_tau = tau_batch[first + matrix].at(r, 0);
   T tau = !factor && exists && r < k ? stored_tau : from_real<T>(0); // Lane j has reflector j's.
   finish_loads<32>();
 
@@ -80,13 +77,13 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     }
     if (r >= k) write_row(column_of(matrix, r), x);
     __syncwarp(); // H is in shared memory.
-    if (tau_data && exists && r < k) stored_tau = tau;
-    if (h_rows) {
-      store_rows<32>(transposed(h_data, h_layout, h_rows, n), column_of,
-                     tau_data ? Triangle::whole() : Triangle::lower(), lane);
+    if (tau_batch.data && exists && r < k) stored_tau = tau;
+    if (h.rows) {
+      store_rows<32>(transposed(h), column_of,
+                     tau_batch.data ? Triangle::whole() : Triangle::lower(), lane);
     }
   }
-  if (!q_cols) return;
+  if (!q.cols) return;
 
 #pragma unroll
   for (int i = 0; i < N; ++i) x[i] = from_real<T>(i == r);
@@ -96,5 +93,5 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   }
   write_row(column_of(matrix, r), x);
   __syncwarp(); // Q is in shared memory.
-  store_rows<32>(transposed(q_data, q_layout, m, q_cols), column_of, Triangle::whole(), lane);
+  store_rows<32>(transposed(q), column_of, Triangle::whole(), lane);
 }

@@ -2,26 +2,24 @@
 // registers. A warp takes 32 columns of one matrix and never meets the other warps. `b` may be `x`.
 #include "core/rows.cuh"
 
-template <class T, class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    trsm_thread(const T* l_data, Layout l_layout, const T* b_data, Layout b_layout, T* x_data,
-                Layout x_layout, Batch batch, int n, int columns, int unit_diagonal) {
-  constexpr int N = Shape::kRows;
+template <class T, int N, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    trsm_thread(Batch<const T> l, Batch<const T> b, Batch<T> x, int unit_diagonal) {
+  declare_tasks<WARPS, 1, 32>();
+  const int n = same(l.rows, l.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
   struct Shared {
     Tile<T, N, N> l;
     Tile<T, 32, N> x; // Transposed: a row for each column.
     ScaledDivisor<T> diagonal[N];
   };
-  Shared& shared = shared_memory<Shared[Shape::kWarps]>()[threadIdx.x / 32];
-  const unsigned task = blockIdx.x * Shape::kWarps + threadIdx.x / 32,
-                 groups = ceil_div(columns, 32);
+  Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
+  const unsigned task = blockIdx.x * WARPS + threadIdx.x / 32, groups = ceil_div(columns, 32);
   const unsigned matrix = task / groups;
   const int first = task % groups * 32, lane = threadIdx.x % 32;
-  if (matrix >= batch.count) return;
+  if (matrix >= l.count) return;
 
-  const Window<const T> b = matrix_of(b_data, b_layout, batch, matrix, n, columns);
-  load_tile<32>(shared.l, matrix_of(l_data, l_layout, batch, matrix, n, n), Triangle::lower());
-  load_tile<32>(shared.x, b.transposed_if(true).part(first, 0, 32, N), Triangle::whole());
+  load_tile<32>(shared.l, l[matrix], Triangle::lower());
+  load_tile<32>(shared.x, b[matrix].transposed_if(true).part(first, 0, 32, N), Triangle::whole());
   finish_loads<32>();
   if (lane < N) {
     shared.diagonal[lane] = ScaledDivisor<T>::of(
@@ -30,8 +28,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   __syncwarp(); // The divisors are ready.
 
   const auto row_of = [&](int row) { return shared.l.row(row); };
-  substitute_in_place<N>(shared.x.row(lane), row_of, shared.diagonal, l_layout.conj);
+  substitute_in_place<N>(shared.x.row(lane), row_of, shared.diagonal, l.conj);
   __syncwarp(); // Every column is solved.
-  const Window<T> x = matrix_of(x_data, x_layout, batch, matrix, n, columns);
-  store_tile<32>(x.transposed_if(true).part(first, 0, 32, N), shared.x, Triangle::whole());
+  store_tile<32>(x[matrix].transposed_if(true).part(first, 0, 32, N), shared.x, Triangle::whole());
 }

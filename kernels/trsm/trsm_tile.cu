@@ -1,8 +1,8 @@
 // Solves L X = B for any order and many columns, by tile dataflow on Y = X^T: Y L^T = B^T.
 //
 // There is a block for each tile (i, j) of Y. It sums Y[i, :j] L[j, :j]^T as those tiles appear,
-// subtracts that from B^T[i, j] and solves against L[j, j]. Each row of tiles is a chain on the
-// board. `b` may be `x`; `board` may be null when L is one tile.
+// subtracts that from B^T[i, j] and solves against L[j, j]. Each row of tiles has a progress
+// counter. `b` may be `y`; `flags` may be null when L is one tile.
 //
 // An upper triangle arrives flipped, with negative strides. With `backward` the sum reads it in
 // memory order all the same, in packs; `packed` then describes the unflipped matrices.
@@ -13,21 +13,22 @@
 #include "core/sync.cuh"
 
 // The same strips, each with its columns in the opposite order.
-template <class T> __forceinline__ void reverse_depth(Panel<T>& panel, int packed) {
+template <class T> __forceinline__ void reverse_k(Panel<T>& panel, int packed) {
   panel.window.data += (kStrip<T> - 1) * panel.window.col_stride;
   panel.window.col_stride = -panel.window.col_stride;
   panel.window.packed = packed;
 }
 
-template <class T, class Shape, bool Y_DEPTH_MAJOR, bool L_DEPTH_MAJOR>
+template <class T, class Shape, bool Y_K_MAJOR, bool L_K_MAJOR>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    trsm_tile(const T* l_data, Layout l_layout, const T* b_data, Layout b_layout, T* y_data,
-              Layout y_layout, Board* board, Batch batch, int n, int columns, int unit_diagonal,
-              int triangular, int backward, int l_packed, int y_packed) {
+    trsm_tile(Batch<const T> l_batch, Batch<const T> b_batch, Batch<T> y, Flags* flags,
+              int unit_diagonal, int triangular, int backward, int l_packed, int y_packed) {
+  const int n = same(l_batch.rows, l_batch.cols, b_batch.cols, y.cols),
+            columns = same(y.rows, b_batch.rows);
   constexpr int height = Shape::kRows, size = Shape::kCols, threads = Shape::kThreads;
   // Nothing guards the operands inside a tile.
   constexpr Engine inner = Shape::kEngine == Engine::fp64 ? Engine::fp64 : Engine::fma;
-  using Sum = Product<T, Shape, Y_DEPTH_MAJOR, L_DEPTH_MAJOR>;
+  using Sum = Product<T, Shape, Y_K_MAJOR, L_K_MAJOR>;
   struct Shared {
     Tile<T, height, size> tile;
     union {
@@ -39,14 +40,12 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   };
   Shared& shared = shared_memory<Shared>();
 
-  const unsigned ticket = take_ticket(board, shared.ticket), down = ceil_div(columns, height);
-  const unsigned chain = ticket % (batch.count * down), matrix = chain / down;
-  const int j = ticket / (batch.count * down), top = chain % down * height, left = j * size;
+  const unsigned ticket = take_ticket(flags, shared.ticket), down = ceil_div(columns, height);
+  const unsigned counter = ticket % (l_batch.count * down), matrix = counter / down;
+  const int j = ticket / (l_batch.count * down), top = counter % down * height, left = j * size;
   const int skipped = triangular ? top / size : 0, start = skipped * size;
   if (j < skipped) return;
-  const Window<const T> l = matrix_of(l_data, l_layout, batch, matrix, n, n);
-  const Window<const T> b = matrix_of(b_data, b_layout, batch, matrix, columns, n);
-  const Window<const T> done = matrix_of<const T>(y_data, y_layout, batch, matrix, columns, n);
+  const Window<const T> l = l_batch[matrix], b = b_batch[matrix], done = y[matrix].as_const();
 
   load_tile<threads>(shared.tile, b.part(top, left, height, size), Triangle::whole());
   if (threadIdx.x < size) {
@@ -56,18 +55,18 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   }
 
   Panel<T> y_panel{done.part(top, start, height, left)}, l_panel{l.part(left, start, size, left)};
-  const bool mirrored = !L_DEPTH_MAJOR && backward && left + size <= n;
+  const bool mirrored = !L_K_MAJOR && backward && left + size <= n;
   if (backward) {
-    reverse_depth(y_panel, y_packed);
-    reverse_depth(l_panel, l_packed);
+    reverse_k(y_panel, y_packed);
+    reverse_k(l_panel, l_packed);
   }
   if (mirrored) { // Its rows too, so the sums come out right to left.
     l_panel.window.data += (size - 1) * l.row_stride;
     l_panel.window.row_stride = -l.row_stride;
   }
-  Sum sum(shared.stages, y_panel, l_panel, l_layout.conj);
+  Sum sum(shared.stages, y_panel, l_panel, l_batch.conj);
   for (int known = skipped; known < j;) {
-    const unsigned* const finished = board->finished + chain;
+    const unsigned* const finished = flags->progress + counter;
     const int ready = wait_for(finished, finished, known, shared.ready);
     sum.add(known * size - start, ready * size - start);
     known = ready;
@@ -85,10 +84,9 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   });
   finish_loads<threads>();
 
-  const Window<T> result =
-      matrix_of(y_data, y_layout, batch, matrix, columns, n).part(top, left, height, size);
+  const Window<T> result = y[matrix].part(top, left, height, size);
   solve_tile<inner, threads>(shared.tile, shared.corner, shared.diagonal, result.rows, result.cols,
-                             l_layout.conj);
+                             l_batch.conj);
   store_tile<threads>(result, shared.tile, Triangle::whole());
-  if (board) publish(board->finished + chain, j + 1);
+  if (flags) publish(flags->progress + counter, j + 1);
 }

@@ -1,20 +1,20 @@
 // Solves L x = b for any order and few columns, by dataflow: a block for each SIZE rows of each
-// column, and a chain on the board for each column.
+// column, and a progress counter for each column.
 //
 // A block streams its rows of L straight into registers, ahead of the entries of x that they
-// multiply, so only the diagonal tile is on the critical path. `b` may be `x`; `board` may be null
+// multiply, so only the diagonal tile is on the critical path. `b` may be `x`; `flags` may be null
 // when n <= SIZE.
 #include "core/rows.cuh"
 #include "core/sync.cuh"
 #include "core/team.cuh"
 
-template <class T, class Shape, bool ROW_MAJOR>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    trsm_vector(const T* l_data, Layout l_layout, const T* b_data, Layout b_layout, T* x_data,
-                Layout x_layout, Board* board, Batch batch, int n, int columns, int unit_diagonal) {
-  constexpr int SIZE = Shape::kRows;
+template <class T, int SIZE, int WARPS, bool ROW_MAJOR>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    trsm_vector(Batch<const T> l_batch, Batch<const T> b, Batch<T> x_batch, Flags* flags,
+                int unit_diagonal) {
+  const int n = same(l_batch.rows, l_batch.cols), columns = x_batch.cols;
   // A thread takes entries (major, minor) of each tile, with `minor` along the unit stride.
-  constexpr int threads = Shape::kThreads, step = threads / SIZE, entries = SIZE / step;
+  constexpr int threads = 32 * WARPS, step = threads / SIZE, entries = SIZE / step;
   constexpr int shares = ROW_MAJOR ? SIZE / 32 : step; // Partial sums of a row.
   struct Shared {
     Tile<T, SIZE, SIZE> corner;
@@ -23,20 +23,21 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   };
   Shared& shared = shared_memory<Shared>();
 
-  const unsigned ticket = take_ticket(board, shared.ticket), chains = batch.count * columns;
-  const unsigned chain = ticket % chains, matrix = chain / columns, column = chain % columns;
-  const int tile = ticket / chains, top = tile * SIZE, height = min(SIZE, n - top);
+  const unsigned ticket = take_ticket(flags, shared.ticket), counters = l_batch.count * columns;
+  const unsigned counter = ticket % counters, matrix = counter / columns,
+                 column = counter % columns;
+  const int tile = ticket / counters, top = tile * SIZE, height = min(SIZE, n - top);
   const int minor = threadIdx.x % SIZE, major = threadIdx.x / SIZE;
-  const bool conjugate = l_layout.conj; // conj(L) x = b is L conj(x) = conj(b).
-  const Window<const T> l = matrix_of(l_data, l_layout, batch, matrix, n, n);
-  const Window<T> x = matrix_of(x_data, x_layout, batch, matrix, n, columns);
+  const bool conjugate = l_batch.conj; // conj(L) x = b is L conj(x) = conj(b).
+  const Window<const T> l = l_batch[matrix];
+  const Window<T> x = x_batch[matrix];
   load_tile<threads>(shared.corner, l.part(top, top, SIZE, SIZE), Triangle::lower());
 
   // Thread r < SIZE finishes row r.
   const int r = threadIdx.x;
   T entry{}, pivot = from_real<T>(1);
   if (r < height) {
-    entry = matrix_of(b_data, b_layout, batch, matrix, n, columns).at(top + r, column);
+    entry = b[matrix].at(top + r, column);
     if (!unit_diagonal) pivot = l.at(top + r, top + r);
   }
   const auto diagonal = ScaledDivisor<T>::of(pivot);
@@ -54,8 +55,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       from += step * (ROW_MAJOR ? l.row_stride : l.col_stride);
     }
     if (known <= k) {
-      known = wait_for(board->finished + chain, board->finished + chain, k, shared.ready);
-      __syncthreads(); // Every thread has read the mailbox.
+      known = wait_for(flags->progress + counter, flags->progress + counter, k, shared.ready);
+      __syncthreads(); // Every thread has read `ready`.
     }
 #pragma unroll
     for (int e = 0; e < entries; ++e) {
@@ -101,5 +102,5 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       entry = entry - sum;
     }
   }
-  if (board) publish(board->finished + chain, tile + 1);
+  if (flags) publish(flags->progress + counter, tile + 1);
 }

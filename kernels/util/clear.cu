@@ -1,6 +1,10 @@
-// Zeroes `count` words, a thread for each.
-template <int WARPS>
-__global__ void __launch_bounds__(32 * WARPS) clear(unsigned* words, unsigned count) {
-  const unsigned index = blockIdx.x * 32 * WARPS + threadIdx.x;
-  if (index < count) words[index] = 0;
+// Zeroes the flags of a launch (core/sync.cuh), a thread for each of `count` progress counters.
+#include "core/grid.cuh"
+#include "core/sync.cuh"
+
+__global__ void __launch_bounds__(kBlockThreads) clear(char* scratch, int count) {
+  Flags* const flags = workspace<Flags, unsigned>(scratch, 0, count);
+  const unsigned counter = task_of_thread();
+  if (counter == 0) flags->tickets = 0;
+  if (counter < count) flags->progress[counter] = 0;
 }

@@ -2,7 +2,7 @@
 //
 // Strides are in bytes, and either side may be misaligned for its dtype: entries move as words
 // when `in_words`, and otherwise as bytes. `kind` and `size` are the source's, as NumPy has them.
-#include "core/entries.cuh"
+#include "core/grid.cuh"
 
 // Pivots are converted too. One that no matrix could have becomes -1.
 using int32 = int;
@@ -55,14 +55,13 @@ template <class T> __forceinline__ Bits encode(complex128 x) {
   }
 }
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    convert(const char* from_data, Layout from_layout, char* to_data, Layout to_layout, Batch batch,
-            int rows, int cols, int kind, int size, int in_words) {
-  const auto [matrix, row, col] = Entry::of_thread<WARPS>(rows, cols);
-  if (matrix >= batch.count) return;
-  const char* from = &matrix_of(from_data, from_layout, batch, matrix, rows, cols).at(row, col);
-  char* to = &matrix_of(to_data, to_layout, batch, matrix, rows, cols).at(row, col);
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    convert(Batch<const char> from_batch, Batch<char> to_batch, int kind, int size, int in_words) {
+  const auto [matrix, row, col] = Entry::of_thread(to_batch.rows, to_batch.cols);
+  if (matrix >= from_batch.count) return;
+  const char* from = &from_batch[matrix].at(row, col);
+  char* to = &to_batch[matrix].at(row, col);
 
   const Bits source =
       in_words ? read_bits<unsigned>(from, size) : read_bits<unsigned char>(from, size);

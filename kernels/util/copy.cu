@@ -1,14 +1,14 @@
-// Copies m x n matrices, or with `side` -1 their upper triangles and zeros. `from` may be `to`.
-#include "core/runs.cuh"
+// Copies matrices, or with `uplo` -1 their upper triangles and zeros. A thread for each run of
+// entries down a column. `from` may be `to`.
+#include "core/grid.cuh"
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    copy(const T* from_data, Layout from_layout, T* to_data, Layout to_layout, Batch batch, int m,
-         int n, int side) {
-  fill_in_runs<WARPS>(to_data, to_layout, batch, m, n, [&](unsigned matrix) {
-    const Window<const T> from = matrix_of(from_data, from_layout, batch, matrix, m, n);
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    copy(Batch<const T> from_batch, Batch<T> to, int uplo) {
+  fill_in_runs(to, [&](unsigned matrix) {
+    const Window<const T> from = from_batch[matrix];
     return [=](int row, int col) {
-      return Triangle{side, 0}.has(row, col) ? from.at(row, col) : from_real<T>(0);
+      return Triangle{uplo, 0}.has(row, col) ? from.at(row, col) : from_real<T>(0);
     };
   });
 }

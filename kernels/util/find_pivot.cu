@@ -3,17 +3,16 @@
 #include "core/diagonal.cuh"
 #include "core/scaling.cuh"
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    find_pivot(const T* a_data, Layout a_layout, int* info, Batch batch, int n, int lanes,
-               int nan) {
-  const unsigned matrix = (blockIdx.x * 32 * WARPS + threadIdx.x) / lanes;
-  const bool exists = matrix < batch.count;
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    find_pivot(Batch<const T> a, int* info, int lanes, int nan) {
+  const int n = a.rows;
+  const unsigned matrix = task_of_thread() / lanes;
+  const bool exists = matrix < a.count;
   const auto index_if_bad = [&](T entry, int k) {
     return (nan ? isnan(real(entry)) : is_zero(entry)) ? k : n;
   };
-  const int first =
-      reduce_diagonal(matrix_of(a_data, a_layout, batch, matrix, n, n), exists ? n : 0, lanes, n,
-                      index_if_bad, [](int x, int y) { return min(x, y); });
+  const int first = reduce_diagonal(a[matrix], exists ? n : 0, lanes, n, index_if_bad,
+                                    [](int x, int y) { return min(x, y); });
   if (exists && threadIdx.x % lanes == 0) info[matrix] = first < n ? first + 1 : 0;
 }

@@ -1,10 +1,8 @@
-// Sets each m x n matrix to ones on its diagonal and zeros elsewhere, a thread for each entry.
-#include "core/entries.cuh"
+// Sets each matrix to ones on its diagonal and zeros elsewhere, a thread for each entry.
+#include "core/grid.cuh"
 
-template <class T, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS)
-    identity(T* data, Layout layout, Batch batch, int m, int n) {
-  const auto [matrix, row, col] = Entry::of_thread<WARPS>(m, n);
-  if (matrix >= batch.count) return;
-  matrix_of(data, layout, batch, matrix, m, n).at(row, col) = from_real<T>(row == col);
+template <class T> __global__ void __launch_bounds__(kBlockThreads) identity(Batch<T> a) {
+  const auto [matrix, row, col] = Entry::of_thread(a.rows, a.cols);
+  if (matrix >= a.count) return;
+  a[matrix].at(row, col) = from_real<T>(row == col);
 }

@@ -6,7 +6,8 @@ from numpy.lib.array_utils import byte_bounds
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray, aligned_bytes
 from cholsolve.runtime.executor import Executable
-from cholsolve.runtime.plan import Plan, Pointer
+from cholsolve.runtime.plan import Grid, Plan
+from cholsolve.runtime.view import dense
 
 LAYOUTS = ("C", "F", "strided", "reversed", "padded", "offset", "misaligned", "batch last")
 
@@ -108,9 +109,8 @@ def launch(device, kernel, blocks, *arguments):
     """Run one kernel through the executor. Arrays become pointers."""
     plan = Plan(len(arguments))
     is_array = [hasattr(a, "data") and not isinstance(a, np.generic) for a in arguments]
-    plan.main.launch(
-        kernel, blocks, *(Pointer(at, 0) if is_array[at] else a for at, a in enumerate(arguments))
-    )
+    views = (dense(at, a.dtype, a.shape) if is_array[at] else a for at, a in enumerate(arguments))
+    plan.main.launch(kernel, Grid(blocks), *views)
     Executable(plan, device).run(
         [a.data.ptr if is_array[at] else 0 for at, a in enumerate(arguments)]
     )

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from cholsolve.runtime import executor
+from cholsolve.runtime.compiler import compile_kernel
 from cholsolve.tuning.active import default_table, preferring
-from cholsolve.tuning.table import Config, Row
+from cholsolve.tuning.cholesky import PotrfBlock, PotrfPanel
+from cholsolve.tuning.table import Row
 
 # An order that reaches each Cholesky path, and is not a multiple of its tile.
 CHOLESKY_PATHS = {
@@ -20,17 +22,17 @@ CHOLESKY_PATHS = {
 }
 
 
-def portable(kernel, **changes):
-    return Config(kernel, 32, 32, 2, 2, 3, 2, "fma")._replace(**changes)
+def portable(kind, **options):
+    return kind(32, 32, 2, 2, 3, 2, "fma", **options)
 
 
 def cholesky_path(device, dtype, path):
     panel = default_table(device.sm).choose("potrf", np.dtype(dtype), n=1024, batch=1)
     configs = {
-        "block fma": [Config("potrf_block", 64, 64, 4)],
+        "block fma": [PotrfBlock(64, 4, "fma")],
         "panel": [panel],
-        "panel fma": [portable("potrf_panel", group_tiles=6)],
-        "blocked": [panel._replace(width=64)],
+        "panel fma": [portable(PotrfPanel, group_tiles=6)],
+        "blocked": [replace(panel, width=64)],
     }
     return forcing(device, dtype, *configs.get(path, []))
 
@@ -53,6 +55,10 @@ def recorded_plans(monkeypatch):
         yield plans
 
 
+def scratch_bytes(plan):
+    return plan.scratch_sizes(lambda kernel: compile_kernel(kernel, 90))
+
+
 def panel_path(device, dtype, path):
     """Steers LU and QR: "blocked" leaves a block room for one small panel, and "tall" for none."""
     rows = [r for r in default_table(device.sm).rows if r.dtype == dtype]
@@ -63,8 +69,8 @@ def panel_path(device, dtype, path):
             for kind in ("block", "tall")
         )
         if path == "blocked":
-            chosen.append(replace(block, limits={"elements": min(2112, block.config.rows)}))
+            chosen.append(replace(block, limits={"elements": min(2112, block.config.elements)}))
         chosen.append(
-            replace(tall, config=tall.config._replace(rows=32)) if path == "tall" else tall
+            replace(tall, config=replace(tall.config, rows=32)) if path == "tall" else tall
         )
     return preferring(device.sm, chosen)

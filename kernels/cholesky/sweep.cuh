@@ -1,28 +1,7 @@
-// A few right-hand sides in shared memory, and their solution against a factor that is there too.
+// Solves with a Cholesky factor for a few right-hand sides, with both in shared memory.
 #pragma once
+#include "core/rhs.cuh"
 #include "core/rows.cuh"
-
-// Up to COUNT matrices of ROWS x COLS, one after another.
-template <class T, int COUNT, int ROWS, int COLS> struct Sides {
-  T data[COUNT * ROWS * COLS + ceil_div(COUNT * ROWS * COLS, kStrip<T>)];
-
-  // Neighbouring lanes will read neighbouring rows, or with BY_MATRIX neighbouring matrices. An
-  // element of padding goes wherever they would come back to the first bank.
-  template <bool BY_MATRIX = false> __forceinline__ auto rows(int n, int columns) {
-    const int apart = BY_MATRIX ? n * columns : columns, common = min(apart & -apart, kStrip<T>);
-    return [=](int matrix, int row) {
-      const unsigned line = matrix * n + row;
-      return data + line * columns + (BY_MATRIX ? unsigned(matrix) : line) * common / kStrip<T>;
-    };
-  }
-};
-
-// Consecutive n x columns matrices of a batch, to be moved by element: the padding rules out packs.
-template <class T>
-__forceinline__ Stack<T> sides_of(T* data, const Layout& layout, const Batch& batch, unsigned first,
-                                  unsigned limit, int n, int columns) {
-  return {{data, layout.row, layout.col, n, columns, 0}, layout, batch, first, limit};
-}
 
 // Each group of G lanes overwrites B with L^-1 B, or if BACKWARD with L^-H B, in the columns
 // first, first + step, ... Row i of L is at l_row(i), and row i of B at b_row(i). With `conjugate`

@@ -63,7 +63,7 @@ def _on(device: Emulator, array: Any) -> EmulatedArray:
 def total(counts: Iterable[LaunchCounts], field: str, pattern: str = "") -> int:
     return sum(
         int(
-            launch.tallies[field][
+            launch.counters[field][
                 [bool(re.match(pattern, o)) for o in launch.program.opcodes]
             ].sum()
         )

@@ -1,13 +1,15 @@
-"""Triangular solves. Every side, triangle and transpose becomes L X = B."""
+"""Triangular solves and inverses. Every side, triangle and transpose becomes L X = B."""
 
 from cholsolve.algorithms.chunks import chunks, merge_batch_axes
 from cholsolve.algorithms.gemm import subtract_product
-from cholsolve.launches.arguments import MAX_EXTENT, ceil_div
-from cholsolve.launches.support import find_pivot
+from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.launches.trsm import trsm
+from cholsolve.launches.util import find_pivot, identity
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Config, Table
+from cholsolve.runtime.view import View, ceil_div
+from cholsolve.tuning.config import Config
+from cholsolve.tuning.table import Table
+from cholsolve.tuning.trsm import TrsmTile
 
 
 def solve_triangular(
@@ -43,7 +45,7 @@ def _recursive(
     plan: Plan, table: Table, config: Config, x: View, l: View, b: View, unit: bool
 ) -> None:
     """Halve L until one launch can take it, so that most of the work is in large products."""
-    if not 0 < config.width < l.rows:
+    if not (isinstance(config, TrsmTile) and 0 < config.width < l.rows):
         trsm(plan.main, config, x, l, b, unit)
         return
     half = ceil_div(l.rows, 2 * config.width) * config.width
@@ -60,3 +62,12 @@ def find_zero_pivots(plan: Plan, info: View, a: View, x: View) -> None:
     for source, status in chunks(plan, x.dtype, [a], [info]):
         with plan.phase("check"):
             find_pivot(plan.main, status, source)
+
+
+def inv_lower(plan: Plan, table: Table, x: View, l: View, *, unit_diagonal: bool = False) -> None:
+    """X = L^-1. It skips the zeros of the triangle, which leaves n^3/6 multiply-adds."""
+    config = table.choose("trsm", x.dtype, n=x.rows, columns=x.cols, batch=x.count, gathered=0)
+    for lower, target in chunks(plan, x.dtype, [l], [x]):
+        with plan.phase("invert"):
+            identity(plan.main, target)
+            trsm(plan.main, config, target, lower, target, unit_diagonal, triangular=True)

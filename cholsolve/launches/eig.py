@@ -1,0 +1,23 @@
+"""The general eigensolver's kernels."""
+
+import numpy as np
+
+from cholsolve.runtime.plan import Grid, Stream
+from cholsolve.runtime.view import View
+from cholsolve.tuning.config import Config
+
+QR_STEPS_PER_ROW = 40  # A matrix that has not converged within these fails.
+
+
+def geev(
+    stream: Stream,
+    config: Config,
+    w: View,
+    v: View | None,
+    a: View,
+    scratch: View,
+    info: View | None,
+) -> None:
+    """`scratch` has those of H and Z that are not resident. All but `a` are dense."""
+    budget = np.int32(QR_STEPS_PER_ROW * max(10, a.rows))
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, scratch, w, v, info, budget)

@@ -1,0 +1,55 @@
+"""The Hermitian eigensolver's kernels. All but the first two take only dense views."""
+
+import numpy as np
+
+from cholsolve.launches.arguments import entries, integers, typed
+from cholsolve.runtime.plan import Grid, Stream
+from cholsolve.runtime.view import View
+from cholsolve.tuning.config import Config
+
+JACOBI_SWEEPS = 50  # A matrix that has not converged within these fails.
+
+
+def syev(
+    stream: Stream, config: Config, w: View, v: View | None, a: View, info: View | None
+) -> None:
+    stream.launch(
+        config.instantiate(a.dtype), Grid(a.count), a, w, v, info, np.int32(JACOBI_SWEEPS)
+    )
+
+
+def normalize_hermitian(
+    stream: Stream, copy: View, scales: View, a: View, info: View | None
+) -> None:
+    stream.launch(typed("normalize_hermitian", a.dtype), Grid(a.count), a, copy, scales, info)
+
+
+def sytrd_panel(
+    stream: Stream, config: Config, a: View, panel: View, bands: View, tau: View, first: int
+) -> None:
+    sizes = integers(a.rows, first, panel.rows // 3)
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, panel, bands, tau, *sizes)
+
+
+def bisect(stream: Stream, w: View, bands: View, scales: View) -> None:
+    sizes = integers(w.count, w.rows)
+    stream.launch(typed("bisect", w.dtype), entries(w), bands, scales, w, *sizes)
+
+
+def tear(stream: Stream, leaves: View, bands: View) -> None:
+    sizes = integers(leaves.count, bands.cols, leaves.rows, leaves.cols)
+    stream.launch(typed("tear", leaves.dtype), entries(leaves), bands, leaves, *sizes)
+
+
+def merge(
+    stream: Stream,
+    config: Config,
+    u: View,
+    values: View,
+    z: View,
+    bands: View,
+    results: tuple[View | None, ...],
+) -> None:
+    """`results` is the scales, the eigenvalues and `info` at the last level, and None before it."""
+    grid, sizes = Grid(u.count * (u.rows // u.cols)), integers(bands.cols, z.rows, z.cols)
+    stream.launch(config.instantiate(u.dtype), grid, bands, z, values, u, *results, *sizes)

@@ -1,0 +1,64 @@
+"""What one card offers for one dtype, and the rules of thumb that families share.
+
+They estimate shared memory, so that choosing a row compiles nothing. A launch takes the true size
+from the compiled kernel, and `make sweep` checks that every row fits.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cholsolve.runtime.architectures import shared_limit
+from cholsolve.tuning.config import Config, Engine, InShared
+
+# Elsewhere these instructions compile, but are no faster than FMA.
+_FP64_TENSOR_CORES = (80, 90, 100)
+_FAST_TF32 = (80, 90, 100, 103)
+
+# Configurations in order of preference, each with the limits of its row.
+Choices = Iterator[tuple[Config, dict[str, int]]]
+
+
+class Card:
+    def __init__(self, sm: int, dtype: np.dtype[np.generic]) -> None:
+        self.size, self.complex = dtype.itemsize, dtype.kind == "c"
+        self.shared = shared_limit(sm)
+        if dtype.char in "fF":
+            self.engine: Engine = "tf32" if sm in _FAST_TF32 else "fma"
+        else:
+            self.engine = "fp64" if sm in _FP64_TENSOR_CORES else "fma"
+        # Outside Cholesky, TF32 needs its guard, or else gives way to FMA.
+        self.guarded: Engine = "guarded_tf32" if self.engine == "tf32" else self.engine
+        self.unguarded: Engine = "fma" if self.engine == "tf32" else self.engine
+
+    def holds(self, elements: int) -> bool:
+        """Whether tiles of this many elements fit a block, with room for their padding."""
+        return 1.1 * elements * self.size < self.shared
+
+    def warps(self, staged: int) -> int:
+        """For kernels whose warps each stage this many elements: about 16 KiB a block."""
+        return 1 << max(0, min(2, (16384 // (staged * self.size)).bit_length() - 1))
+
+    def stages(self, rows: int, cols: int, blocks: int, most: int, resident: int = 0) -> int:
+        """As many as fit, up to `most`, beside `resident` other elements."""
+        room = self.shared // blocks - 1.1 * resident * self.size - 2048
+        return max(2, min(most, int(room // (144 * (rows + cols)))))
+
+    def dataflow(self, stages: int = 3) -> tuple[int, int, int, int, int, int]:
+        """The fields of a Tiled but its engine, for a kernel that also keeps a whole tile."""
+        n = 64 if self.holds(2 * 64 * 64) else 32
+        down, blocks = (4, 1) if self.complex and n == 64 else (2, 2)
+        return n, n, down, 2, self.stages(n, n, blocks, stages, n * n), blocks
+
+    def in_shared(self, kind: type[InShared]) -> Choices:
+        """A block for whatever fits shared memory, in sizes that leave room for other blocks."""
+        smallest = max(17 * 1024, 35 * 34 * self.size)  # Past what a warp takes.
+        for size, warps in (smallest, 4), (68 * 1024, 8), (self.shared - 64, 16):
+            if size < self.shared:
+                elements = size // self.size
+                # Longer columns would leave each lane too long a sum.
+                yield kind(elements, warps), {"elements": elements, "longest": 4096}
+
+    def slab(self, cols: int) -> int:
+        """The rows that one block of a multi-block panel takes."""
+        return next(n for n in (256, 128, 64) if self.holds(cols * n) and n * self.size <= 2048)
