@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cholsolve.api.lookalikes import refuse_lookalike
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.errors import EmulationWarning
@@ -23,19 +24,27 @@ _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 
 @functools.cache
 def _cuda() -> ModuleType:
-    from cholsolve.runtime import cuda  # Imports CuPy, which is optional and slow to import.
-
+    try:
+        from cholsolve.runtime import cuda  # Imports CuPy, which is optional and slow to import.
+    except OSError as error:
+        raise OSError(
+            f"CuPy cannot start ({error}). It makes a cache of its own in the home folder: set "
+            "CUPY_CACHE_DIR, and CHOLSOLVE_CACHE_DIR too, to a writable folder"
+        ) from error
     return cuda
 
 
-def locate(array: Any, *, writing: bool = False) -> tuple[Device | None, Any]:
+def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | None, Any]:
     """The array's device, or None for the host, and a view of it that the device understands."""
     if type(array) is EmulatedArray:
         return array.device, array
+    refuse_lookalike(name, array)
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
         return None, np.asarray(array)
     if array.__dlpack_device__()[0] not in _DLPACK_CUDA:
         return None, np.asarray(array)
+    if getattr(array, "requires_grad", False):  # Under no_grad, where DLPack still refuses it.
+        array = array.detach()
     # DLPack loses PyTorch's lazy negation and JAX's immutability without a word.
     if hasattr(array, "resolve_neg") and (array.is_neg() or array.is_conj()):
         if writing:
@@ -56,7 +65,7 @@ def is_aligned(array: Any) -> bool:
     return not any(step % array.dtype.itemsize for step in (array.data.ptr, *array.strides))
 
 
-_INSTALL = "install cholsolve with its cuda12 extra, or cuda13 for a CUDA 13 environment"
+_INSTALL = "install cholsolve with its cuda13 extra, or cuda12 for a driver older than 580"
 
 
 @once
@@ -65,9 +74,8 @@ def why_no_gpu() -> str | None:
         cuda = _cuda()
     except ImportError as error:
         return f"CuPy cannot be imported ({str(error).strip().splitlines()[0]}); {_INSTALL}"
-    if not cuda.is_available():
-        return "CuPy finds no NVIDIA driver or no card; install the driver, and see nvidia-smi"
-    return None
+    reason: str | None = cuda.why_no_card()
+    return reason
 
 
 def host_device() -> Device:
