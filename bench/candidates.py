@@ -3,18 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from bench.case import Problem
-from cholsolve.tuning.cholesky import PosvBlock, PotrfBlock, PotrfPanel, PotrfThread, PotrfWarp
+from cholsolve.tuning import cholesky, eig, eigh, gemm, qr, trsm
 from cholsolve.tuning.config import Config, InShared, Small, SmallSolve, Tall, Tiled
-from cholsolve.tuning.eig import GeevBlock
-from cholsolve.tuning.eigh import SytrdBlock
-from cholsolve.tuning.gemm import Gemm, GemmThread
-from cholsolve.tuning.qr import QrTall
 from cholsolve.tuning.table import Row
-from cholsolve.tuning.trsm import TrsmTile, TrsmVector
 
 
 def problem_for(row: Row) -> Problem:
@@ -63,39 +59,38 @@ def candidates(row: Row) -> list[Config]:
 
 
 def _variations(config: Config, size: int) -> Iterator[Config]:
+    small_tile: Any = {"warps_down": 2, "warps_across": 2, "stages": 3, "blocks": 2}
     match config:
-        case PotrfBlock() | PosvBlock():
+        case cholesky.PotrfBlock() | cholesky.PosvBlock():
             yield replace(config, engine="fma")
             yield replace(config, warps=config.order // 32)
-        case InShared() | SytrdBlock() | GeevBlock():
+        case InShared() | eigh.SytrdBlock() | eig.GeevBlock():
             yield replace(config, warps=8 if config.warps != 8 else 16)
-        case Small() | SmallSolve() | GemmThread():
+        case Small() | SmallSolve() | gemm.GemmThread():
             yield replace(config, warps=2 if config.warps != 2 else 4)
         case Tall():
             yield replace(config, rows=config.rows // 2)
         case Tiled():
-            if size < 16 or not isinstance(config, Gemm):
+            if size < 16 or not isinstance(config, gemm.Gemm):
                 yield replace(config, engine="fma")
             yield replace(config, stages=max(2, config.stages - 1))
     match config:
-        case PotrfThread(order=8):
-            yield PotrfWarp(8, 4)
-        case PotrfWarp():
+        case cholesky.PotrfThread(order=8):
+            yield cholesky.PotrfWarp(8, 4)
+        case cholesky.PotrfWarp():
             yield replace(config, blocks=(24 if size == 4 else 12) // config.warps)
-        case PotrfBlock():
-            yield PotrfPanel(32, 32, 2, 2, 3, 2, config.engine, group_tiles=1024)
-        case PotrfPanel() | TrsmTile():
-            yield replace(
-                config, rows=32, cols=32, warps_down=2, warps_across=2, stages=3, blocks=2
-            )
+        case cholesky.PotrfBlock():
+            yield cholesky.PotrfPanel(32, 32, 2, 2, 3, 2, config.engine, group_tiles=1024)
+        case cholesky.PotrfPanel() | trsm.TrsmTile():
+            yield replace(config, rows=32, cols=32, **small_tile)
             yield from (replace(config, width=w) for w in (config.width // 2, config.width * 2))
-            if isinstance(config, PotrfPanel) and not config.width:
+            if isinstance(config, cholesky.PotrfPanel) and not config.width:
                 yield from (replace(config, group_tiles=tiles) for tiles in (128, 2048))
-        case TrsmVector(rows=64):
-            yield TrsmVector(32, 4)
-        case Gemm(rows=128) if size == 4:
-            yield replace(config, cols=64, warps_down=2, warps_across=2, stages=3, blocks=2)
-        case QrTall(reflectors=count):
+        case trsm.TrsmVector(rows=64):
+            yield trsm.TrsmVector(32, 4)
+        case gemm.Gemm(rows=128) if size == 4:
+            yield replace(config, cols=64, **small_tile)
+        case qr.QrTall(reflectors=count):
             yield from (replace(config, reflectors=other) for other in (count // 2, count * 2))
-        case GeevBlock(resident=2):
+        case eig.GeevBlock(resident=2):
             yield replace(config, resident=1)

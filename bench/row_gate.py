@@ -8,27 +8,22 @@ import numpy as np
 import cholsolve
 from bench import gates, inputs
 from cholsolve.runtime.device import Device
+from cholsolve.tuning import cholesky, eig, eigh, gemm, qr, trsm
 from cholsolve.tuning.active import default_table, preferring
-from cholsolve.tuning.cholesky import PotrfPanel
 from cholsolve.tuning.config import Config, Small, SmallSolve, Tall, Tiled
-from cholsolve.tuning.eig import GeevBlock
-from cholsolve.tuning.eigh import SytrdBlock
-from cholsolve.tuning.gemm import GemmThread
-from cholsolve.tuning.qr import QrTall
 from cholsolve.tuning.table import Row
-from cholsolve.tuning.trsm import TrsmTile, TrsmVector
 
 
 def gate(device: Device, row: Row, config: Config) -> float:
     """On ill-conditioned input with ragged tiles; 1 is the limit."""
-    if isinstance(config, PotrfPanel | TrsmTile) and config.width:
+    if isinstance(config, cholesky.PotrfPanel | trsm.TrsmTile) and config.width:
         config = replace(config, width=config.cols)
-    elif isinstance(config, QrTall):
+    elif isinstance(config, qr.QrTall):
         config = replace(config, reflectors=config.cols)
     n, rows = _order(config), [Row(row.dtype, config)]
     if row.operation == "reflect":  # Which follows only a panel that is not the whole matrix.
         table = default_table(device.sm).rows
-        rows += [r for r in table if isinstance(r.config, QrTall) and r.dtype == row.dtype]
+        rows += [r for r in table if isinstance(r.config, qr.QrTall) and r.dtype == row.dtype]
     x = inputs.normal(np, (2, n, 1 + n // 4), row.dtype)
     a = x @ inputs.adjoint(x) + np.eye(n, dtype=row.dtype) / 16
     a = (a + inputs.adjoint(a)) / 2
@@ -72,10 +67,10 @@ def _order(config: Config) -> int:
     match config:
         case Tall():
             return config.rows + 12
-        case Tiled() | TrsmVector():
+        case Tiled() | trsm.TrsmVector():
             return 2 * config.rows + 12
-        case GemmThread():
+        case gemm.GemmThread():
             return 3
-        case Small() | SmallSolve() if not isinstance(config, SytrdBlock | GeevBlock):
+        case Small() | SmallSolve() if not isinstance(config, eigh.SytrdBlock | eig.GeevBlock):
             return config.order - 1
     return 33  # Past what a warp takes, and within every block.

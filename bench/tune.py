@@ -62,13 +62,9 @@ def tune_row(machine: Machine, row: Row, reasons: dict[Config, str | None]) -> R
                 reason = f"residual {timing.residual:.1e} at full size"
             elif best is None or timing.device_us < _MARGIN * best[0]:
                 best = timing.device_us, config
-        outcome = (
-            f"dropped: {reason}"
-            if reason
-            else f"{timing.device_us:.1f} us"
-            if machine.real
-            else "right"
-        )
+        outcome = f"dropped: {reason}" if reason else "right"
+        if machine.real and not reason:
+            outcome = f"{timing.device_us:.1f} us"
         print(f"  {config}: {outcome}", flush=True)
     return best and Row(row.dtype, best[1], row.limits, measured=True)
 

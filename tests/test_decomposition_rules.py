@@ -86,7 +86,7 @@ def test_offsets_past_2_to_the_31_elements(unchecked, path, n, wide_axis):
 
 @pytest.mark.emulator
 @pytest.mark.parametrize("residency", [1, 2, 64])
-def test_a_relay_ends_at_any_residency_with_the_same_bits(residency):
+def test_a_multi_block_panel_ends_at_any_residency_with_the_same_bits(residency):
     a, results = normal(np, (2, 70, 70), "float32"), []
     for device in Emulator(check=True, residency=residency, seed=residency), Emulator():
         with panel_path(device, "float32", "tall"):

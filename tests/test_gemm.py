@@ -43,7 +43,7 @@ def test_every_transpose_with_whole_and_ragged_tiles(device, dtype, name):
 
 
 @pytest.mark.parametrize("k", [0, 1, 7, 8, 9, 16, 17, 31, 32, 33, 63, 64, 65, 96, 128, 256])
-def test_both_sides_of_every_depth(device, dtype, k):
+def test_both_sides_of_every_k(device, dtype, k):
     a, b = normal(np, (2, 64, k), dtype), normal(np, (k, 64), dtype, seed=1)
     assert gates.gemm(a, b, product(device, a, b, "medium")) <= 1
 
@@ -138,7 +138,7 @@ def test_host_arrays_vectors_and_complex_scalars():
     assert np.array_equal(cholsolve.gemm(a, [1j, 0, 0], trans_b="C"), [0, -3j])
 
 
-def test_no_depth_leaves_beta_times_out():
+def test_an_empty_sum_leaves_beta_times_out():
     out = np.ones((40, 3))
     assert (cholsolve.gemm(np.empty((40, 0)), np.empty((0, 3)), beta=3, out=out) == 3).all()
 

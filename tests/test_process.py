@@ -111,7 +111,7 @@ def test_a_fork_waits_for_the_compiler(tmp_path):
             inside.set(), time.sleep(0.3), inside.clear()
             return describe(*arguments)
         compiler._describe = slow
-        kernel = compiler.Kernel("clear", ("8",))
+        kernel = compiler.Kernel("clear")
         threading.Thread(target=compiler.compile_kernel, args=(kernel, 90)).start()
         inside.wait()
         if not os.fork():

@@ -1,16 +1,12 @@
 """Cholesky factorization, and what is done with a factor."""
 
-from typing import Any
-
-import numpy as np
-
 from cholsolve.algorithms.chunks import chunks, scratch_like
 from cholsolve.algorithms.gemm import product, subtract_product
 from cholsolve.algorithms.trsm import inv_lower, solve_triangular
 from cholsolve.launches import cholesky as kernels
 from cholsolve.launches.util import find_pivot
 from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime.view import DType, View, ceil_div
 from cholsolve.tuning.cholesky import PotrfPanel
 from cholsolve.tuning.table import Table
 from cholsolve.tuning.trsm import TrsmTile
@@ -62,10 +58,8 @@ def _blocked(
             ("update", bulk, rest, rest),
         ):
             with plan.phase(name):
-                left, right = l[rows, this], l[cols, this].H
-                subtract_product(
-                    stream, table, l[rows, cols], a[rows, cols], left, right, lower=True
-                )
+                left, right, part = l[rows, this], l[cols, this].H, (rows, cols)
+                subtract_product(stream, table, l[part], a[part], left, right, lower=True)
         a = l  # The first update has moved what remains of A.
 
 
@@ -88,10 +82,8 @@ def cho_inverse(plan: Plan, table: Table, inverse: View, l: View) -> None:
         inv_lower(plan, table, x.T[back, back], lower.T[back, back])
         for top in range(0, n, height):
             band, onward, leading = slice(top, top + height), slice(top, None), slice(top + height)
-            one = target.dtype.type(1)
-            product(
-                plan, table, target[band, leading], x[onward, band].H, x[onward, leading], one, None
-            )
+            left, right, one = x[onward, band].H, x[onward, leading], x.dtype.type(1)
+            product(plan, table, target[band, leading], left, right, one, None)
         kernels.mirror(plan.main, target)
 
 
@@ -101,7 +93,7 @@ def inv(plan: Plan, table: Table, inverse: View, a: View, info: View | None) -> 
     cho_inverse(plan, table, inverse, inverse)
 
 
-def logdet(plan: Plan, result: View, l: View, dtype: np.dtype[Any]) -> None:
+def logdet(plan: Plan, result: View, l: View, dtype: DType) -> None:
     for lower, target in chunks(plan, dtype, [l], [result]):
         kernels.logdet(plan.main, target, lower)
 

@@ -6,18 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from cholsolve.launches.util import convert
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import BATCH_AXES, Axis, View
+from cholsolve.runtime.view import BATCH_AXES, Axis, DType, View
 
 CHUNK = 65_536
 
 
 def chunks(
     plan: Plan,
-    dtype: np.dtype[Any] | list[np.dtype[Any]],
+    dtype: DType | list[DType],
     inputs: Sequence[View | None],
     outputs: Sequence[View | None],
 ) -> Iterator[list[Any]]:
@@ -104,13 +102,13 @@ def distinct(view: View) -> View:
     return view
 
 
-def scratch_like(plan: Plan, purpose: str, view: View, dtype: np.dtype[Any]) -> View:
+def scratch_like(plan: Plan, purpose: str, view: View, dtype: DType) -> View:
     """Dense scratch with the shape and the conjugation of `view`."""
     return replace(plan.scratch_view(purpose, view.shape, dtype), conjugated=view.conjugated)
 
 
 def scratch_for(
-    plan: Plan, purpose: str, like: View, rows: int, cols: int, dtype: np.dtype[Any] | None = None
+    plan: Plan, purpose: str, like: View, rows: int, cols: int, dtype: DType | None = None
 ) -> View:
     """A dense rows x cols matrix for each of `like`, of its dtype unless another is given."""
     shape = (*like.shape[:-2], rows, cols)

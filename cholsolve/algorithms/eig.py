@@ -1,13 +1,9 @@
 """The general eigenproblem. Eigenvalues are a column."""
 
-from typing import Any
-
-import numpy as np
-
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.launches.eig import geev
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime.view import DType, View
 from cholsolve.tuning.eig import Geev
 from cholsolve.tuning.table import Table
 
@@ -15,13 +11,7 @@ LARGEST_ORDER = 128
 
 
 def eig(
-    plan: Plan,
-    table: Table,
-    dtype: np.dtype[Any],
-    w: View,
-    v: View | None,
-    a: View,
-    info: View | None,
+    plan: Plan, table: Table, dtype: DType, w: View, v: View | None, a: View, info: View | None
 ) -> None:
     """A V = V diag(w). `w` and `v` are dense and complex."""
     config = table.choose_as(Geev, dtype, n=a.rows)

@@ -1,16 +1,12 @@
 """The Hermitian eigenproblem, from the lower triangle. Eigenvalues are a column."""
 
-from typing import Any
-
-import numpy as np
-
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.gemm import product, subtract_product
 from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches import eigh as kernels
 from cholsolve.launches.util import convert
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime.view import DType, View, ceil_div
 from cholsolve.tuning.table import Table
 
 LARGEST_ORDER = 512
@@ -19,13 +15,7 @@ _PANEL = 16  # Each column reads the panel before it, so a wider one would cost 
 
 
 def eigh(
-    plan: Plan,
-    table: Table,
-    dtype: np.dtype[Any],
-    w: View,
-    v: View | None,
-    a: View,
-    info: View | None,
+    plan: Plan, table: Table, dtype: DType, w: View, v: View | None, a: View, info: View | None
 ) -> None:
     """A = V diag(w) V^H. `w` and `v` are dense."""
     table = table.for_batch(a.count)
@@ -55,13 +45,7 @@ def eigh(
 
 
 def _jacobi(
-    plan: Plan,
-    table: Table,
-    dtype: np.dtype[Any],
-    w: View,
-    v: View | None,
-    a: View,
-    info: View | None,
+    plan: Plan, table: Table, dtype: DType, w: View, v: View | None, a: View, info: View | None
 ) -> None:
     config = table.choose("syev", dtype, n=a.rows)
     for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info]):
@@ -81,9 +65,8 @@ def _tridiagonalize(plan: Plan, table: Table, a: View, w: View) -> tuple[View, V
             # A22 -= [V W] [W V]^H
             rest = slice(first + width, None)
             left, right = panel[: 2 * width, rest].T, panel[width:, rest].conj()
-            subtract_product(
-                plan.main, table, a[rest, rest], a[rest, rest], left, right, lower=True
-            )
+            a22 = a[rest, rest]
+            subtract_product(plan.main, table, a22, a22, left, right, lower=True)
     return bands, tau
 
 
@@ -113,9 +96,8 @@ def _divide_and_conquer(
         half, final = z.cols, level == levels
         u = scratch_for(plan, "work 0", w, rows, 2 * half)
         config = table.choose("merge", w.dtype, n=2 * half)
-        kernels.merge(
-            plan.main, config, u, values, z, bands, (scales, w, info) if final else (None,) * 3
-        )
+        results = (scales, w, info) if final else (None,) * 3
+        kernels.merge(plan.main, config, u, values, z, bands, *results)
         if final:
             product(plan, table, v[:half, :], z[:half, :], u[:half, :n], one, None)
             product(plan, table, v[half:, :], z[half:n, :], u[half:, :n], one, None)

@@ -1,20 +1,18 @@
 """Matrix products."""
 
-from typing import Any
-
 import numpy as np
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.launches.gemm import gemm, sum_slices
 from cholsolve.runtime.plan import Argument, Plan, Stream
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime.view import DType, View, ceil_div
 from cholsolve.tuning.config import Config, Tiled
 from cholsolve.tuning.table import Table
 
 _BLOCKS = 512  # Enough for a few on each multiprocessor of any card.
 
 
-def max_k(config: Config, dtype: np.dtype[Any]) -> int:
+def max_k(config: Config, dtype: DType) -> int:
     """The longest sum that one launch makes as accurately as BLAS does.
 
     A kernel adds up 128 partial sums at most. Adding up launches is the next level.
@@ -64,9 +62,8 @@ def subtract_product(
 
 def _choose(table: Table, d: View, a: View) -> Config:
     m, n, k = d.rows, d.cols, a.cols
-    return table.choose(
-        "gemm", d.dtype, longest=max(m, n, k), narrowest=min(m, n), entries=m * n, batch=d.count
-    )
+    measures = {"longest": max(m, n, k), "narrowest": min(m, n), "entries": m * n, "batch": d.count}
+    return table.choose("gemm", d.dtype, **measures)
 
 
 def _gemm(
@@ -95,5 +92,5 @@ def _gemm(
     slice_k = max_k(config, d.dtype)
     for k in range(0, a.cols or 1, slice_k):
         part = slice(k, k + slice_k)
-        gemm(stream, config, d, a[:, part], b[part, :], c, alpha, beta, uplo)
+        gemm(stream, config, d, a[:, part], b[part, :], c, alpha, beta, np.int32(uplo))
         c, beta = d, d.dtype.type(1)

@@ -21,7 +21,7 @@ def lu_factor(plan: Plan, table: Table, lu: View, pivots: View, a: View) -> None
     for source, target, swaps in chunks(plan, lu.dtype, [a], [lu, pivots]) if n else ():
         with plan.phase("factor"):
             if small:
-                kernels.getrf(plan.main, small, source, lu=target, pivots=swaps)
+                kernels.getrf(plan.main, small, target, swaps, source)
             elif isinstance(block, LuBlock):
                 kernels.lu_panel(plan.main, block, target, swaps, source)
             else:
@@ -65,7 +65,7 @@ def determinant(plan: Plan, table: Table, values: View, logarithms: View | None,
     for source, value, logarithm in chunks(plan, values.dtype, [a], [values, logarithms]):
         if small:
             with plan.phase("factor"):
-                kernels.getrf(plan.main, small, source, values=value, logarithms=logarithm)
+                kernels.getrf_det(plan.main, small, value, logarithm, source)
         else:
             factors = factors_in_scratch(plan, table, source, value)
             kernels.determinant(plan.main, value, logarithm, *factors)

@@ -1,11 +1,8 @@
 """How LU and QR cut a large matrix into panels."""
 
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
-
-from cholsolve.runtime.view import ceil_div
+from cholsolve.runtime.view import DType, ceil_div
 from cholsolve.tuning.config import Config, Tall
 from cholsolve.tuning.table import Table
 
@@ -14,11 +11,7 @@ PANEL = 32
 
 
 def panel_config(
-    table: Table,
-    operation: str,
-    dtype: np.dtype[Any],
-    rows: int,
-    elements: Callable[[int, int], int],
+    table: Table, operation: str, dtype: DType, rows: int, elements: Callable[[int, int], int]
 ) -> tuple[Config, int]:
     """The kernel for panels of this height, and their width: half if one block can then take it."""
     for width in PANEL, PANEL // 2:

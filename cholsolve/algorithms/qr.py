@@ -6,22 +6,20 @@ from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches.qr import qr_elements, qr_small, qr_tall
 from cholsolve.launches.util import copy, identity
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime.view import DType, View
 from cholsolve.tuning.config import Config, Tall
 from cholsolve.tuning.table import Table
 
 
-def _one_launch(table: Table, result: View, rows: int, cols: int) -> Config | None:
+def _one_launch(table: Table, dtype: DType, rows: int, cols: int) -> Config | None:
     """The kernel that takes matrices of this shape whole, if there is one."""
-    config = table.choose(
-        "qr", result.dtype, longest=max(rows, cols), elements=qr_elements(rows, cols)
-    )
+    config = table.choose("qr", dtype, longest=max(rows, cols), elements=qr_elements(rows, cols))
     return None if isinstance(config, Tall) else config
 
 
 def geqrf(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
     table = table.for_batch(a.count)
-    whole = _one_launch(table, h, a.rows, a.cols)
+    whole = _one_launch(table, h.dtype, a.rows, a.cols)
     for source, target, scalars in chunks(plan, h.dtype, [a], [h, tau]) if tau.rows else ():
         with plan.phase("factor"):
             if whole:
@@ -53,7 +51,7 @@ def _recursive(plan: Plan, table: Table, reflectors: Reflectors, h: View, tau: V
 def orgqr(plan: Plan, table: Table, q: View, h: View, tau: View) -> None:
     """The leading columns of Q, at least as many as there are reflectors."""
     table, k = table.for_batch(q.count), tau.rows
-    whole = _one_launch(table, q, q.rows, q.cols) if k else None
+    whole = _one_launch(table, q.dtype, q.rows, q.cols) if k else None
     for source, scalars, target in chunks(plan, q.dtype, [h[:, :k], tau], [q]):
         with plan.phase("form Q"):
             if whole:
@@ -66,13 +64,13 @@ def orgqr(plan: Plan, table: Table, q: View, h: View, tau: View) -> None:
 def qr(plan: Plan, table: Table, q: View | None, r: View, a: View) -> None:
     """A = Q R, where R has min(m, n) rows or m."""
     table, k = table.for_batch(a.count), min(a.rows, a.cols)
-    whole = _one_launch(table, r, a.rows, max(a.cols, q.cols if q else 0)) if k else None
+    whole = _one_launch(table, r.dtype, a.rows, max(a.cols, q.cols if q else 0)) if k else None
     for source, unitary, upper in chunks(plan, r.dtype, [a], [q, r]):
         if whole:
             with plan.phase("factor"):
                 qr_small(plan.main, whole, source, None, upper, unitary)
             continue
-        # Where R has the shape of A, the reflectors can wait in it.
+        # Where R has the shape of A, the reflectors can stay in it.
         h = upper if r.rows == a.rows else scratch_for(plan, "factor", upper, a.rows, a.cols)
         tau = scratch_for(plan, "tau", upper, k, 1)
         geqrf(plan, table, h, tau, source)

@@ -23,11 +23,9 @@ class Reflectors:
         self._plan, self._table, count = plan, table, min(h.rows, h.cols)
         measures = {"reflectors": count, "longest": h.rows, "elements": reflect_elements(h.rows)}
         self._singly = None if blocked else table.find("reflect", h.dtype, **measures)
-        widest = table.choose_as(
-            QrTall, h.dtype, longest=MAX_EXTENT, elements=MAX_EXTENT
-        ).reflectors
+        tall = table.choose_as(QrTall, h.dtype, longest=MAX_EXTENT, elements=MAX_EXTENT)
         # About a quarter of them at most, which bounds the scratch.
-        self.width = min(widest, PANEL * ceil_div(count or 1, 4 * PANEL))
+        self.width = min(tall.reflectors, PANEL * ceil_div(count or 1, 4 * PANEL))
 
     def apply_block(self, c: View, h: View, tau: View, *, adjoint: bool) -> None:
         """C = Q C, or Q^H C, for at most `width` reflectors."""

@@ -30,9 +30,7 @@ def solve_triangular(
         a, b, x = a.sliced(axis, slice(1)), b.swapped(axis, -1), x.swapped(axis, -1)
 
     table = table.for_batch(x.count)
-    config = table.choose(
-        "trsm", x.dtype, n=x.rows, columns=x.cols, batch=x.count, gathered=gathered
-    )
+    config = table.choose("trsm", x.dtype, n=x.rows, columns=x.cols, gathered=gathered)
     back = slice(None, None, -1)
     for lower, source, target in chunks(plan, x.dtype, [a, b], [x]):
         if upper:  # Reversing the unknowns and the equations makes it lower.

@@ -1,18 +1,16 @@
 """What the launches of every family share."""
 
-from typing import Any
-
 import numpy as np
 
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.plan import Grid, Stream, Workspace
-from cholsolve.runtime.view import View, dense
+from cholsolve.runtime.view import DType, View, dense
 
 INDEX = np.dtype(np.int32)  # Of pivots.
 MAX_EXTENT = 2**30  # Of a matrix: kernels number rows and columns with an int.
 
 
-def typed(name: str, dtype: np.dtype[Any]) -> Kernel:
+def typed(name: str, dtype: DType) -> Kernel:
     """A kernel that has no row in the tuning table."""
     return Kernel(name, (dtype.name,))
 

@@ -1,14 +1,13 @@
 """The Cholesky kernels, and those that read or change a factor."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from cholsolve.launches.arguments import diagonals, entries, integers, typed, zeroed_flags
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.plan import Grid, Scalar, Stream, Workspace
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime.view import DType, View, ceil_div
 from cholsolve.tuning.cholesky import PotrfPanel
 from cholsolve.tuning.config import Config
 
@@ -36,7 +35,7 @@ def potrf_panel(
     stream.launch(kernel, grid, a, factor, info, flags, *sizes)
 
 
-def update_kernel(dtype: np.dtype[Any]) -> Kernel:
+def update_kernel(dtype: DType) -> Kernel:
     return Kernel("update", (dtype.name, str(VECTORS)))
 
 

@@ -10,14 +10,8 @@ QR_STEPS_PER_ROW = 40  # A matrix that has not converged within these fails.
 
 
 def geev(
-    stream: Stream,
-    config: Config,
-    w: View,
-    v: View | None,
-    a: View,
-    scratch: View,
-    info: View | None,
+    stream: Stream, config: Config, w: View, v: View | None, a: View, work: View, info: View | None
 ) -> None:
-    """`scratch` has those of H and Z that are not resident. All but `a` are dense."""
+    """`work` has those of H and Z that are not resident. All but `a` are dense."""
     budget = np.int32(QR_STEPS_PER_ROW * max(10, a.rows))
-    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, scratch, w, v, info, budget)
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, work, w, v, info, budget)

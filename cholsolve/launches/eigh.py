@@ -42,14 +42,8 @@ def tear(stream: Stream, leaves: View, bands: View) -> None:
 
 
 def merge(
-    stream: Stream,
-    config: Config,
-    u: View,
-    values: View,
-    z: View,
-    bands: View,
-    results: tuple[View | None, ...],
+    stream: Stream, config: Config, u: View, w: View, z: View, bands: View, *results: View | None
 ) -> None:
     """`results` is the scales, the eigenvalues and `info` at the last level, and None before it."""
     grid, sizes = Grid(u.count * (u.rows // u.cols)), integers(bands.cols, z.rows, z.cols)
-    stream.launch(config.instantiate(u.dtype), grid, bands, z, values, u, *results, *sizes)
+    stream.launch(config.instantiate(u.dtype), grid, bands, z, w, u, *results, *sizes)

@@ -9,19 +9,11 @@ from cholsolve.tuning.config import Config
 
 
 def gemm(
-    stream: Stream,
-    config: Config,
-    d: View,
-    a: View,
-    b: View,
-    c: View | None,
-    alpha: Argument,
-    beta: Argument,
-    uplo: int,
+    stream: Stream, config: Config, d: View, a: View, b: View, c: View | None, *scalars: Argument
 ) -> None:
-    """`uplo` is 1 for the lower triangle of D, -1 for the upper and 0 for all of it."""
+    """`scalars` are alpha, beta and uplo: 1 for the lower triangle of D, -1 the upper, 0 all."""
     kernel = config.instantiate(d.dtype, *(a.row_major, b.T.row_major)[: config.layouts])
-    stream.launch(kernel, entries(d), a, b, c, d, alpha, beta, np.int32(uplo))
+    stream.launch(kernel, entries(d), a, b, c, d, *scalars)
 
 
 def sum_slices(stream: Stream, d: View, c: View, parts: View) -> None:

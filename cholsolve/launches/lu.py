@@ -10,18 +10,14 @@ from cholsolve.runtime.view import View
 from cholsolve.tuning.config import Config, Tall
 
 
-def getrf(
-    stream: Stream,
-    config: Config,
-    a: View,
-    *,
-    lu: View | None = None,
-    pivots: View | None = None,
-    values: View | None = None,
-    logarithms: View | None = None,
-) -> None:
-    """For a thread or a warp each. Writes `lu` and `pivots`, or else what `determinant` does."""
-    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, lu, pivots, values, logarithms)
+def getrf(stream: Stream, config: Config, lu: View, pivots: View, a: View) -> None:
+    """For matrices that each take a thread or part of a warp."""
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, lu, pivots, None, None)
+
+
+def getrf_det(stream: Stream, config: Config, values: View, logs: View | None, a: View) -> None:
+    """The same kernel, writing only what `determinant` does."""
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, None, None, values, logs)
 
 
 def lu_elements(rows: int, cols: int) -> int:
@@ -55,9 +51,7 @@ def gather_rows(stream: Stream, x: View, b: View | None, sources: View) -> None:
     stream.launch(typed("gather_rows", x.dtype), entries(x), b, sources, x)
 
 
-def determinant(
-    stream: Stream, values: View, logarithms: View | None, lu: View, pivots: View
-) -> None:
-    """Write signs and logarithms, or without `logarithms` the determinants."""
+def determinant(stream: Stream, values: View, logs: View | None, lu: View, pivots: View) -> None:
+    """Write signs and logarithms, or without `logs` the determinants."""
     grid, lanes = diagonals(lu)
-    stream.launch(typed("determinant", lu.dtype), grid, lu, pivots, values, logarithms, lanes)
+    stream.launch(typed("determinant", lu.dtype), grid, lu, pivots, values, logs, lanes)

@@ -14,9 +14,8 @@ def trsm(
 ) -> None:
     """With `triangular`, B is lower triangular and is `x`, which lets whole tiles be skipped."""
     if isinstance(config, TrsmTile):
-        grid, flags = _dataflow(
-            stream, x.count * ceil_div(x.cols, config.rows), ceil_div(x.rows, config.cols)
-        )
+        runs = x.count * ceil_div(x.cols, config.rows)
+        grid, flags = _dataflow(stream, runs, ceil_div(x.rows, config.cols))
         # The first tile, in the order in which the kernel reads a flipped matrix.
         back = slice(config.cols - 1, None, -1)
         flipped = integers(l.row_stride < 0, l[back, back].packed, x[back, :].T.packed)

@@ -1,7 +1,7 @@
 """Runs plans on a device: loads and checks the kernels once, then only fills in addresses."""
 
 from array import array
-from itertools import zip_longest
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,11 +64,11 @@ def _load(device: Device, kernels: set[Kernel]) -> dict[Kernel, _Loaded]:
     return loaded
 
 
-def _size(argument: Argument, wanted: int) -> int:
+def _size(argument: Argument, wanted: int | None) -> int:
     if isinstance(argument, Scalar | np.generic):
         return argument.dtype.itemsize
     if isinstance(argument, View | None) and wanted == BATCH.itemsize:
-        return wanted
+        return BATCH.itemsize
     if isinstance(argument, View | Workspace | None):
         return _WORD
     raise LaunchError(f"a kernel argument must have a definite size, and {argument!r} has none")
@@ -100,12 +100,9 @@ class Executable:
 
     def _bind(self, launch: Launch, binary: Binary, call: Any) -> _BoundLaunch:
         # Neither CuPy nor the driver looks at these.
-        sizes = [_size(*pair) for pair in zip_longest(launch.arguments, binary.parameters)]
-        if sizes != binary.parameters or len(launch.arguments) != len(sizes):
-            raise LaunchError(
-                f"{launch.kernel} takes arguments of sizes {binary.parameters}, "
-                f"not {sizes[: len(launch.arguments)]}"
-            )
+        wanted = binary.parameters
+        if (sizes := [*map(_size, launch.arguments, chain(wanted, repeat(None)))]) != wanted:
+            raise LaunchError(f"{launch.kernel} takes arguments of sizes {wanted}, not {sizes}")
         constants = [a if isinstance(a, np.generic) else 0 for a in launch.arguments]
         shape = (_blocks(launch, binary),), (binary.threads,), binary.shared_bytes
         bound = _BoundLaunch(call, *shape, launch.stream, constants, [], [], [])

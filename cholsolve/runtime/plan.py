@@ -4,19 +4,19 @@ makes no decisions, so one plan serves every call with the same layouts."""
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cholsolve.runtime.compiler import Binary, Kernel
-from cholsolve.runtime.view import View, dense
+from cholsolve.runtime.view import DType, View, dense
 
 
 class Scalar(NamedTuple):
     """An argument whose value comes with each call."""
 
     slot: int
-    dtype: np.dtype[Any]
+    dtype: DType
 
 
 class Workspace(NamedTuple):
@@ -93,7 +93,7 @@ class Plan:
         self._scratch[purpose] = max(size, self._scratch.get(purpose, 0))
         return self._slots + list(self._scratch).index(purpose)
 
-    def scratch_view(self, purpose: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
+    def scratch_view(self, purpose: str, shape: tuple[int, ...], dtype: DType) -> View:
         """The same, as a C-ordered array."""
         return dense(self.scratch(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+DType = np.dtype[Any]
 PACK_BYTES = 16  # The widest access that a kernel makes.
 BATCH_AXES = 4
 # A view as a kernel argument: Batch in kernels/core/view.cuh.
@@ -29,7 +30,7 @@ class Axis(NamedTuple):
 class View:
     slot: int
     residue: int  # The slot's address modulo PACK_BYTES.
-    dtype: np.dtype[Any]
+    dtype: DType
     axes: tuple[Axis, ...]  # Batch axes, then rows and columns.
     offset: int = 0  # In bytes.
     conjugated: bool = False
@@ -143,7 +144,7 @@ class View:
         return 0, strides, self.rows, self.cols, self.packed, conjugated, self.count, extents
 
 
-def dense(slot: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> View:
+def dense(slot: int, dtype: DType, shape: tuple[int, ...]) -> View:
     """The C-ordered view of a fresh allocation."""
     strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     return View(slot, 0, dtype, tuple(map(Axis, shape, strides)))

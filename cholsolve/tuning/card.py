@@ -6,9 +6,8 @@ from the compiled kernel, and `make sweep` checks that every row fits.
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from cholsolve.runtime.architectures import shared_limit
+from cholsolve.runtime.view import DType
 from cholsolve.tuning.config import Config, Engine, InShared
 
 # Elsewhere these instructions compile, but are no faster than FMA.
@@ -20,7 +19,7 @@ Choices = Iterator[tuple[Config, dict[str, int]]]
 
 
 class Card:
-    def __init__(self, sm: int, dtype: np.dtype[np.generic]) -> None:
+    def __init__(self, sm: int, dtype: DType) -> None:
         self.size, self.complex = dtype.itemsize, dtype.kind == "c"
         self.shared = shared_limit(sm)
         if dtype.char in "fF":

@@ -2,11 +2,10 @@
 
 import itertools
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal
-
-import numpy as np
+from typing import ClassVar, Literal
 
 from cholsolve.runtime.compiler import Kernel
+from cholsolve.runtime.view import DType
 
 Engine = Literal["fma", "fp64", "tf32", "guarded_tf32"]  # As in kernels/core/tiling.cuh.
 
@@ -24,11 +23,11 @@ class Config:
         own = {f.name: getattr(self, f.name) for f in fields(self) if not f.kw_only}
         return [f"Engine::{v}" if name == "engine" else str(v) for name, v in own.items()]
 
-    def instantiate(self, dtype: np.dtype[Any], *layouts: bool) -> Kernel:
+    def instantiate(self, dtype: DType, *layouts: bool) -> Kernel:
         flags = (str(flag).lower() for flag in layouts)
         return Kernel(self.kernel, (dtype.name, *self.template(), *flags))
 
-    def instantiations(self, dtype: np.dtype[Any]) -> list[Kernel]:
+    def instantiations(self, dtype: DType) -> list[Kernel]:
         """The kernels that it may launch, one for each combination of layouts."""
         combinations = itertools.product((True, False), repeat=self.layouts)
         return [self.instantiate(dtype, *layouts) for layouts in combinations]

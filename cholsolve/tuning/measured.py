@@ -12,14 +12,8 @@ from cholsolve.tuning.estimated import CONFIGS
 from cholsolve.tuning.table import Row
 
 # A file of version 1 gives every kernel the fields of a tile, and keeps these under those names.
-_VERSION_1 = {
-    "order": "rows",
-    "elements": "rows",
-    "rhs": "cols",
-    "resident": "cols",
-    "warps": "warps_down",
-    "reflectors": "width",
-}
+_VERSION_1 = {"order": "rows", "elements": "rows", "rhs": "cols", "resident": "cols"}
+_VERSION_1 |= {"warps": "warps_down", "reflectors": "width"}
 
 
 def path_for(sm: int) -> Path:
@@ -38,10 +32,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def write_rows(path: Path, device: str, rows: Iterable[Row]) -> None:
-    lines = (
-        json.dumps(vars(row) | {"config": {"kernel": row.config.kernel} | vars(row.config)})
-        for row in rows
-    )
+    stored = (vars(r) | {"config": {"kernel": r.config.kernel, **vars(r.config)}} for r in rows)
     with written_atomically(path) as draft:
-        body = ",\n".join(lines)
+        body = ",\n".join(map(json.dumps, stored))
         draft.write_text(f'{{"device": {json.dumps(device)}, "rows": [\n{body}\n]}}\n')

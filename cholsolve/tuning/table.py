@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
-
+from cholsolve.runtime.view import DType
 from cholsolve.tuning.config import Config
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -48,7 +47,7 @@ class Table:
         """A table that chooses for a batch of this size, whichever chunk of it is asked about."""
         return Table(self.rows, self._batch or batch)
 
-    def find(self, operation: str, dtype: np.dtype[Any], **measures: int) -> Config | None:
+    def find(self, operation: str, dtype: DType, **measures: int) -> Config | None:
         if self._batch is not None:
             measures["batch"] = self._batch
         if "entries" in measures:
@@ -60,13 +59,13 @@ class Table:
                 return row.config
         return None
 
-    def choose(self, operation: str, dtype: np.dtype[Any], **measures: int) -> Config:
+    def choose(self, operation: str, dtype: DType, **measures: int) -> Config:
         """For an operation that has a row for every problem."""
         config = self.find(operation, dtype, **measures)
         assert config is not None
         return config
 
-    def choose_as(self, kind: type[_C], dtype: np.dtype[Any], **measures: int) -> _C:
+    def choose_as(self, kind: type[_C], dtype: DType, **measures: int) -> _C:
         """For a problem that only one kernel can take."""
         config = self.choose(kind.operation, dtype, **measures)
         assert isinstance(config, kind)

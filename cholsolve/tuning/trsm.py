@@ -37,9 +37,8 @@ def choices(card: Card) -> Choices:
     n = 64 if card.holds(64 * 64) else 32
     yield TrsmVector(n, n // 8), {"columns": 3}
     # At the edge of the register file the stages decide what spills; `make sweep` checks it.
-    tile = TrsmTile(
-        *card.dataflow(4 if (card.engine, card.size) == ("fp64", 8) else 3), card.guarded
-    )
+    stages = 4 if (card.engine, card.size) == ("fp64", 8) else 3
+    tile = TrsmTile(*card.dataflow(stages), card.guarded)
     # The guard picks an engine for a whole tile, so one item could change another's last bit.
     alone = {} if card.guarded == card.unguarded else {"gathered": 0}
     yield tile, alone | {"columns": 1024}

@@ -5,6 +5,7 @@
 // published, then finds its own. Each matrix has a progress counter. `old` may be `l`; `flags` and
 // `rotations` may be null when n <= 32. A bad pivot leaves NaN on the diagonal from there on.
 // `last` says that no launch with more vectors follows.
+#include "core/scaling.cuh"
 #include "core/sync.cuh"
 #include "core/tile.cuh"
 
@@ -18,18 +19,18 @@ template <class T> struct Rotation {
   static __forceinline__ Rotation clearing(R& l, T v, bool downdate, bool last) {
     const R nan = __uint_as_float(0x7fc00000u);
     if (downdate) {
-      const T s = divided(v, l);
+      const T s = v / l;
       const R squared = minus_norm(R(1), s), size = squared > 0 ? sqrt(squared) : nan;
       const R c = l < 0 ? -size : size;
       l = isfinite(l) ? l * c : nan;
       return {s, c, isfinite(l) ? 1 / c : nan};
     }
-    if (!last && l == 0 && real(v) == 0 && imag(v) == 0) return {v, 1, 0};
+    if (!last && l == 0 && is_zero(v)) return {v, 1, 0};
     // Scaled, so that nothing is squared out of range. Inf, or nothing but zeros, gives NaN.
     const R scale = fmax(fabs(l), fmax(fabs(real(v)), fabs(imag(v)))), old = l, ratio = l / scale;
-    l = scale * sqrt(-minus_norm(-(ratio * ratio), divided(v, scale)));
+    l = scale * sqrt(-minus_norm(-(ratio * ratio), v / scale));
     if (isinf(l)) l = nan;
-    return {divided(v, l), old / l, 0};
+    return {v / l, old / l, 0};
   }
 
   // A downdate uses the new l for the new v: this mixed form is the stable one.
@@ -37,14 +38,6 @@ template <class T> struct Rotation {
     const T rotated = downdate ? mul_add(-conj(s), v, l) * inverse_c : mul_add(conj(s), v, l * c);
     v = mul_add(-s, downdate ? rotated : l, v * c);
     l = rotated;
-  }
-
-  static __forceinline__ T divided(T x, R y) {
-    if constexpr (kIsComplex<T>) {
-      return {x.re / y, x.im / y};
-    } else {
-      return x / y;
-    }
   }
 };
 

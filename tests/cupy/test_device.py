@@ -157,7 +157,7 @@ def test_an_old_card_or_driver_is_refused(driver, monkeypatch, gpu):
 
 def test_a_card_that_nvrtc_does_not_know_is_given_ptx(driver, monkeypatch, gpu):
     monkeypatch.setattr(driver.cards[0], "sm", 990)
-    loaded = type(gpu)(0).load(binary := compile_kernel(Kernel("clear", ("8",)), 990))
+    loaded = type(gpu)(0).load(binary := compile_kernel(Kernel("clear"), 990))
     assert loaded.file_path == str(binary.ptx)
 
 
