@@ -20,7 +20,7 @@ PYTEST := pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
 CUPY_TESTS ?= tests/cupy $(addprefix tests/test_,$(addsuffix .py,\
 	concurrency examples known_values layouts torch torch_programs))
 
-C_FILES := $(wildcard kernels/*.cu kernels/core/*.cuh cholsolve/emulator/*.cpp \
+C_FILES := $(wildcard kernels/*/*.cu kernels/*/*.cuh cholsolve/emulator/*.cpp \
 	cholsolve/emulator/*.h tests/kernels/*.cu tests/support/standin/*.h)
 CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 

@@ -1,0 +1,120 @@
+// The general eigenproblem of one matrix, by a team of any size.
+#pragma once
+#include "eig/eigenvectors.cuh"
+
+// One matrix's shared memory, with the first RESIDENT of H and Z.
+template <class T, int N, int RESIDENT> struct EigenSpace {
+  static constexpr int kPitch = N | 1, kSize = N * kPitch;
+  static constexpr int kBesides = N * (sizeof(Real<T>) + 4 * sizeof(int)) / sizeof(T);
+  // An odd number of elements in all, so that threads with a matrix each use different banks.
+  T matrices[((RESIDENT * kSize + kBesides) | 1) - kBesides + 2];
+  Real<T> factors[N];
+  int order[N], begins[N], ends[N], wanted[N];
+};
+
+// Whether |A v - lambda v| is above 9 eps |A|, for A times `scale`. Less can come from the error of
+// lambda alone, which no other vector would mend.
+template <class T, class Entry>
+__forceinline__ bool inaccurate(const Window<const T>& a, Real<T> scale, Complex<Real<T>> lambda,
+                                Entry v) {
+  using R = Real<T>;
+  Lanes<1> thread;
+  R size = 0;
+  const R residual = sum_of<R>(thread, 0, a.rows, [&](int i, R squares) {
+    const auto product = sum_of<Complex<R>>(thread, 0, a.rows, [&](int j, Complex<R> sum) {
+      const T entry = a.at(i, j) * scale;
+      size += abs_squared(entry);
+      return sum + v(j) * entry;
+    });
+    return squares + abs_squared(product - lambda * v(i));
+  });
+  return residual > 81 * kEpsilon<R> * kEpsilon<R> * size;
+}
+
+// Balancing gives better eigenvalues, but undoing it can magnify the error of a vector to any size.
+// A second pass mends such vectors by inverse iteration, on a Schur form that is not scaled, and a
+// third those whose start was unlucky.
+//
+// `scratch` holds what is not resident: H, and Z if there are vectors. `values` and `vectors` are
+// dense, and `vectors` may be null. Until they are final, it holds those of the Schur form.
+template <class T, int N, int RESIDENT, class Team>
+__forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& space,
+                                        const Window<const T>& a, T* scratch,
+                                        Complex<Real<T>>* values, Complex<Real<T>>* vectors,
+                                        int* info, long long matrix, int budget) {
+  using R = Real<T>;
+  using C = Complex<R>;
+  const int n = a.rows;
+  const bool with_vectors = vectors;
+  values += matrix * n, vectors += matrix * n * n;
+  const auto place = [&](int which) -> Columns<T> {
+    if (which < RESIDENT) return {space.matrices + which * space.kSize, space.kPitch};
+    return {scratch + (which - RESIDENT) * n * n, n};
+  };
+  Similarity<T, Team> s{team, place(0), place(1), space.factors, space.order, n, with_vectors};
+
+  // Scaled to entries whose squares are in range, with the most room left below them.
+  const auto entry = [&](unsigned i) { return a.at(i / n, i % n); };
+  const R largest = largest_of(team, 0, n * n, [&](int i) { return magnitude(entry(i)); });
+  const R scale =
+      power_of_two<R>(clamp_exponent<R>((sizeof(R) == 4 ? 30 : 400) - exponent_of(largest)));
+  const auto column = [&](int k) { return [=](int i) -> C& { return vectors[i * n + k]; }; };
+  const auto each_wanted = [&](auto visit) {
+    share(team, 0, n, [&](int k) {
+      if (space.wanted[k]) visit(k, Span{space.begins[k], space.ends[k]});
+    });
+  };
+#pragma unroll 1
+  for (int mending = 0; mending < 3; ++mending) {
+    bool converged = largest < infinity<R>();
+    if (converged) {
+      share(team, 0, n * n, [&](unsigned i) {
+        s.at(i / n, i % n) = entry(i) * scale;
+        if (with_vectors) s.z[i / n][i % n] = from_real<T>(i / n == i % n);
+      });
+      share(team, 0, n, [&](int i) { s.factors[i] = 1, s.order[i] = i; });
+      s.low = 0, s.high = n;
+      team.sync(); // The matrix is in place.
+      isolate(s);
+      if (!mending) equalize(s);
+      reduce_to_hessenberg(s);
+      converged = iterate_to_schur(s, budget);
+    }
+    if (info && team.rank() == 0) info[matrix] = !converged;
+    if (!converged) {
+      share(team, 0, n, [&](int i) { values[i] = not_a_number<C>(); });
+      if (with_vectors) share(team, 0, n * n, [&](int i) { vectors[i] = not_a_number<C>(); });
+      return;
+    }
+
+    share(team, 0, n, [&](int k) {
+      Span span{n, n};
+      C lambda;
+      if (mending) {
+        lambda = conj_if(values[k] * scale, k != space.begins[k]);
+      } else {
+        span = Span::of(s, k);
+        const auto pair = Eigenpair<T>::of(s, span);
+        lambda = pair.value, values[k] = conj_if(lambda / scale, k != span.begin);
+        space.begins[k] = span.begin, space.ends[k] = span.end, space.wanted[k] = with_vectors;
+        if (with_vectors) column(k)(span.end - 1) = pair.tail, column(k)(span.begin) = pair.head;
+      }
+      const R push = mending ? largest * scale * kEpsilon<R> : 0;
+      if (space.wanted[k])
+        back_substitute(s, span, lambda, column(k), push, space.begins[k] + mending * n);
+    });
+    if (!with_vectors) return;
+    team.sync(); // H is no longer needed.
+    each_wanted(
+        [&](int k, Span span) { multiply_by_z(s, k, span, mending ? n : span.end, column(k)); });
+    team.sync(); // Both parts of each pair are there.
+    each_wanted([&](int k, Span span) { normalize(s, k, span, column(k)); });
+
+    if (!mending && !largest_of(team, 0, n, [&](int i) { return int(s.factors[i] != 1); })) return;
+    const int any = largest_of(team, 0, n, [&](int k) {
+      return space.wanted[k] = inaccurate(a, scale, values[k] * scale, column(k));
+    });
+    if (!any) return;
+    team.sync(); // No thread still reads this pass's matrices.
+  }
+}

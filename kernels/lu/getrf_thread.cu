@@ -1,0 +1,52 @@
+// LU of matrices of order n <= N <= 8, a thread for each. A warp never meets the other warps.
+//
+// It writes the factors and pivots, or if `lu` is null only what Determinant::store does.
+#include "lu/thread_lu.cuh"
+
+template <class T, int N, int WARPS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    getrf_thread(Batch<const T> a_batch, Batch<T> lu_batch, int* pivots, T* values,
+                 Real<T>* logarithms) {
+  const int n = same(a_batch.rows, a_batch.cols, lu_batch.rows, lu_batch.cols);
+  auto& staged = shared_memory<ThreadMatrices<T, N * N>[WARPS]>()[threadIdx.x / 32];
+  const int lane = threadIdx.x % 32;
+  const unsigned first = first_of_warp<WARPS, 32>();
+  if (first >= a_batch.count) return;
+
+  const Stack<const T> a = a_batch.stack(first, 32);
+  staged.load(a);
+  finish_loads<32>();
+
+  unsigned swaps = 0;
+  if (lane < a.count()) {
+    T* const own = staged.own(n * n);
+    const ThreadLU<T, N> lu(own, n);
+    swaps = lu.pivots;
+    if (lu_batch.data) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+          if (i < n && j < n) own[i * n + j] = lu.m[i][j];
+        }
+      }
+    } else {
+      auto product = Determinant<T>::of(lu.m[0][0], lu.nibble(swaps, 0) != 0);
+#pragma unroll
+      for (int i = 1; i < N; ++i) {
+        if (i < n) product = product * product.of(lu.m[i][i], lu.nibble(swaps, i) != i);
+      }
+      product.store(values, logarithms, first + lane);
+    }
+  }
+  if (!lu_batch.data) return;
+
+  __syncwarp(); // Every factor is in shared memory.
+  staged.store(lu_batch.stack(first, 32));
+  const Divider matrix_of(n);
+  for (int i = lane; i < 32 * n; i += 32) {
+    const int matrix = matrix_of(i);
+    const int pivot = ThreadLU<T, N>::nibble(shuffle<32>(swaps, matrix), i - matrix * n);
+    if (matrix < a.count()) pivots[first * n + i] = pivot;
+  }
+}
