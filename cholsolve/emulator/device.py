@@ -77,7 +77,7 @@ class Emulator:
         return Function(self, binary)
 
     def current_stream(self) -> Stream:
-        return getattr(self._thread, "stream", self._default_stream)
+        return vars(self._thread).get("stream") or self._default_stream
 
     def new_stream(self, urgent: bool = False) -> Stream:
         return Stream(self._in_flight)

@@ -18,6 +18,8 @@ from cholsolve.runtime.view import BATCH, View, ceil_div
 NVTX_DOMAIN = "cholsolve"
 _BYTE = np.dtype(np.uint8)
 _WORD = 8  # Bytes in an address.
+# A Batch as CuPy gets it: it takes longer over a struct for each field that it has.
+_PACKED = np.dtype([("words", "u8", BATCH.itemsize // _WORD)])
 
 
 class LaunchError(RuntimeError):
@@ -142,22 +144,21 @@ class Executable:
         words = self._words[:]
         for word, slot, offset in self._addresses:
             words[word] = values[slot] + offset
-        batches = np.frombuffer(words, BATCH)
+        batches = np.frombuffer(words, _PACKED)
 
         open_ranges = 0
         try:
             for step in self._steps:
                 if type(step) is _BoundLaunch:
-                    arguments = step.constants.copy()
-                    for at, place in step.batches:
+                    call, grid, block, shared, stream, constants, places, pointers, scalars = step
+                    arguments = constants.copy()
+                    for at, place in places:
                         arguments[at] = batches[place]
-                    for at, slot, offset in step.pointers:
+                    for at, slot, offset in pointers:
                         arguments[at] = values[slot] + offset
-                    for at, slot in step.scalars:
+                    for at, slot in scalars:
                         arguments[at] = values[slot]
-                    step.call(
-                        step.grid, step.block, arguments, step.shared_bytes, streams[step.stream]
-                    )
+                    call(grid, block, arguments, shared, streams[stream])
                 elif type(step) is Wait:
                     held.append(device.wait(streams[step.stream], streams[step.other]))
                 elif type(step) is Phase and step.name is not None:

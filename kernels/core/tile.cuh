@@ -47,7 +47,7 @@ __forceinline__ void walk_pieces(const Global& global, int thread, Visit visit) 
   const unsigned majors = down ? global.cols : global.rows;
   // Going down a column meets the same banks every eight rows, so each eight take another column.
   const unsigned skew = down && minors % 8 == 0 && majors % pack == 0 ? pack - 1 : 0;
-  const Divider line_of(minors), matrix_of(majors);
+  const Divider line_of(minors), matrix_at(majors);
   const int pieces = global.count() * majors * minors;
   // Starting from a 32-byte boundary keeps two requests from sharing a sector of a dense matrix.
   const int lead =
@@ -57,7 +57,7 @@ __forceinline__ void walk_pieces(const Global& global, int thread, Visit visit) 
     const unsigned piece = first + thread;
     if (piece >= pieces) continue;
     const unsigned line = line_of(piece), minor = piece - line * minors;
-    const unsigned matrix = Global::kSingle ? 0 : matrix_of(line);
+    const unsigned matrix = Global::kSingle ? 0 : matrix_at(line);
     const unsigned major = (line - matrix * majors) ^ (minor / 8 & skew);
     visit(Width<WIDTH>{}, matrix, down ? minor : major, down ? major : minor * WIDTH);
   }

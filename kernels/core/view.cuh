@@ -82,7 +82,7 @@ template <class T> struct Batch {
 // Consecutive matrices of a batch: at most `limit`, from `first` on.
 template <class T> struct Stack : Window<T> {
   static constexpr bool kSingle = false;
-  Batch<T> batch;
+  const Batch<T>& batch;
   unsigned first, limit;
 
   __forceinline__ int count() const { return min(limit, batch.count - first); }

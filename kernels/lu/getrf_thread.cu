@@ -43,9 +43,9 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
 
   __syncwarp(); // Every factor is in shared memory.
   staged.store(lu_batch.stack(first, 32));
-  const Divider matrix_of(n);
+  const Divider matrix_at(n);
   for (int i = lane; i < 32 * n; i += 32) {
-    const int matrix = matrix_of(i);
+    const int matrix = matrix_at(i);
     const int pivot = ThreadLU<T, N>::nibble(shuffle<32>(swaps, matrix), i - matrix * n);
     if (matrix < a.count()) pivots[first * n + i] = pivot;
   }

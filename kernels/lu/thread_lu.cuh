@@ -25,7 +25,7 @@ private:
                        stack.row_stride == stack.cols && stack.batch.strides[0] == size &&
                        stack.batch.extents[0] == stack.batch.count;
     if (dense) { // Finding each address would cost more than the factorization.
-      const Divider matrix_of(size);
+      const Divider matrix_at(size);
       const int entries = stack.count() * size;
       U* const first = stack.address(0, 0, 0);
       const auto move = [&](auto padding_before) {
@@ -34,7 +34,7 @@ private:
           if (i < entries) visit(data + i + padding_before(i), first + i);
         }
       };
-      size % 2 ? move([](int) { return 0; }) : move(matrix_of);
+      size % 2 ? move([](int) { return 0; }) : move(matrix_at);
     } else {
       walk_pieces<32, 1>(stack, lane, [&](auto, int matrix, int row, int col) {
         visit(data + matrix * (size | 1) + row * stack.cols + col, stack.address(matrix, row, col));
