@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from bench.vendor_eigen import DATA_TYPES
+from bench.vendor import ADJOINT, DATA_TYPES
 
 _DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _BY_CODE = {code: np.dtype(char).name for char, code in DATA_TYPES.items()}
@@ -32,6 +32,12 @@ def _pointers(address: int, count: int) -> list[int]:
     return [int(pointer) for pointer in _column_major("uint64", address, count)[:, 0]]
 
 
+def _use_workspace(address: int, size: int, asked: int) -> None:
+    if size != asked:
+        raise ValueError(f"a workspace of {size}, where {asked} was asked for")
+    _column_major("uint8", address, size)[...] = 0xFF
+
+
 class _OneType:
     def __init__(self, dtype: str) -> None:
         self._dtype = dtype
@@ -52,11 +58,34 @@ class _OneType:
         for a in _pointers(matrices, batch):
             self.potrf(upper, n, a, lda, 0, 0, info)
 
+    def potrs(self, *arguments: int) -> None:
+        upper, n, columns, a, lda, b, ldb, _info = arguments
+        x = self._at(b, n, columns, ldb)
+        x[...] = scipy.linalg.cho_solve((self._at(a, n, n, lda), not upper), x)
+
     def potrsBatched(self, *arguments: int) -> None:
-        upper, n, columns, matrices, lda, sides, ldb, _info, batch = arguments
+        upper, n, columns, matrices, lda, sides, ldb, info, batch = arguments
+        if columns != 1:
+            raise ValueError("potrsBatched takes one column")
         for a, b in zip(_pointers(matrices, batch), _pointers(sides, batch), strict=True):
-            x = self._at(b, n, columns, ldb)
-            x[...] = scipy.linalg.cho_solve((self._at(a, n, n, lda), not upper), x)
+            self.potrs(upper, n, columns, a, lda, b, ldb, info)
+
+    def potri_bufferSize(self, *arguments: int) -> None:
+        _upper, n, _a, _lda, size = arguments
+        _column_major("int32", size, 1)[...] = n
+
+    def potri(self, *arguments: int) -> None:
+        upper, n, a, lda, work, size, _info = arguments
+        _use_workspace(work, size, n)
+        matrix, lower = self._at(a, n, n, lda), np.tri(n, dtype=bool)
+        inverse = scipy.linalg.cho_solve((matrix, not upper), np.eye(n, dtype=self._dtype))
+        np.copyto(matrix, inverse, where=lower.T if upper else lower)
+
+    def trsv_v2(self, *arguments: int) -> None:
+        upper, trans, unit, n, a, lda, b, step = arguments
+        matrix, x = self._at(a, n, n, lda), self._at(b, 1, n, step)[0]
+        trsv = scipy.linalg.get_blas_funcs("trsv", (matrix,))
+        x[...] = trsv(matrix, x, lower=not upper, trans=trans, diag=unit)
 
     def trsm(self, *arguments: int) -> None:
         right, upper, trans, unit, m, n, alpha, a, lda, b, ldb = arguments
@@ -72,11 +101,14 @@ class _OneType:
 
     def gemm(self, *arguments: int) -> None:
         trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc = arguments
-        if trans_a or trans_b:
-            raise NotImplementedError("the benchmark transposes nothing")
+        left = self._at(a, k, m, lda).T if trans_a else self._at(a, m, k, lda)
+        right = self._at(b, n, k, ldb).T if trans_b else self._at(b, k, n, ldb)
+        left, right = (
+            x.conj() if t == ADJOINT else x for x, t in ((left, trans_a), (right, trans_b))
+        )
         result = self._at(c, m, n, ldc)
         old = self._at(beta, 1) * result if self._at(beta, 1).item() else 0
-        result[...] = self._at(alpha, 1) * (self._at(a, m, k, lda) @ self._at(b, k, n, ldb)) + old
+        result[...] = self._at(alpha, 1) * (left @ right) + old
 
     gemm3m = gemm
 
@@ -85,6 +117,8 @@ class _OneType:
         size = np.dtype(self._dtype).itemsize
         for at in range(0, batch * size, size):
             self.gemm(*head, a + at * a_step, lda, b + at * b_step, ldb, beta, c + at * c_step, ldc)
+
+    gemm3mStridedBatched = gemmStridedBatched
 
     def getrf_bufferSize(self, *arguments: int) -> int:
         _m, n, _a, _lda = arguments
@@ -109,14 +143,23 @@ class _OneType:
             self._at(c, n, n, ldc)[...] = np.eye(n)
         self.getrsBatched(0, n, n, matrices, lda, pivots, inverses, ldc, info, batch)
 
+    def matinvBatched(self, *arguments: int) -> None:
+        n, matrices, lda, inverses, ldc, _info, batch = arguments
+        if n > 32:
+            raise ValueError("matinvBatched takes orders up to 32")
+        for a, c in zip(_pointers(matrices, batch), _pointers(inverses, batch), strict=True):
+            self._at(c, n, n, ldc)[...] = scipy.linalg.inv(self._at(a, n, n, lda))
+
+    def getrs(self, *arguments: int) -> None:
+        trans, n, columns, a, lda, pivots, b, ldb, _info = arguments
+        swaps, x = _column_major("int32", pivots, n)[:, 0] - 1, self._at(b, n, columns, ldb)
+        x[...] = scipy.linalg.lu_solve((self._at(a, n, n, lda), swaps), x, trans)  # type: ignore[call-overload]
+
     def getrsBatched(self, *arguments: int) -> None:
-        trans, n, columns, matrices, lda, pivots, sides, ldb, _info, batch = arguments
-        swaps = _column_major("int32", pivots, n, batch, n).T - 1
-        for a, b, own in zip(
-            _pointers(matrices, batch), _pointers(sides, batch), swaps, strict=True
-        ):
-            x: Any = self._at(b, n, columns, ldb)
-            x[...] = scipy.linalg.lu_solve((self._at(a, n, n, lda), own), x, trans)  # type: ignore[call-overload]
+        trans, n, columns, matrices, lda, pivots, sides, ldb, info, batch = arguments
+        pairs = zip(_pointers(matrices, batch), _pointers(sides, batch), strict=True)
+        for at, (a, b) in enumerate(pairs):
+            self.getrs(trans, n, columns, a, lda, pivots + 4 * n * at, b, ldb, info)
 
     def geqrf(self, *arguments: int) -> None:
         m, n, a, lda, tau, _work, _size, _info = arguments
@@ -141,22 +184,50 @@ class _OneType:
     heevjBatched_bufferSize, heevjBatched = syevjBatched_bufferSize, syevjBatched
 
 
+_SIZES = 16, 8  # Of the workspaces on the device and on the host.
+
+
+def _one_type(spaces: list[int], *kinds: int) -> _OneType:
+    """For a call of the 64-bit interface, whose workspaces must be those that were asked for."""
+    for address, size, asked in zip(spaces[::2], spaces[1::2], _SIZES, strict=True):
+        _use_workspace(address, size, asked)
+    (kind,) = set(kinds)
+    return _OneType(_BY_CODE[kind])
+
+
 class _AnyType:
+    def potrf_bufferSize(self, *arguments: int) -> None:
+        for address, size in zip(arguments[-2:], _SIZES, strict=True):
+            _column_major("uint64", address, 1)[...] = size
+
+    geqrf_bufferSize = potrf_bufferSize
+
+    def potrf(self, *arguments: int) -> None:
+        _options, upper, n, kind, a, lda, compute, *spaces, info = arguments
+        _one_type(spaces, kind, compute).potrf(upper, n, a, lda, 0, 0, info)
+
+    def geqrf(self, *arguments: int) -> None:
+        _options, m, n, kind, a, lda, tau_kind, tau, compute, *spaces, info = arguments
+        _one_type(spaces, kind, tau_kind, compute).geqrf(m, n, a, lda, tau, 0, 0, info)
+
     def syevBatched_bufferSize(self, *arguments: int) -> None:
-        *_, on_device, on_host, _batch = arguments
-        for size in on_device, on_host:
-            _column_major("uint64", size, 1)[...] = 8
+        self.potrf_bufferSize(*arguments[:-1])
 
     def syevBatched(self, *arguments: int) -> None:
-        options, vectors, upper, n, kind, a, lda, _real, w, _compute, *_spaces, info, batch = (
-            arguments
-        )
-        _OneType(_BY_CODE[kind]).syevjBatched(
+        options, vectors, upper, n, kind, a, lda, real, w, compute, *spaces, info, batch = arguments
+        if _BY_CODE[real] != np.finfo(_BY_CODE[kind]).dtype.name:
+            raise ValueError("the eigenvalues are real, in the precision of the matrix")
+        _one_type(spaces, kind, compute).syevjBatched(
             vectors, upper, n, a, lda, w, 0, 0, info, options, batch
         )
 
+    def syevd(self, *arguments: int) -> None:
+        self.syevBatched(*arguments, 1)
+
     def geev_bufferSize(self, *arguments: int) -> tuple[int, int]:
-        return 8, 8
+        return _SIZES
+
+    syevd_bufferSize = geev_bufferSize
 
     def geev(self, *arguments: int) -> None:
         n, kind, a, lda, w_kind, w, _, _, _, v_kind, v, ldv = arguments[3:15]

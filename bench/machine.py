@@ -1,13 +1,19 @@
 """What a measurement needs from the machine: arrays, vendor libraries and a clock."""
 
+import copy
 import ctypes
 import functools
 import importlib.util
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from cholsolve.api import placement
 from cholsolve.runtime.device import Device
+
+Work = Callable[[], None]
+
+_STREAMS = 8
 
 
 class Machine(Protocol):
@@ -33,6 +39,9 @@ class Machine(Protocol):
     def options(self, kind: str) -> int:
         """cuSOLVER's default "Params" or "SyevjInfo"."""
 
+    def on_streams(self, builders: Sequence[Callable[["Machine"], Work]]) -> Work:
+        """Deal out what each builds to several streams, which then rejoin the current one."""
+
     def evict_cache(self) -> None:
         """Enqueue work that pushes everything out of L2, in about 100 microseconds."""
 
@@ -54,6 +63,10 @@ class Gpu:
 
         self.xp, self.device = cupy, placement.host_device()
         self._ballast = cupy.empty(2**26, "float32")
+        self._handles = {
+            "cusolver": cupy.cuda.device.get_cusolver_handle,
+            "cublas": cupy.cuda.device.get_cublas_handle,
+        }
 
     @functools.cached_property
     def torch(self) -> Any:
@@ -73,21 +86,45 @@ class Gpu:
         return array
 
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
-        import cupy
-
-        if library == "cusolver":
-            handle = cupy.cuda.device.get_cusolver_handle()
-        else:
-            handle = cupy.cuda.device.get_cublas_handle()
+        handle = self._handles[library]()
         if parameters := unwrapped_parameters(name):
             return functools.partial(_through_ctypes(library, name, parameters), handle)
-        module = importlib.import_module(f"cupy_backends.cuda.libs.{library}")
-        return functools.partial(getattr(module, name), handle)
+        return functools.partial(getattr(_bindings(library), name), handle)
 
     def options(self, kind: str) -> int:
-        from cupy_backends.cuda.libs import cusolver
+        return int(getattr(_bindings("cusolver"), f"create{kind}")())
 
-        return int(getattr(cusolver, f"create{kind}")())
+    @functools.cached_property
+    def _lanes(self) -> list[tuple["Gpu", Any]]:
+        """A handle has workspace of its own, so each stream needs its own handles."""
+        lanes = [(copy.copy(self), self.device.new_stream()) for _ in range(_STREAMS)]
+        for lane, stream in lanes:
+            lane._handles = {
+                library: functools.cache(functools.partial(_new_handle, library, stream))
+                for library in self._handles
+            }
+        return lanes
+
+    def on_streams(self, builders: Sequence[Callable[[Machine], Work]]) -> Work:
+        lanes, steps = self._lanes[: len(builders)], []
+        for build, (lane, stream) in zip(builders, itertools.cycle(lanes)):
+            with stream:  # CuPy's wrappers move a handle to the current stream.
+                steps.append((stream, build(lane)))
+
+        def run() -> None:
+            main = self.device.current_stream()
+            ready = self.device.record(main)
+            for _, stream in lanes:
+                stream.wait_event(ready)
+            try:
+                for stream, work in steps:
+                    with stream:
+                        work()
+            finally:
+                for _, stream in lanes:
+                    self.device.wait(main, stream)
+
+        return run
 
     def evict_cache(self) -> None:
         # Reading leaves no dirty lines, whose write-back would be charged to the next kernel.
@@ -121,25 +158,51 @@ class Gpu:
         (cupy.cuda.runtime.profilerStart if active else cupy.cuda.runtime.profilerStop)()
 
 
+def _bindings(library: str) -> Any:
+    return importlib.import_module(f"cupy_backends.cuda.libs.{library}")
+
+
+def _new_handle(library: str, stream: Any) -> int:
+    handle: int = _bindings(library).create()
+    _bindings(library).setStream(handle, stream.ptr)
+    return handle
+
+
 def unwrapped_parameters(name: str) -> str | None:
     """Those after the handle, of a function that CuPy does not wrap: p for a pointer, i for an
     int and l for 64 bits."""
-    return {
+    parameters = {
         "gemm3m": "iiiiippipippi",
+        "gemm3mStridedBatched": "iiiiippilpilppili",
         "geqrfBatched": "iipippi",
-        "syevBatched_bufferSize": "piiliplipippl",
-        "syevBatched": "piiliplipiplplpl",
-    }.get(name[1:])
+        "matinvBatched": "ipipipi",
+        "potri_bufferSize": "iipip",
+        "potri": "iipipip",
+        "trsv_v2": "iiiipipi",
+        "Xgeqrf_bufferSize": "plliplipipp",
+        "Xgeqrf": "plliplipiplplp",
+        "Xpotrf_bufferSize": "piliplipp",
+        "Xpotrf": "pilipliplplp",
+        "XsyevBatched_bufferSize": "piiliplipippl",
+        "XsyevBatched": "piiliplipiplplpl",
+    }
+    return parameters.get(name if name[0] == "X" else name[1:])
 
 
 def _through_ctypes(library: str, name: str, parameters: str) -> Any:
-    """A failure shows as a wrong result, which is checked for."""
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
     symbol = ("cusolverDn" if library == "cusolver" else library) + name[0].upper() + name[1:]
     function = ctypes.CDLL(load_nvidia_dynamic_lib(library).abs_path)[symbol]
     kinds: dict[str, Any] = {"p": ctypes.c_void_p, "i": ctypes.c_int, "l": ctypes.c_int64}
     function.argtypes = [kinds[letter] for letter in f"p{parameters}"]
+
+    def check(status: Any, *_: Any) -> Any:
+        if status:
+            raise RuntimeError(f"{symbol} returned status {status}")
+        return status
+
+    function.errcheck = check
     return function
 
 

@@ -4,12 +4,14 @@ Our calls run in the emulator. The vendor's run on the host.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from bench.host_library import host_function
+from bench.machine import Machine, Work
+from bench.vendor import in_turn
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.runtime.device import Device
@@ -38,6 +40,9 @@ class Rehearsal:
 
     def options(self, kind: str) -> int:
         return 0
+
+    def on_streams(self, builders: Sequence[Callable[[Machine], Work]]) -> Work:
+        return in_turn(*(build(self) for build in builders))
 
     def evict_cache(self) -> None:
         pass

@@ -1,21 +1,56 @@
-"""cuSOLVER and cuBLAS calls on batches in C order, with all their set-up done beforehand.
+"""cuSOLVER and cuBLAS calls on batches, with all their set-up done beforehand.
 
-Both libraries are column-major: they see each matrix transposed, and our lower triangle as upper.
+Both libraries are column-major: they see each matrix of a batch in C order transposed.
 """
 
+import ctypes
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.machine import Machine
+from bench.machine import Machine, Work
 
-LONGEST_LOOP = 64  # A loop of calls over more matrices than this never wins.
+LONGEST_LOOP = 64  # A plain loop over more matrices than this never wins.
 LOWER, UPPER = 0, 1
 LEFT, RIGHT = 0, 1
-PLAIN, TRANSPOSE, ADJOINT = 0, 1, 2
+PLAIN, ADJOINT = 0, 2
+FILLS = {"lower": LOWER, "upper": UPPER}
+SIDES = {"left": LEFT, "right": RIGHT}
+DATA_TYPES = {"f": 0, "d": 1, "F": 4, "D": 5}  # cudaDataType
 
-Work = Callable[[], None]
+
+class Way(NamedTuple):
+    """How a batch is worked through: in one call, in a loop, or in a loop over several streams."""
+
+    batched: bool = False
+    streams: bool = False
+
+    def label(self, routines: str) -> str:
+        """Each {} in `routines` ends the name of one that has a batched form."""
+        return routines.replace("{}", "Batched" * self.batched) + " on streams" * self.streams
+
+    def work(self, machine: Machine, build: Callable[..., Work], *batches: Any) -> Work:
+        """Of `build(machine, batched, *batches)`."""
+        if not self.streams:
+            return build(machine, self.batched, *batches)
+
+        def item(at: int, lane: Machine) -> Work:
+            return build(lane, False, *(batch[at : at + 1] for batch in batches))
+
+        return machine.on_streams([partial(item, at) for at in range(len(batches[0]))])
+
+
+def ways(
+    batch: int, n: int, longest_loop: int = LONGEST_LOOP, largest_batched: int = 4096
+) -> list[Way]:
+    """Those worth trying. The batched routines are meant for small matrices."""
+    return [
+        *[Way(streams=True)] * (1 < batch <= max(longest_loop, n // 4)),
+        *[Way()] * (batch <= longest_loop),
+        *[Way(batched=True)] * (n <= largest_batched),
+    ]
 
 
 def as_work(function: Callable[..., Any], calls: Sequence[tuple[int, ...]], *alive: object) -> Work:
@@ -41,133 +76,211 @@ def routine(machine: Machine, library: str, a: Any, name: str, batched: bool = F
     return machine.vendor(library, prefix + name + "Batched" * batched)
 
 
-def _starts(machine: Machine, *batches: Any) -> Any:
-    """A row for each batch, of its matrices' addresses."""
+def starts(machine: Machine, *batches: Any) -> list[list[int]]:
+    """For each item, its address in every batch."""
+    addresses: list[list[int]] = _addresses(machine, batches).T.tolist()
+    return addresses
+
+
+def _addresses(machine: Machine, batches: Sequence[Any]) -> Any:
     return np.stack([machine.address(b) + np.arange(len(b)) * b.strides[0] for b in batches])
 
 
-def ways(batch: int, n: int) -> dict[str, bool]:
-    """Whether to batch, for each way worth trying, by the end of its name."""
-    return ({"": False} if batch <= LONGEST_LOOP else {}) | ({"Batched": True} if n <= 4096 else {})
+def _tables(machine: Machine, *batches: Any) -> Any:
+    """On the device, a row for each batch of its items' addresses."""
+    return machine.xp.asarray(_addresses(machine, batches))
 
 
-def potrf(machine: Machine, a: Any, batched: bool, fill: int = UPPER) -> Work:
+def workspaces(machine: Machine, on_device: int, on_host: int) -> tuple[tuple[int, ...], Any]:
+    """The four arguments for both in the 64-bit interface, and what must stay alive."""
+    spaces = machine.xp.empty(on_device, "uint8"), np.empty(on_host, "uint8")
+    return (machine.address(spaces[0]), on_device, spaces[1].ctypes.data, on_host), spaces
+
+
+def workspace_sizes(machine: Machine, name: str, head: Sequence[int], *tail: int) -> list[int]:
+    """Of a function of the 64-bit interface that CuPy does not wrap."""
+    sizes = ctypes.c_size_t(), ctypes.c_size_t()
+    machine.vendor("cusolver", f"{name}_bufferSize")(*head, *map(ctypes.addressof, sizes), *tail)
+    return [size.value for size in sizes]
+
+
+def _looped_64(machine: Machine, name: str, heads: Sequence[tuple[int, ...]], *alive: Any) -> Work:
+    space, spaces = workspaces(machine, *workspace_sizes(machine, name, heads[0]))
+    info = machine.xp.zeros(1, "int32")
+    calls = [(*head, *space, machine.address(info)) for head in heads]
+    return as_work(machine.vendor("cusolver", name), calls, spaces, info, alive)
+
+
+def _looped_on_triangles(machine: Machine, name: str, a: Any, fill: int, size: int) -> Work:
+    n, at = a.shape[1], machine.address
+    space, info = machine.xp.empty(size, a.dtype), machine.xp.zeros(1, "int32")
+    calls = [(fill, n, m, n, at(space), size, at(info)) for (m,) in starts(machine, a)]
+    return as_work(routine(machine, "cusolver", a, name), calls, a, space, info)
+
+
+def potrf(machine: Machine, batched: bool, a: Any, *, fill: int) -> Work:
     (batch, n), at = a.shape[:2], machine.address
-    function, info = (
-        routine(machine, "cusolver", a, "potrf", batched),
-        machine.xp.zeros(batch, "int32"),
-    )
-    if batched:
-        table = machine.xp.asarray(_starts(machine, a))
-        return as_work(function, [(fill, n, at(table), n, at(info), batch)], a, table, info)
-    size = routine(machine, "cusolver", a, "potrf_bufferSize")(fill, n, at(a), n)
-    space = machine.xp.empty(size, a.dtype)
-    calls = [
-        (fill, n, start, n, at(space), size, at(info)) for start in _starts(machine, a)[0].tolist()
-    ]
-    return as_work(function, calls, a, space, info)
+    if not batched:
+        size = routine(machine, "cusolver", a, "potrf_bufferSize")(fill, n, at(a), n)
+        return _looped_on_triangles(machine, "potrf", a, fill, size)
+    table, info = _tables(machine, a), machine.xp.zeros(batch, "int32")
+    call = fill, n, at(table), n, at(info), batch
+    return as_work(routine(machine, "cusolver", a, "potrf", True), [call], a, table, info)
 
 
-def potrs_batched(machine: Machine, lower: Any, x: Any) -> Work:
-    """One column each. Seeing conj(A), it solves for conj(x) when it is given conj(b)."""
-    (batch, n), at = lower.shape[:2], machine.address
-    tables, info = machine.xp.asarray(_starts(machine, lower, x)), machine.xp.zeros(1, "int32")
-    call = UPPER, n, 1, at(tables[0]), n, at(tables[1]), n, at(info), batch
-    return as_work(routine(machine, "cusolver", x, "potrs", True), [call], lower, x, tables, info)
+def xpotrf(machine: Machine, a: Any, *, fill: int) -> Work:
+    n, kind, options = a.shape[1], DATA_TYPES[a.dtype.char], machine.options("Params")
+    heads = [(options, fill, n, kind, m, n, kind) for (m,) in starts(machine, a)]
+    return _looped_64(machine, "Xpotrf", heads, a)
+
+
+def potri(machine: Machine, factor: Any, *, fill: int) -> Work:
+    """Leaves one triangle of the inverse."""
+    n, size = factor.shape[1], ctypes.c_int()
+    query = routine(machine, "cusolver", factor, "potri_bufferSize")
+    query(fill, n, machine.address(factor), n, ctypes.addressof(size))
+    return _looped_on_triangles(machine, "potri", factor, fill, size.value)
+
+
+def potrs(machine: Machine, batched: bool, factor: Any, x: Any, *, fill: int) -> Work:
+    """Batched, it takes one column only."""
+    (batch, columns, n), at, info = x.shape, machine.address, machine.xp.zeros(1, "int32")
+    pairs, tables = _pairs(machine, batched, factor, x)
+    calls = [(fill, n, columns, a, n, b, n, at(info), *[batch] * batched) for a, b in pairs]
+    function = routine(machine, "cusolver", x, "potrs", batched)
+    return as_work(function, calls, factor, x, tables, info)
+
+
+def _pairs(machine: Machine, batched: bool, a: Any, b: Any) -> tuple[list[list[int]], Any]:
+    """Both matrix arguments of each call, and what must stay alive."""
+    if not batched:
+        return starts(machine, a, b), None
+    tables = _tables(machine, a, b)
+    return [[machine.address(table) for table in tables]], tables
 
 
 def trsm(
-    machine: Machine, lower: Any, x: Any, batched: bool, side: int = RIGHT, trans: int = PLAIN
+    machine: Machine,
+    batched: bool,
+    triangle: Any,
+    x: Any,
+    *,
+    fill: int,
+    side: int,
+    adjoint: bool = False,
 ) -> Work:
-    """From the right, X^T L^T = B^T, which is L X = B; or with ADJOINT L^H X = B. One column is
-    also column-major as it stands, so from the left with TRANSPOSE it is L x = b."""
-    (batch, n, columns), one = x.shape, np.ones(1, x.dtype)
-    rows, cols = (columns, n) if side == RIGHT else (n, columns)
-    starts = _starts(machine, lower, x)
-    tables = machine.xp.asarray(starts)
-    pairs = [[machine.address(table) for table in tables]] if batched else starts.T.tolist()
-    head = side, UPPER, trans, 0, rows, cols, one.ctypes.data
+    """L X = B, or L^H X = B. As the library sees them, `triangle` is L, or L^H if it is upper, and
+    `x` is B, or B^H if it is solved from the right."""
+    (batch, cols, rows), n, one = x.shape, triangle.shape[1], np.ones(1, x.dtype)
+    trans = ADJOINT if adjoint ^ (fill == UPPER) ^ (side == RIGHT) else PLAIN
+    pairs, tables = _pairs(machine, batched, triangle, x)
+    head = side, fill, trans, 0, rows, cols, one.ctypes.data
     calls = [(*head, a, n, b, rows, *[batch] * batched) for a, b in pairs]
-    return as_work(routine(machine, "cublas", x, "trsm", batched), calls, lower, x, tables, one)
+    return as_work(routine(machine, "cublas", x, "trsm", batched), calls, triangle, x, tables, one)
 
 
-def two_trsm(machine: Machine, lower: Any, x: Any, batched: bool) -> Work:
-    return in_turn(
-        trsm(machine, lower, x, batched), trsm(machine, lower, x, batched, trans=ADJOINT)
-    )
+def trsv(machine: Machine, triangle: Any, x: Any, *, fill: int) -> Work:
+    """As `trsm` from the left, for one column."""
+    n, trans = triangle.shape[1], ADJOINT if fill == UPPER else PLAIN
+    calls = [(fill, trans, 0, n, a, n, b, 1) for a, b in starts(machine, triangle, x)]
+    return as_work(routine(machine, "cublas", x, "trsv_v2"), calls, triangle, x)
 
 
 def gemm(
-    machine: Machine, name: str, c: Any, a: Any, b: Any, alpha: int = 1, beta: int = 0
+    machine: Machine,
+    name: str,
+    c: Any,
+    a: Any,
+    b: Any,
+    alpha: int = 1,
+    beta: int = 0,
+    trans: tuple[int, int] = (PLAIN, PLAIN),
 ) -> Work:
-    """C = alpha A B + beta C for square matrices, as C^T = B^T A^T."""
+    """C = alpha A B + beta C for square matrices in C order, as C^T = B^T A^T."""
     (batch, n), at = c.shape[:2], machine.address
     scalars, batched = np.array([[alpha], [beta]], c.dtype), name.endswith("Batched")
     leading = (n, n * n) if batched else (n,)
     call = (
-        *(PLAIN, PLAIN, n, n, n, scalars[0].ctypes.data, at(b), *leading, at(a), *leading),
+        *(*trans[::-1], n, n, n, scalars[0].ctypes.data, at(b), *leading, at(a), *leading),
         *(scalars[1].ctypes.data, at(c), *leading, *[batch] * batched),
     )
     return as_work(routine(machine, "cublas", c, name), [call], scalars, a, b, c)
 
 
-def getrf(machine: Machine, a: Any, batched: bool) -> tuple[Work, Any]:
-    """The work, and its 1-based pivots."""
+def plain_gemm(batch: int) -> str:
+    return "gemm" if batch == 1 else "gemmStridedBatched"
+
+
+def getrf(machine: Machine, batched: bool, a: Any, pivots: Any) -> Work:
+    """The pivots count from 1."""
+    (batch, n), at, xp = a.shape[:2], machine.address, machine.xp
+    info = xp.zeros(batch, "int32")
+    if batched:
+        table = _tables(machine, a)
+        call = n, at(table), n, at(pivots), at(info), batch
+        return as_work(routine(machine, "cublas", a, "getrf", True), [call], a, table, pivots, info)
+    space = xp.empty(routine(machine, "cusolver", a, "getrf_bufferSize")(n, n, at(a), n), a.dtype)
+    calls = [(n, n, m, n, at(space), swaps, at(info)) for m, swaps in starts(machine, a, pivots)]
+    return as_work(routine(machine, "cusolver", a, "getrf"), calls, a, space, pivots, info)
+
+
+def getrs(machine: Machine, batched: bool, lu: Any, pivots: Any, x: Any) -> Work:
+    (batch, columns, n), at = x.shape, machine.address
+    if batched:
+        tables, on_host = _tables(machine, lu, x), np.zeros(1, "int32")
+        matrices = at(tables[0]), n, at(pivots), at(tables[1]), n
+        call = PLAIN, n, columns, *matrices, on_host.ctypes.data, batch
+        function = routine(machine, "cublas", lu, "getrs", True)
+        return as_work(function, [call], lu, pivots, x, tables, on_host)
+    info = machine.xp.zeros(1, "int32")
+    calls = [
+        (PLAIN, n, columns, a, n, swaps, b, n, at(info))
+        for a, swaps, b in starts(machine, lu, pivots, x)
+    ]
+    return as_work(routine(machine, "cusolver", lu, "getrs"), calls, lu, pivots, x, info)
+
+
+def gesv(machine: Machine, batched: bool, a: Any, x: Any) -> Work:
+    """getrf and then getrs."""
+    pivots = machine.xp.empty(a.shape[:2], "int32")
+    return in_turn(getrf(machine, batched, a, pivots), getrs(machine, batched, a, pivots, x))
+
+
+def getri_batched(machine: Machine, a: Any, inverse: Any) -> Work:
+    """With the getrf before it."""
     (batch, n), at, xp = a.shape[:2], machine.address, machine.xp
     pivots, info = xp.empty((batch, n), "int32"), xp.zeros(batch, "int32")
-    if batched:
-        table = xp.asarray(_starts(machine, a))
-        call = n, at(table), n, at(pivots), at(info), batch
-        function = routine(machine, "cublas", a, "getrf", True)
-        return as_work(function, [call], a, table, pivots, info), pivots
-    space = xp.empty(routine(machine, "cusolver", a, "getrf_bufferSize")(n, n, at(a), n), a.dtype)
-    starts = _starts(machine, a, pivots).T.tolist()
-    calls = [(n, n, matrix, n, at(space), swaps, at(info)) for matrix, swaps in starts]
-    return as_work(routine(machine, "cusolver", a, "getrf"), calls, a, space, pivots, info), pivots
-
-
-def getri_batched(machine: Machine, inverse: Any, lu: Any, pivots: Any) -> Work:
-    (batch, n), at = lu.shape[:2], machine.address
-    tables, info = (
-        machine.xp.asarray(_starts(machine, lu, inverse)),
-        machine.xp.zeros(batch, "int32"),
-    )
+    tables = _tables(machine, a, inverse)
     call = n, at(tables[0]), n, at(pivots), at(tables[1]), n, at(info), batch
-    return as_work(routine(machine, "cublas", lu, "getri", True), [call], inverse, tables, info)
+    invert = as_work(routine(machine, "cublas", a, "getri", True), [call], inverse, tables, info)
+    return in_turn(getrf(machine, True, a, pivots), invert)
 
 
-def getrs_batched(machine: Machine, x: Any, lu: Any, pivots: Any) -> Work:
-    (batch, columns, n), at = x.shape, machine.address
-    tables, on_host = machine.xp.asarray(_starts(machine, lu, x)), np.zeros(1, "int32")
-    call = (
-        PLAIN,
-        n,
-        columns,
-        at(tables[0]),
-        n,
-        at(pivots),
-        at(tables[1]),
-        n,
-        on_host.ctypes.data,
-        batch,
-    )
-    return as_work(routine(machine, "cublas", lu, "getrs", True), [call], x, tables, on_host)
+def matinv_batched(machine: Machine, a: Any, inverse: Any) -> Work:
+    """Up to order 32."""
+    (batch, n), at = a.shape[:2], machine.address
+    tables, info = _tables(machine, a, inverse), machine.xp.zeros(batch, "int32")
+    call = n, at(tables[0]), n, at(tables[1]), n, at(info), batch
+    return as_work(routine(machine, "cublas", a, "matinv", True), [call], a, inverse, tables, info)
 
 
-def geqrf(machine: Machine, a: Any, batched: bool) -> tuple[Work, Any]:
-    """The work, and its `tau`."""
+def geqrf(machine: Machine, batched: bool, a: Any, tau: Any) -> Work:
     (batch, n, m), at, xp = a.shape, machine.address, machine.xp
-    tau = xp.empty((batch, min(m, n)), a.dtype)
-    starts = _starts(machine, a, tau)
     if batched:
-        tables, on_host = xp.asarray(starts), np.zeros(1, "int32")
+        tables, on_host = _tables(machine, a, tau), np.zeros(1, "int32")
         call = m, n, at(tables[0]), m, at(tables[1]), on_host.ctypes.data, batch
         function = routine(machine, "cublas", a, "geqrf", True)
-        return as_work(function, [call], a, tau, tables, on_host), tau
+        return as_work(function, [call], a, tau, tables, on_host)
     size = routine(machine, "cusolver", a, "geqrf_bufferSize")(m, n, at(a), m)
     space, info = xp.empty(size, a.dtype), xp.zeros(1, "int32")
     calls = [
         (m, n, matrix, m, scalars, at(space), size, at(info))
-        for matrix, scalars in starts.T.tolist()
+        for matrix, scalars in starts(machine, a, tau)
     ]
-    return as_work(routine(machine, "cusolver", a, "geqrf"), calls, a, tau, space, info), tau
+    return as_work(routine(machine, "cusolver", a, "geqrf"), calls, a, tau, space, info)
+
+
+def xgeqrf(machine: Machine, a: Any, tau: Any) -> Work:
+    (n, m), kind, options = a.shape[1:], DATA_TYPES[a.dtype.char], machine.options("Params")
+    heads = [(options, m, n, kind, x, m, kind, t, kind) for x, t in starts(machine, a, tau)]
+    return _looped_64(machine, "Xgeqrf", heads, a, tau)

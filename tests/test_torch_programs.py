@@ -36,7 +36,7 @@ def test_the_benchmark_checks_both_backward_passes(dtype):
     machine = Rehearsal()
     machine.torch = torch
     case = prepare(machine, Problem("cholesky_backward", dtype, 2, 3))
-    assert [route.kind for route in case.routes] == ["ours", "vendor", "vendor", "torch"]
+    assert [route.kind for route in case.routes] == ["ours", *["vendor"] * 6, "torch"]
     for route in case.routes:
         call, result_of = route.bind(*(operand.copy() for operand in case.operands))
         gradient = result_of(call())

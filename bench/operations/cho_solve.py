@@ -1,36 +1,15 @@
-"""L L^H X = B, in place, with everything in C order."""
+"""L L^H X = B, in place."""
 
 from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs, vendor
+from bench import inputs, vendor_triangular
 from bench.case import Case, Problem, Route, solution_residual, torch_routes
 from bench.machine import Machine
 from bench.operations.trsm import GATE, shapes
 
-__all__ = ["GATE", "prepare", "shapes", "vendor_routes"]
-
-
-def vendor_routes(machine: Machine, problem: Problem, *, factor_first: bool) -> list[Route]:
-    def bind(batched: bool, potrs: bool, a: Any, x: Any) -> Any:
-        if potrs:
-            x[...] = x.conj()
-        steps = [vendor.potrf(machine, a, batched)] if factor_first else []
-        steps.append(
-            vendor.potrs_batched(machine, a, x)
-            if potrs
-            else vendor.two_trsm(machine, a, x, batched)
-        )
-        return vendor.in_turn(*steps), lambda _: x.conj() if potrs else x
-
-    routes = [
-        Route("vendor", f"two trsm{way}", partial(bind, batched, False))
-        for way, batched in vendor.ways(problem.batch, problem.n).items()
-    ]
-    return routes + [Route("vendor", "potrsBatched", partial(bind, True, True))] * (
-        problem.columns == 1
-    )
+__all__ = ["GATE", "prepare", "shapes"]
 
 
 def prepare(machine: Machine, problem: Problem) -> Case:
@@ -40,15 +19,16 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         inputs.normal(xp, (batch, n, columns), dtype, 1),
     )
 
-    def ours(factor: Any, x: Any) -> Any:
+    def ours(factor: Any, x: Any, *_: Any) -> Any:
         side = machine.ours(x)
         return partial(cholsolve.cho_solve, machine.ours(factor), side, out=side), lambda _: x
 
-    routes = [Route("ours", "ours", ours), *vendor_routes(machine, problem, factor_first=False)]
-    routes += torch_routes(machine, lambda torch, factor, x: torch.cholesky_solve(x, factor))
+    routes = [Route("ours", "ours", ours)]
+    routes += vendor_triangular.potrs_routes(machine, problem, factor_first=False)
+    routes += torch_routes(machine, lambda torch, factor, x, *_: torch.cholesky_solve(x, factor))
     residual = partial(solution_residual, machine, lower @ inputs.adjoint(lower), b)
     return Case(
-        (lower, b),
+        vendor_triangular.operands(lower, b),
         routes,
         residual,
         problem.flops(n * n * columns),

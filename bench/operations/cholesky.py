@@ -37,9 +37,16 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         view = machine.ours(work)
         return lambda: cholsolve.cholesky(view, out=view, check=False), lambda _: work
 
-    def potrf(batched: bool, fill: int, work: Any) -> Any:
-        call = vendor.potrf(machine, work, batched, fill)
-        return call, lambda _: xp.tril(work if fill == vendor.UPPER else inputs.adjoint(work))
+    def factor_in(work: Any, fill: int) -> Any:
+        """The vendor has seen conj(A)."""
+        return xp.tril(work if fill == vendor.UPPER else inputs.adjoint(work))
+
+    def potrf(way: vendor.Way, fill: int, work: Any) -> Any:
+        call = way.work(machine, partial(vendor.potrf, fill=fill), work)
+        return call, lambda _: factor_in(work, fill)
+
+    def xpotrf(fill: int, work: Any) -> Any:
+        return vendor.xpotrf(machine, work, fill=fill), lambda _: factor_in(work, fill)
 
     def residual(factor: Any) -> float:
         (lower, rows), expected = sampled_rows(machine, factor), sampled_rows(machine, a)[0]
@@ -47,9 +54,13 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         return float((frobenius(error) / frobenius(expected[:, :, rows])).max())
 
     routes = [Route("ours", "ours", ours)]
-    for way, batched in vendor.ways(batch, n).items():
-        for name, fill in ("lower", vendor.LOWER), ("upper", vendor.UPPER):
-            routes.append(Route("vendor", f"potrf{way} {name}", partial(potrf, batched, fill)))
+    for name, fill in vendor.FILLS.items():
+        for way in vendor.ways(batch, n):
+            routes.append(
+                Route("vendor", way.label(f"potrf{{}} {name}"), partial(potrf, way, fill))
+            )
+        if batch <= vendor.LONGEST_LOOP:
+            routes.append(Route("vendor", f"Xpotrf {name}", partial(xpotrf, fill)))
     # A stack of one would take the libraries' batched routes.
     routes.append(
         library_route(

@@ -38,24 +38,31 @@ def _ours_on_arrays(a: Any, g: Any) -> Any:
     return lambda: vjp(cholsolve.cholesky, a, check=False)[1](g)[0], lambda gradient: gradient
 
 
-def _vendor(machine: Machine, batched: bool, a: Any, g: Any) -> Any:
+def _vendor(machine: Machine, way: vendor.Way, fill: int, a: Any, g: Any) -> Any:
     xp, n = machine.xp, a.shape[-1]
-    upper, s, turned = (xp.empty_like(a) for _ in range(3))
+    cleared, s = xp.empty_like(a), xp.empty_like(a)
     keep = xp.tri(n, dtype=a.real.dtype)
     weights = keep / 2 - xp.eye(n, dtype=keep.dtype) / 4
-    factor = vendor.potrf(machine, a, batched)
-    product = vendor.gemm(machine, "gemm" if len(a) == 1 else "gemmStridedBatched", s, upper, g)
-    solves = [vendor.trsm(machine, a, x, batched, trans=vendor.ADJOINT) for x in (s, turned)]
+    factor = way.work(machine, partial(vendor.potrf, fill=fill), a)
+    # In C order the lower fill mode leaves L^H, and the upper one L.
+    triangle, trans = (keep, vendor.ADJOINT) if fill == vendor.UPPER else (keep.T, vendor.PLAIN)
+    product = vendor.gemm(
+        machine, vendor.plain_gemm(len(a)), s, cleared, g, trans=(trans, vendor.PLAIN)
+    )
+    # One from each side gives L^-H S L^-1, with no transposition between them.
+    solves = [
+        way.work(machine, partial(vendor.trsm, fill=fill, side=side, adjoint=True), a, s)
+        for side in vendor.SIDES.values()
+    ]
 
     def run() -> Any:
         factor()
-        xp.multiply(inputs.adjoint(a), keep.T, out=upper)
+        xp.multiply(a, triangle, out=cleared)
         product()
         xp.multiply(s, weights, out=s)
-        solves[0]()
-        xp.conj(s.swapaxes(-1, -2), out=turned)
-        solves[1]()
-        return turned + inputs.adjoint(turned)
+        for solve in solves:
+            solve()
+        return s + inputs.adjoint(s)
 
     return run, lambda gradient: gradient
 
@@ -77,9 +84,10 @@ def prepare(machine: Machine, problem: Problem) -> Case:
 
     through_torch = torch_routes(machine, partial(_with_autograd, _ours_on_tensors))
     routes = [Route("ours", "ours", through_torch[0].bind if through_torch else _ours_on_arrays)]
-    for way, batched in vendor.ways(batch, n).items():
-        name = f"potrf{way}, gemm and two trsm{way}"
-        routes.append(Route("vendor", name, partial(_vendor, machine, batched)))
+    for way in vendor.ways(batch, n):
+        for triangle, fill in vendor.FILLS.items():
+            name = way.label(f"potrf{{}} {triangle}, gemm and two trsm{{}}")
+            routes.append(Route("vendor", name, partial(_vendor, machine, way, fill)))
     routes += torch_routes(
         machine, partial(_with_autograd, lambda m: machine.torch.linalg.cholesky_ex(m).L)
     )

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs, vendor_eigen
+from bench import inputs, vendor, vendor_eigen
 from bench.case import (
     Case,
     Problem,
@@ -41,16 +41,21 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     a = inputs.normal(xp, (problem.batch, n, n), problem.dtype)
     a = a + inputs.adjoint(a)
 
-    def theirs(routine: Any, work: Any) -> Any:
-        call, w = routine(machine, work)
+    def theirs(routine: Any, fill: int, work: Any) -> Any:
+        call, w = routine(machine, work, fill)
         return call, lambda _: join(w, inputs.adjoint(work))  # It has seen conj(A).
 
-    routes = [
-        our_route(machine, partial(cholsolve.eigh, check=False), join),
-        Route("vendor", "XsyevBatched", partial(theirs, vendor_eigen.xsyev_batched)),
-    ]
-    if n <= 128:  # Above that, Jacobi is reported to be far behind.
-        routes.append(Route("vendor", "syevjBatched", partial(theirs, vendor_eigen.syevj_batched)))
+    routines = {"XsyevBatched": vendor_eigen.xsyev_batched}
+    if problem.batch <= vendor.LONGEST_LOOP:
+        routines["Xsyevd"] = vendor_eigen.xsyevd
+    if jacobi := n <= 128:  # Above that, Jacobi is reported to be far behind.
+        routines["syevjBatched"] = vendor_eigen.syevj_batched
+
+    routes = [our_route(machine, partial(cholsolve.eigh, check=False), join)]
+    for name, routine in routines.items():
+        for triangle, fill in vendor.FILLS.items():
+            routes.append(Route("vendor", f"{name} {triangle}", partial(theirs, routine, fill)))
+    if jacobi:  # Which is CuPy's route too.
         routes.append(library_route("cupy", xp.linalg.eigh, join))
     routes += torch_routes(machine, lambda torch, m: torch.linalg.eigh(m), join)
     judge, flops = partial(residual, machine, a), problem.flops(3 * n**3)

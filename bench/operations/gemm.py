@@ -18,7 +18,7 @@ def shapes(dtype: str) -> list[tuple[int, int]]:
 def prepare(machine: Machine, problem: Problem) -> Case:
     xp, batch, n = machine.xp, problem.batch, problem.n
     left, right = (inputs.normal(xp, (batch, n, n), problem.dtype, seed) for seed in (0, 1))
-    plain = "gemm" if batch == 1 else "gemmStridedBatched"
+    plain = vendor.plain_gemm(batch)
 
     def ours(a: Any, b: Any) -> Any:
         c = xp.empty_like(a)
@@ -58,8 +58,9 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     routes = [Route("ours", "ours", ours), Route("vendor", plain, partial(cublas, plain))]
     if "complex" in problem.dtype:
         routes.append(Route("four_real", "four real products", four_real))
-        if batch == 1:
-            routes.append(Route("vendor", "gemm3m", partial(cublas, "gemm3m")))
+        if batch == 1 or problem.dtype == "complex64":  # There is no batched one in complex128.
+            name = plain.replace("gemm", "gemm3m")
+            routes.append(Route("vendor", name, partial(cublas, name)))
     routes.append(library_route("cupy", lambda a, b: a @ b))
     routes += torch_routes(machine, lambda _, a, b: a @ b)
     return Case((left, right), routes, residual, problem.flops(n**3), 3 * left.nbytes)

@@ -26,8 +26,11 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         column = xp.pad(sampled(machine, tau), ((0, 0), (0, m - k)))[..., None]
         return xp.concatenate([sampled(machine, h), column], axis=-1)
 
-    def geqrf(batched: bool, _: Any, work: Any) -> Any:
-        call, tau = vendor.geqrf(machine, work, batched)
+    def geqrf(way: vendor.Way | None, _: Any, work: Any) -> Any:
+        tau = xp.empty((batch, k), dtype)
+        call = (
+            way.work(machine, vendor.geqrf, work, tau) if way else vendor.xgeqrf(machine, work, tau)
+        )
         return call, lambda _: joined(work.swapaxes(-1, -2), tau)
 
     def residual(result: Any) -> float:
@@ -41,10 +44,10 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         return float((frobenius(y - expected) / frobenius(expected)).max())
 
     routes = [our_route(machine, cholsolve.geqrf, joined)]
-    # The batched routine is meant for small matrices, and a long loop for none.
-    ways = ({"": False} if batch <= 1024 else {}) | ({"Batched": True} if m <= 512 else {})
-    for way, batched in ways.items():
-        routes.append(Route("vendor", f"geqrf{way}", partial(geqrf, batched)))
+    for way in vendor.ways(batch, m, longest_loop=1024, largest_batched=512):
+        routes.append(Route("vendor", way.label("geqrf{}"), partial(geqrf, way)))
+    if batch <= vendor.LONGEST_LOOP:
+        routes.append(Route("vendor", "Xgeqrf", partial(geqrf, None)))
     routes += torch_routes(machine, lambda torch, x, _: torch.geqrf(x), joined)
     flops = problem.flops(max(m, n) * k * k - k**3 / 3)
     return Case((a, a.swapaxes(-1, -2).copy()), routes, residual, flops, 2 * a.nbytes)

@@ -28,8 +28,9 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     def joined(lu: Any, pivots: Any) -> Any:
         return xp.concatenate([sampled(machine, lu), sampled(machine, pivots)[..., None]], axis=-1)
 
-    def getrf(batched: bool, _: Any, work: Any) -> Any:
-        call, pivots = vendor.getrf(machine, work, batched)
+    def getrf(way: vendor.Way, _: Any, work: Any) -> Any:
+        pivots = xp.empty(work.shape[:2], "int32")
+        call = way.work(machine, vendor.getrf, work, pivots)
         return call, lambda _: joined(work.swapaxes(-1, -2), pivots - 1)
 
     def residual(result: Any) -> float:
@@ -43,8 +44,8 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         return float((frobenius(error) / frobenius(expected)).max())
 
     routes = [our_route(machine, cholsolve.lu_factor, joined)]
-    for way, batched in vendor.ways(problem.batch, n).items():
-        routes.append(Route("vendor", f"getrf{way}", partial(getrf, batched)))
+    for way in vendor.ways(problem.batch, n):
+        routes.append(Route("vendor", way.label("getrf{}"), partial(getrf, way)))
     routes += torch_routes(
         machine,
         lambda torch, m, _: torch.linalg.lu_factor_ex(m)[:2],

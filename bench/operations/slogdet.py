@@ -20,8 +20,9 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     def joined(sign: Any, logarithm: Any) -> Any:
         return xp.stack([sampled(machine, sign), sampled(machine, logarithm)], axis=-1)[:, None]
 
-    def getrf(batched: bool, _: Any, work: Any) -> Any:
-        call, pivots = vendor.getrf(machine, work, batched)
+    def getrf(way: vendor.Way, _: Any, work: Any) -> Any:
+        pivots = xp.empty(work.shape[:2], "int32")
+        call = way.work(machine, vendor.getrf, work, pivots)
 
         def result(_: None) -> Any:
             diagonal = sampled(machine, work).diagonal(0, -2, -1)
@@ -38,8 +39,8 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         return float((errors / (n + abs(logarithm))).max())
 
     routes = [our_route(machine, cholsolve.slogdet, joined)]
-    for way, batched in vendor.ways(problem.batch, n).items():
-        routes.append(Route("vendor", f"getrf{way}", partial(getrf, batched)))
+    for way in vendor.ways(problem.batch, n):
+        routes.append(Route("vendor", way.label("getrf{}"), partial(getrf, way)))
     routes.append(library_route("cupy", lambda m, _: xp.linalg.slogdet(m), joined))
     routes += torch_routes(machine, lambda torch, m, _: torch.linalg.slogdet(m), joined)
     return Case((a, transposed), routes, residual, problem.flops(n**3 / 3), a.nbytes)

@@ -4,10 +4,9 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs
+from bench import inputs, vendor_triangular
 from bench.case import Case, Problem, Route, library_route, solution_residual, torch_routes
 from bench.machine import Machine
-from bench.operations.cho_solve import vendor_routes
 
 GATE = 10
 
@@ -32,17 +31,20 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     )
 
     def ours(*operands: Any) -> Any:
-        solve = partial(cholsolve.solve, *map(machine.ours, operands), assume_a="pos", check=False)
+        solve = partial(
+            cholsolve.solve, *map(machine.ours, operands[:2]), assume_a="pos", check=False
+        )
         return solve, machine.theirs
 
-    routes = [Route("ours", "ours", ours), *vendor_routes(machine, problem, factor_first=True)]
-    routes.append(library_route("cupy", xp.linalg.solve))
+    routes = [Route("ours", "ours", ours)]
+    routes += vendor_triangular.potrs_routes(machine, problem, factor_first=True)
+    routes.append(library_route("cupy", lambda m, x, *_: xp.linalg.solve(m, x)))
     routes += torch_routes(
-        machine, lambda torch, m, x: torch.cholesky_solve(x, torch.linalg.cholesky_ex(m).L)
+        machine, lambda torch, m, x, *_: torch.cholesky_solve(x, torch.linalg.cholesky_ex(m).L)
     )
     flops = problem.flops(n**3 / 6 + n * n * columns)
     return Case(
-        (a, b),
+        vendor_triangular.operands(a, b),
         routes,
         partial(solution_residual, machine, a, b),
         flops,

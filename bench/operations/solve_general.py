@@ -26,15 +26,16 @@ def prepare(machine: Machine, problem: Problem) -> Case:
             cholsolve.solve, *map(machine.ours, operands[:2]), check=False
         ), machine.theirs
 
-    def getrs(*operands: Any) -> Any:
+    def getrs(way: vendor.Way, *operands: Any) -> Any:
         work, x = operands[2:]
-        factor, pivots = vendor.getrf(machine, work, batched=True)
-        call = vendor.in_turn(factor, vendor.getrs_batched(machine, x, work, pivots))
-        return call, lambda _: x.swapaxes(-1, -2)
+        return way.work(machine, vendor.gesv, work, x), lambda _: x.swapaxes(-1, -2)
 
     routes = [
         Route("ours", "ours", ours),
-        Route("vendor", "getrfBatched, getrsBatched", getrs),
+        *(
+            Route("vendor", way.label("getrf{}, getrs{}"), partial(getrs, way))
+            for way in vendor.ways(batch, n)
+        ),
         library_route("cupy", lambda m, x, *_: xp.linalg.solve(m, x)),
         *torch_routes(machine, lambda torch, m, x, *_: torch.linalg.solve_ex(m, x).result),
     ]
