@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster, wait
 import cholsolve.dask
 from bench.inputs import normal
 from bench.machine import Machine, find_machine
-from bench.race import provenance
+from bench.result_file import provenance
 from cholsolve.runtime.cache import written_atomically
 
 ROUTES: dict[str, Callable[[da.Array], da.Array]] = {

@@ -6,6 +6,7 @@ Each must fit its card and load in the emulator, and on sm_80 and sm_90 use no l
 import sys
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from itertools import repeat
 
 import numpy as np
@@ -47,12 +48,19 @@ def problem_with(kernel: Kernel, sm: int) -> str | None:
     return None
 
 
+def _compile(kernel: Kernel, sm: int) -> None:
+    with suppress(CompileError):  # Reported by `problem_with`.
+        compile_kernel(kernel, sm)
+
+
 def main(architectures: Iterable[int]) -> int:
-    interpreter()  # Built once, not by each worker.
     failures = 0
     with ProcessPoolExecutor() as pool:
         for sm in architectures:
             kernels = kernels_of(default_table(sm).rows)
+            compiled = pool.map(_compile, kernels, repeat(sm))
+            interpreter()  # Built once, not by each worker, and while they compile.
+            list(compiled)
             problems = [p for p in pool.map(problem_with, kernels, repeat(sm)) if p]
             version = ".".join(map(str, nvrtc_version()))
             print(f"sm_{sm}, NVRTC {version}: {len(kernels)} kernels, {len(problems)} problems")

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from bench.machine import Machine
 _SAMPLE_SECONDS = 500e-6  # Enough calls go between two events to last this long.
 _ROUTE_SECONDS = 0.03  # Aimed at, within 3 to 15 samples.
 _EVICTION_SECONDS = 100e-6
+_HOPELESS = 1.25  # A route that is this many times slower than another gets no more samples.
 
 
 class Timing(NamedTuple):
@@ -26,7 +28,8 @@ def summarise(samples: list[float]) -> tuple[float, float]:
     return 1e6 * float(median), float((high - low) / median)
 
 
-def time_route(machine: Machine, case: Case, route: Route) -> Timing:
+def time_route(machine: Machine, case: Case, route: Route, to_beat: float = math.inf) -> Timing:
+    """`to_beat` is the device time in microseconds of the best route so far."""
     copies = [[operand.copy() for operand in case.operands]]
     call, result_of = route.bind(*copies[0])
     calls = [call]
@@ -43,31 +46,41 @@ def time_route(machine: Machine, case: Case, route: Route) -> Timing:
         for call in calls:
             call()
 
-    def from_python() -> tuple[float, float]:
+    def from_python(work: Callable[[], object]) -> float:
         restore()
         machine.synchronize()
         start = time.perf_counter()
-        run()
-        queued = time.perf_counter()
+        work()
         machine.synchronize()
-        return time.perf_counter() - start, queued - start
+        return time.perf_counter() - start
 
-    seconds, queuing = from_python()
-    while len(calls) < min(16, _SAMPLE_SECONDS / seconds):
-        copies.append([operand.copy() for operand in case.operands])
-        calls.append(route.bind(*copies[-1])[0])
-    count = min(15, max(3, int(_ROUTE_SECONDS / (seconds * len(calls)))))
+    queuing: list[float] = []
+    device: list[float] = []
 
-    python = [seconds]
-    if seconds < _ROUTE_SECONDS:
+    def queue() -> None:
+        start = time.perf_counter()
+        run()
+        queuing.append(time.perf_counter() - start)
+
+    seconds = from_python(lambda: device.append(machine.elapsed(queue)))
+    most_calls, most_samples = (16, 15) if machine.real else (2, 3)
+    # For a long call that was a sample of both times. For a short one it is only an estimate.
+    if short := seconds < _ROUTE_SECONDS:
+        device.clear()
+        while len(calls) < min(most_calls, _SAMPLE_SECONDS / seconds):
+            copies.append([operand.copy() for operand in case.operands])
+            calls.append(route.bind(*copies[-1])[0])
         restore()
         run()  # The new copies may need plans or workspace of their own.
-        python = [from_python()[0] / len(calls) for _ in range(count)]
-    device = []
-    for _ in range(count):
+    count = min(most_samples, max(3, int(_ROUTE_SECONDS / (seconds * len(calls)))))
+
+    while len(device) < count:
+        if len(device) >= (2 if short else 1) and 1e6 * min(device) > _HOPELESS * to_beat:
+            return Timing(residual, *summarise(device), 1e6 * seconds)
         restore()
         # Keep the device busy while the host queues the sample.
-        for _ in range(min(30, math.ceil(queuing * len(calls) / _EVICTION_SECONDS))):
+        for _ in range(min(30, math.ceil(queuing[0] * len(calls) / _EVICTION_SECONDS))):
             machine.evict_cache()
         device.append(machine.elapsed(run) / len(calls))
+    python = [from_python(run) / len(calls) for _ in range(count)] if short else [seconds]
     return Timing(residual, *summarise(device), summarise(python)[0])

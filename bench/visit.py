@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -12,17 +13,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import report
+from bench import race
+from bench.case import operations
 from bench.machine import find_machine
+from bench.result_file import ROOT, ResultFile
 from cholsolve.tuning.table import DTYPES
 
-ROOT = Path(__file__).parent.parent
+# In a command, this stands for the stage's seconds, less a few for starting and stopping.
+SECONDS_LEFT = "<seconds left>"
 
 
 class Stage(NamedTuple):
     name: str
     seconds: float
     commands: dict[str, list[str]]  # Run side by side, each in a process of its own.
+    log: str = ""  # The stage whose log it shares.
 
 
 class Outcome(NamedTuple):
@@ -34,11 +39,18 @@ class Outcome(NamedTuple):
 def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
     python = [sys.executable, "-u", "-m"]
     pytest = [*python, "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-    files = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/test_*.py"))
-    files.remove(primitives := "tests/test_primitives.py")
+    pytest += ["-p", "bench.early_failures"]
+    files = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/**/test_*.py"))
+    (primitives,) = (file for file in files if Path(file).name == "test_primitives.py")
     # A rehearsal only collects the tests: `make test` is what runs them in the emulator.
     chosen = ["-m", "not emulator and not slow", *["--collect-only"] * rehearse]
-    race = [*python, "bench.race", f"--results={results}", *["--rehearse"] * rehearse]
+    rehearsal = ["--rehearse"] * rehearse
+    warm_ups = {
+        f"CuPy {dtype}": [*python, "bench.warm_up", dtype, "35", *rehearsal] for dtype in DTYPES
+    }
+    bench = [*python, "bench.race", f"--results={results}", "--resume", *rehearsal]
+    bench += ["--seconds", SECONDS_LEFT, "--op"]
+    others = [op for op in operations() if op != race.HEADLINE]
     watched = {
         f"{tool} {dtype}": [
             *([] if rehearse else ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]),
@@ -48,24 +60,30 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
         for dtype in DTYPES
     }
     return [
-        Stage("primitives", 30, {"primitives": [*pytest, primitives]}),
-        Stage("compile", 70, {"compile": [*python, "bench.sweep", str(sm)]}),
+        Stage(
+            "primitives", 25, {"primitives": [*pytest, "-k", "not emulators", primitives]}, "tests"
+        ),
+        Stage("compile", 65, {"compile": [*python, "bench.sweep", str(sm)], **warm_ups}),
+        # A stage that times has one command, so that nothing else is on the GPU.
+        Stage("headline", 150, {race.HEADLINE: [*bench, race.HEADLINE]}, "bench"),
         # One device fault poisons a CUDA context, so no two files share a process.
-        Stage("tests", 130, {Path(file).stem: [*pytest, *chosen, file] for file in files}),
-        Stage("bench", 180, {"bench": race}),
-        Stage("sanitizer", 45, watched),
+        Stage("tests", 100, {file: [*pytest, *chosen, file] for file in files}),
+        Stage("bench", 90, {"other operations": [*bench, *others]}),
+        Stage("sanitizer", 30, watched),
     ]
 
 
 def run_command(
     name: str, command: list[str], deadline: float, variables: dict[str, str]
 ) -> Outcome:
+    seconds = f"{deadline - time.monotonic() - 5:.0f}"
+    command = [seconds if part == SECONDS_LEFT else part for part in command]
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
             process = subprocess.Popen(
                 command,
                 cwd=ROOT,
-                env=os.environ | variables,
+                env=os.environ | {"PYTHONFAULTHANDLER": "1"} | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -77,9 +95,12 @@ def run_command(
             status = process.wait(max(0, deadline - time.monotonic()))
             # pytest gives 5 for a file whose tests are all for the emulator.
             passed = status == 0 or (status == 5 and "pytest" in command)
-            verdict = "ok" if passed else f"exit status {status}"
+            stopped = status == race.OUT_OF_TIME and "bench.race" in command
+            verdict = "ok" if passed else "out of time" if stopped else f"exit status {status}"
         except subprocess.TimeoutExpired:
             verdict = "out of time"
+            os.killpg(process.pid, signal.SIGABRT)  # Every Python prints where its threads are.
+            time.sleep(1)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -93,7 +114,10 @@ def run_stages(
 ) -> tuple[list[str], bool]:
     """Run every stage whatever the others do. Time that one leaves over goes to the next."""
     lines, passed, deadline = [], True, time.monotonic()
-    for stage in todo:
+    logs = [results / f"{stage.log or stage.name}.log" for stage in todo]
+    for path in logs:
+        path.write_text("")
+    for stage, path in zip(todo, logs, strict=True):
         print(f"{stage.name} ...", flush=True)
         start, deadline = time.monotonic(), deadline + stage.seconds
         with ThreadPoolExecutor(len(stage.commands)) as pool:
@@ -102,8 +126,8 @@ def run_stages(
                 for job in stage.commands.items()
             ]
         outcomes = [job.result() for job in jobs]
-        log = "".join(f"===== {o.name}: {o.verdict}\n{o.output}\n" for o in outcomes)
-        (results / f"{stage.name}.log").write_text(log)
+        with path.open("a") as log:
+            log.writelines(f"===== {o.name}: {o.verdict}\n{o.output}\n" for o in outcomes)
         failures = [f"{o.name} ({o.verdict})" for o in outcomes if o.verdict != "ok"]
         verdict = f"FAILED: {', '.join(failures)}" if failures else f"{len(outcomes)} ok"
         lines.append(f"{stage.name:<11}{time.monotonic() - start:4.0f} s  {verdict}")
@@ -117,20 +141,26 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--rehearse", action="store_true", help="try the steps without a GPU")
     options = parser.parse_args(arguments)
 
-    device, results = find_machine(options.rehearse).device, options.results.absolute()
+    machine, results = find_machine(options.rehearse), options.results.absolute()
     results.mkdir(parents=True, exist_ok=True)
-    started, todo = time.time(), stages(device.sm, results, options.rehearse)
-    variables = {"CHOLSOLVE_DEVICE": "cuda", "OMP_NUM_THREADS": "2"}
+    notes = ResultFile(results, machine).notes
+    todo = stages(machine.device.sm, results, options.rehearse)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Stopping a stage must dump no cores.
+    # Tests start programs of their own, and the package may not be installed.
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    variables = {"CHOLSOLVE_DEVICE": "cuda", "OMP_NUM_THREADS": "2", "PYTHONPATH": search_path}
     if options.rehearse:
         variables |= {"CHOLSOLVE_DEVICE": "emulator", "CHOLSOLVE_EMULATOR_CHECK": "1"}
         todo = [stage._replace(seconds=10 * stage.seconds) for stage in todo]
     lines, passed = run_stages(todo, results, variables)
 
     # The benchmark may have been stopped before it drew its chart.
-    for path in results.glob("*.json"):
-        if path.stat().st_mtime >= started:
-            lines += report.finish(path)
-    summary = "\n".join([device.name, *lines, f"{'Passed' if passed else 'FAILED'}; see {results}"])
+    wanted = race.problems(list(operations()), list(DTYPES), options.rehearse)
+    measured = ResultFile(results, machine)
+    lines += [*notes, *measured.notes, *race.summary(measured, wanted)]
+    summary = "\n".join(
+        [machine.device.name, *lines, f"{'Passed' if passed else 'FAILED'}; see {results}"]
+    )
     (results / "summary.txt").write_text(summary + "\n")
     print(summary)
     return int(not passed)

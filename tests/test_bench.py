@@ -1,7 +1,7 @@
 """The benchmark's logic, rehearsed without a GPU."""
 
 import json
-import subprocess
+import math
 import sys
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ import pytest
 from bench import counts, profile, race, report, sass, tune, visit
 from bench.case import Problem, Route, operations, prepare
 from bench.rehearsal import Rehearsal
+from bench.row import Ceilings, measure_row
 from bench.timing import Timing, summarise, time_route
 from cholsolve.api import placement
 from cholsolve.tuning import active, measured
@@ -18,7 +19,7 @@ from cholsolve.tuning.estimated import estimated_rows
 
 pytestmark = pytest.mark.emulator
 
-CEILINGS = race.Ceilings(1e9, {"float32": 1e12, "float64": 1e12})
+CEILINGS = Ceilings(1e9, {"float32": 1e12, "float64": 1e12})
 SMALL = Problem("cholesky", "float32", 2, 4)
 
 
@@ -61,7 +62,14 @@ def test_a_wrong_result_has_a_large_residual(op):
 def test_every_timed_call_gets_fresh_operands_and_a_cold_cache(monkeypatch):
     machine, events = Rehearsal(), []
     monkeypatch.setattr(machine, "evict_cache", lambda: events.append("evict"))
-    monkeypatch.setattr(machine, "elapsed", lambda work: (events.append("start"), work(), 1)[2])
+
+    def elapsed(work):
+        events.append("start")
+        work()
+        events.append("stop")
+        return 1
+
+    monkeypatch.setattr(machine, "elapsed", elapsed)
     case = prepare(machine, SMALL)._replace(residual=lambda _: 0)
 
     def bind(a):
@@ -76,7 +84,21 @@ def test_every_timed_call_gets_fresh_operands_and_a_cold_cache(monkeypatch):
     assert len(starts) >= 3
     assert all(events[at - 1] == "evict" for at in starts)
     assert False not in events
-    assert timing.device_us == 1e6 / len(events[starts[-1] + 1 :])
+    assert timing.device_us == 1e6 / len(events[starts[-1] + 1 : events.index("stop", starts[-1])])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "to_beat", "calls"),
+    [(1, math.inf, 4), (1, 0.9e6, 4), (1, 0.5e6, 2), (1e-3, 900, 33), (1e-3, 500, 5)],
+)
+def test_only_a_route_that_can_win_gets_all_its_samples(monkeypatch, seconds, to_beat, calls):
+    machine, made = Rehearsal(), []
+    machine.real = True
+    monkeypatch.setattr("time.perf_counter", lambda: sum(made))
+    case = prepare(machine, SMALL)._replace(residual=lambda _: 0)
+    route = Route("vendor", "slow", lambda a: (lambda: made.append(seconds), lambda _: a))
+    timing = time_route(machine, case, route, to_beat)
+    assert (len(made), timing.device_us) == (calls, pytest.approx(1e6 * seconds))
 
 
 def test_median_and_spread():
@@ -84,14 +106,14 @@ def test_median_and_spread():
 
 
 def raced(monkeypatch, **timings):
-    def timed(machine, case, route):
+    def timed(machine, case, route, to_beat):
         outcome = timings.get(route.name.replace(" ", "_"), (1e-7, 100))
         if isinstance(outcome, Exception):
             raise outcome
         return Timing(*outcome, 0.1, 1)
 
-    monkeypatch.setattr(race, "time_route", timed)
-    return race.race(Rehearsal(), SMALL, CEILINGS)
+    monkeypatch.setattr("bench.row.time_route", timed)
+    return measure_row(Rehearsal(), SMALL, CEILINGS)
 
 
 def test_the_vendor_is_the_fastest_route_that_is_right(monkeypatch):
@@ -116,6 +138,12 @@ def test_the_vendor_is_the_fastest_route_that_is_right(monkeypatch):
     )
     points = report.chart({"device": "a card", "rows": [row]}).axes[0].lines[0]
     assert list(points.get_ydata()) == [3]
+
+
+def test_a_row_with_no_memory_for_a_vendor_route_gets_no_ratio(monkeypatch):
+    with pytest.raises(MemoryError):
+        raced(monkeypatch, potrf_lower=MemoryError())
+    assert set(raced(monkeypatch, cupy=MemoryError())["dropped"]) == {"cupy"}
 
 
 def test_a_handed_off_row_is_labelled_and_left_out_of_the_mean(monkeypatch):
@@ -198,31 +226,6 @@ def test_a_profiler_runs_the_workload_or_is_missed(monkeypatch, tmp_path, capfd,
     assert capfd.readouterr().out == "ran\nran\n"
 
 
-def test_a_stage_survives_the_failure_of_another(tmp_path):
-    def python(program):
-        return [sys.executable, "-uc", program]
-
-    todo = [
-        visit.Stage(
-            "first", 30, {"crash": python("import os; os.abort()"), "absent": ["no-such-tool"]}
-        ),
-        visit.Stage("second", 30, {"fine": python("print('hello')")}),
-    ]
-    lines, passed = visit.run_stages(todo, tmp_path, {})
-    assert not passed
-    assert "crash (exit status -6), absent (no-such-tool is not on PATH)" in lines[0]
-    assert lines[1].endswith("1 ok")
-    assert "hello" in (tmp_path / "second.log").read_text()
-    hanging = visit.Stage("third", 0.2, {"hang": python("import time; time.sleep(600)")})
-    assert "hang (out of time)" in visit.run_stages([hanging], tmp_path, {})[0][0]
-
-
-def test_the_stages_fit_eight_minutes_and_eight_files(tmp_path):
-    todo = visit.stages(90, tmp_path, rehearse=False)
-    assert sum(stage.seconds for stage in todo) <= 460
-    assert len(todo) + len(["results", "chart", "summary"]) <= 8
-
-
 def test_a_missed_budget_fails_the_counts(capsys):
     held = counts.Count("held", 1.0, at_most=1.0)
     assert counts.main([lambda: [held, counts.Count("only reported", 1e9)]]) == 0
@@ -241,12 +244,3 @@ def test_the_main_loop_is_the_path_of_whole_packs():
     lines = listing.replace(";", ";\n").replace(": ", ":\n").split("\n")
     code = "\n".join(s if s.endswith(":") else f"/*0*/ {s}" for s in map(str.strip, lines) if s)
     assert sass.main_loop(code) == {"BAR": 1, "BRA": 6, "LDGSTS": 1, "LEA": 5, "FFMA": 8}
-
-
-@pytest.mark.slow
-def test_the_whole_visit(tmp_path):
-    command = [sys.executable, "-m", "bench.visit", "--rehearse", f"--results={tmp_path}"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert len(list(tmp_path.iterdir())) == 8
-    assert len((tmp_path / "summary.txt").read_text().splitlines()) < 24

@@ -12,7 +12,7 @@ import pytest
 from bench.case import Problem, operations, prepare
 from bench.machine import _through_ctypes, unwrapped_parameters
 from bench.rehearsal import Rehearsal
-from bench.vendor import DATA_TYPES
+from bench.vendor_eigen import DATA_TYPES
 from cholsolve.launches.arguments import batch, matrices
 from cholsolve.runtime.view import dense
 

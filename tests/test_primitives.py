@@ -1,4 +1,7 @@
-"""Each hardware primitive against NumPy and the emulator's model. On a GPU, run these first."""
+"""Each hardware primitive against NumPy and the emulator's model. On a GPU, run these first.
+
+Tests that need the emulator built have "emulators" in their names, so that they can be put off.
+"""
 
 import numpy as np
 import pytest
@@ -36,11 +39,24 @@ def mma(device, a, b, c):
     return d
 
 
-@pytest.mark.parametrize(("dtype", "k"), [("float32", 8), ("float64", 4)])
-def test_mma_fragment_layouts(device, dtype, k):
+MMA_DEPTHS = pytest.mark.parametrize(("dtype", "k"), [("float32", 8), ("float64", 4)])
+
+
+def whole_operands(dtype, k):
     random = np.random.default_rng(0)
-    a, b, c = (random.integers(-99, 99, s).astype(dtype) for s in ((16, k), (k, 8), (16, 8)))
-    for runner in device, Emulator(80), Emulator(90):
+    return [random.integers(-99, 99, s).astype(dtype) for s in ((16, k), (k, 8), (16, 8))]
+
+
+@MMA_DEPTHS
+def test_mma_fragment_layouts(device, dtype, k):
+    a, b, c = whole_operands(dtype, k)
+    assert np.array_equal(mma(device, a, b, c), a @ b + c)
+
+
+@MMA_DEPTHS
+def test_the_emulators_fragment_layouts(dtype, k):
+    a, b, c = whole_operands(dtype, k)
+    for runner in Emulator(80), Emulator(90):
         assert np.array_equal(mma(runner, a, b, c), a @ b + c)
 
 

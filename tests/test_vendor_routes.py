@@ -1,0 +1,151 @@
+"""The vendor's routes in the benchmark: that none is missing, and that each is called rightly."""
+
+import importlib.metadata
+import re
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from bench import vendor
+from bench.case import Problem, operations, prepare
+from bench.machine import Gpu, unwrapped_parameters
+from bench.rehearsal import Rehearsal
+
+pytestmark = pytest.mark.emulator
+
+
+class Recording(Rehearsal):
+    """Notes each call as its name, less the dtype, and its arguments."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def vendor(self, library, name):
+        function = super().vendor(library, name)
+
+        def call(*arguments):
+            self.calls.append((name if name[0] in "xX" else name[1:], arguments))
+            return function(*arguments)
+
+        return call
+
+
+def vendor_calls(op, dtype, batch, columns):
+    machine = Recording()
+    case = prepare(machine, Problem(op, dtype, batch, 5, columns))
+    assert len({route.name for route in case.routes}) == len(case.routes)
+    for route in case.routes:
+        if route.kind == "vendor":
+            call, result_of = route.bind(*(operand.copy() for operand in case.operands))
+            assert case.residual(result_of(call())) < 20 * np.finfo(dtype).eps, route.name
+    return machine.calls
+
+
+# How many routes differ in the arguments at these places: two fill modes, and two sides.
+POTRF = {"potrf": ([0], 2), "potrfBatched": ([0], 2)}
+TRSM = {"trsm": ([0, 1], 4), "trsmBatched": ([0, 1], 4)}
+POTRS = TRSM | {"potrs": ([0], 2)}
+ONCE = [], 1
+GETRF = {"getrf": ONCE, "getrfBatched": ONCE}
+GETRS = GETRF | {"getrs": ONCE, "getrsBatched": ONCE}
+EXPECTED = {
+    "cholesky": POTRF | {"Xpotrf": ([1], 2)},
+    "cholesky_backward": POTRF | TRSM,
+    "trsm": TRSM,
+    "cho_solve": POTRS,
+    "solve": POTRF | POTRS,
+    "cho_inverse": POTRS | {"potri": ([0], 2)},
+    "lu": GETRF,
+    "slogdet": GETRF,
+    "solve_general": GETRS,
+    "inv": GETRS | {"getriBatched": ONCE, "matinvBatched": ONCE},
+    "geqrf": {"geqrf": ONCE, "geqrfBatched": ONCE, "Xgeqrf": ONCE},
+    "eigh": {"XsyevBatched": ([2], 2), "xsyevd": ([2], 2), "heevjBatched": ([1], 2)},
+    "eig": {"xgeev": ONCE},
+    "gemm": {"gemmStridedBatched": ONCE, "gemm3mStridedBatched": ONCE},
+}
+ONE_COLUMN = {"trsm": {"trsv_v2": ([0], 2)}} | {
+    op: {"potrsBatched": ([0], 2)} for op in ("cho_solve", "solve")
+}
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize("op", operations())
+def test_the_vendor_gets_every_route_and_each_is_right(op, columns):
+    vendor_calls(op, "float64", 1, columns)
+    calls = vendor_calls(op, "complex64", 3, columns)
+    expected = EXPECTED[op] | (ONE_COLUMN.get(op, {}) if columns == 1 else {})
+    for routine, (places, count) in expected.items():
+        seen = {tuple(given[at] for at in places) for name, given in calls if name == routine}
+        assert len(seen) == count, routine
+
+
+def test_loops_are_tried_where_they_can_win():
+    def labels(batch, n):
+        return [way.label("f{}") for way in vendor.ways(batch, n)]
+
+    assert labels(1, 8192) == ["f"]
+    assert labels(16, 512) == ["f on streams", "f", "fBatched"]
+    assert labels(256, 1024) == ["f on streams", "fBatched"]
+    assert labels(4096, 32) == ["fBatched"]
+
+
+def test_streams_have_their_own_handles_and_lie_between_the_events(monkeypatch):
+    events, handles, streams = [], iter(range(100, 200)), iter(range(99))
+
+    class Stream(nullcontext):
+        def __init__(self):
+            super().__init__()
+            self.ptr = next(streams)
+
+        def wait_event(self, event):
+            events.append(("fork", self.ptr))
+
+    bound = {}
+    library = SimpleNamespace(
+        create=handles.__next__,
+        setStream=bound.__setitem__,
+        spotrf=lambda handle: events.append(("call", bound[handle])),
+    )
+    monkeypatch.setattr("bench.machine._bindings", lambda _: library)
+    gpu = Gpu.__new__(Gpu)
+    gpu._handles = {"cusolver": None}
+    gpu.device = SimpleNamespace(
+        new_stream=Stream,
+        current_stream=lambda: "main",
+        record=str,
+        wait=lambda _, other: events.append(("join", other.ptr)),
+    )
+    gpu.on_streams([lambda lane: lane.vendor("cusolver", "spotrf")] * 10)()
+    steps = ("fork", range(8)), ("call", [*range(8), 0, 1]), ("join", range(8))
+    assert (events, len(bound)) == ([(step, at) for step, ats in steps for at in ats], 8)
+
+
+def test_the_unwrapped_functions_are_declared_as_in_the_headers():
+    headers = [
+        file.read_text()
+        for package in importlib.metadata.distributions()
+        if re.match("nvidia.cu(blas|solver)", package.name)
+        for file in package.files
+        if file.name in ("cublas_api.h", "cusolverDn.h")
+    ]
+    if len(headers) < 2:
+        pytest.skip("the headers of cuBLAS and cuSOLVER are not installed")
+    shapes = [(op, "complex64", batch, 1) for op in operations() for batch in (1, 2)]
+    names = {name for shape in shapes for name, _ in vendor_calls(*shape)}
+    symbols = [name if name[0] in "xX" else f"C{name}" for name in names]
+    declared = {name: kinds for name in symbols if (kinds := unwrapped_parameters(name))}
+    assert len(declared) >= 13
+    for name, kinds in declared.items():
+        prototype = re.search(rf"(cublas|cusolverDn){name}\s*\((.*?)\)", "".join(headers), re.S)
+        assert kinds == "".join(
+            "p"
+            if re.search(r"[*[]|Params_t", p)
+            else "l"
+            if re.search("64_t|size_t|long", p)
+            else "i"
+            for p in prototype[2].split(",")[1:]
+        ), name
