@@ -21,6 +21,7 @@ HEADLINE = "cholesky"
 OUT_OF_TIME = 6  # An exit status that pytest and argparse do not give.
 # The vendor's loops over matrices take seconds, whatever their flops.
 _SLOW = "geqrf", "eigh", "eig"
+_ROWS_PER_START = 8  # Starting a process on a card is taken to cost as much as this many rows.
 
 
 def problems(ops: list[str], dtypes: list[str], rehearse: bool) -> list[Problem]:
@@ -60,9 +61,11 @@ def race(
     The headline may take all the time. The others share what is left by their numbers of rows.
     """
     end, reasons, number = time.monotonic() + seconds, list[Exception](), 0
-    for op in dict.fromkeys(problem.op for problem in todo):
+    ops = list(dict.fromkeys(problem.op for problem in todo))
+    for done, op in enumerate(ops):
         own, now = [problem for problem in todo if problem.op == op], time.monotonic()
-        share = 1 if op == HEADLINE else len(own) / (len(todo) - number)
+        left = len(todo) - number + _ROWS_PER_START * (len(ops) - done)
+        share = 1 if op == HEADLINE else (len(own) + _ROWS_PER_START) / left
         deadline = now + share * (end - now)
         with closing(new_worker()) as worker:
             for problem in own:

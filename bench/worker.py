@@ -3,7 +3,6 @@
 import faulthandler
 import math
 import multiprocessing
-import multiprocessing.forkserver
 import signal
 import time
 import traceback
@@ -19,9 +18,11 @@ _PROCESSES = multiprocessing.get_context("forkserver")
 
 
 def preload(modules: list[str]) -> None:
-    """Import these once for all children, in the background. None may initialise CUDA."""
+    """Import these once for all children, and in no operation's time. None may initialise CUDA."""
     _PROCESSES.set_forkserver_preload([__name__, *modules])
-    multiprocessing.forkserver.ensure_running()
+    idle = _PROCESSES.Process()
+    idle.start()
+    idle.join()
 
 
 def _serve(parent: Connection, find_machine: Callable[[], Machine], ceilings: Ceilings) -> None:
