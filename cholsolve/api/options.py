@@ -17,7 +17,7 @@ _TRANSPOSES = {"N": False, "T": True, "C": True}
 def flag(name: str, value: object) -> bool:
     if not isinstance(value, str) or value.lower() in ("", "true", "yes"):
         return bool(value)
-    words = _WORDS.get(name, ())
+    words: tuple[str, ...] = _WORDS.get(name, ())
     for word in words:
         if value.lower() in (word, word[0]):
             return word == words[0]

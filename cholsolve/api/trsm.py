@@ -47,7 +47,7 @@ def solve_triangular(
         check: Synchronize, and raise if a matrix fails. If False, a failed solution holds NaN.
 
     Returns:
-        X, with the batch axes of both operands and then the other axes of `b`.
+        X, of shape (..., n, k), (..., k, n) or (..., n).
 
     Raises:
         LinAlgError: With `check`, if a diagonal has a zero.
