@@ -1,0 +1,54 @@
+"""The benchmark's own use of CuPy, with the host's LAPACK in place of cuSOLVER and cuBLAS."""
+
+import ctypes
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+from bench import machine as machines
+from bench.case import Problem, operations, prepare
+from bench.host_library import host_function
+from bench.timing import time_route
+
+
+@pytest.fixture
+def machine(driver, cupy, monkeypatch):
+    def on_host(function):
+        def call(*arrays, **options):
+            result = function(*map(cupy.asnumpy, arrays), **options)
+            several = isinstance(result, tuple)
+            return tuple(map(cupy.asarray, result)) if several else cupy.asarray(result)
+
+        return call
+
+    monkeypatch.setattr(cupy.ndarray, "__matmul__", on_host(np.matmul))
+    for name in "cholesky", "eigh", "inv", "slogdet", "solve":
+        monkeypatch.setattr(cupy.linalg, name, on_host(getattr(np.linalg, name)))
+    triangular = on_host(scipy.linalg.solve_triangular)
+    monkeypatch.setattr("cupyx.scipy.linalg.solve_triangular", triangular)
+    # The stand-in's device memory is the host's, so its addresses serve.
+    monkeypatch.setattr(machines.Gpu, "vendor", lambda self, library, name: host_function(name))
+    monkeypatch.setattr(machines.Gpu, "options", lambda self, kind: 0)
+    gpu = machines.Gpu()
+    gpu._ballast = gpu._ballast[:64]
+    return gpu
+
+
+@pytest.mark.parametrize("op", operations())
+def test_every_route_is_right(machine, op):
+    case = prepare(machine, Problem(op, "complex128", 2, 8, 2))
+    for route in case.routes:
+        call, result_of = route.bind(*(operand.copy() for operand in case.operands))
+        assert case.residual(result_of(call())) < 1e-14, route.name
+
+
+def test_a_route_is_timed_by_events(machine, driver, monkeypatch):
+    def two_milliseconds(out, start, stop):
+        ctypes.c_float.from_address(out).value = 2
+
+    monkeypatch.setattr(driver, "cudaEventElapsedTime", two_milliseconds, raising=False)
+    assert machine.elapsed(machine.evict_cache) == pytest.approx(2e-3)
+    case = prepare(machine, Problem("cholesky", "complex128", 2, 8))
+    assert time_route(machine, case, case.routes[0]).residual < 1e-14
+    machine.release_memory()
