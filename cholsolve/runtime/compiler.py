@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,11 +46,12 @@ class Binary:
     stem: str
     parameters: list[int]  # Sizes in bytes.
     threads: int
-    tasks: list[int]  # That a block takes, then the rows and columns of each.
-    workspace: list[int]  # Bytes for each matrix, then for each of its items.
     shared_bytes: int
     registers: int
     local_bytes: int  # Stack frame and spills.
+    # What the kernel may declare (kernels/core/ptx.cuh).
+    tasks: Sequence[int] = (1, 1, 1)  # That a block takes, then the rows and columns of each.
+    workspace: Sequence[int] = ()  # Bytes for each matrix, then for each of its items.
 
     @property
     def ptx(self) -> Path:
@@ -157,17 +159,12 @@ def _describe(ptx: str, log: str) -> dict[str, object]:
     def numbers(pattern: str, text: str) -> list[int]:
         return [int(number) for number in re.findall(pattern, text)]
 
-    def declared(name: str) -> list[int]:
-        """What the kernel says of itself in a comment (kernels/core/ptx.cuh)."""
-        found = re.search(f"// {name} (.+)", ptx)
-        return numbers(r"\d+", found[1]) if found else []
-
+    declared = re.findall(r"// (tasks|workspace) (.+)", ptx)
     return {
         "parameters": [*ptx_parameters(ptx).values()],
         "threads": numbers(r"\.maxntid (\d+)", ptx)[0],
-        "tasks": declared("tasks") or [1, 1, 1],
-        "workspace": declared("workspace"),
-        "shared_bytes": max(declared("shared_bytes"), default=0),
+        "shared_bytes": max(numbers(r"// shared_bytes (\d+)", ptx), default=0),
+        **{name: numbers(r"\d+", values) for name, values in declared},
         "registers": numbers(r"Used (\d+) registers", log)[0],
         "local_bytes": sum(numbers(r"(\d+) bytes (?:stack frame|spill stores)", log)),
     }
