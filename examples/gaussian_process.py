@@ -34,9 +34,10 @@ print(
 
 figure = Figure(figsize=(8, 4), layout="constrained")
 axes = figure.add_subplot(title="Gaussian process fit", xlabel="x", ylabel="y")
-band = to_host(grid), to_host(mean - 2 * deviation), to_host(mean + 2 * deviation)
-axes.fill_between(*band, alpha=0.25, label="two standard deviations")
+spread = 2 * xp.sqrt(deviation**2 + noise**2)  # Of a new observation, which has noise of its own.
+band = to_host(grid), to_host(mean - spread), to_host(mean + spread)
+axes.fill_between(*band, alpha=0.25, label="95% of new observations")
 axes.plot(to_host(x), to_host(y), "k.", markersize=3, label="data")
 axes.plot(to_host(grid), to_host(mean), label="mean")
-axes.legend()
+figure.legend(loc="outside lower center", ncols=3)
 figure.savefig("gaussian_process.png")

@@ -20,7 +20,7 @@ new_state, new_covariance = xp.empty_like(state), xp.empty_like(covariance)
 
 
 def update() -> xp.ndarray:
-    """Nothing here waits for the GPU."""
+    """Nothing here synchronizes."""
     xp.add(covariance[:, :measured, :measured], noise, out=factor)
     xp.subtract(measurement, state[:, :measured], out=innovation)
     status = cholsolve.cholesky_ex(factor, out=factor).info

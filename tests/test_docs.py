@@ -33,7 +33,18 @@ COMMANDS = [line for _, kind, code in BLOCKS if kind == "sh" for line in code.sp
 
 
 def test_no_block_escapes_these_tests():
-    assert {language for _, language, _ in BLOCKS} == {"python", "text", "sh"}
+    assert {language for _, language, _ in BLOCKS} == {"python", "text", "sh", "py", "cpp"}
+
+
+def test_each_excerpt_stands_in_the_file_that_is_linked_before_it():
+    pattern, checked = r"\]\(\.\./([^)]+)\)|^```(?:py|cpp)\n(.*?)^```", 0
+    for link, excerpt in re.findall(pattern, PAGES["docs/adding-an-operation.md"], re.M | re.S):
+        if link:
+            source = (ROOT / link).read_text()
+        else:
+            assert excerpt in source
+            checked += 1
+    assert checked == sum(language in ("py", "cpp") for _, language, _ in BLOCKS)
 
 
 def run(code):

@@ -45,6 +45,8 @@ def test_gaussian_process(run, tmp_path):
     assert_allclose(e.mean, weights @ e.cross, atol=1e-7)
     assert_allclose(e.deviation**2, 1 - (e.cross * (inverse @ e.cross)).sum(axis=0), atol=1e-7)
     assert e.jitter == 0
+    low, high = (np.interp(e.x, e.band[0], edge) for edge in e.band[1:])
+    assert 0.9 < ((low < e.y) & (e.y < high)).mean() < 0.99
     assert (tmp_path / "gaussian_process.png").read_bytes().startswith(b"\x89PNG")
 
 

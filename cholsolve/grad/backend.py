@@ -1,6 +1,6 @@
 """What the formulas need from an array library, so that each serves NumPy, CuPy and PyTorch.
 
-A formula never reads a value on the host, and so never waits.
+A formula never reads a value on the host, and so never synchronizes.
 """
 
 import math
