@@ -16,6 +16,21 @@ struct Span {
   __forceinline__ bool pair() const { return end - begin == 2; }
 };
 
+// What rounding can have left in the rows of H - lambda, for one vector. Where an eigenvalue repeats
+// with a full basis, its divisors and what they divide are both noise, whose quotient can have any
+// size. A divisor raised to the noise keeps the vectors apart, and adds no more to the residual.
+template <class R> struct Noise {
+  const float* rows; // Each row's part of `column`.
+  R column, diagonal;
+
+  // The least divisor in `row` for a value of this size. A larger value is a true coupling.
+  __forceinline__ R floor(int row, R size, R peak = 1) const {
+    if (diagonal + column == 0) return 0;
+    const R level = rows[row] * column + diagonal;
+    return size <= 32 * level * peak ? level : 0;
+  }
+};
+
 // A block's eigenvalue, the upper one of a pair, and the first and last entries of its vector
 // there.
 template <class T> struct Eigenpair {
@@ -29,22 +44,43 @@ template <class T> struct Eigenpair {
     const Real<T> size = normalizer(fmax(magnitude(block.head), magnitude(below)));
     return {block.upper, block.head * size, below * size};
   }
+
+  // Noise can turn a double eigenvalue into a pair whose vectors are nearly real, and so parallel.
+  // They become those of a larger imaginary part.
+  template <class Team>
+  __forceinline__ void separate(const Similarity<T, Team>& s, int k, const Noise<Real<T>>& noise) {
+    using R = Real<T>;
+    const R above = real(s.at(k, k + 1)), below = real(s.at(k + 1, k));
+    const R size = fmax(fabs(above), fabs(below)), part = fmin(size, noise.floor(k, size));
+    if (value.im >= part) return;
+    const R half_gap = real(s.at(k, k) - s.at(k + 1, k + 1)) / 2;
+    if (fabs(below) == size) {
+      head = Complex<R>{half_gap, part} / below, tail = {1, 0};
+    } else {
+      head = {1, 0}, tail = Complex<R>{-half_gap, part} / above;
+    }
+  }
 };
 
 // Solves (H - lambda) x = b upwards from `span`. x(i) is the place of entry i. A divisor that is
-// lost in the rounding of lambda is raised to that size, and x shrinks before it could overflow.
+// lost in the rounding of lambda, or in `noise`, is raised to that size, and x shrinks before it
+// could overflow.
 //
 // b is zero, or for a step of inverse iteration has entries near `push`, with the phases that make
 // x grow most. Their sizes depend on `seed`, so that equal eigenvalues get different vectors.
 template <class T, class Team, class Entry>
 __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
-                                     Complex<Real<T>> lambda, Entry x, Real<T> push,
-                                     unsigned seed) {
+                                     Complex<Real<T>> lambda, Entry x,
+                                     const Noise<Real<T>>& noise, Real<T> push, unsigned seed) {
   using R = Real<T>;
   using C = Complex<R>;
   Lanes<1> thread;
   const R floor = fmax(kEpsilon<R> * abs_sum(lambda), underflow_guard<R>());
-  const auto raised = [&](C divisor) { return magnitude(divisor) < floor ? C{floor, 0} : divisor; };
+  R peak = 1; // About the largest entry of x.
+  const auto raised = [&](C divisor, int row, R size) {
+    const R least = fmax(floor, noise.floor(row, size, peak));
+    return magnitude(divisor) < least ? C{least, 0} : divisor;
+  };
 #pragma unroll 1
   for (int i = span.begin - 1; i >= 0; --i) {
     const int solved = i + 1;
@@ -62,14 +98,16 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
       const R size = magnitude(value), bound = magnitude(divisor);
       if (size > bound * R(0x1p20)) {
         share(thread, solved, span.end, [&](int j) { x(j) = x(j) * (bound / size); });
-        push *= bound / size;
+        push *= bound / size, peak *= bound / size;
         held = held * (bound / size), value = value / size, divisor = divisor / bound;
       }
-      return quotient(value, divisor);
+      const C entry = quotient(value, divisor);
+      peak = fmax(peak, magnitude(entry));
+      return entry;
     };
     C m22 = as_complex(s.at(i, i)) - lambda, r2 = right_side(i), r1{0, 0};
     if (!Span::of(s, i).pair()) {
-      x(i) = divide(r2, raised(m22), r1);
+      x(i) = divide(r2, raised(m22, i, magnitude(r2)), r1);
       continue;
     }
 
@@ -86,8 +124,9 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
     swap_if(rows, m11, m21), swap_if(rows, m12, m22), swap_if(rows, r1, r2);
     const bool columns = magnitude(m12) > magnitude(m11);
     swap_if(columns, m11, m12), swap_if(columns, m21, m22);
-    const C pivot = raised(m11), l = quotient(m21, pivot);
-    C second = divide(r2 - l * r1, raised(m22 - l * m12), r1);
+    const C pivot = raised(m11, i + rows, magnitude(r1)), l = quotient(m21, pivot);
+    r2 = r2 - l * r1;
+    C second = divide(r2, raised(m22 - l * m12, i + !rows, magnitude(r2)), r1);
     const C first = divide(r1 - m12 * second, pivot, second);
     x(i + columns) = first, x(i + !columns) = second;
   }

@@ -9,7 +9,8 @@ template <class T, int N, int RESIDENT> struct EigenSpace {
   // An odd number of elements in all, so that threads with a matrix each use different banks.
   T matrices[((RESIDENT * kSize + kBesides) | 1) - kBesides + 2];
   Real<T> factors[N];
-  int order[N], begins[N], ends[N], wanted[N];
+  float noise[N];
+  int order[N], begins[N], wanted[N];
 };
 
 // Whether |A v - lambda v| is above 9 eps |A|, for A times `scale`. Less can come from the error of
@@ -30,6 +31,30 @@ __forceinline__ bool inaccurate(const Window<const T>& a, Real<T> scale, Complex
   });
   return residual > 81 * kEpsilon<R> * kEpsilon<R> * size;
 }
+
+// The norms of the balanced matrix's rows, or of its columns, as the Schur vectors of `span` mix
+// them; and its own norm. Rounding errors in H are of these sizes, so a graded matrix has small ones.
+template <class R> struct Mixed {
+  R part, whole;
+
+  template <class T, class Team>
+  static __forceinline__ Mixed of(const Similarity<T, Team>& s, const Window<const T>& a, R scale,
+                                  Span span, bool by_rows) {
+    Lanes<1> thread;
+    R part = 0, whole = 0;
+    share(thread, 0, s.n, [&](int i) {
+      R squares = 0;
+      share(thread, 0, s.n, [&](int k) {
+        const int row = by_rows ? i : k, col = by_rows ? k : i;
+        const R balance = s.factors[col] * normalizer(s.factors[row]);
+        squares += abs_squared(a.at(s.order[row], s.order[col]) * scale * balance);
+      });
+      part += sqrt(squares) * (magnitude(s.z[span.begin][i]) + magnitude(s.z[span.end - 1][i])) / 2;
+      whole += squares;
+    });
+    return {part, sqrt(whole)};
+  }
+};
 
 // Balancing gives better eigenvalues, but undoing it can magnify the error of a vector to any size.
 // A second pass mends such vectors by inverse iteration, on a Schur form that is not scaled, and a
@@ -62,12 +87,13 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
   const auto column = [&](int k) { return [=](int i) -> C& { return vectors[i * n + k]; }; };
   const auto each_wanted = [&](auto visit) {
     share(team, 0, n, [&](int k) {
-      if (space.wanted[k]) visit(k, Span{space.begins[k], space.ends[k]});
+      const bool opens_pair = !kIsComplex<T> && k + 1 < n && space.begins[k + 1] == k;
+      if (space.wanted[k]) visit(k, Span{space.begins[k], k + 1 + opens_pair});
     });
   };
 #pragma unroll 1
   for (int mending = 0; mending < 3; ++mending) {
-    bool converged = largest < infinity<R>();
+    bool converged = largest < infinity<R>(), hermitian = false;
     if (converged) {
       share(team, 0, n * n, [&](unsigned i) {
         s.at(i / n, i % n) = entry(i) * scale;
@@ -76,6 +102,7 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
       share(team, 0, n, [&](int i) { s.factors[i] = 1, s.order[i] = i; });
       s.low = 0, s.high = n;
       team.sync(); // The matrix is in place.
+      hermitian = is_hermitian(s);
       isolate(s);
       if (!mending) equalize(s);
       reduce_to_hessenberg(s);
@@ -88,23 +115,56 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
       return;
     }
 
-    share(team, 0, n, [&](int k) {
-      Span span{n, n};
+    // The Schur form of a Hermitian matrix is real and diagonal, and all else in H is noise.
+    if (!mending) {
+      share(team, 0, n, [&](int k) {
+        const Span span = hermitian ? Span{k, k + 1} : Span::of(s, k);
+        const C lambda = Eigenpair<T>::of(s, span).value / scale;
+        values[k] = hermitian ? C{lambda.re, 0} : conj_if(lambda, k != span.begin);
+        space.begins[k] = span.begin, space.wanted[k] = true;
+      });
+    }
+    if (!with_vectors) return;
+    team.sync(); // Every eigenvalue is known.
+
+    const bool crowded = !mending && !hermitian && largest_of(team, 1, n, [&](int k) {
+      bool close = false;
+      Lanes<1> thread;
+      share(thread, 0, k, [&](int j) {
+        close |= abs_sum(values[j] - values[k]) <= 16 * n * kEpsilon<R> * largest;
+      });
+      return int(close);
+    });
+    if (crowded) {
+      each_wanted([&](int k, Span span) {
+        const auto rows = Mixed<R>::of(s, a, scale, span, true);
+        space.noise[k] = rows.whole > 0 ? rows.part / rows.whole : 0;
+      });
+      team.sync();
+    }
+    each_wanted([&](int k, Span span) {
+      Noise<R> noise{space.noise, 0, 0};
       C lambda;
       if (mending) {
-        lambda = conj_if(values[k] * scale, k != space.begins[k]);
+        lambda = conj_if(values[k] * scale, k != span.begin);
       } else {
-        span = Span::of(s, k);
-        const auto pair = Eigenpair<T>::of(s, span);
-        lambda = pair.value, values[k] = conj_if(lambda / scale, k != span.begin);
-        space.begins[k] = span.begin, space.ends[k] = span.end, space.wanted[k] = with_vectors;
-        if (with_vectors) column(k)(span.end - 1) = pair.tail, column(k)(span.begin) = pair.head;
+        auto pair = Eigenpair<T>::of(s, span);
+        if (crowded) {
+          noise.column = 2 * kEpsilon<R> * Mixed<R>::of(s, a, scale, span, false).part;
+          noise.diagonal = 4 * kEpsilon<R> * magnitude(pair.value);
+          if (span.pair()) pair.separate(s, span.begin, noise);
+        }
+        lambda = pair.value, column(k)(span.end - 1) = pair.tail, column(k)(span.begin) = pair.head;
       }
       const R push = mending ? largest * scale * kEpsilon<R> : 0;
-      if (space.wanted[k])
-        back_substitute(s, span, lambda, column(k), push, space.begins[k] + mending * n);
+      if (hermitian) {
+        Lanes<1> thread;
+        share(thread, 0, k, [&](int i) { column(k)(i) = {0, 0}; });
+      } else {
+        back_substitute(s, mending ? Span{n, n} : span, lambda, column(k), noise, push,
+                        span.begin + mending * n);
+      }
     });
-    if (!with_vectors) return;
     team.sync(); // H is no longer needed.
     each_wanted(
         [&](int k, Span span) { multiply_by_z(s, k, span, mending ? n : span.end, column(k)); });

@@ -156,3 +156,143 @@ GENERAL = (
 
 def unsymmetric(n, dtype, kinds=GENERAL):
     return np.stack([family(n, dtype, n) for family in kinds]).astype(dtype)
+
+
+def complete_laplacian(n, dtype, seed):
+    return n * np.eye(n) - 1
+
+
+def complete_graph(n, dtype, seed):
+    return 1 - np.eye(n)
+
+
+def bipartite(n, dtype, seed):
+    """A complete bipartite graph, or for one seed in three a star."""
+    side = np.random.default_rng(seed).permutation(n) < max(1, n * (seed % 3) // 4)
+    return 1.0 * (side[:, None] != side)
+
+
+def bipartite_laplacian(n, dtype, seed):
+    a = bipartite(n, dtype, seed)
+    return np.diag(a.sum(axis=1)) - a
+
+
+def random_walk(n, dtype, seed):
+    a = bipartite(n, dtype, seed)
+    return a / a.sum(axis=1, keepdims=True)
+
+
+def hypercube(n, dtype, seed):
+    return 1.0 * np.isin(np.arange(n)[:, None] ^ np.arange(n), 2 ** np.arange(8))
+
+
+def _fitted(a, n):
+    """With zero rows and columns up to order n."""
+    return np.pad(a, (0, n - len(a)))
+
+
+def kronecker(n, dtype, seed):
+    return _fitted(np.kron(np.ones((n // 2, n // 2)), dense(2, dtype, seed)), n)
+
+
+def copies(n, dtype, seed):
+    """One block many times over, shuffled."""
+    m, order = 2 + (n >= 6), np.random.default_rng(seed).permutation(n)
+    return _fitted(np.kron(np.eye(n // m), dense(m, dtype, seed)), n)[np.ix_(order, order)]
+
+
+def equal_rows(n, dtype, seed):
+    return np.ones((n, 1)) * np.arange(1, n + 1)
+
+
+def teleport(n, dtype, seed):
+    weights = np.random.default_rng(seed).integers(0, 4, n) + (np.arange(n) == 0)
+    return 0.85 * np.eye(n) + 0.15 * weights / weights.sum()
+
+
+def outer(n, dtype, seed):
+    u, v = gaussian((2, n, 1 + n // 8), dtype, seed)
+    return u @ adjoint(u + v / 2)
+
+
+def identity_plus_outer(n, dtype, seed):
+    return np.eye(n) + outer(n, dtype, seed) / n
+
+
+def projector(n, dtype, seed):
+    return _with_spectrum(np.arange(n) % 2, dtype, seed)
+
+
+def reflection(n, dtype, seed):
+    u = gaussian((n, 1), dtype, seed)
+    return np.eye(n) - 2 * u @ adjoint(u) / np.vdot(u, u).real
+
+
+def _similar(a, dtype, seed):
+    """By a basis of condition 10."""
+    basis = unitary(len(a), dtype, seed) * np.geomspace(1, 10, len(a))
+    basis = basis @ unitary(len(a), dtype, seed + 1)
+    return basis @ a @ np.linalg.inv(basis)
+
+
+def oblique(n, dtype, seed):
+    return _similar(np.diag(np.arange(n) % 3 - 1.0), dtype, seed)
+
+
+def oblique_projector(n, dtype, seed):
+    return _similar(np.diag(1.0 * (np.arange(n) < 2)), dtype, seed)
+
+
+def _turns(n):
+    return _fitted(np.kron(np.eye(n // 2), [[0.6, -0.8], [0.8, 0.6]]), n)
+
+
+def equal_rotations(n, dtype, seed):
+    q = unitary(n, dtype, seed)
+    return q @ _turns(n) @ adjoint(q)
+
+
+def oblique_rotations(n, dtype, seed):
+    return _similar(_turns(n), dtype, seed)
+
+
+def permutation(n, dtype, seed):
+    return np.random.default_rng(seed).permutation(np.eye(n))
+
+
+def fourier(n, dtype, seed):
+    a = scipy.linalg.dft(n, "sqrtn")
+    return a if np.dtype(dtype).kind == "c" else a.real + a.imag
+
+
+def triangular_projector(n, dtype, seed):
+    basis = np.eye(n) + np.triu(dense(n, dtype, seed), 1) / n**0.5
+    return np.triu(basis * (np.arange(n) % 2) @ np.linalg.inv(basis))
+
+
+def scaled_laplacian(n, dtype, seed):
+    scale = np.random.default_rng(seed).uniform(1, 8, n)
+    return complete_laplacian(n, dtype, seed) * np.outer(scale, 1 / scale)
+
+
+def two_scales(n, dtype, seed):
+    halves = equal_rows(n // 2, dtype, seed), equal_rows(n - n // 2, dtype, seed) / 1000
+    return scipy.linalg.block_diag(*halves)
+
+
+def huge_teleport(n, dtype, seed):
+    return teleport(n, dtype, seed) * (float(np.finfo(dtype).max) / 4 / n)
+
+
+def tiny_equal_rows(n, dtype, seed):
+    return equal_rows(n, dtype, seed) * float(np.finfo(dtype).tiny)
+
+
+# Eigenvalues repeat, and there is a well-conditioned basis.
+SEMISIMPLE = (
+    *(complete_laplacian, ones, equal_rows, teleport, kronecker, random_walk, outer, oblique),
+    *(equal_rotations, fourier, complete_graph, bipartite, bipartite_laplacian, hypercube, copies),
+    *(identity_plus_outer, projector, reflection, repeated, low_rank, oblique_projector),
+    *(oblique_rotations, permutation, triangular_projector, scaled_laplacian, two_scales),
+    *(huge_teleport, tiny_equal_rows),
+)
