@@ -20,15 +20,14 @@ struct Span {
 // with a full basis, its divisors and what they divide are both noise, whose quotient can have any
 // size. A divisor raised to the noise keeps the vectors apart, and adds no more to the residual.
 template <class R> struct Noise {
-  const float* rows; // Each row's part of `column`.
-  R column, diagonal;
+  bool matters;
+  const float* rows; // Each row's share of `column`.
+  R column = 0, diagonal = 0;
 
-  // The least divisor in `row` for a value of this size. A larger value is a true coupling.
-  __forceinline__ R floor(int row, R size, R peak = 1) const {
-    if (diagonal + column == 0) return 0;
-    const R level = rows[row] * column + diagonal;
-    return size <= 32 * level * peak ? level : 0;
-  }
+  __forceinline__ R in_row(int row) const { return rows[row] * column + diagonal; }
+
+  // The least divisor for a value of this size. One far above the noise is a true coupling.
+  static __forceinline__ R floor(R level, R size) { return size <= 32 * level ? level : 0; }
 };
 
 // A block's eigenvalue, the upper one of a pair, and the first and last entries of its vector
@@ -51,7 +50,8 @@ template <class T> struct Eigenpair {
   __forceinline__ void separate(const Similarity<T, Team>& s, int k, const Noise<Real<T>>& noise) {
     using R = Real<T>;
     const R above = real(s.at(k, k + 1)), below = real(s.at(k + 1, k));
-    const R size = fmax(fabs(above), fabs(below)), part = fmin(size, noise.floor(k, size));
+    const R size = fmax(fabs(above), fabs(below));
+    const R part = fmin(size, noise.floor(noise.in_row(k), size));
     if (value.im >= part) return;
     const R half_gap = real(s.at(k, k) - s.at(k + 1, k + 1)) / 2;
     if (fabs(below) == size) {
@@ -77,16 +77,23 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
   Lanes<1> thread;
   const R floor = fmax(kEpsilon<R> * abs_sum(lambda), underflow_guard<R>());
   R peak = 1; // About the largest entry of x.
-  const auto raised = [&](C divisor, int row, R size) {
-    const R least = fmax(floor, noise.floor(row, size, peak));
-    return magnitude(divisor) < least ? C{least, 0} : divisor;
-  };
 #pragma unroll 1
   for (int i = span.begin - 1; i >= 0; --i) {
     const int solved = i + 1;
     const auto right_side = [&](int row) {
       return -sum_of<C>(thread, solved, span.end,
                         [&](int j, C sum) { return sum + x(j) * s.at(row, j); });
+    };
+    const auto raised = [&](C divisor, int row, C value) {
+      R least = floor;
+      if (noise.matters) {
+        const R terms = sum_of<R>(thread, solved, span.end, [&](int j, R sum) {
+          return sum + magnitude(x(j)) * magnitude(s.at(row, j));
+        });
+        const R level = noise.in_row(row) + kEpsilon<R> * terms / peak;
+        least = fmax(floor, noise.floor(level, magnitude(value) / peak));
+      }
+      return magnitude(divisor) < least ? C{least, 0} : divisor;
     };
     // If x has to shrink, so do the two values in hand.
     const auto divide = [&](C value, C divisor, C& held) {
@@ -107,7 +114,7 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
     };
     C m22 = as_complex(s.at(i, i)) - lambda, r2 = right_side(i), r1{0, 0};
     if (!Span::of(s, i).pair()) {
-      x(i) = divide(r2, raised(m22, i, magnitude(r2)), r1);
+      x(i) = divide(r2, raised(m22, i, r2), r1);
       continue;
     }
 
@@ -124,9 +131,9 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
     swap_if(rows, m11, m21), swap_if(rows, m12, m22), swap_if(rows, r1, r2);
     const bool columns = magnitude(m12) > magnitude(m11);
     swap_if(columns, m11, m12), swap_if(columns, m21, m22);
-    const C pivot = raised(m11, i + rows, magnitude(r1)), l = quotient(m21, pivot);
+    const C pivot = raised(m11, i + rows, r1), l = quotient(m21, pivot);
     r2 = r2 - l * r1;
-    C second = divide(r2, raised(m22 - l * m12, i + !rows, magnitude(r2)), r1);
+    C second = divide(r2, raised(m22 - l * m12, i + !rows, r2), r1);
     const C first = divide(r1 - m12 * second, pivot, second);
     x(i + columns) = first, x(i + !columns) = second;
   }

@@ -9,7 +9,7 @@ template <class T, int N, int RESIDENT> struct EigenSpace {
   // An odd number of elements in all, so that threads with a matrix each use different banks.
   T matrices[((RESIDENT * kSize + kBesides) | 1) - kBesides + 2];
   Real<T> factors[N];
-  float noise[N];
+  float row_noise[N];
   int order[N], begins[N], wanted[N];
 };
 
@@ -32,29 +32,41 @@ __forceinline__ bool inaccurate(const Window<const T>& a, Real<T> scale, Complex
   return residual > 81 * kEpsilon<R> * kEpsilon<R> * size;
 }
 
-// The norms of the balanced matrix's rows, or of its columns, as the Schur vectors of `span` mix
-// them; and its own norm. Rounding errors in H are of these sizes, so a graded matrix has small ones.
-template <class R> struct Mixed {
-  R part, whole;
+// The norm of the balanced matrix's core, which is [low, high), and those of the rows or the columns
+// that cross it, as the Schur vectors of `span` mix them. Rounding errors in H have these sizes, so
+// they are small in the small part of a graded matrix.
+template <class R> struct MixedNorms {
+  R lines, core;
 
   template <class T, class Team>
-  static __forceinline__ Mixed of(const Similarity<T, Team>& s, const Window<const T>& a, R scale,
-                                  Span span, bool by_rows) {
+  static __forceinline__ MixedNorms of(const Similarity<T, Team>& s, const Window<const T>& a,
+                                       R scale, Span span, bool by_rows) {
     Lanes<1> thread;
-    R part = 0, whole = 0;
+    R lines = 0, squares = 0;
     share(thread, 0, s.n, [&](int i) {
-      R squares = 0;
-      share(thread, 0, s.n, [&](int k) {
+      const R norm = norm_of(thread, s.low, s.high, [&](int k) {
         const int row = by_rows ? i : k, col = by_rows ? k : i;
         const R balance = s.factors[col] * normalizer(s.factors[row]);
-        squares += abs_squared(a.at(s.order[row], s.order[col]) * scale * balance);
+        return a.at(s.order[row], s.order[col]) * scale * balance;
       });
-      part += sqrt(squares) * (magnitude(s.z[span.begin][i]) + magnitude(s.z[span.end - 1][i])) / 2;
-      whole += squares;
+      lines += norm * (magnitude(s.z[span.begin][i]) + magnitude(s.z[span.end - 1][i])) / 2;
+      if (s.low <= i && i < s.high) squares += norm * norm;
     });
-    return {part, sqrt(whole)};
+    return {lines, sqrt(squares)};
   }
 };
+
+// Whether two eigenvalues are within `reach` of each other.
+template <class Team, class R>
+__forceinline__ bool any_close(Team& team, const Complex<R>* values, int n, R reach) {
+  return largest_of(team, 1, n, [&](int k) {
+#pragma unroll 1
+    for (int j = 0; j < k; ++j) {
+      if (abs_sum(values[j] - values[k]) <= reach) return 1;
+    }
+    return 0;
+  });
+}
 
 // Balancing gives better eigenvalues, but undoing it can magnify the error of a vector to any size.
 // A second pass mends such vectors by inverse iteration, on a Schur form that is not scaled, and a
@@ -127,30 +139,25 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
     if (!with_vectors) return;
     team.sync(); // Every eigenvalue is known.
 
-    const bool crowded = !mending && !hermitian && largest_of(team, 1, n, [&](int k) {
-      bool close = false;
-      Lanes<1> thread;
-      share(thread, 0, k, [&](int j) {
-        close |= abs_sum(values[j] - values[k]) <= 16 * n * kEpsilon<R> * largest;
-      });
-      return int(close);
-    });
+    // Noise matters only between close eigenvalues, and inverse iteration needs its small divisors.
+    const bool crowded =
+        !mending && !hermitian && any_close(team, values, n, 16 * n * kEpsilon<R> * largest);
     if (crowded) {
       each_wanted([&](int k, Span span) {
-        const auto rows = Mixed<R>::of(s, a, scale, span, true);
-        space.noise[k] = rows.whole > 0 ? rows.part / rows.whole : 0;
+        const auto rows = MixedNorms<R>::of(s, a, scale, span, true);
+        space.row_noise[k] = rows.lines > 0 ? fmin(rows.lines / rows.core, R(1)) : 0;
       });
-      team.sync();
+      team.sync(); // Every row has its share.
     }
     each_wanted([&](int k, Span span) {
-      Noise<R> noise{space.noise, 0, 0};
+      Noise<R> noise{crowded, space.row_noise};
       C lambda;
       if (mending) {
         lambda = conj_if(values[k] * scale, k != span.begin);
       } else {
         auto pair = Eigenpair<T>::of(s, span);
         if (crowded) {
-          noise.column = 2 * kEpsilon<R> * Mixed<R>::of(s, a, scale, span, false).part;
+          noise.column = 2 * kEpsilon<R> * MixedNorms<R>::of(s, a, scale, span, false).lines;
           noise.diagonal = 4 * kEpsilon<R> * magnitude(pair.value);
           if (span.pair()) pair.separate(s, span.begin, noise);
         }
