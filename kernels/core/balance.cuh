@@ -18,16 +18,6 @@ template <class T, class Team> struct Similarity {
   __forceinline__ T& at(int row, int col) const { return h[col][row]; }
 };
 
-template <class T, class Team> __forceinline__ bool is_hermitian(const Similarity<T, Team>& s) {
-  return !largest_of(s.team, 0, s.n, [&](int i) {
-#pragma unroll 1
-    for (int k = 0; k <= i; ++k) {
-      if (!is_zero(s.at(i, k) - conj(s.at(k, i)))) return 1;
-    }
-    return 0;
-  });
-}
-
 // Moves to the edges the rows, and then the columns, that hold an eigenvalue alone.
 template <class T, class Team> __forceinline__ void isolate(Similarity<T, Team>& s) {
 #pragma unroll 1

@@ -16,18 +16,24 @@ struct Span {
   __forceinline__ bool pair() const { return end - begin == 2; }
 };
 
-// What rounding can have left in the rows of H - lambda, for one vector. Where an eigenvalue repeats
-// with a full basis, its divisors and what they divide are both noise, whose quotient can have any
-// size. A divisor raised to the noise keeps the vectors apart, and adds no more to the residual.
+// What rounding can have left in H - lambda. Where an eigenvalue repeats with a full basis, its
+// divisors and what they divide are both noise, whose quotient can have any size. A divisor raised
+// to the noise keeps the vectors apart, and adds no more than the noise to the residual.
 template <class R> struct Noise {
   bool matters;
-  const float* rows; // Each row's share of `column`.
-  R column = 0, diagonal = 0;
+  const float *rows, *columns; // Their products are in units of `size`.
+  R size;
 
-  __forceinline__ R in_row(int row) const { return rows[row] * column + diagonal; }
+  __forceinline__ R at(int row, int col) const {
+    return 2 * kEpsilon<R> * size * rows[row] * columns[col];
+  }
 
-  // The least divisor for a value of this size. One far above the noise is a true coupling.
-  static __forceinline__ R floor(R level, R size) { return size <= 32 * level ? level : 0; }
+  // The least divisor for `value`, whose terms have errors of `level`. A value far above the noise
+  // is a true coupling, as in a Jordan block, and is left to grow.
+  static __forceinline__ R floor(R level, Complex<R> lambda, R value) {
+    level += 4 * kEpsilon<R> * magnitude(lambda);
+    return value <= 32 * level ? level : 0;
+  }
 };
 
 // A block's eigenvalue, the upper one of a pair, and the first and last entries of its vector
@@ -51,7 +57,7 @@ template <class T> struct Eigenpair {
     using R = Real<T>;
     const R above = real(s.at(k, k + 1)), below = real(s.at(k + 1, k));
     const R size = fmax(fabs(above), fabs(below));
-    const R part = fmin(size, noise.floor(noise.in_row(k), size));
+    const R part = fmin(size, noise.floor(noise.at(k, k), value, size));
     if (value.im >= part) return;
     const R half_gap = real(s.at(k, k) - s.at(k + 1, k + 1)) / 2;
     if (fabs(below) == size) {
@@ -76,7 +82,6 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
   using C = Complex<R>;
   Lanes<1> thread;
   const R floor = fmax(kEpsilon<R> * abs_sum(lambda), underflow_guard<R>());
-  R peak = 1; // About the largest entry of x.
 #pragma unroll 1
   for (int i = span.begin - 1; i >= 0; --i) {
     const int solved = i + 1;
@@ -87,11 +92,14 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
     const auto raised = [&](C divisor, int row, C value) {
       R least = floor;
       if (noise.matters) {
-        const R terms = sum_of<R>(thread, solved, span.end, [&](int j, R sum) {
-          return sum + magnitude(x(j)) * magnitude(s.at(row, j));
+        R peak = 0, inherited = 0, terms = 0;
+        share(thread, solved, span.end, [&](int j) {
+          const R size = magnitude(x(j));
+          peak = fmax(peak, size), inherited = fmax(inherited, size * noise.at(row, j));
+          terms += size * magnitude(s.at(row, j));
         });
-        const R level = noise.in_row(row) + kEpsilon<R> * terms / peak;
-        least = fmax(floor, noise.floor(level, magnitude(value) / peak));
+        const R level = (inherited + kEpsilon<R> * terms) / peak;
+        least = fmax(floor, noise.floor(level, lambda, magnitude(value) / peak));
       }
       return magnitude(divisor) < least ? C{least, 0} : divisor;
     };
@@ -105,12 +113,10 @@ __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
       const R size = magnitude(value), bound = magnitude(divisor);
       if (size > bound * R(0x1p20)) {
         share(thread, solved, span.end, [&](int j) { x(j) = x(j) * (bound / size); });
-        push *= bound / size, peak *= bound / size;
+        push *= bound / size;
         held = held * (bound / size), value = value / size, divisor = divisor / bound;
       }
-      const C entry = quotient(value, divisor);
-      peak = fmax(peak, magnitude(entry));
-      return entry;
+      return quotient(value, divisor);
     };
     C m22 = as_complex(s.at(i, i)) - lambda, r2 = right_side(i), r1{0, 0};
     if (!Span::of(s, i).pair()) {

@@ -10,7 +10,11 @@ template <class T, int N, int RESIDENT> struct EigenSpace {
   T matrices[((RESIDENT * kSize + kBesides) | 1) - kBesides + 2];
   Real<T> factors[N];
   float row_noise[N];
-  int order[N], begins[N], wanted[N];
+  int order[N], begins[N];
+  union {
+    float column_noise[N]; // In the first pass,
+    int wanted[N];         // and in those that mend.
+  };
 };
 
 // Whether |A v - lambda v| is above 9 eps |A|, for A times `scale`. Less can come from the error of
@@ -56,6 +60,17 @@ template <class R> struct MixedNorms {
   }
 };
 
+template <class Team, class T>
+__forceinline__ bool is_hermitian(Team& team, const Window<const T>& a) {
+  return !largest_of(team, 0, a.rows, [&](int i) {
+#pragma unroll 1
+    for (int k = 0; k <= i; ++k) {
+      if (!is_zero(a.at(i, k) - conj(a.at(k, i)))) return 1;
+    }
+    return 0;
+  });
+}
+
 // Whether two eigenvalues are within `reach` of each other.
 template <class Team, class R>
 __forceinline__ bool any_close(Team& team, const Complex<R>* values, int n, R reach) {
@@ -97,15 +112,16 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
   const R scale =
       power_of_two<R>(clamp_exponent<R>((sizeof(R) == 4 ? 30 : 400) - exponent_of(largest)));
   const auto column = [&](int k) { return [=](int i) -> C& { return vectors[i * n + k]; }; };
+  int mending = 0;
   const auto each_wanted = [&](auto visit) {
     share(team, 0, n, [&](int k) {
       const bool opens_pair = !kIsComplex<T> && k + 1 < n && space.begins[k + 1] == k;
-      if (space.wanted[k]) visit(k, Span{space.begins[k], k + 1 + opens_pair});
+      if (!mending || space.wanted[k]) visit(k, Span{space.begins[k], k + 1 + opens_pair});
     });
   };
 #pragma unroll 1
-  for (int mending = 0; mending < 3; ++mending) {
-    bool converged = largest < infinity<R>(), hermitian = false;
+  for (; mending < 3; ++mending) {
+    bool converged = largest < infinity<R>();
     if (converged) {
       share(team, 0, n * n, [&](unsigned i) {
         s.at(i / n, i % n) = entry(i) * scale;
@@ -114,7 +130,6 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
       share(team, 0, n, [&](int i) { s.factors[i] = 1, s.order[i] = i; });
       s.low = 0, s.high = n;
       team.sync(); // The matrix is in place.
-      hermitian = is_hermitian(s);
       isolate(s);
       if (!mending) equalize(s);
       reduce_to_hessenberg(s);
@@ -128,12 +143,13 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
     }
 
     // The Schur form of a Hermitian matrix is real and diagonal, and all else in H is noise.
+    const bool hermitian = is_hermitian(team, a);
     if (!mending) {
       share(team, 0, n, [&](int k) {
         const Span span = hermitian ? Span{k, k + 1} : Span::of(s, k);
         const C lambda = Eigenpair<T>::of(s, span).value / scale;
         values[k] = hermitian ? C{lambda.re, 0} : conj_if(lambda, k != span.begin);
-        space.begins[k] = span.begin, space.wanted[k] = true;
+        space.begins[k] = span.begin;
       });
     }
     if (!with_vectors) return;
@@ -146,21 +162,19 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
       each_wanted([&](int k, Span span) {
         const auto rows = MixedNorms<R>::of(s, a, scale, span, true);
         space.row_noise[k] = rows.lines > 0 ? fmin(rows.lines / rows.core, R(1)) : 0;
+        const R columns = MixedNorms<R>::of(s, a, scale, span, false).lines;
+        space.column_noise[k] = columns > 0 ? fmin(columns / (largest * scale), R(n)) : 0;
       });
-      team.sync(); // Every row has its share.
+      team.sync(); // Every row and column has its noise.
     }
+    const Noise<R> noise{crowded, space.row_noise, space.column_noise, largest * scale};
     each_wanted([&](int k, Span span) {
-      Noise<R> noise{crowded, space.row_noise};
       C lambda;
       if (mending) {
         lambda = conj_if(values[k] * scale, k != span.begin);
       } else {
         auto pair = Eigenpair<T>::of(s, span);
-        if (crowded) {
-          noise.column = 2 * kEpsilon<R> * MixedNorms<R>::of(s, a, scale, span, false).lines;
-          noise.diagonal = 4 * kEpsilon<R> * magnitude(pair.value);
-          if (span.pair()) pair.separate(s, span.begin, noise);
-        }
+        if (crowded && span.pair()) pair.separate(s, span.begin, noise);
         lambda = pair.value, column(k)(span.end - 1) = pair.tail, column(k)(span.begin) = pair.head;
       }
       const R push = mending ? largest * scale * kEpsilon<R> : 0;
