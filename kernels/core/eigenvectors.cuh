@@ -76,12 +76,12 @@ template <class T> struct Eigenpair {
 // x grow most. Their sizes depend on `seed`, so that equal eigenvalues get different vectors.
 template <class T, class Team, class Entry>
 __forceinline__ void back_substitute(const Similarity<T, Team>& s, Span span,
-                                     Complex<Real<T>> lambda, Entry x,
-                                     const Noise<Real<T>>& noise, Real<T> push, unsigned seed) {
+                                     Complex<Real<T>> lambda, Entry x, const Noise<Real<T>>& noise,
+                                     Real<T> floor, Real<T> push, unsigned seed) {
   using R = Real<T>;
   using C = Complex<R>;
   Lanes<1> thread;
-  const R floor = fmax(kEpsilon<R> * abs_sum(lambda), underflow_guard<R>());
+  floor = fmax(floor, fmax(kEpsilon<R> * abs_sum(lambda), underflow_guard<R>()));
 #pragma unroll 1
   for (int i = span.begin - 1; i >= 0; --i) {
     const int solved = i + 1;

@@ -36,9 +36,9 @@ __forceinline__ bool inaccurate(const Window<const T>& a, Real<T> scale, Complex
   return residual > 81 * kEpsilon<R> * kEpsilon<R> * size;
 }
 
-// The norm of the balanced matrix's core, which is [low, high), and those of the rows or the columns
-// that cross it, as the Schur vectors of `span` mix them. Rounding errors in H have these sizes, so
-// they are small in the small part of a graded matrix.
+// The norm of the balanced matrix's core, which is [low, high), and those of the rows or the
+// columns that cross it, as the Schur vectors of `span` mix them. Rounding errors in H have these
+// sizes, so they are small in the small part of a graded matrix.
 template <class R> struct MixedNorms {
   R lines, core;
 
@@ -81,6 +81,14 @@ __forceinline__ bool any_close(Team& team, const Complex<R>* values, int n, R re
     }
     return 0;
   });
+}
+
+// Whether another eigenvalue shares half the digits of eigenvalue k.
+template <class R> __forceinline__ bool repeats(const Complex<R>* values, int n, int k) {
+  Lanes<1> thread;
+  const R reach = sqrt(kEpsilon<R>) * magnitude(values[k]);
+  return largest_of(thread, 0, n,
+                    [&](int j) { return int(j != k && abs_sum(values[j] - values[k]) <= reach); });
 }
 
 // Balancing gives better eigenvalues, but undoing it can magnify the error of a vector to any size.
@@ -169,20 +177,23 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
     }
     const Noise<R> noise{crowded, space.row_noise, space.column_noise, largest * scale};
     each_wanted([&](int k, Span span) {
+      const R push = mending ? largest * scale * kEpsilon<R> : 0;
+      R floor = 0;
       C lambda;
       if (mending) {
-        lambda = conj_if(values[k] * scale, k != span.begin);
+        lambda = values[span.begin] * scale;
+        // Copies of an eigenvalue need equal divisors, or the least would draw all their vectors.
+        if (repeats(values, n, span.begin)) floor = push / 2;
       } else {
         auto pair = Eigenpair<T>::of(s, span);
         if (crowded && span.pair()) pair.separate(s, span.begin, noise);
         lambda = pair.value, column(k)(span.end - 1) = pair.tail, column(k)(span.begin) = pair.head;
       }
-      const R push = mending ? largest * scale * kEpsilon<R> : 0;
       if (hermitian) {
         Lanes<1> thread;
         share(thread, 0, k, [&](int i) { column(k)(i) = {0, 0}; });
       } else {
-        back_substitute(s, mending ? Span{n, n} : span, lambda, column(k), noise, push,
+        back_substitute(s, mending ? Span{n, n} : span, lambda, column(k), noise, floor, push,
                         span.begin + mending * n);
       }
     });
