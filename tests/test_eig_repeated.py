@@ -11,7 +11,7 @@ from cholsolve.grad import vjp
 from tests.support import spectra
 from tests.test_eig import check
 
-# For a thread, a warp and a block.
+# By default a thread takes orders up to 4 or 8, a warp up to 32, and a block the rest.
 ORDERS = [4, 7, 10, 13, 33]
 
 
@@ -51,6 +51,16 @@ def test_the_gradient_of_the_sum_of_squares(dtype, n):
     check_gradient(spectra.unsymmetric(n, dtype, spectra.SEMISIMPLE[: 10 if n < 30 else 3]))
 
 
+@pytest.mark.parametrize("function", ["eig", "eigvals"])
+def test_the_gradient_in_torch(dtype, function):
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+    ct = pytest.importorskip("cholsolve.torch")
+    a = torch.tensor(spectra.unsymmetric(10, dtype, spectra.SEMISIMPLE[:6]), requires_grad=True)
+    w = ct.eig(a).eigenvalues if function == "eig" else ct.eigvals(a)
+    (gradient,) = torch.autograd.grad((w * w).real.sum(), a)
+    torch.testing.assert_close(gradient, 2 * a.mH, rtol=0, atol=2000 * np.finfo(dtype).eps)
+
+
 def test_the_laplacian_of_every_small_complete_graph(unchecked, dtype):
     for n in range(2, 25):
         check_basis(unchecked, spectra.unsymmetric(n, dtype, [spectra.complete_laplacian]))
@@ -66,6 +76,15 @@ def test_rank_one_with_rows_and_columns_of_zeros(unchecked, dtype, n):
 def test_noise_that_reaches_an_isolated_eigenvalue_through_another(device, dtype):
     a = np.array([[[1, 1, 1, 0], [1, 1, 1, 0], [0, 0, 1, 1], [0, 0, 0, 0]]], dtype)
     check_basis(device, a, at_most=10)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_mended_vectors_stay_apart(device, dtype):
+    blocks = [
+        [[2e8, -1e7, 1e8], [1e-8, -1e6, 1e-8], [-1e-7, 1e-8, 100]],
+        [[0.01, 200, -1e-5], [1e5, 1e7, -1000], [2e-8, 0, -0.001]],
+    ]
+    check_basis(device, np.kron(blocks, np.eye(2)).astype(dtype), at_most=1000)
 
 
 @pytest.mark.parametrize("n", [2, 10, 34])

@@ -68,9 +68,9 @@ template <class T> struct Eigenpair {
   }
 };
 
-// Solves (H - lambda) x = b upwards from `span`. x(i) is the place of entry i. A divisor that is
-// lost in the rounding of lambda, or in `noise`, is raised to that size, and x shrinks before it
-// could overflow.
+// Solves (H - lambda) x = b upwards from `span`. x(i) is the place of entry i. A divisor below
+// `floor`, `noise` or the rounding of lambda is raised to that size, and x shrinks before it could
+// overflow.
 //
 // b is zero, or for a step of inverse iteration has entries near `push`, with the phases that make
 // x grow most. Their sizes depend on `seed`, so that equal eigenvalues get different vectors.
