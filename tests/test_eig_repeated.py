@@ -87,6 +87,13 @@ def test_mended_vectors_stay_apart(device, dtype):
     check_basis(device, np.kron(blocks, np.eye(2)).astype(dtype), at_most=1000)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [3, 10])
+def test_a_pair_whose_imaginary_part_would_underflow(unchecked, dtype, n):
+    u, v = np.random.default_rng(n).integers(1, 4, (2, 40, n, 1))
+    check(unchecked, (u @ adjoint(v)).astype(dtype) * np.finfo(dtype).tiny)
+
+
 @pytest.mark.parametrize("n", [2, 10, 34])
 def test_a_small_true_imaginary_part_stays(device, dtype, n):
     angle = np.finfo(dtype).eps / 1024

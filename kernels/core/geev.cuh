@@ -155,7 +155,9 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
     if (!mending) {
       share(team, 0, n, [&](int k) {
         const Span span = hermitian ? Span{k, k + 1} : Span::of(s, k);
-        const C lambda = Eigenpair<T>::of(s, span).value / scale;
+        C lambda = Eigenpair<T>::of(s, span).value / scale;
+        // A pair has complex vectors, so its imaginary part stops at the least subnormal.
+        if (span.pair()) lambda.im = fmax(lambda.im, R(sizeof(R) == 4 ? 0x1p-149 : 0x1p-1074));
         values[k] = hermitian ? C{lambda.re, 0} : conj_if(lambda, k != span.begin);
         space.begins[k] = span.begin;
       });
