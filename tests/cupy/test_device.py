@@ -85,19 +85,21 @@ def python(standin):
     return python
 
 
-def test_eight_threads_make_their_first_call_together(python):
-    program = """
+@pytest.mark.parametrize("matrix", ["cupy.asarray([[2.0]])", "[[2.0]]"])
+def test_eight_threads_make_their_first_call_together(python, matrix):
+    program = f"""
         import os, threading, time, cupy, cholsolve
         os.environ["CHOLSOLVE_DEVICE"] = "auto"
-        for name in "getDeviceCount", "getDeviceProperties":  # A driver is slow to start.
-            def slow(*arguments, real=getattr(cupy.cuda.runtime, name)):
-                time.sleep(0.2)
-                return real(*arguments)
-            setattr(cupy.cuda.runtime, name, slow)
-        a, together, found = cupy.asarray([[2.0]]), threading.Barrier(8), []
+        def slow(real):  # A driver's calls take time, and let other threads run.
+            return lambda *arguments: (time.sleep(0.1), real(*arguments))[1]
+        for name in "getDeviceCount", "getDeviceProperties":
+            setattr(cupy.cuda.runtime, name, slow(getattr(cupy.cuda.runtime, name)))
+        cupy.ndarray.__dlpack_device__ = slow(cupy.ndarray.__dlpack_device__)
+        cupy.cuda._available = None  # The stand-in has already asked.
+        a, together, found = {matrix}, threading.Barrier(8), []
         def work():
             together.wait()
-            found.append(cholsolve.solve([[2]], [6]).item() + cholsolve.solve(a, a).item())
+            found.append(cholsolve.gemm(a, a).item())
         threads = [threading.Thread(target=work) for _ in range(8)]
         [thread.start() for thread in threads], [thread.join() for thread in threads]
         print(found)
