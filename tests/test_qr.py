@@ -203,9 +203,9 @@ def test_scratch_is_at_most_three_times_a_chunk(dtype, shape):
     [
         (lambda: cholsolve.qr(np.ones(3)), np.linalg.LinAlgError, "two dimensions"),
         (lambda: cholsolve.geqrf(1), np.linalg.LinAlgError, "two dimensions"),
-        (lambda: cholsolve.qr(np.eye(2), "economic"), ValueError, "mode must be one of 'reduced'"),
+        (lambda: cholsolve.qr(np.eye(2), "economic"), ValueError, "mode must be 'reduced'"),
         (lambda: cholsolve.orgqr(np.eye(2), [1, 2, 3]), ValueError, r"\(2, 2\).*\(3,\).*at most 2"),
-        (lambda: cholsolve.orgqr(np.eye(2), 1), ValueError, "tau needs a last axis"),
+        (lambda: cholsolve.orgqr(np.eye(2), 1), ValueError, "tau .* at least one dimension"),
         (lambda: cholsolve.orgqr([np.eye(2)] * 2, np.ones((3, 2))), ValueError, "broadcast"),
     ],
 )

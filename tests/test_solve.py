@@ -157,7 +157,7 @@ def test_a_shared_matrix_is_factored_once_and_one_kernel_solves_every_vector():
 
 
 def test_messages():
-    with pytest.raises(TypeError, match=r"SciPy's .* cho_solve\(c, b, upper=not lower\)"):
+    with pytest.raises(TypeError, match=r"SciPy's .* pass c itself, with upper=not lower"):
         cholsolve.cho_solve(scipy.linalg.cho_factor(A), [6, 12])
     with pytest.raises(ValueError, match="assume_a must be"):
         cholsolve.solve_ex(A, A, assume_a="sym")

@@ -59,7 +59,8 @@ def test_the_functions_with_no_gradient():
     [
         ("lu_factor", lambda a: ct.lu_factor(a).lu),
         ("lu_solve", lambda a: ct.lu_solve(ct.lu_factor(a.detach()), a[0])),
-        ("geqrf", lambda a: ct.qr(a, "raw").h),
+        ("geqrf", lambda a: ct.geqrf(a).h),
+        ("qr of shape .2, 2.", lambda a: ct.qr(a, "raw").h),
         ("orgqr", lambda a: ct.orgqr(a, a[0])),
         ("cho_update", lambda a: ct.cho_update(a, a[0])),
         ("qr of shape .2, 1.", lambda a: ct.qr(a[:, :1], "complete").Q),

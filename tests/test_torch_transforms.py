@@ -131,7 +131,7 @@ def test_forward_mode_may_pass_by_a_constant():
 def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
     from torch.utils._python_dispatch import TorchDispatchMode
 
-    from cholsolve.torch import operators
+    from cholsolve.api.operation import OPERATIONS
 
     seen = set()
 
@@ -145,7 +145,7 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
             return result
 
     def layouts(result):
-        return [(x.shape, x.dtype, x.is_contiguous()) for x in members(result)]
+        return [(x.shape, x.dtype, x.is_contiguous()) for x in result]
 
     with Comparing():
         for case in CASES:
@@ -160,7 +160,7 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
         for x in tall, tall.mT:
             ct.orgqr(*ct.geqrf(x))
             ct.qr(x, "complete")
-    assert seen == set(operators.SIGNATURES)
+    assert seen == set(OPERATIONS)
 
 
 def test_compile_with_every_gradient():
