@@ -229,7 +229,7 @@ def host_time() -> Iterator[Count]:
     vars(device).update(load=lambda _: stub, empty=lambda *_: out)
     ours = _microseconds(partial(cholsolve.cholesky, a, check=False))
     numpy = _microseconds(partial(np.linalg.cholesky, host))
-    name = "Host time of a cached call / numpy.linalg.cholesky (aim: 5)"
+    name = "Host time of a cached call / numpy.linalg.cholesky (aim: 1.25)"
     yield Count(name, ours / numpy, f"{ours:.1f} us against {numpy:.1f} us, on a 4 x 4")
 
 

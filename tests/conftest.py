@@ -98,18 +98,10 @@ def ranges(monkeypatch):
         stack.append(message)
         seen.append("/".join(stack))
 
-    class Annotate:
-        def __init__(self, message, domain):
-            push(message, domain)
-
-        def __enter__(self):
-            pass
-
-        def __exit__(self, *_):
-            stack.pop()
-
     monkeypatch.setattr(nvtx, "push_range", push)
     monkeypatch.setattr(nvtx, "pop_range", lambda domain: stack.pop())
-    monkeypatch.setattr(nvtx, "annotate", Annotate)
+    # A public function makes its range once, when it is imported.
+    monkeypatch.setattr(nvtx.annotate, "__enter__", lambda self: push(*self.init_args[0:3:2]))
+    monkeypatch.setattr(nvtx.annotate, "__exit__", lambda *_: stack.pop() and None)
     yield seen
     assert stack == []

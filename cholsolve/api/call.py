@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.api import placement
-from cholsolve.api.overlap import overlaps, overlaps_itself, same_view
+from cholsolve.api.overlap import overlaps_itself
 from cholsolve.api.plans import Builder, enqueue
-from cholsolve.api.signature import INT32, Array, DType, Signature
+from cholsolve.api.prepared import PreparedCall, recording
+from cholsolve.api.signature import Array, DType, Signature
 from cholsolve.launches.util import convert
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.lifetime import keep_until_done
@@ -56,9 +57,8 @@ class Call:
         self._borrowed = not self.on_host and any(
             map(operator.is_not, (*self.inputs, self._out), (*operands, out))
         )
-        self.dtype, self.batch, self.sizes, self.results, self._ranks = signature.outputs(
-            *self.inputs
-        )
+        self._outputs = signature.outputs(*self.inputs)
+        self.dtype, self.batch, self.sizes, self.results, _ = self._outputs
 
     def work(self, multiply_adds: int, elements: int | None = None) -> int:
         """With this many for each element, by default those of the first result."""
@@ -79,41 +79,39 @@ class Call:
         scalars: Sequence[np.generic] = (),
         reads_out: bool = False,
     ) -> Any:
-        """The function's result. `build` is given the operands and the results, and then, unless
-        `check` is None, the `info` to fill or None."""
-        out, failure = self._out, self.signature.failure if check else None
+        """The function's result. `build` and `check` are as for PreparedCall."""
+        device, out = self.device_for(work), self._out
+        prepared = PreparedCall(
+            device, self.signature, self._outputs, build, options, check, scalars
+        )
         if out is not None:
             self._check_out()
-        on_host, device = self.on_host, self.device_for(work)
+            prepared.require_apart(self.inputs, out)
         with device.activated():
-            if failure and device.current_stream().is_capturing():
-                raise ValueError(
-                    "check=True synchronizes, which graph capture forbids: pass check=False"
-                )
-            inputs, first = self.inputs, out
-            if on_host:
-                inputs = tuple(
-                    device.upload(_compact(array, _HOST_PIVOTS if core.kind else self.dtype))
-                    for core, array in zip(self.signature.operands, inputs, strict=True)
-                )
-                first = device.upload(_dense(out, self.dtype)) if reads_out else None
-            results = [] if first is None else [first]
-            results += [device.empty(*result) for result in self.results[len(results) :]]
-            info = failure and device.empty(self.batch, INT32)
-            arrays = (*inputs, *results) if check is None else (*inputs, *results, info)
-            enqueue(device, build, arrays, (*self._ranks, 0), self.batch, scalars, options)
-
-            if on_host:
-                results = [*map(device.download, results)]
-                if out is not None:
-                    out[...], results[0] = results[0], self._given_out
-            if failure:
-                info = device.download(info)
+            if self.on_host:
+                return prepared.finish(self._through_copies(prepared, reads_out))
+            results = prepared.enqueue(self.inputs, out)
             if self._borrowed:
-                keep_until_done(device, (inputs, out))
-        if failure:
-            failure.raise_for(info)  # type: ignore[arg-type]
-        return self.signature.pack(results)
+                keep_until_done(device, (self.inputs, out))
+        result = prepared.finish(results)
+        if recording.calls is not None:
+            recording.calls.append((prepared, result))
+        return result
+
+    def _through_copies(self, prepared: PreparedCall, reads_out: bool) -> list[Array]:
+        device, out = prepared.device, self._out
+        prepared.refuse_capture()  # Before a copy, whose own error would not name the cause.
+        inputs = [
+            device.upload(_compact(array, _HOST_PIVOTS if core.kind else self.dtype))
+            for core, array in zip(self.signature.operands, self.inputs, strict=True)
+        ]
+        results = prepared.enqueue(
+            inputs, device.upload(_dense(out, self.dtype)) if reads_out else None
+        )
+        results[: len(self.results)] = map(device.download, results[: len(self.results)])
+        if out is not None:
+            out[...], results[0] = results[0], self._given_out
+        return results
 
     def dense_copy(self, device: Device) -> Array:
         """The first operand on the active `device`, in C order and the call's dtype."""
@@ -121,13 +119,13 @@ class Call:
         if self.on_host:
             return device.upload(_dense(a, self.dtype))
         copy = device.empty(a.shape, self.dtype)
-        enqueue(device, _plan_copy, (a, copy), (2, 2), None)
+        enqueue(device, _plan_copy, (a, copy), (2, 2))
         if self._borrowed:
             keep_until_done(device, a)
         return copy
 
     def _check_out(self) -> None:
-        out, (shape, dtype), may_be = self._out, self.results[0], self.signature.in_place
+        out, (shape, dtype) = self._out, self.results[0]
         assert out is not None
         if out.shape != shape:
             raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
@@ -137,10 +135,6 @@ class Call:
             raise ValueError("out is read-only")
         if overlaps_itself(out):
             raise ValueError(f"out overlaps itself: its strides are {out.strides}")
-        for name, array in zip(self.signature.names, self.inputs, strict=True):
-            if not (name == may_be and same_view(array, out)) and overlaps(array, out):
-                allowed = f"; it may only be exactly {may_be}" if may_be else ""
-                raise ValueError(f"out overlaps {name}{allowed}")
 
 
 def _plan_copy(plan: Plan, table: Table, a: View, copy: View) -> None:

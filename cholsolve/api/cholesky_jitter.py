@@ -72,7 +72,7 @@ def cholesky_jitter(
             raise ValueError("cholesky_jitter always synchronizes, which graph capture forbids")
         a = call.dense_copy(device) if call.on_host else call.inputs[0]
         factor, info = device.empty(*call.results[0]), device.empty(call.batch, INT32)
-        enqueue(device, plan_factor, (a, factor, info), (2, 2, 0), None, options=(upper,))
+        enqueue(device, plan_factor, (a, factor, info), (2, 2, 0), options=(upper,))
         info, jitter = device.download(info), device.upload(np.zeros(call.batch, real))
 
         scale = float(start)
@@ -108,7 +108,7 @@ def _retry(
     offsets = np.array([*a.strides[:-2], 0]) @ np.array(index) // a.dtype.itemsize
     indices = device.upload(np.stack([offsets, failed], axis=1))
     arrays = a, indices, factor, jitter, (info := device.empty(failed.shape, INT32))
-    enqueue(device, _plan_retry, arrays, (2, 2, 2, 0, 0), None, (np.float64(scale),), (upper,))
+    enqueue(device, _plan_retry, arrays, (2, 2, 2, 0, 0), (np.float64(scale),), (upper,))
     return device.download(info)
 
 

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cholsolve.algorithms import lu as algorithm
 from cholsolve.api.call import Call
 from cholsolve.api.lookalikes import result_fields
@@ -123,7 +121,9 @@ def slogdet(a: Array) -> SlogdetResult:
         >>> print(sign, np.exp(logabsdet).round(3))
         -1.0 36.0
     """
-    return SlogdetResult(*map(_as_from_numpy, _determinant(Call(_SLOGDET, a))))
+    call = Call(_SLOGDET, a)
+    result: SlogdetResult = _determinant(call)
+    return SlogdetResult(*(x[()] for x in result)) if call.on_host else result
 
 
 _DET = Signature("a(n,n) -> det()")
@@ -144,17 +144,14 @@ def det(a: Array) -> Array:
         >>> cholsolve.det([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]) + 0
         array([36.,  0.])
     """
-    return _as_from_numpy(_determinant(Call(_DET, a)))
+    call = Call(_DET, a)
+    result = _determinant(call)
+    return result[()] if call.on_host else result  # One matrix gives a scalar, as in NumPy.
 
 
 def _determinant(call: Call) -> Any:
     n = call.sizes["n"]
     return call.run(_plan_determinant, work=call.work(n // 3) * n * n)
-
-
-def _as_from_numpy(result: Array) -> Array:
-    """One matrix on the host gives a scalar."""
-    return result[()] if isinstance(result, np.ndarray) else result
 
 
 def _plan_determinant(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import nvtx
 
 from cholsolve.api.options import flag
+from cholsolve.api.prepared import with_shortcut
 from cholsolve.api.signature import Array, Signature
 from cholsolve.runtime.executor import NVTX_DOMAIN
 
@@ -84,10 +85,15 @@ def operation(
     """
 
     def decorate(function: Function) -> Function:
+        profiled = nvtx.annotate(function.__name__, domain=NVTX_DOMAIN)
+
+        def in_full(arguments: Sequence[Any], options: Options) -> Any:
+            return function(*arguments, **record.read(arguments, options))
+
         @functools.wraps(function)
         def public(*arguments: Any, **options: Any) -> Any:
-            with nvtx.annotate(record.name, domain=NVTX_DOMAIN):
-                return function(*arguments, **record.read(arguments, options))
+            with profiled:
+                return with_shortcut(in_full, arguments, options)
 
         record = Operation(public, signature, refuse)
         return cast(Function, public)

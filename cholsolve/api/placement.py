@@ -1,9 +1,11 @@
 """Decides on which device a call runs."""
 
 import functools
+import operator
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,6 +22,8 @@ from cholsolve.runtime.device import Device
 from cholsolve.runtime.threads import once
 
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
+# The array types that a device uses as they are, and how to find the device of one.
+NATIVE: dict[type, Callable[[Any], Device]] = {EmulatedArray: operator.attrgetter("device")}
 
 
 @functools.cache
@@ -31,13 +35,14 @@ def _cuda() -> ModuleType:
             f"CuPy cannot start ({error}). It makes a cache of its own in the home folder: set "
             "CUPY_CACHE_DIR, and CHOLSOLVE_CACHE_DIR too, to a writable folder"
         ) from error
+    NATIVE[cuda.ndarray] = cuda.device_of
     return cuda
 
 
 def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | None, Any]:
     """The array's device, or None for the host, and a view of it that the device understands."""
-    if type(array) is EmulatedArray:
-        return array.device, array
+    if device_of := NATIVE.get(type(array)):
+        return device_of(array), array
     refuse_lookalike(name, array)
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
         return None, np.asarray(array)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -20,29 +19,37 @@ Builder = Callable[..., None]
 _Layout = tuple[Shape, Shape, DType, int]  # Shape, strides, dtype, address mod PACK_BYTES.
 
 
-def enqueue(
+def executable_for(
     device: Device,
     build: Builder,
     arrays: Sequence[Array | None],
     ranks: tuple[int, ...],
     batch: Shape | None,
+    scalars: Sequence[np.generic],
+    options: tuple[Hashable, ...],
+) -> Executable:
+    """`build` sees only batches of matrices: an array of core rank 1 as a column, and one of rank 0
+    as 1 x 1. They are all broadcast to `batch`, if that is given."""
+    layouts = tuple([None if array is None else layout_of(array) for array in arrays])
+    table, kinds = active_table(device.sm), tuple([scalar.dtype for scalar in scalars])
+    return _executable(device, table, build, layouts, ranks, batch, kinds, options)
+
+
+def layout_of(array: Array) -> _Layout:
+    return array.shape, array.strides, array.dtype, array.data.ptr % PACK_BYTES
+
+
+def enqueue(
+    device: Device,
+    build: Builder,
+    arrays: Sequence[Array],
+    ranks: tuple[int, ...],
     scalars: Sequence[np.generic] = (),
     options: tuple[Hashable, ...] = (),
 ) -> None:
-    """`build` sees only batches of matrices: an array of core rank 1 as a column, and one of rank 0
-    as 1 x 1. They are all broadcast to `batch`, if that is given."""
-    layouts: list[_Layout | None] = []
-    values: list[Any] = []
-    for array in arrays:
-        values.append(at := 0 if array is None else array.data.ptr)
-        layouts.append(
-            None if array is None else (array.shape, array.strides, array.dtype, at % PACK_BYTES)
-        )
-    kinds = tuple([scalar.dtype for scalar in scalars])
-    table = active_table(device.sm)
-    _executable(device, table, build, tuple(layouts), ranks, batch, kinds, options).run(
-        [*values, *scalars]
-    )
+    """One step of a function that takes several from the host."""
+    executable = executable_for(device, build, arrays, ranks, None, scalars, options)
+    executable.run([*(array.data.ptr for array in arrays), *scalars])
 
 
 @functools.lru_cache(maxsize=512)

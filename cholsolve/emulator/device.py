@@ -17,6 +17,8 @@ from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
 from cholsolve.runtime.compiler import Binary
 from cholsolve.runtime.threads import Lock
 
+_ALWAYS_ACTIVE = nullcontext()
+
 
 class LaunchCounts(NamedTuple):
     """What each instruction of `program` did in one launch."""
@@ -51,7 +53,7 @@ class Emulator:
         return self.name
 
     def activated(self) -> AbstractContextManager[object]:
-        return nullcontext()
+        return _ALWAYS_ACTIVE
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> EmulatedArray:
         return EmulatedArray(self, *self.memory.allocate(shape, dtype))

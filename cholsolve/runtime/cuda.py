@@ -113,13 +113,21 @@ def why_no_card() -> str | None:
     return None
 
 
+ndarray = cupy.ndarray
+
+
+def device_of(array: DeviceArray) -> CudaDevice:
+    _refuse_forked_child()
+    return _device(array.data.device_id)
+
+
 def adopt(array: Any) -> tuple[CudaDevice, DeviceArray]:
     """View any CUDA array as a CuPy array, ordered after its producer's work."""
     _refuse_forked_child()
     if not isinstance(array, cupy.ndarray):
         with cupy.cuda.Device(array.__dlpack_device__()[1]):
             array = cupy.from_dlpack(array)
-    return _device(array.device.id), array
+    return device_of(array), array
 
 
 def keeping_for_graph(operands: object) -> AbstractContextManager[object]:

@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple, cast
 
 _Result = TypeVar("_Result")
 _Item = TypeVar("_Item")
@@ -33,14 +33,14 @@ def once(function: Callable[[*_Key], _Result]) -> Callable[[*_Key], _Result]:
     results: dict[Hashable, _Result] = {}
     lock = Lock()
 
+    @functools.cache  # Only for speed: a hit then runs no Python.
     def cached(*key: *_Key) -> _Result:
-        if key not in results:
-            with lock:
-                if key not in results:
-                    results[key] = function(*key)
-        return results[key]
+        with lock:
+            if key not in results:
+                results[key] = function(*key)
+            return results[key]
 
-    return functools.update_wrapper(cached, function, updated=())
+    return cast(Callable[[*_Key], _Result], functools.update_wrapper(cached, function, updated=()))
 
 
 def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
