@@ -25,7 +25,7 @@ template <class T> struct Rotation {
       l = isfinite(l) ? l * c : nan;
       return {s, c, isfinite(l) ? 1 / c : nan};
     }
-    if (!last && l == 0 && is_zero(v)) return {v, 1, 0};
+    if (!last && l == 0 && real(v) == 0 && imag(v) == 0) return {v, 1, 0};
     // Scaled, so that nothing is squared out of range. Inf, or nothing but zeros, gives NaN.
     const R scale = fmax(fabs(l), fmax(fabs(real(v)), fabs(imag(v)))), old = l, ratio = l / scale;
     l = scale * sqrt(-minus_norm(-(ratio * ratio), v / scale));

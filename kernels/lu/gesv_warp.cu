@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32, matrix = lane / N, r = lane % N;
   const unsigned first = first_of_warp<WARPS, count>();
-  if (first >= a.count) return;
+  if (first >= same(a.count, b.count, x_batch.count)) return;
 
   const auto x_row = shared.x.rows(n, columns);
   shared.lu.load(a.stack(first, count));

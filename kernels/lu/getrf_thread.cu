@@ -11,7 +11,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   auto& staged = shared_memory<ThreadMatrices<T, N * N>[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32;
   const unsigned first = first_of_warp<WARPS, 32>();
-  if (first >= a_batch.count) return;
+  same(a_batch.extents[0], lu_batch.extents[0]); // With the count, this saves 32 registers.
+  if (first >= same(a_batch.count, lu_batch.count)) return;
 
   const Stack<const T> a = a_batch.stack(first, 32);
   staged.load(a);
