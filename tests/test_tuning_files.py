@@ -70,14 +70,15 @@ def version_1(tmp_path):
         for kernel, rows, cols, warps, others, _ in VERSION_1
     ]
     rows = [
-        {"dtype": "float32", "config": c, "limits": {"n": 4}, "measured": True} for c in configs
+        {"dtype": "float32", "config": c, "limits": {"n": c["rows"]}, "measured": True}
+        for c in configs
     ]
     (tmp_path / "sm_90.json").write_text(json.dumps({"device": "a card", "rows": rows}))
     return tmp_path / "sm_90.json"
 
 
 def test_version_1_opens_whole(version_1):
-    expected = [Row("float32", config, {"n": 4}, measured=True) for *_, config in VERSION_1]
+    expected = [Row("float32", config, {"n": n}, measured=True) for _, n, *_, config in VERSION_1]
     assert measured.read_rows(version_1) == expected
 
 
