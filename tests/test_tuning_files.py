@@ -84,9 +84,11 @@ def test_version_1_opens_whole(version_1):
 
 @pytest.mark.emulator
 def test_a_row_of_version_1_replaces_its_estimate_and_runs(version_1, monkeypatch):
-    monkeypatch.setattr(measured, "path_for", lambda sm: version_1)
+    with monkeypatch.context() as patch:  # Undone before the table that all tests share is built.
+        patch.setattr(measured, "path_for", lambda sm: version_1)
+        rows = default_table.__wrapped__(90).rows
     device = Emulator()
-    with preferring(90, default_table.__wrapped__(90).rows), device.counting() as counts:
+    with preferring(90, rows), device.counting() as counts:
         factor = cholsolve.cholesky(put(device, 4 * np.eye(3, dtype="float32")))
     assert [launch.binary.kernel for launch in counts] == ["potrf_thread<float32, 4, 2>"]
     assert np.array_equal(get(factor), 2 * np.eye(3))
