@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   const unsigned matrix = blockIdx.x / (down * across), place = blockIdx.x % (down * across);
   const unsigned band = place / (8 * across) * 8, band_rows = min(8u, down - band);
   const unsigned turn = place - band * across;
-  const int top = (band + turn % band_rows) * height, left = turn / band_rows * width;
+  int top = (band + turn % band_rows) * height, left = turn / band_rows * width;
   const Triangle triangle = Triangle{uplo, 0}.from(top, left);
   if (!triangle.has(height - 1, 0) && !triangle.has(0, width - 1)) return;
 
@@ -34,26 +34,27 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   Sum sum(shared.stages, {a[matrix].part(top, 0, height, k)},
           {b[matrix].transposed_if(true).part(left, 0, width, k)}, a.conj != b.conj);
   sum.add(0, k);
+  pin(top), pin(left); // Or their 64-bit forms are kept through the loop, and spill.
 
+  const auto finish = [&](auto old_at) {
+    sum.finish([&](int row, int col, auto pack) {
+      constexpr int count = sizeof(pack) / sizeof(T);
+      Pack<T, count>& home = pack_at<count>(shared.tile.row(row) + col);
+      const Pack<T, count> old = old_at(home);
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        pack.at[i] = scaled(conj_if(pack.at[i], a.conj), alpha) + scaled(old.at[i], beta);
+      }
+      home = pack;
+    });
+  };
   if (c.data) {
     load_tile<threads>(shared.tile, c[matrix].part(top, left, height, width), triangle);
     finish_loads<threads>();
+    finish([](auto pack) { return pack; });
+  } else {
+    finish([](auto pack) { return decltype(pack){}; });
   }
-  sum.finish([&](int row, int col, auto pack) {
-    constexpr int count = sizeof(pack) / sizeof(T);
-    Pack<T, count>& home = pack_at<count>(shared.tile.row(row) + col);
-    Pack<T, count> old{};
-    if (c.data) {
-      old = home;
-#pragma unroll
-      for (int i = 0; i < count; ++i) old.at[i] = scaled(old.at[i], beta);
-    }
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      pack.at[i] = scaled(conj_if(pack.at[i], a.conj), alpha) + old.at[i];
-    }
-    home = pack;
-  });
   __syncthreads(); // The whole tile is in shared memory.
   store_tile<threads>(d[matrix].part(top, left, height, width), shared.tile, triangle);
 }
