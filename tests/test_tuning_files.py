@@ -70,22 +70,25 @@ def version_1(tmp_path):
         for kernel, rows, cols, warps, others, _ in VERSION_1
     ]
     rows = [
-        {"dtype": "float32", "config": c, "limits": {"n": 4}, "measured": True} for c in configs
+        {"dtype": "float32", "config": c, "limits": {"n": c["rows"]}, "measured": True}
+        for c in configs
     ]
     (tmp_path / "sm_90.json").write_text(json.dumps({"device": "a card", "rows": rows}))
     return tmp_path / "sm_90.json"
 
 
 def test_version_1_opens_whole(version_1):
-    expected = [Row("float32", config, {"n": 4}, measured=True) for *_, config in VERSION_1]
+    expected = [Row("float32", config, {"n": n}, measured=True) for _, n, *_, config in VERSION_1]
     assert measured.read_rows(version_1) == expected
 
 
 @pytest.mark.emulator
 def test_a_row_of_version_1_replaces_its_estimate_and_runs(version_1, monkeypatch):
-    monkeypatch.setattr(measured, "path_for", lambda sm: version_1)
+    with monkeypatch.context() as patch:  # Undone before the table that all tests share is built.
+        patch.setattr(measured, "path_for", lambda sm: version_1)
+        rows = default_table.__wrapped__(90).rows
     device = Emulator()
-    with preferring(90, default_table.__wrapped__(90).rows), device.counting() as counts:
+    with preferring(90, rows), device.counting() as counts:
         factor = cholsolve.cholesky(put(device, 4 * np.eye(3, dtype="float32")))
     assert [launch.binary.kernel for launch in counts] == ["potrf_thread<float32, 4, 2>"]
     assert np.array_equal(get(factor), 2 * np.eye(3))
