@@ -17,8 +17,8 @@ CUPY_READY := .venv-cupy/.installed
 endif
 
 PYTEST := pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
-CUPY_TESTS ?= tests/cupy $(addprefix tests/test_,$(addsuffix .py,\
-	concurrency examples known_values layouts torch torch_programs))
+CUPY_TESTS ?= tests/cupy $(patsubst %,tests/%.py,test_examples api/test_known_values \
+	api/test_layouts runtime/test_concurrency torch/test_functions torch/test_programs)
 
 C_FILES := $(wildcard kernels/*/*.cu kernels/*/*.cuh cholsolve/emulator/*.cpp \
 	cholsolve/emulator/*.h tests/kernels/*.cu tests/support/standin/*.h)
@@ -49,7 +49,7 @@ sweep counts: $(READY)
 	$(PYTHON) -m bench.$@ $(ARGS)
 
 bench: $(READY)
-	$(PYTHON) -m bench.race --results $(RESULTS) $(ARGS)
+	$(PYTHON) -m bench.benchmark --results $(RESULTS) $(ARGS)
 
 tune: $(READY)
 	$(PYTHON) -m bench.tune --results $(RESULTS) $(ARGS)
@@ -61,7 +61,7 @@ ncu: $(READY)
 	$(PYTHON) -m bench.profile ncu --results $(RESULTS) $(ARGS)
 
 gpu: $(READY)
-	$(PYTHON) -m bench.visit --results $(RESULTS) $(ARGS)
+	$(PYTHON) -m bench.gpu_run --results $(RESULTS) $(ARGS)
 
 # CuPy's two wheels overwrite each other, and the driver may have been updated since the last time.
 .venv/.installed-%: pyproject.toml

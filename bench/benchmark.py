@@ -1,20 +1,22 @@
-"""Race the vendor on every shape: `make bench`."""
+"""Time ours and the vendor's on every shape: `make bench`."""
 
-import argparse
 import math
 import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 from bench import report
-from bench.case import Problem, operations
-from bench.machine import Machine, find_machine
+from bench.options import parser_for
 from bench.result_file import ResultFile
-from bench.row import Ceilings, Row, measure_ceilings
+from bench.shapes import shapes
 from bench.worker import Worker, preload
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES
+from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.row import Ceilings, Row, measure_ceilings
 from cholsolve.tuning.table import DTYPES
 
 HEADLINE = "cholesky"
@@ -27,10 +29,7 @@ _ROWS_PER_START = 8  # Starting a process on a card is taken to cost as much as 
 def problems(ops: list[str], dtypes: list[str], rehearse: bool) -> list[Problem]:
     """By operation, and the slowest of each last, so that little is lost when time runs out."""
     found = [
-        Problem(op, dtype, *shape)
-        for op in ops
-        for dtype in dtypes
-        for shape in operations()[op].shapes(dtype)
+        Problem(op, dtype, *shape) for op in ops for dtype in dtypes for shape in shapes(op, dtype)
     ]
     if rehearse:
         found = [
@@ -50,7 +49,7 @@ def _without_times(row: Row) -> Row:
     return {k: None if isinstance(v, float) and "residual" not in k else v for k, v in row.items()}
 
 
-def race(
+def benchmark(
     todo: list[Problem],
     new_worker: Callable[[], Worker],
     keep: Callable[[Row], Row],
@@ -101,13 +100,11 @@ def summary(results: ResultFile, wanted: list[Problem]) -> list[str]:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.race", description=__doc__)
-    parser.add_argument("--op", nargs="+", choices=list(operations()), default=list(operations()))
+    parser = parser_for("benchmark", __doc__)
+    parser.add_argument("--op", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
-    parser.add_argument("--results", type=Path, default=Path("results"))
     parser.add_argument("--resume", action="store_true", help="measure only the missing rows")
     parser.add_argument("--seconds", type=float, default=math.inf, help="stop after this long")
-    parser.add_argument("--rehearse", action="store_true", help="try the steps without a GPU")
     options = parser.parse_args(arguments)
 
     end = time.monotonic() + options.seconds
@@ -121,10 +118,10 @@ def main(arguments: list[str] | None = None) -> int:
 
     wanted, reasons = problems(options.op, options.dtype, options.rehearse), []
     if todo := [p for p in wanted if not (options.resume and p in results.rows)]:
-        preload(["bench.report", "torch" if machine.real else "bench.rehearsal"])
+        preload(["bench.report", "cholsolve.measure.gpu", *["torch"] * machine.real])
         ceilings = _ceilings(machine, results)
         new_worker = partial(Worker, partial(find_machine, options.rehearse), ceilings)
-        reasons = race(todo, new_worker, keep, end - time.monotonic())
+        reasons = benchmark(todo, new_worker, keep, end - time.monotonic())
     print(*summary(results, wanted), sep="\n")
 
     wrong = any("ours" in results.rows[p]["dropped"] for p in wanted if p in results.rows)

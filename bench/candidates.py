@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.case import Problem
+from cholsolve.measure.case import Problem
 from cholsolve.tuning import cholesky, eig, eigh, gemm, qr, trsm
 from cholsolve.tuning.config import Config, InShared, Small, SmallSolve, Tall, Tiled
 from cholsolve.tuning.table import Row

@@ -1,13 +1,11 @@
-"""Race `dask.array.linalg.cholesky` on the same chunks: task counts anywhere, times on GPUs."""
+"""Dask's own Cholesky and ours on the same chunks: task counts anywhere, times on GPUs."""
 
-import argparse
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -17,9 +15,11 @@ from dask.base import optimize
 from distributed import Client, LocalCluster, wait
 
 import cholsolve.dask
-from bench.inputs import normal
-from bench.machine import Machine, find_machine
+from bench.options import parser_for
 from bench.result_file import provenance
+from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.inputs import normal
+from cholsolve.measure.machine import Machine
 from cholsolve.runtime.cache import written_atomically
 
 ROUTES: dict[str, Callable[[da.Array], da.Array]] = {
@@ -72,7 +72,7 @@ def _synchronize() -> None:
     cupy.cuda.runtime.deviceSynchronize()
 
 
-def race(machine: Machine, client: Client, n: int, tile: int, dtype: str) -> dict[str, Any]:
+def benchmark(machine: Machine, client: Client, n: int, tile: int, dtype: str) -> dict[str, Any]:
     """From the input on the workers to the factor on them. A wrong result gets no time."""
 
     def finished(array: da.Array) -> da.Array:
@@ -132,11 +132,9 @@ def start_cluster(machine: Machine) -> Any:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.cluster", description=__doc__)
+    parser = parser_for("cluster", __doc__)
     parser.add_argument("--time", action="store_true", help="also time both on this host's GPUs")
-    parser.add_argument("--rehearse", action="store_true", help="try the steps without a GPU")
     parser.add_argument("--size", nargs=2, type=int, action="append", metavar=("N", "TILE"))
-    parser.add_argument("--results", type=Path, default=Path("results"))
     options = parser.parse_args(arguments)
     if any(not 0 < tile <= n or n % tile for n, tile in options.size or ()):
         parser.error("TILE must be positive and divide N: Dask's own Cholesky takes no other")
@@ -155,7 +153,7 @@ def main(arguments: list[str] | None = None) -> int:
         results |= {"workers": len(cluster.workers), "counts": counts}
         for n, tile in sizes or TIMED:
             for dtype in "float32", "float64":
-                rows.append(race(machine, client, n, tile, dtype))
+                rows.append(benchmark(machine, client, n, tile, dtype))
                 print(describe(rows[-1]), flush=True)
     if machine.real:
         results["versions"] |= {name: version(name) for name in ("dask", "dask-cuda")}

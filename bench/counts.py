@@ -19,12 +19,13 @@ from unittest import mock
 import numpy as np
 
 import cholsolve
-from bench import inputs, sass
+from bench import sass
 from bench.counters import SM, Count, counted, fortran, total, worst
 from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.emulator.device import Emulator, LaunchCounts
 from cholsolve.emulator.library import interpreter
+from cholsolve.measure import inputs
 from cholsolve.runtime.compiler import compile_kernel
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense

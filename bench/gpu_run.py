@@ -1,6 +1,5 @@
 """Everything worth learning from a GPU, unattended and in under 8 minutes: `make gpu`."""
 
-import argparse
 import contextlib
 import os
 import resource
@@ -13,10 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import race
-from bench.case import operations
-from bench.machine import find_machine
+from bench import benchmark
+from bench.options import parser_for
 from bench.result_file import ROOT, ResultFile
+from cholsolve.measure.cases import CASES
+from cholsolve.measure.gpu import find_machine
 from cholsolve.tuning.table import DTYPES
 
 # In a command, this stands for the stage's seconds, less a few for starting and stopping.
@@ -48,9 +48,9 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
     warm_ups = {
         f"CuPy {dtype}": [*python, "bench.warm_up", dtype, "35", *rehearsal] for dtype in DTYPES
     }
-    bench = [*python, "bench.race", f"--results={results}", "--resume", *rehearsal]
+    bench = [*python, "bench.benchmark", f"--results={results}", "--resume", *rehearsal]
     bench += ["--seconds", SECONDS_LEFT, "--op"]
-    others = [op for op in operations() if op != race.HEADLINE]
+    others = [op for op in CASES if op != benchmark.HEADLINE]
     watched = {
         f"{tool} {dtype}": [
             *([] if rehearse else ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]),
@@ -65,7 +65,7 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
         ),
         Stage("compile", 65, {"compile": [*python, "bench.sweep", str(sm)], **warm_ups}),
         # A stage that times has one command, so that nothing else is on the GPU.
-        Stage("headline", 150, {race.HEADLINE: [*bench, race.HEADLINE]}, "bench"),
+        Stage("headline", 150, {benchmark.HEADLINE: [*bench, benchmark.HEADLINE]}, "bench"),
         # One device fault poisons a CUDA context, so no two files share a process.
         Stage("tests", 100, {file: [*pytest, *chosen, file] for file in files}),
         Stage("bench", 90, {"other operations": [*bench, *others]}),
@@ -95,7 +95,7 @@ def run_command(
             status = process.wait(max(0, deadline - time.monotonic()))
             # pytest gives 5 for a file whose tests are all for the emulator.
             passed = status == 0 or (status == 5 and "pytest" in command)
-            stopped = status == race.OUT_OF_TIME and "bench.race" in command
+            stopped = status == benchmark.OUT_OF_TIME and "bench.benchmark" in command
             verdict = "ok" if passed else "out of time" if stopped else f"exit status {status}"
         except subprocess.TimeoutExpired:
             verdict = "out of time"
@@ -136,9 +136,7 @@ def run_stages(
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.visit", description=__doc__)
-    parser.add_argument("--results", type=Path, default=Path("results"))
-    parser.add_argument("--rehearse", action="store_true", help="try the steps without a GPU")
+    parser = parser_for("gpu_run", __doc__)
     options = parser.parse_args(arguments)
 
     machine, results = find_machine(options.rehearse), options.results.absolute()
@@ -155,9 +153,9 @@ def main(arguments: list[str] | None = None) -> int:
     lines, passed = run_stages(todo, results, variables)
 
     # The benchmark may have been stopped before it drew its chart.
-    wanted = race.problems(list(operations()), list(DTYPES), options.rehearse)
+    wanted = benchmark.problems(list(CASES), list(DTYPES), options.rehearse)
     measured = ResultFile(results, machine)
-    lines += [*notes, *measured.notes, *race.summary(measured, wanted)]
+    lines += [*notes, *measured.notes, *benchmark.summary(measured, wanted)]
     summary = "\n".join(
         [machine.device.name, *lines, f"{'Passed' if passed else 'FAILED'}; see {results}"]
     )

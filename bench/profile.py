@@ -1,6 +1,5 @@
 """Run one shape, ours and the vendor's, under a profiler: `make profile` and `make ncu`."""
 
-import argparse
 import shutil
 import subprocess
 import sys
@@ -8,8 +7,11 @@ from pathlib import Path
 
 import nvtx
 
-from bench.case import Problem, operations, prepare
-from bench.machine import Machine, find_machine
+from bench.options import parser_for
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES, prepare
+from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.machine import Machine
 from cholsolve.tuning.table import DTYPES
 
 _PRODUCTS = {"nsys": "Nsight Systems", "ncu": "Nsight Compute"}
@@ -22,7 +24,7 @@ def workload(machine: Machine, problem: Problem) -> None:
     for route in case.routes:
         if route.kind not in ("ours", "vendor"):
             continue
-        warm_up, call = (route.bind(*(x.copy() for x in case.operands))[0] for _ in range(2))
+        warm_up, call = (case.bind(route)[0] for _ in range(2))
         warm_up()
         machine.synchronize()
         machine.mark_profiled(True)
@@ -52,15 +54,13 @@ def commands(tool: str, report: Path, program: list[str]) -> list[list[str]]:
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.profile", description=__doc__)
+    parser = parser_for("profile", __doc__)
     parser.add_argument("tool", choices=(*_PRODUCTS, "workload"))
-    parser.add_argument("--op", choices=list(operations()), default="cholesky")
+    parser.add_argument("--op", choices=list(CASES), default="cholesky")
     parser.add_argument("--dtype", choices=DTYPES, default="float32")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--n", type=int, default=1024)
     parser.add_argument("--columns", type=int, default=16, help="of a right-hand side")
-    parser.add_argument("--results", type=Path, default=Path("results"))
-    parser.add_argument("--rehearse", action="store_true", help="try the steps without a GPU")
     options = parser.parse_args(arguments)
 
     problem = Problem(options.op, options.dtype, options.batch, options.n, options.columns)

@@ -8,9 +8,9 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from bench.case import Problem
-from bench.machine import Machine
-from bench.row import Row
+from cholsolve.measure.case import Problem
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.row import Row
 from cholsolve.runtime.cache import written_atomically
 
 ROOT = Path(__file__).parent.parent

@@ -2,8 +2,8 @@
 
 import sys
 
-from bench.row_gate import gate
 from cholsolve.api import placement
+from cholsolve.measure.config_gate import gate
 from cholsolve.tuning.active import default_table
 
 

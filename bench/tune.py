@@ -11,11 +11,12 @@ from time import monotonic
 import numpy as np
 
 from bench.candidates import candidates, problem_for
-from bench.case import operations, prepare
-from bench.machine import Machine, find_machine
-from bench.row_gate import gate
 from bench.sweep import problem_with
-from bench.timing import time_route
+from cholsolve.measure.cases import prepare
+from cholsolve.measure.config_gate import gate
+from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.timing import time_route
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.config import Config
@@ -47,7 +48,7 @@ def tune_row(machine: Machine, row: Row, reasons: dict[Config, str | None]) -> R
     if not machine.real:
         problem = problem._replace(batch=1, n=min(problem.n, 4), columns=min(problem.columns, 2))
     case, sm = prepare(machine, problem), machine.device.sm
-    allowed = operations()[problem.op].GATE * float(np.finfo(row.dtype).eps)
+    allowed = case.gate * float(np.finfo(row.dtype).eps)
     if problem.op not in ("cholesky", "gemm", "solve", "trsm"):
         allowed *= max(1, problem.n / 32) ** 0.5  # As LAPACK's own residual grows.
     print(f"{problem}, for the row {dict(row.limits)}")

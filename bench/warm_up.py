@@ -7,9 +7,10 @@ compiled on all cores at once, and not one by one in the benchmark's time.
 import argparse
 import time
 
-from bench.case import Problem, operations, prepare
-from bench.machine import find_machine
-from bench.race import HEADLINE
+from bench.benchmark import HEADLINE
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES, prepare
+from cholsolve.measure.gpu import find_machine
 from cholsolve.tuning.table import DTYPES
 
 
@@ -21,14 +22,13 @@ def main() -> None:
     options = parser.parse_args()
 
     deadline, machine = time.monotonic() + options.seconds, find_machine(options.rehearse)
-    for op in sorted(operations(), key=lambda op: op != HEADLINE):
+    for op in sorted(CASES, key=lambda op: op != HEADLINE):
         case = prepare(machine, Problem(op, options.dtype, 2, 8, 2))
         for route in case.routes:
             if time.monotonic() > deadline:
                 return
             if route.kind == "vendor":
-                call, result_of = route.bind(*(operand.copy() for operand in case.operands))
-                residual = case.residual(result_of(call()))
+                residual = case.residual(case.result(route))
                 print(f"{op}, {route.name}: residual {residual:.1e}")
 
 

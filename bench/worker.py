@@ -10,9 +10,9 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
-from bench.case import Problem
-from bench.machine import Machine
-from bench.row import Ceilings, Row, measure_row
+from cholsolve.measure.case import Problem
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.row import Ceilings, Row, measure_row
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 

@@ -14,6 +14,7 @@ from cholsolve.api import placement
 from cholsolve.emulator.device import Emulator
 from cholsolve.runtime import compiler
 from cholsolve.tuning.table import DTYPES
+from tests import ROOT
 
 settings.register_profile(
     "seeded",
@@ -83,7 +84,8 @@ def kernel_folder(tmp_path, monkeypatch):
     """A copy of the kernels, with the tests' own added, that the compiler then uses."""
     folder = tmp_path / "kernels"
     shutil.copytree(compiler.KERNELS, folder)
-    shutil.copytree(Path(__file__).parent / "kernels", folder, dirs_exist_ok=True)
+    for path in ROOT.glob("tests/kernels/*.cu"):
+        shutil.copy(path, folder)
     monkeypatch.setattr(compiler, "KERNELS", folder)
     return folder
 

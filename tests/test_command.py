@@ -10,7 +10,6 @@ import sys
 import tarfile
 import tomllib
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +18,7 @@ import scipy.sparse
 import cholsolve
 from cholsolve.__main__ import gaussian_process_kernel, main
 from cholsolve.emulator.device import Emulator
+from tests import ROOT
 
 BANNER = "%%MatrixMarket matrix coordinate real symmetric\n"
 CLEAN = BANNER + "% a comment\n2 2 3\n1 1 4.5\n2 1 1.5\n2 2 8.5\n"  # The determinant is 36.
@@ -235,8 +235,7 @@ def test_the_version_is_stated_once(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
     assert capsys.readouterr().out == f"cholsolve {cholsolve.__version__}\n"
-    root = Path(__file__).parent.parent
-    settings = tomllib.loads((root / "pyproject.toml").read_text())
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert "version" not in settings["project"]
-    source = (root / settings["tool"]["hatch"]["version"]["path"]).read_text()
+    source = (ROOT / settings["tool"]["hatch"]["version"]["path"]).read_text()
     assert f'__version__ = "{cholsolve.__version__}"' in source

@@ -1,7 +1,6 @@
 """The examples run, and agree with SciPy."""
 
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,10 +8,11 @@ import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
 
-from bench.gates import wide
-from bench.inputs import adjoint
+from cholsolve.measure.gates import wide
+from cholsolve.measure.inputs import adjoint
+from tests import ROOT
 
-FOLDER = Path(__file__).parent.parent / "examples"
+FOLDER = ROOT / "examples"
 SOME = [0, 1, 11, -1]
 
 

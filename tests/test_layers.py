@@ -1,24 +1,29 @@
-"""Imports point only downwards, in the order that docs/architecture.md gives."""
+"""The layout that docs/architecture.md gives: its folders, and imports only downwards."""
 
 import ast
+import graphlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from tests import ROOT
+
 LAYERS = (
     *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "api", "__init__"),
-    *("grad", "torch", "dask", "matrix_file", "__main__"),
+    *("grad", "torch", "dask", "measure", "matrix_file", "__main__"),
 )
 FAMILIES = ("cholesky", "trsm", "gemm", "lu", "qr", "eigh", "eig")
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
-    "cupy": ("runtime/cuda.py", "grad/pullback.py", "torch/gpu.py"),
-    "cupyx": ("runtime/cuda.py",),
-    "torch": ("torch/",),
+    "cupy": ("runtime/cuda.py", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),
+    "cupyx": ("runtime/cuda.py", "measure/cases/"),
+    "torch": ("torch/", "measure/gpu.py"),
     "dask": ("dask/",),
-    "scipy": ("matrix_file.py",),
+    "scipy": ("matrix_file.py", "measure/"),
+    "matplotlib": (),
     "bench": (),
     "tests": (),
 }
@@ -57,11 +62,44 @@ def test_imports_point_downwards():
         "import cholsolve",
         "from ..api import call",
         "import torch",
-        "from bench import gates",
+        "from bench import report",
     ],
 )
 def test_the_check_can_fail(source):
     assert list(breaches("launches/gemm.py", source))
+
+
+def import_order(sources):
+    """Raises if these modules import each other, even inside a function."""
+    graph = {
+        module: {name if name in sources else name.rpartition(".")[0] for name in imported(source)}
+        for module, source in sources.items()
+    }
+    return list(graphlib.TopologicalSorter(graph).static_order())
+
+
+def test_there_is_no_import_cycle():
+    sources = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): (
+            path.read_text()
+        )
+        for folder in ("cholsolve", "bench", "tests")
+        for path in (ROOT / folder).rglob("*.py")
+    }
+    assert {"cholsolve", "bench.worker"} <= set(import_order(sources))
+        order.index("cholsolve")
+        < order.index("cholsolve.measure.row")
+        < order.index("bench.worker")
+    )
+    with pytest.raises(graphlib.CycleError):
+        import_order(sources | {"cholsolve.measure.row": "def late(): from bench import worker"})
+
+
+def test_importing_the_package_loads_nothing_optional():
+    program = "import sys, cholsolve; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()
+    assert "cholsolve.api" in loaded
+    assert not {"cholsolve.measure", *OPTIONAL}.intersection(loaded)
 
 
 def test_the_docs_give_the_same_order():
@@ -79,3 +117,34 @@ def test_a_family_includes_only_core_and_its_own_headers():
     for path in (ROOT / "kernels").rglob("*.cu*"):
         for name in re.findall(r"^#include (.+)", path.read_text(), re.M):
             assert re.fullmatch(rf'"(core|{path.parent.name})/\w+\.cuh"', name), path
+
+
+def test_tests_are_in_small_folders_that_mirror_the_package():
+    folders = {path.parent for path in ROOT.glob("tests/*/*.py")}
+    assert {f.name for f in folders} <= {*LAYERS, "bench", "kernels", "cupy", "support"}
+    assert max(len(list(folder.glob("*.*"))) for folder in (ROOT / "tests", *folders)) <= 22
+
+
+def test_only_its_own_tests_import_bench():
+    users = {
+        path.parent.name
+        for path in ROOT.glob("tests/**/*.py")
+        if any(name.split(".")[0] == "bench" for name in imported(path.read_text()))
+    }
+    assert users == {"bench"}
+
+
+def test_each_test_that_the_stand_in_driver_skips_exists():
+    # Importing the plugin would tell the `standin` fixture that it is in use.
+    plugin = (ROOT / "tests/support/standin/__init__.py").read_text()
+    table = re.search(r"^SKIPPED = .*?^}", plugin, re.M | re.S)[0]
+    parts = re.findall(r'^    "(.+?)":', table, re.M)
+        r'^    "(.+?)":', re.search(r"^SKIPPED = .*?^}", plugin, re.M | re.S)[0], re.M
+    )
+    ids = "\n".join(
+        f"{path.relative_to(ROOT)}::{name}"
+        for path in ROOT.glob("tests/**/test_*.py")
+        for name in re.findall(r"^def (test_\w+)", path.read_text(), re.M)
+    )
+    assert parts
+    assert [part for part in parts if part not in ids] == []

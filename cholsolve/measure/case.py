@@ -1,21 +1,13 @@
-"""What an operation gives the benchmark. Each module of bench/operations defines:
+"""What an operation gives the benchmark: its operands, its routes and their residual."""
 
-shapes   gives (batch, n) or (batch, n, columns) for each row of a dtype
-GATE     our residual may be this many eps, or this many times the vendor's
-prepare  makes the Case for a Problem
-"""
-
-import importlib
-import pkgutil
 from collections.abc import Callable
 from functools import partial
-from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
+from cholsolve.measure.inputs import normal
+from cholsolve.measure.machine import Machine
 
-from bench import operations as folder
-from bench.machine import Machine
+Bound = tuple[Callable[[], Any], Callable[[Any], Any]]
 
 
 class Problem(NamedTuple):
@@ -32,6 +24,9 @@ class Problem(NamedTuple):
     def flops(self, multiply_adds: float) -> float:
         return self.batch * multiply_adds * (8 if "complex" in self.dtype else 2)
 
+    def right_hand_sides(self, xp: Any) -> Any:
+        return normal(xp, (self.batch, self.n, self.columns), self.dtype, seed=1)
+
 
 class Route(NamedTuple):
     """One way to get the result.
@@ -43,7 +38,7 @@ class Route(NamedTuple):
 
     kind: str  # "ours", "vendor", or a name for a column beside them.
     name: str
-    bind: Callable[..., tuple[Callable[[], Any], Callable[[Any], Any]]]
+    bind: Callable[..., Bound]
 
 
 class Case(NamedTuple):
@@ -53,16 +48,14 @@ class Case(NamedTuple):
     flops: float
     bytes: int  # Each input read once and each result written once.
     handed_off: bool = False  # Whether our call only passes the matrices on to CuPy.
+    gate: float = 10  # Our residual may be this many eps, or this many times the vendor's.
 
+    def bind(self, route: Route) -> Bound:
+        return route.bind(*(operand.copy() for operand in self.operands))
 
-def operations() -> dict[str, ModuleType]:
-    names = [module.name for module in pkgutil.iter_modules(folder.__path__)]
-    return {name: importlib.import_module(f"{folder.__name__}.{name}") for name in names}
-
-
-def prepare(machine: Machine, problem: Problem) -> Case:
-    case: Case = operations()[problem.op].prepare(machine, problem)
-    return case
+    def result(self, route: Route) -> Any:
+        call, result_of = self.bind(route)
+        return result_of(call())
 
 
 # Makes one array of a call's results, for `residual`.
@@ -73,10 +66,16 @@ def _joined(result: Any, convert: Callable[[Any], Any], join: Join | None) -> An
     return convert(result) if join is None else join(*map(convert, result))
 
 
-def our_route(machine: Machine, function: Callable[..., Any], join: Join | None = None) -> Route:
-    """A function of the first operand."""
-    result_of = partial(_joined, convert=machine.theirs, join=join)
-    return Route("ours", "ours", lambda a, *_: (partial(function, machine.ours(a)), result_of))
+def our_route(
+    machine: Machine, function: Callable[..., Any], join: Join | None = None, arrays: int = 1
+) -> Route:
+    """A function of the first `arrays` operands."""
+
+    def bind(*operands: Any) -> Bound:
+        result_of = partial(_joined, convert=machine.theirs, join=join)
+        return partial(function, *map(machine.ours, operands[:arrays])), result_of
+
+    return Route("ours", "ours", bind)
 
 
 def library_route(kind: str, function: Callable[..., Any], join: Join | None = None) -> Route:
@@ -90,40 +89,9 @@ def torch_routes(
 ) -> list[Route]:
     """`function(torch, *tensors)` as a route, if PyTorch is there."""
 
-    def bind(*operands: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+    def bind(*operands: Any) -> Bound:
         tensors = [machine.torch.from_dlpack(operand) for operand in operands]
         result_of = partial(_joined, convert=machine.xp.from_dlpack, join=join)
         return lambda: function(machine.torch, *tensors), result_of
 
     return [] if machine.torch is None else [Route("torch", "torch", bind)]
-
-
-def sample(machine: Machine, extent: int, count: int) -> Any:
-    """Evenly spread indices, the first and last among them."""
-    return machine.xp.asarray(np.unique(np.linspace(0, extent - 1, count).round().astype(int)))
-
-
-def sampled(machine: Machine, batch: Any) -> Any:
-    """A copy of a few items in double precision."""
-    return batch[sample(machine, len(batch), 8)].astype(np.result_type(batch.dtype, "f8"))
-
-
-def sampled_rows(machine: Machine, matrices: Any) -> tuple[Any, Any]:
-    """Some rows of some matrices in double precision, and those rows' numbers. There is a row from
-    every tile up to order 32,768."""
-    batch, n = matrices.shape[:2]
-    which, rows = sample(machine, batch, max(2, 2**14 // n)), sample(machine, n, 512)
-    return matrices[which[:, None], rows].astype(np.result_type(matrices.dtype, "f8")), rows
-
-
-def frobenius(matrices: Any) -> Any:
-    return (abs(matrices) ** 2).sum(axis=(1, 2)) ** 0.5
-
-
-def solution_residual(machine: Machine, a: Any, b: Any, x: Any) -> float:
-    """The largest backward error of A X = B."""
-    rows, expected = sampled_rows(machine, a)[0], sampled_rows(machine, b)[0]
-    solved = x[sample(machine, len(x), len(rows))].astype(rows.dtype)
-    return float(
-        (frobenius(rows @ solved - expected) / (frobenius(rows) * frobenius(solved))).max()
-    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import cholsolve
-from bench import gates, inputs
+from cholsolve.measure import gates, inputs
 from cholsolve.runtime.device import Device
 from cholsolve.tuning import cholesky, eig, eigh, gemm, qr, trsm
 from cholsolve.tuning.active import default_table, preferring

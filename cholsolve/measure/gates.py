@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from bench.inputs import adjoint
+from cholsolve.measure.inputs import adjoint
 
 Matrix = NDArray[Any]
 
@@ -101,10 +101,10 @@ def _solution(a: Matrix, b: Matrix, x: Matrix, lapack: Callable[[Matrix, Matrix]
     for index in np.ndindex(x.shape[:-2]):
         # A power of two changes no digit, and keeps the residual in range.
         scale = 2.0 ** np.floor(np.log2(float(np.abs(a[index]).max())))
-        matrix, side, ours = wide(a[index]) / scale, wide(b[index]) / scale, x[index]
-        reference = _backward_error(matrix, side, lapack(a[index], b[index]))
-        ratios.append(_backward_error(matrix, side, ours) / 10 / max(reference, _eps(x)))
-        columns = np.abs(side - matrix @ ours).sum(axis=0) / np.abs(ours).sum(axis=0)
+        matrix, rhs, ours = wide(a[index]) / scale, wide(b[index]) / scale, x[index]
+        reference = _backward_error(matrix, rhs, lapack(a[index], b[index]))
+        ratios.append(_backward_error(matrix, rhs, ours) / 10 / max(reference, _eps(x)))
+        columns = np.abs(rhs - matrix @ ours).sum(axis=0) / np.abs(ours).sum(axis=0)
         ratios.append(columns.max() / (np.linalg.norm(matrix, 1) * _eps(x)) / 30)
     return _worst(ratios)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from bench.vendor import ADJOINT, DATA_TYPES
+from cholsolve.measure.vendor import ADJOINT, DATA_TYPES
 
 _DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _BY_CODE = {code: np.dtype(char).name for char, code in DATA_TYPES.items()}
@@ -64,10 +64,10 @@ class _OneType:
         x[...] = scipy.linalg.cho_solve((self._at(a, n, n, lda), not upper), x)
 
     def potrsBatched(self, *arguments: int) -> None:
-        upper, n, columns, matrices, lda, sides, ldb, info, batch = arguments
+        upper, n, columns, matrices, lda, rhs, ldb, info, batch = arguments
         if columns != 1:
             raise ValueError("potrsBatched takes one column")
-        for a, b in zip(_pointers(matrices, batch), _pointers(sides, batch), strict=True):
+        for a, b in zip(_pointers(matrices, batch), _pointers(rhs, batch), strict=True):
             self.potrs(upper, n, columns, a, lda, b, ldb, info)
 
     def potri_bufferSize(self, *arguments: int) -> None:
@@ -95,8 +95,8 @@ class _OneType:
         operands[2][...] = trsm(*operands, side=right, lower=not upper, trans_a=trans, diag=unit)
 
     def trsmBatched(self, *arguments: int) -> None:
-        *head, matrices, lda, sides, ldb, batch = arguments
-        for a, b in zip(_pointers(matrices, batch), _pointers(sides, batch), strict=True):
+        *head, matrices, lda, rhs, ldb, batch = arguments
+        for a, b in zip(_pointers(matrices, batch), _pointers(rhs, batch), strict=True):
             self.trsm(*head, a, lda, b, ldb)
 
     def gemm(self, *arguments: int) -> None:
@@ -156,8 +156,8 @@ class _OneType:
         x[...] = scipy.linalg.lu_solve((self._at(a, n, n, lda), swaps), x, trans)  # type: ignore[call-overload]
 
     def getrsBatched(self, *arguments: int) -> None:
-        trans, n, columns, matrices, lda, pivots, sides, ldb, info, batch = arguments
-        pairs = zip(_pointers(matrices, batch), _pointers(sides, batch), strict=True)
+        trans, n, columns, matrices, lda, pivots, rhs, ldb, info, batch = arguments
+        pairs = zip(_pointers(matrices, batch), _pointers(rhs, batch), strict=True)
         for at, (a, b) in enumerate(pairs):
             self.getrs(trans, n, columns, a, lda, pivots + 4 * n * at, b, ldb, info)
 

@@ -16,6 +16,15 @@ def adjoint(a: Any) -> Any:
     return a.conj().swapaxes(-1, -2)
 
 
+def column_major(a: Any) -> Any:
+    """A copy that cuBLAS and cuSOLVER see as `a`."""
+    return a.swapaxes(-1, -2).copy()
+
+
+def identity(xp: Any, batch: int, n: int, dtype: str) -> Any:
+    return xp.tile(xp.eye(n, dtype=dtype), (batch, 1, 1))
+
+
 def positive_definite(xp: Any, batch: int, n: int, dtype: str) -> Any:
     """Dense, with a condition number near 20, and made in O(n^2): a Wigner matrix, shifted."""
     a = normal(xp, (batch, n, n), dtype)

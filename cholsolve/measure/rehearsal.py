@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bench.host_library import host_function
-from bench.machine import Machine, Work
-from bench.vendor import in_turn
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
+from cholsolve.measure.host_library import host_function
+from cholsolve.measure.machine import Machine, Work
+from cholsolve.measure.vendor import in_turn
 from cholsolve.runtime.device import Device
 
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.case import Problem, operations, prepare
-from bench.machine import Machine
-from bench.timing import Timing, time_route
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import prepare
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.timing import Timing, time_route
 from cholsolve.tuning.table import DTYPES
 
 Row = dict[str, Any]
@@ -73,7 +74,7 @@ def measure_row(
             best[route.kind] = route.name, timing
 
     reference = max(eps, best["vendor"][1].residual if "vendor" in best else 0)
-    if "ours" in best and best["ours"][1].residual > operations()[problem.op].GATE * reference:
+    if "ours" in best and best["ours"][1].residual > case.gate * reference:
         dropped["ours"] = f"residual {best.pop('ours')[1].residual:.1e} misses the gate"
 
     row: Row = problem._asdict() | dict.fromkeys(

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.case import Case, Route
-from bench.machine import Machine
+from cholsolve.measure.case import Case, Route
+from cholsolve.measure.machine import Machine
 
 _SAMPLE_SECONDS = 500e-6  # Enough calls go between two events to last this long.
 _ROUTE_SECONDS = 0.03  # Aimed at, within 3 to 15 samples.

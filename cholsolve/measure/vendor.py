@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.machine import Machine, Work
+from cholsolve.measure.machine import Machine, Work
 
 LONGEST_LOOP = 64  # A plain loop over more matrices than this never wins.
 LOWER, UPPER = 0, 1
@@ -36,8 +36,8 @@ class Way(NamedTuple):
         if not self.streams:
             return build(machine, self.batched, *batches)
 
-        def item(at: int, lane: Machine) -> Work:
-            return build(lane, False, *(batch[at : at + 1] for batch in batches))
+        def item(at: int, machine: Machine) -> Work:
+            return build(machine, False, *(batch[at : at + 1] for batch in batches))
 
         return machine.on_streams([partial(item, at) for at in range(len(batches[0]))])
 

@@ -1,12 +1,19 @@
-"""cuSOLVER's eigensolvers, set up as the calls of bench/vendor.py are. Each returns its work, and
+"""cuSOLVER's eigensolvers, set up as the calls of vendor.py are. Each returns its work, and
 the arrays in which that leaves its results."""
 
 from typing import Any
 
 import numpy as np
 
-from bench.machine import Machine, Work
-from bench.vendor import DATA_TYPES, as_work, routine, starts, workspace_sizes, workspaces
+from cholsolve.measure.machine import Machine, Work
+from cholsolve.measure.vendor import (
+    DATA_TYPES,
+    as_work,
+    routine,
+    starts,
+    workspace_sizes,
+    workspaces,
+)
 
 NO_VECTORS, VECTORS = 0, 1
 

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bench import vendor
-from bench.case import Problem, Route
-from bench.inputs import adjoint
-from bench.machine import Machine, Work
-from bench.vendor import FILLS, LEFT, SIDES, Way
+from cholsolve.measure import vendor
+from cholsolve.measure.case import Problem, Route
+from cholsolve.measure.inputs import adjoint, column_major
+from cholsolve.measure.machine import Machine, Work
+from cholsolve.measure.vendor import FILLS, LEFT, SIDES, Way
 
 
 def operands(a: Any, b: Any) -> tuple[Any, ...]:
     """A and B; then, column-major, A and A^H for the two fill modes and B and B^H for the sides."""
-    return a, b, *(m.swapaxes(-1, -2).copy() for m in (a, adjoint(a), b, adjoint(b)))
+    return a, b, *(column_major(m) for m in (a, adjoint(a), b, adjoint(b)))
 
 
 def arranged(given: tuple[Any, ...], fill: int, side: int = LEFT) -> tuple[Any, Any]:

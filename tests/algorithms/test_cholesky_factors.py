@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cholsolve
-from bench import gates
-from bench.inputs import adjoint, normal
 from cholsolve.emulator.device import Emulator
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.runtime.plan import Launch
 from tests.support import families
 from tests.support.devices import LAYOUTS, get, put

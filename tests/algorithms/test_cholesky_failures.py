@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import cholsolve
-from bench import gates
 from cholsolve.emulator.device import Emulator
+from cholsolve.measure import gates
 from tests.support import families
 from tests.support.devices import get, put
 from tests.support.paths import CHOLESKY_PATHS, cholesky_path

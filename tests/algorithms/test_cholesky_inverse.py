@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cholsolve
-from bench import gates
-from bench.inputs import adjoint
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import adjoint
 from tests.support import families
 from tests.support.devices import get, put, using
 from tests.support.strategies import dtypes, layouts, orders

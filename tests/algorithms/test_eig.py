@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cholsolve
-from bench import gates
-from bench.inputs import normal
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import normal
 from cholsolve.tuning.eig import GeevBlock
 from tests.support import spectra
 from tests.support.devices import get, put

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import cholsolve
-from bench import gates
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches import eig, eigh
+from cholsolve.measure import gates
 from tests.support import families, spectra
 from tests.support.devices import get, put, using
 from tests.support.paths import forcing

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cholsolve
-from bench import gates
 from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.algorithms.eigh import eigh
+from cholsolve.measure import gates
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table

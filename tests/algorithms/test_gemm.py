@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import cholsolve
-from bench import gates
-from bench.inputs import adjoint, normal
 from cholsolve.emulator.device import Emulator
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.tuning.active import default_table
 from cholsolve.tuning.gemm import Gemm
 from tests.support.devices import get, put

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cholsolve
-from bench import gates
-from bench.inputs import adjoint, normal
 from cholsolve.algorithms import lu
 from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.algorithms.solve import solve
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table

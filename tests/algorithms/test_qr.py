@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cholsolve
-from bench import gates
-from bench.inputs import normal
 from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.algorithms.qr import qr
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import normal
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import cholsolve
-from bench import gates
-from bench.inputs import adjoint, normal
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.tuning.active import default_table
 from cholsolve.tuning.trsm import TrsmTile
 from tests.support import families

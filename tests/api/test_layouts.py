@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cholsolve
-from bench import gates
-from bench.inputs import adjoint, normal, triangular
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import adjoint, normal, triangular
 from tests.support import families
 from tests.support.devices import LAYOUTS, alias, get, index, laid_out, put
 from tests.support.paths import CHOLESKY_PATHS, cholesky_path

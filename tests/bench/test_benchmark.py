@@ -11,12 +11,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from bench import race, report, result_file
-from bench.case import Problem, operations
-from bench.rehearsal import Rehearsal
-from bench.row import Ceilings
+from bench import benchmark, report, result_file
 from bench.worker import Worker
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES
+from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.row import Ceilings
 from cholsolve.tuning.table import DTYPES
+from tests import ROOT
 
 pytestmark = pytest.mark.emulator
 
@@ -56,15 +58,15 @@ class Faulty(Rehearsal):
             raise RuntimeError("illegal address")
 
 
-def raced(how, seconds=math.inf):
+def measured(how, seconds=math.inf):
     rows = []
     new_worker = partial(Worker, partial(Faulty, how), CEILINGS)
-    return rows, race.race(ROWS, new_worker, lambda row: rows.append(row) or row, seconds)
+    return rows, benchmark.benchmark(ROWS, new_worker, lambda row: rows.append(row) or row, seconds)
 
 
 @pytest.mark.parametrize(("how", "why"), [("poison", "illegal address"), ("crash", "exit status")])
 def test_a_fault_costs_only_the_route_that_made_it(how, why):
-    rows, reasons = raced(how)
+    rows, reasons = measured(how)
     assert ([list(row["dropped"]) for row in rows], reasons) == (
         [[], ["potrfBatched lower"], []],
         [],
@@ -85,7 +87,7 @@ def hang_in_one_row():
         return answer
 
     announced, Worker._receive = [], impatient_in_that_route
-    print([row["n"] for row in raced("hang")[0]])
+    print([row["n"] for row in measured("hang")[0]])
 
 
 def test_a_row_that_hangs_leaves_a_traceback_and_the_rest_goes_on():
@@ -97,11 +99,11 @@ def test_a_row_that_hangs_leaves_a_traceback_and_the_rest_goes_on():
 
 
 def test_the_headline_goes_first_and_an_overrun_costs_only_its_own_operation(monkeypatch):
-    todo = race.problems(list(operations()), list(DTYPES), rehearse=False)
+    todo = benchmark.problems(list(CASES), list(DTYPES), rehearse=False)
     headline = [problem for problem in todo if problem.op == "cholesky"]
     assert todo[: len(headline)] == headline
     clock, workers = SimpleNamespace(now=0), []
-    monkeypatch.setattr(race, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(benchmark, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(report, "describe", str)
 
     class Timed(list):
@@ -115,14 +117,14 @@ def test_the_headline_goes_first_and_an_overrun_costs_only_its_own_operation(mon
         def close(self):
             workers.append(self)
 
-    race.race(todo, Timed, lambda row: row, len(headline) + 50)
+    benchmark.benchmark(todo, Timed, lambda row: row, len(headline) + 50)
     assert [p for w in workers for p in w] == [p for p in todo if p.op != "cho_solve"]
-    assert len(workers) == len(operations())
+    assert len(workers) == len(CASES)
 
 
 def run(folder, *arguments):
     common = ["--rehearse", "--op=cholesky", "--dtype=float32", f"--results={folder}"]
-    return race.main([*common, *arguments])
+    return benchmark.main([*common, *arguments])
 
 
 @pytest.fixture
@@ -144,7 +146,7 @@ def test_a_second_run_measures_what_is_missing_and_a_plain_one_everything(tmp_pa
     text, kept = json.dumps(stored | {"commit": None}), [True] * len(stored["rows"])
     assert run_over(tmp_path, text, "--resume") == (0, [*kept, False])
     assert run_over(tmp_path, text) == (0, [False] * (len(kept) + 1))
-    assert run_over(tmp_path, text, "--resume", "--seconds=0") == (race.OUT_OF_TIME, kept)
+    assert run_over(tmp_path, text, "--resume", "--seconds=0") == (benchmark.OUT_OF_TIME, kept)
     assert f"1 of {len(kept) + 1} rows are missing: cholesky 1" in capsys.readouterr().out
     stored["rows"][0]["dropped"] = {"ours": "wrong"}
     assert run_over(tmp_path, json.dumps(stored), "--resume")[0] == 1
@@ -167,12 +169,37 @@ def test_rows_of_other_code_are_set_aside_whole_and_aloud(tmp_path, stored):
     assert report.finish(older)[0].startswith("cholesky:")
 
 
-def test_an_edit_shows_in_a_tree_that_is_no_checkout(monkeypatch, tmp_path):
+def test_a_result_file_of_version_1_opens_whole(tmp_path):
+    """It has no digest of the sources."""
+    row = ROWS[0]._asdict() | {"handed_off": False, "dropped": {}, "vendor_route": "potrf upper"}
+    row |= {"residual": 1e-7, "vendor_residual": 2e-7, "share_of_ceiling": 0.25}
+    for kind, us in ("ours", 4.0), ("vendor", 10.0), ("cupy", 30.0):
+        row |= {f"{kind}_us": us, f"{kind}_spread": 0.1, f"{kind}_python_us": us + 9}
+    rows = [row, row | {"op": "eig", "n": 256, "handed_off": True}]
+    header = {"device": "a card", "commit": "0123abc", "versions": {"numpy": "2.0.0"}}
+    text = json.dumps(header | {"ceilings": CEILINGS._asdict(), "rows": rows})
+    (path := tmp_path / "rehearsal.json").write_text(text)
+
+    command = [sys.executable, "-m", "bench.report", path]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).splitlines() == [
+        "cholesky: float32 2.50x (1); ours failed in 0 of 1 rows",
+        "eig: no ratios; ours failed in 0 of 1 rows",
+    ]
+    assert path.with_suffix(".png").stat().st_size > 0
+    assert report.describe(row).endswith("13.0 from Python, 25% of the ceiling; 7.50x cupy")
+    result_file.ResultFile(tmp_path, Rehearsal())
+    assert [older.read_text() for older in tmp_path.iterdir()] == [text]
+
+
+@pytest.mark.parametrize(
+    "source", ["kernels/core/tile.cuh", "cholsolve/measure/cases/lu.py", "bench/shapes.py"]
+)
+def test_an_edit_shows_in_a_tree_that_is_no_checkout(monkeypatch, tmp_path, source):
     monkeypatch.setattr(result_file, "ROOT", tmp_path)
-    (kernel := tmp_path / "kernels/core/tile.cuh").parent.mkdir(parents=True)
+    (path := tmp_path / source).parent.mkdir(parents=True)
     seen = []
     for text in "old", "new", "old":
-        kernel.write_text(text)
+        path.write_text(text)
         seen.append(result_file.provenance(Rehearsal()))
     assert seen[0] == seen[2] != seen[1]
     assert seen[0]["commit"] is None

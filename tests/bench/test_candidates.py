@@ -3,10 +3,10 @@
 import pytest
 
 from bench.candidates import candidates, problem_for
-from bench.row_gate import gate
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches.lu import lu_elements
 from cholsolve.launches.qr import qr_elements, reflect_elements
+from cholsolve.measure.config_gate import gate
 from cholsolve.tuning.estimated import estimated_rows
 
 pytestmark = pytest.mark.emulator

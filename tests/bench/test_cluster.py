@@ -1,4 +1,4 @@
-"""The race against Dask's own Cholesky, rehearsed without a GPU."""
+"""The benchmark against Dask's own Cholesky, rehearsed without a GPU."""
 
 import pytest
 

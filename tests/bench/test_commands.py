@@ -1,19 +1,19 @@
 """The benchmark's logic, rehearsed without a GPU."""
 
 import json
-import math
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from bench import counts, profile, race, report, sass, tune, visit
-from bench.case import Problem, Route, operations, prepare
-from bench.rehearsal import Rehearsal
-from bench.row import Ceilings, measure_row
-from bench.timing import Timing, summarise, time_route
+from bench import benchmark, counts, gpu_run, profile, report, sass, tune
 from cholsolve.api import placement
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES, prepare
+from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.row import Ceilings, measure_row
+from cholsolve.measure.timing import Timing
 from cholsolve.tuning import active, measured
 from cholsolve.tuning.estimated import estimated_rows
 
@@ -23,7 +23,7 @@ CEILINGS = Ceilings(1e9, {"float32": 1e12, "float64": 1e12})
 SMALL = Problem("cholesky", "float32", 2, 4)
 
 
-@pytest.mark.parametrize("main", [race.main, tune.main, visit.main])
+@pytest.mark.parametrize("main", [benchmark.main, tune.main, gpu_run.main])
 def test_without_a_gpu_it_says_so_and_writes_nothing(monkeypatch, tmp_path, capsys, main):
     monkeypatch.setattr(placement, "why_no_gpu", lambda: "no driver")
     with pytest.raises(SystemExit, match="no GPU to measure: no driver"):
@@ -32,12 +32,12 @@ def test_without_a_gpu_it_says_so_and_writes_nothing(monkeypatch, tmp_path, caps
 
 
 def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsys):
-    assert race.main(["--rehearse", f"--results={tmp_path}"]) == 0
+    assert benchmark.main(["--rehearse", f"--results={tmp_path}"]) == 0
     results = json.loads((tmp_path / "rehearsal.json").read_text())
     assert {"device", "commit", "versions", "rows"} <= set(results)
     assert (
         {row["op"] for row in results["rows"]}
-        == set(operations())
+        == set(CASES)
         >= {"cholesky", "gemm", "trsm", "solve"}
     )
     for row in results["rows"]:
@@ -48,76 +48,19 @@ def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsy
     assert " us" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("op", operations())
-def test_a_wrong_result_has_a_large_residual(op):
-    machine = Rehearsal()
-    case = prepare(machine, Problem(op, "complex64", 3, 5, 2))
-    call, result_of = case.routes[0].bind(*(operand.copy() for operand in case.operands))
-    result = result_of(call())
-    assert case.residual(result) < 1e-6
-    result[-1, -1, 0] += 0.1
-    assert case.residual(result) > 1e-3
-
-
-def test_every_timed_call_gets_fresh_operands_and_a_cold_cache(monkeypatch):
-    machine, events = Rehearsal(), []
-    monkeypatch.setattr(machine, "evict_cache", lambda: events.append("evict"))
-
-    def elapsed(work):
-        events.append("start")
-        work()
-        events.append("stop")
-        return 1
-
-    monkeypatch.setattr(machine, "elapsed", elapsed)
-    case = prepare(machine, SMALL)._replace(residual=lambda _: 0)
-
-    def bind(a):
-        def call():
-            events.append(np.array_equal(a, case.operands[0]))
-            a[...] = 0
-
-        return call, lambda _: a
-
-    timing = time_route(machine, case, Route("ours", "ours", bind))
-    starts = [at for at, event in enumerate(events) if event == "start"]
-    assert len(starts) >= 3
-    assert all(events[at - 1] == "evict" for at in starts)
-    assert False not in events
-    assert timing.device_us == 1e6 / len(events[starts[-1] + 1 : events.index("stop", starts[-1])])
-
-
-@pytest.mark.parametrize(
-    ("seconds", "to_beat", "calls"),
-    [(1, math.inf, 4), (1, 0.9e6, 4), (1, 0.5e6, 2), (1e-3, 900, 33), (1e-3, 500, 5)],
-)
-def test_only_a_route_that_can_win_gets_all_its_samples(monkeypatch, seconds, to_beat, calls):
-    machine, made = Rehearsal(), []
-    machine.real = True
-    monkeypatch.setattr("time.perf_counter", lambda: sum(made))
-    case = prepare(machine, SMALL)._replace(residual=lambda _: 0)
-    route = Route("vendor", "slow", lambda a: (lambda: made.append(seconds), lambda _: a))
-    timing = time_route(machine, case, route, to_beat)
-    assert (len(made), timing.device_us) == (calls, pytest.approx(1e6 * seconds))
-
-
-def test_median_and_spread():
-    assert summarise([1e-6, 2e-6, 4e-6, 6e-6, 1.0]) == pytest.approx((4, 1))
-
-
-def raced(monkeypatch, **timings):
+def measured_row(monkeypatch, **timings):
     def timed(machine, case, route, to_beat):
         outcome = timings.get(route.name.replace(" ", "_"), (1e-7, 100))
         if isinstance(outcome, Exception):
             raise outcome
         return Timing(*outcome, 0.1, 1)
 
-    monkeypatch.setattr("bench.row.time_route", timed)
+    monkeypatch.setattr("cholsolve.measure.row.time_route", timed)
     return measure_row(Rehearsal(), SMALL, CEILINGS)
 
 
 def test_the_vendor_is_the_fastest_route_that_is_right(monkeypatch):
-    row = raced(
+    row = measured_row(
         monkeypatch,
         ours=(1e-7, 10),
         potrf_lower=(1e-7, 30),
@@ -142,22 +85,22 @@ def test_the_vendor_is_the_fastest_route_that_is_right(monkeypatch):
 
 def test_a_row_with_no_memory_for_a_vendor_route_gets_no_ratio(monkeypatch):
     with pytest.raises(MemoryError):
-        raced(monkeypatch, potrf_lower=MemoryError())
-    assert set(raced(monkeypatch, cupy=MemoryError())["dropped"]) == {"cupy"}
+        measured_row(monkeypatch, potrf_lower=MemoryError())
+    assert set(measured_row(monkeypatch, cupy=MemoryError())["dropped"]) == {"cupy"}
 
 
 def test_a_handed_off_row_is_labelled_and_left_out_of_the_mean(monkeypatch):
     assert [
         prepare(Rehearsal(), Problem("eig", "float32", 1, n)).handed_off for n in (128, 129)
     ] == [False, True]
-    row = raced(monkeypatch, ours=(1e-7, 50))
+    row = measured_row(monkeypatch, ours=(1e-7, 50))
     handed = row | {"handed_off": True, "vendor_us": 1}
     assert report.describe(handed).startswith("HANDED OFF")
     assert report.summary([row, handed])[0].startswith("cholesky: float32 2.00x (1)")
 
 
 def test_our_time_does_not_count_if_we_miss_the_gate(monkeypatch):
-    row = raced(monkeypatch, ours=(6e-7, 1))
+    row = measured_row(monkeypatch, ours=(6e-7, 1))
     assert (row["ours_us"], report.ratio(row)) == (None, None)
     assert "misses the gate" in report.describe(row)
 

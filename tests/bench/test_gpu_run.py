@@ -9,15 +9,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from bench import sweep, visit
-from bench.case import operations
-from tests import test_primitives
+from bench import gpu_run, sweep
+from cholsolve.measure.cases import CASES
+from tests.kernels import test_primitives
 
 pytestmark = pytest.mark.emulator
 
 
 def stages(folder):
-    return {stage.name: stage for stage in visit.stages(90, folder, rehearse=False)}
+    return {stage.name: stage for stage in gpu_run.stages(90, folder, rehearse=False)}
 
 
 def test_a_stage_survives_the_failure_of_another(tmp_path):
@@ -25,12 +25,12 @@ def test_a_stage_survives_the_failure_of_another(tmp_path):
         return [sys.executable, "-uc", program]
 
     todo = [
-        visit.Stage(
+        gpu_run.Stage(
             "first", 30, {"crash": python("import os; os.abort()"), "absent": ["no-such-tool"]}
         ),
-        visit.Stage("second", 30, {"fine": python("print('hello')")}),
+        gpu_run.Stage("second", 30, {"fine": python("print('hello')")}),
     ]
-    lines, passed = visit.run_stages(todo, tmp_path, {})
+    lines, passed = gpu_run.run_stages(todo, tmp_path, {})
     assert not passed
     assert "crash (exit status -6), absent (no-such-tool is not on PATH)" in lines[0]
     assert lines[1].endswith("1 ok")
@@ -38,7 +38,7 @@ def test_a_stage_survives_the_failure_of_another(tmp_path):
 
 
 def test_the_stages_fit_eight_minutes_and_eight_files(tmp_path):
-    todo = visit.stages(90, tmp_path, rehearse=False)
+    todo = gpu_run.stages(90, tmp_path, rehearse=False)
     assert sum(stage.seconds for stage in todo) <= 460
     logs = {stage.log or stage.name for stage in todo}
     assert len(logs) + len(["results", "older results", "chart", "summary"]) <= 8
@@ -47,18 +47,18 @@ def test_the_stages_fit_eight_minutes_and_eight_files(tmp_path):
 def test_cholesky_is_timed_first_and_nothing_runs_beside_a_timing(tmp_path):
     todo = stages(tmp_path)
     assert list(todo)[:3] == ["primitives", "compile", "headline"]
-    timed = [s for s in todo.values() if any("bench.race" in c for c in s.commands.values())]
+    timed = [s for s in todo.values() if any("bench.benchmark" in c for c in s.commands.values())]
     (first,), (rest,) = (stage.commands.values() for stage in timed)
     first, rest = (command[command.index("--op") + 1 :] for command in (first, rest))
-    assert (first, sorted(first + rest)) == (["cholesky"], sorted(operations()))
+    assert (first, sorted(first + rest)) == (["cholesky"], sorted(CASES))
 
 
 def test_a_command_is_told_the_time_that_earlier_stages_left(tmp_path):
     todo = [
-        visit.Stage("first", 100, {"quick": ["echo", "kept"]}, log="second"),
-        visit.Stage("second", 100, {"told": ["echo", visit.SECONDS_LEFT]}),
+        gpu_run.Stage("first", 100, {"quick": ["echo", "kept"]}, log="second"),
+        gpu_run.Stage("second", 100, {"told": ["echo", gpu_run.SECONDS_LEFT]}),
     ]
-    visit.run_stages(todo, tmp_path, {})
+    gpu_run.run_stages(todo, tmp_path, {})
     _, kept, *_, seconds = (tmp_path / "second.log").read_text().strip().splitlines()
     assert kept == "kept"
     assert 150 < float(seconds) < 200
@@ -69,7 +69,7 @@ def test_tests_in_subfolders_are_found(monkeypatch, tmp_path):
     for file in files:
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).touch()
-    monkeypatch.setattr(visit, "ROOT", tmp_path)
+    monkeypatch.setattr(gpu_run, "ROOT", tmp_path)
     todo = stages(tmp_path)
     assert [command[-1] for command in todo["tests"].commands.values()] == files
     assert todo["primitives"].commands["primitives"][-1] == files[1]
@@ -91,8 +91,8 @@ def test_a_stage_that_runs_out_of_time_leaves_its_tracebacks(monkeypatch, tmp_pa
 
     monkeypatch.setattr(subprocess.Popen, "wait", time_runs_out_once_it_hangs)
     *command, _ = next(iter(stages(tmp_path)["tests"].commands.values()))
-    stage = visit.Stage("tests", 60, {"two": [*command, str(tmp_path / "test_two.py")]})
-    assert "two (out of time)" in visit.run_stages([stage], tmp_path, {})[0][0]
+    stage = gpu_run.Stage("tests", 60, {"two": [*command, str(tmp_path / "test_two.py")]})
+    assert "two (out of time)" in gpu_run.run_stages([stage], tmp_path, {})[0][0]
     log = (tmp_path / "tests.log").read_text()
     assert "(6 * 7) == 43" in log
     assert "line 3 in test_hanging" in log
@@ -122,8 +122,8 @@ def test_kernels_compile_while_the_emulator_is_built(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_whole_visit(tmp_path):
-    command = [sys.executable, "-m", "bench.visit", "--rehearse", f"--results={tmp_path}"]
+def test_the_whole_run(tmp_path):
+    command = [sys.executable, "-m", "bench.gpu_run", "--rehearse", f"--results={tmp_path}"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(list(tmp_path.iterdir())) == 7

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import cholsolve.dask as lazy
-from bench import gates
-from bench.inputs import normal
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import normal
 from tests.support import families
 
 

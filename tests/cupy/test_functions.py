@@ -3,7 +3,6 @@
 import inspect
 import re
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +10,10 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import cholsolve
-from bench import gates
 from cholsolve.__main__ import main
 from cholsolve.algorithms import eig, eigh
+from cholsolve.measure import gates
+from tests import ROOT
 from tests.support.gradients import members
 
 A, L = np.array([[4.0, 2], [2, 10]]), np.array([[2.0, 0], [1, 3]])
@@ -84,7 +84,7 @@ def test_each_function_in_a_graph(cupy, capture, name):
 
 
 def test_the_readme_example_on_cupy_arrays(cupy):
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    readme = (ROOT / "README.md").read_text()
     program = re.search(r"```python\n(.*?)```", readme, re.S)[1]
     names = {}
     exec(program.replace("import numpy as np", "import cupy as np"), names)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import cholsolve
-from bench import gates
-from bench.inputs import normal
 from cholsolve.api import placement
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import normal
 from tests.support import families
 from tests.support.strategies import batches
 

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +13,9 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cholsolve
-from bench import gates
-from bench.inputs import adjoint, normal
 from cholsolve.emulator.device import Emulator
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import adjoint, normal
 from tests.support import families
 
 distributed = pytest.importorskip("distributed", reason="Dask is not installed")
@@ -25,6 +24,7 @@ import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 
 import cholsolve.dask as lazy  # noqa: E402
+from tests import ROOT  # noqa: E402
 from tests.support.lazy import failure  # noqa: E402
 
 PATIENCE = 300  # Seconds, for what takes a few on an idle machine.
@@ -166,7 +166,7 @@ def test_the_same_bits_after_a_worker_is_killed_midway(client, tmp_path):
 def test_the_example(device):
     if not isinstance(device, Emulator) and not importlib.util.find_spec("dask_cuda"):
         pytest.skip("dask-cuda is not installed")
-    script = Path(__file__).parent.parent / "examples" / "cluster.py"
+    script = ROOT / "examples" / "cluster.py"
     variables = os.environ | {"PYTHONPATH": str(script.parent.parent)}
     done = subprocess.run(
         [sys.executable, script], env=variables, capture_output=True, text=True, timeout=900

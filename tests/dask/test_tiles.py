@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cholsolve
-from bench import gates
-from bench.inputs import adjoint, normal
+from cholsolve.measure import gates
+from cholsolve.measure.inputs import adjoint, normal
 from tests.support import families
 
 da = pytest.importorskip("dask.array", reason="Dask is not installed")

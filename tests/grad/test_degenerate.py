@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cholsolve
-from bench.inputs import adjoint, normal
 from cholsolve.grad import vjp
+from cholsolve.measure.inputs import adjoint, normal
 
 SOLVERS = ["eigh", "eig"]
 

@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import cholsolve
-from bench.inputs import adjoint, normal
 from cholsolve.algorithms import chunks
 from cholsolve.grad import backend, vjp
 from cholsolve.grad.rules import differentiable
+from cholsolve.measure.inputs import adjoint, normal
 from tests.support import families
 from tests.support.gradients import CASES, ONE_OF_EACH, Case, cotangent, loss, members
 

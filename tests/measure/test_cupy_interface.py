@@ -4,21 +4,21 @@ import ast
 import importlib
 import inspect
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from bench.case import Problem, operations, prepare
-from bench.machine import _through_ctypes, unwrapped_parameters
-from bench.rehearsal import Rehearsal
-from bench.vendor_eigen import DATA_TYPES
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES, prepare
+from cholsolve.measure.gpu import _through_ctypes, unwrapped_parameters
+from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.vendor_eigen import DATA_TYPES
+from tests import ROOT
 
 cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
 
-ROOT = Path(__file__).parent.parent
 # What needs cuSOLVER or cuBLAS. `make test-cupy` runs everything else.
-SOURCES = [ROOT / "cholsolve/api/hand_off.py", *sorted(ROOT.glob("bench/**/*.py"))]
+PATTERNS = "cholsolve/api/hand_off.py", "cholsolve/measure/**/*.py", "bench/*.py"
 
 
 def signature(function):
@@ -31,7 +31,9 @@ def signature(function):
 
 
 def resolve(node):
-    """What a dotted name starting with `cupy` or `xp` stands for, or None for any other."""
+    """What a dotted name through `cupy` or `xp` stands for, or None for any other."""
+    if isinstance(node, ast.Attribute) and node.attr == "xp":
+        return cupy
     if isinstance(node, ast.Attribute) and (owner := resolve(node.value)) is not None:
         return getattr(owner, node.attr)
     return cupy if isinstance(node, ast.Name) and node.id in ("cupy", "xp") else None
@@ -48,12 +50,15 @@ def check(source):
 
 
 def test_every_name_and_keyword():
-    assert sum(check(path.read_text()) for path in SOURCES) > 0
+    for pattern in PATTERNS:
+        assert sum(check(path.read_text()) for path in ROOT.glob(pattern)) > 0, pattern
 
 
 def test_the_check_can_fail():
     with pytest.raises(AttributeError):
         check("cupy.cuda.Streem()")
+    with pytest.raises(AttributeError):
+        check("self.xp.cuda.Streem()")
     with pytest.raises(TypeError):
         check("cupy.RawModule(file='x')")
     with pytest.raises(TypeError):
@@ -68,7 +73,7 @@ def test_the_vendors_names_and_constants():
     assert codes == DATA_TYPES
 
 
-@pytest.mark.parametrize("op", operations())
+@pytest.mark.parametrize("op", CASES)
 def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
     machine, called = Rehearsal(), set()
 
@@ -94,5 +99,5 @@ def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
     for batch_size in 1, 2:
         case = prepare(machine, Problem(op, dtype, batch_size, 3, 1))
         for route in case.routes:
-            route.bind(*(operand.copy() for operand in case.operands))[0]()
+            case.bind(route)[0]()
     assert len(called) >= 2

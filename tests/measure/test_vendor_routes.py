@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bench import vendor
-from bench.case import Problem, operations, prepare
-from bench.machine import Gpu, unwrapped_parameters
-from bench.rehearsal import Rehearsal
+from cholsolve.measure import vendor
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES, prepare
+from cholsolve.measure.gpu import Gpu, unwrapped_parameters
+from cholsolve.measure.rehearsal import Rehearsal
 
 pytestmark = pytest.mark.emulator
 
@@ -39,8 +40,7 @@ def vendor_calls(op, dtype, batch, columns):
     assert len({route.name for route in case.routes}) == len(case.routes)
     for route in case.routes:
         if route.kind == "vendor":
-            call, result_of = route.bind(*(operand.copy() for operand in case.operands))
-            assert case.residual(result_of(call())) < 20 * np.finfo(dtype).eps, route.name
+            assert case.residual(case.result(route)) < 20 * np.finfo(dtype).eps, route.name
     return machine.calls
 
 
@@ -73,7 +73,7 @@ ONE_COLUMN = {"trsm": {"trsv_v2": ([0], 2)}} | {
 
 
 @pytest.mark.parametrize("columns", [1, 3])
-@pytest.mark.parametrize("op", operations())
+@pytest.mark.parametrize("op", CASES)
 def test_the_vendor_gets_every_route_and_each_is_right(op, columns):
     vendor_calls(op, "float64", 1, columns)
     calls = vendor_calls(op, "complex64", 3, columns)
@@ -110,7 +110,7 @@ def test_streams_have_their_own_handles_and_lie_between_the_events(monkeypatch):
         setStream=bound.__setitem__,
         spotrf=lambda handle: events.append(("call", bound[handle])),
     )
-    monkeypatch.setattr("bench.machine._bindings", lambda _: library)
+    monkeypatch.setattr("cholsolve.measure.gpu._bindings", lambda _: library)
     gpu = Gpu.__new__(Gpu)
     gpu._handles = {"cusolver": None}
     gpu.device = SimpleNamespace(
@@ -119,7 +119,7 @@ def test_streams_have_their_own_handles_and_lie_between_the_events(monkeypatch):
         record=str,
         wait=lambda _, other: events.append(("join", other.ptr)),
     )
-    gpu.on_streams([lambda lane: lane.vendor("cusolver", "spotrf")] * 10)()
+    gpu.on_streams([lambda machine: machine.vendor("cusolver", "spotrf")] * 10)()
     steps = ("fork", range(8)), ("call", [*range(8), 0, 1]), ("join", range(8))
     assert (events, len(bound)) == ([(step, at) for step, ats in steps for at in ats], 8)
 
@@ -134,7 +134,7 @@ def test_the_unwrapped_functions_are_declared_as_in_the_headers():
     ]
     if len(headers) < 2:
         pytest.skip("the headers of cuBLAS and cuSOLVER are not installed")
-    shapes = [(op, "complex64", batch, 1) for op in operations() for batch in (1, 2)]
+    shapes = [(op, "complex64", batch, 1) for op in CASES for batch in (1, 2)]
     names = {name for shape in shapes for name, _ in vendor_calls(*shape)}
     symbols = [name if name[0] in "xX" else f"C{name}" for name in names]
     declared = {name: kinds for name in symbols if (kinds := unwrapped_parameters(name))}

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cholsolve
-from bench import gates
+from cholsolve.measure import gates
 from tests.support import families
 from tests.support.devices import assign, get, index, put, synchronize, using
 from tests.support.paths import CHOLESKY_PATHS, cholesky_path

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.inputs import adjoint, normal
+from cholsolve.measure.inputs import adjoint, normal
 
 
 def gaussian(shape, dtype, seed):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.inputs import adjoint
+from cholsolve.measure.inputs import adjoint
 from tests.support import families
 from tests.support.families import gaussian
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.inputs import adjoint, normal
+from cholsolve.measure.inputs import adjoint, normal
 
 N = 3
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from bench.inputs import adjoint
+from cholsolve.measure.inputs import adjoint
 from tests.support import families, general
 from tests.support.families import gaussian
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cholsolve
-from bench.inputs import normal
+from cholsolve.measure.inputs import normal
 from tests.support.gradients import CASES, ONE_OF_EACH, N, members
 from tests.support.tensors import DEVICE, gradients, leaves, ours, smooth, tensor, theirs, torch
 

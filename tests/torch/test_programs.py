@@ -1,21 +1,22 @@
 """The example and the benchmark routes that need PyTorch."""
 
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
 
-from bench.case import Problem, prepare
-from bench.rehearsal import Rehearsal
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import prepare
+from cholsolve.measure.rehearsal import Rehearsal
+from tests import ROOT
 from tests.support.tensors import torch
 
 
 def test_the_fitted_hyperparameters_maximise_the_likelihood(monkeypatch):
     monkeypatch.setenv("CHOLSOLVE_EMULATOR_CHECK", "0")
-    e = runpy.run_path(str(Path(__file__).parent.parent / "examples/hyperparameters.py"))
+    e = runpy.run_path(str(ROOT / "examples/hyperparameters.py"))
     distances, y = (e[name].cpu().numpy() for name in ("squared_distances", "y"))
 
     def loss(length, amplitude, noise):
@@ -38,7 +39,6 @@ def test_the_benchmark_checks_both_backward_passes(dtype):
     case = prepare(machine, Problem("cholesky_backward", dtype, 2, 3))
     assert [route.kind for route in case.routes] == ["ours", *["vendor"] * 6, "torch"]
     for route in case.routes:
-        call, result_of = route.bind(*(operand.copy() for operand in case.operands))
-        gradient = result_of(call())
+        gradient = case.result(route)
         assert case.residual(gradient) < 10 * np.finfo(dtype).eps
         assert case.residual(1.01 * gradient) > 1e-3

@@ -1,1 +1,19 @@
-"""The operations of the benchmark, a file for each. bench/case.py says what one defines."""
+"""What the benchmark needs for each operation. A family's file lists its own in `CASES`."""
+
+from collections.abc import Callable
+
+from cholsolve.measure.case import Case, Problem
+from cholsolve.measure.cases import cholesky, cholesky_backward, eig, eigh, gemm, lu, qr, trsm
+from cholsolve.measure.machine import Machine
+
+CASES: dict[str, Callable[[Machine, Problem], Case]] = dict(
+    sorted(
+        item
+        for family in (cholesky, cholesky_backward, trsm, gemm, lu, qr, eigh, eig)
+        for item in family.CASES.items()
+    )
+)
+
+
+def prepare(machine: Machine, problem: Problem) -> Case:
+    return CASES[problem.op](machine, problem)

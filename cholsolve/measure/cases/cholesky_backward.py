@@ -11,16 +11,11 @@ from typing import Any
 import numpy as np
 
 import cholsolve
-from bench import inputs, vendor
-from bench.case import Case, Problem, Route, frobenius, sample, torch_routes
-from bench.machine import Machine
 from cholsolve.grad import vjp
-
-GATE = 10
-
-
-def shapes(dtype: str) -> list[tuple[int, int]]:
-    return [(4096, 32), (256, 128), (16, 512), (1, 2048)]
+from cholsolve.measure import inputs, vendor
+from cholsolve.measure.case import Case, Problem, Route, torch_routes
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.residuals import frobenius, sample
 
 
 def _with_autograd(factor: Callable[[Any], Any], torch: Any, a: Any, g: Any) -> Any:
@@ -67,7 +62,7 @@ def _vendor(machine: Machine, way: vendor.Way, fill: int, a: Any, g: Any) -> Any
     return run, lambda gradient: gradient
 
 
-def prepare(machine: Machine, problem: Problem) -> Case:
+def cholesky_backward(machine: Machine, problem: Problem) -> Case:
     xp, batch, n = machine.xp, problem.batch, problem.n
     a = inputs.positive_definite(xp, batch, n, problem.dtype)
     g = xp.tril(inputs.normal(xp, (batch, n, n), problem.dtype, seed=1))
@@ -92,3 +87,6 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         machine, partial(_with_autograd, lambda m: machine.torch.linalg.cholesky_ex(m).L)
     )
     return Case((a, g), routes, residual, problem.flops(n**3 / 2), 2 * a.nbytes)
+
+
+CASES = {"cholesky_backward": cholesky_backward}

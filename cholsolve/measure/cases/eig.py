@@ -4,20 +4,14 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs, vendor_eigen
-from bench.case import Case, Problem, Route, our_route, torch_routes
-from bench.machine import Machine
-from bench.operations.eigh import joined, residual
 from cholsolve.algorithms.eig import LARGEST_ORDER
-
-GATE = 10
-
-
-def shapes(dtype: str) -> list[tuple[int, int]]:
-    return [(512, 3), (1024, 32), (36, 128), (1, 256)]
+from cholsolve.measure import inputs, vendor_eigen
+from cholsolve.measure.case import Case, Problem, Route, our_route, torch_routes
+from cholsolve.measure.cases.eigh import joined, residual
+from cholsolve.measure.machine import Machine
 
 
-def prepare(machine: Machine, problem: Problem) -> Case:
+def eig(machine: Machine, problem: Problem) -> Case:
     xp, n, join = machine.xp, problem.n, partial(joined, machine)
     a = inputs.normal(xp, (problem.batch, n, n), problem.dtype)
 
@@ -38,6 +32,9 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         Route("vendor", "Xgeev", geev),
         *torch_routes(machine, lambda torch, m, _: torch.linalg.eig(m), join),
     ]
-    operands, judge = (a, a.swapaxes(-1, -2).copy()), partial(residual, machine, a)
+    operands, judge = (a, inputs.column_major(a)), partial(residual, machine, a)
     flops = problem.flops(12 * n**3)
     return Case(operands, routes, judge, flops, 2 * a.nbytes, handed_off=n > LARGEST_ORDER)
+
+
+CASES = {"eig": eig}

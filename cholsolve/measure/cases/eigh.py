@@ -4,25 +4,11 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs, vendor, vendor_eigen
-from bench.case import (
-    Case,
-    Problem,
-    Route,
-    frobenius,
-    library_route,
-    our_route,
-    sampled,
-    torch_routes,
-)
-from bench.machine import Machine
 from cholsolve.algorithms.eigh import LARGEST_ORDER
-
-GATE = 10
-
-
-def shapes(dtype: str) -> list[tuple[int, int]]:
-    return [(4096, 32), (500, 100), (640, 512), (1, 1024)]
+from cholsolve.measure import inputs, vendor, vendor_eigen
+from cholsolve.measure.case import Case, Problem, Route, library_route, our_route, torch_routes
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.residuals import frobenius, sampled
 
 
 def joined(machine: Machine, w: Any, v: Any) -> Any:
@@ -36,7 +22,7 @@ def residual(machine: Machine, a: Any, result: Any) -> float:
     return float((frobenius(a @ v - v * w) / size).max())
 
 
-def prepare(machine: Machine, problem: Problem) -> Case:
+def eigh(machine: Machine, problem: Problem) -> Case:
     xp, n, join = machine.xp, problem.n, partial(joined, machine)
     a = inputs.normal(xp, (problem.batch, n, n), problem.dtype)
     a = a + inputs.adjoint(a)
@@ -60,3 +46,6 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     routes += torch_routes(machine, lambda torch, m: torch.linalg.eigh(m), join)
     judge, flops = partial(residual, machine, a), problem.flops(3 * n**3)
     return Case((a,), routes, judge, flops, 3 * a.nbytes // 2, handed_off=n > LARGEST_ORDER)
+
+
+CASES = {"eigh": eigh}

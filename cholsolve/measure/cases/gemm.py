@@ -4,27 +4,21 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs, vendor
-from bench.case import Case, Problem, Route, library_route, sample, sampled_rows, torch_routes
-from bench.machine import Machine
-
-GATE = 4
-
-
-def shapes(dtype: str) -> list[tuple[int, int]]:
-    return [(1, 4096), (32, 128), (1024, 32)]
+from cholsolve.measure import inputs, vendor
+from cholsolve.measure.case import Case, Problem, Route, library_route, torch_routes
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.residuals import sample, sampled_rows
 
 
-def prepare(machine: Machine, problem: Problem) -> Case:
+def gemm(machine: Machine, problem: Problem) -> Case:
     xp, batch, n = machine.xp, problem.batch, problem.n
     left, right = (inputs.normal(xp, (batch, n, n), problem.dtype, seed) for seed in (0, 1))
     plain = vendor.plain_gemm(batch)
 
     def ours(a: Any, b: Any) -> Any:
         c = xp.empty_like(a)
-        return partial(
-            cholsolve.gemm, machine.ours(a), machine.ours(b), out=machine.ours(c)
-        ), lambda _: c
+        call = partial(cholsolve.gemm, machine.ours(a), machine.ours(b), out=machine.ours(c))
+        return call, lambda _: c
 
     def cublas(name: str, a: Any, b: Any) -> Any:
         c = xp.empty_like(a)
@@ -63,4 +57,7 @@ def prepare(machine: Machine, problem: Problem) -> Case:
             routes.append(Route("vendor", name, partial(cublas, name)))
     routes.append(library_route("cupy", lambda a, b: a @ b))
     routes += torch_routes(machine, lambda _, a, b: a @ b)
-    return Case((left, right), routes, residual, problem.flops(n**3), 3 * left.nbytes)
+    return Case((left, right), routes, residual, problem.flops(n**3), 3 * left.nbytes, gate=4)
+
+
+CASES = {"gemm": gemm}

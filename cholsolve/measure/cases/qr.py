@@ -5,18 +5,13 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs, vendor
-from bench.case import Case, Problem, Route, frobenius, our_route, sampled, torch_routes
-from bench.machine import Machine
-
-GATE = 10
-
-
-def shapes(dtype: str) -> list[tuple[int, ...]]:
-    return [(4096, 32), (40, 176), (640, 512), (60, 1024), (1, 8192), (1, 65536, 128)]
+from cholsolve.measure import inputs, vendor
+from cholsolve.measure.case import Case, Problem, Route, our_route, torch_routes
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.residuals import frobenius, sampled
 
 
-def prepare(machine: Machine, problem: Problem) -> Case:
+def geqrf(machine: Machine, problem: Problem) -> Case:
     xp, (_, dtype, batch, m, n) = machine.xp, problem
     n = n or m
     k = min(m, n)
@@ -26,7 +21,7 @@ def prepare(machine: Machine, problem: Problem) -> Case:
         column = xp.pad(sampled(machine, tau), ((0, 0), (0, m - k)))[..., None]
         return xp.concatenate([sampled(machine, h), column], axis=-1)
 
-    def geqrf(way: vendor.Way | None, _: Any, work: Any) -> Any:
+    def theirs(way: vendor.Way | None, _: Any, work: Any) -> Any:
         tau = xp.empty((batch, k), dtype)
         call = (
             way.work(machine, vendor.geqrf, work, tau) if way else vendor.xgeqrf(machine, work, tau)
@@ -45,9 +40,12 @@ def prepare(machine: Machine, problem: Problem) -> Case:
 
     routes = [our_route(machine, cholsolve.geqrf, joined)]
     for way in vendor.ways(batch, m, longest_loop=1024, largest_batched=512):
-        routes.append(Route("vendor", way.label("geqrf{}"), partial(geqrf, way)))
+        routes.append(Route("vendor", way.label("geqrf{}"), partial(theirs, way)))
     if batch <= vendor.LONGEST_LOOP:
-        routes.append(Route("vendor", "Xgeqrf", partial(geqrf, None)))
+        routes.append(Route("vendor", "Xgeqrf", partial(theirs, None)))
     routes += torch_routes(machine, lambda torch, x, _: torch.geqrf(x), joined)
     flops = problem.flops(max(m, n) * k * k - k**3 / 3)
-    return Case((a, a.swapaxes(-1, -2).copy()), routes, residual, flops, 2 * a.nbytes)
+    return Case((a, inputs.column_major(a)), routes, residual, flops, 2 * a.nbytes)
+
+
+CASES = {"geqrf": geqrf}

@@ -4,42 +4,26 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from bench import inputs, vendor_triangular
-from bench.case import (
-    Case,
-    Problem,
-    Route,
-    library_route,
-    solution_residual,
-    torch_routes,
-)
-from bench.machine import Machine
-
-GATE = 10
+from cholsolve.measure import inputs
+from cholsolve.measure.case import Case, Problem, library_route, our_route, torch_routes
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.residuals import solution_residual
+from cholsolve.measure.vendor_triangular import operands, trsm_routes
 
 
-def shapes(dtype: str) -> list[tuple[int, int, int]]:
-    return [(b, n, k) for b, n in ((4096, 32), (256, 128), (16, 512)) for k in (1, 16, n)]
+def trsm(machine: Machine, problem: Problem) -> Case:
+    xp, (_, dtype, batch, n, columns) = machine.xp, problem
+    lower, b = inputs.triangular(xp, batch, n, dtype), problem.right_hand_sides(xp)
 
-
-def prepare(machine: Machine, problem: Problem) -> Case:
-    xp, batch, n, columns = machine.xp, problem.batch, problem.n, problem.columns
-    lower = inputs.triangular(xp, batch, n, problem.dtype)
-    b = inputs.normal(xp, (batch, n, columns), problem.dtype, seed=1)
-
-    def ours(a: Any, x: Any, *_: Any) -> Any:
-        left, right = machine.ours(a), machine.ours(x)
-        solve = partial(
-            cholsolve.solve_triangular, left, right, upper=False, out=right, check=False
-        )
-        return solve, lambda _: x
+    def ours(a: Any, x: Any) -> Any:
+        return cholsolve.solve_triangular(a, x, upper=False, out=x, check=False)
 
     def with_cupy(a: Any, x: Any, *_: Any) -> Any:
         from cupyx.scipy.linalg import solve_triangular
 
         return solve_triangular(a, x, lower=True, check_finite=False)
 
-    routes = [Route("ours", "ours", ours), *vendor_triangular.trsm_routes(machine, problem)]
+    routes = [our_route(machine, ours, arrays=2), *trsm_routes(machine, problem)]
     if machine.real:
         routes.append(library_route("cupy", with_cupy))
     routes += torch_routes(
@@ -47,5 +31,7 @@ def prepare(machine: Machine, problem: Problem) -> Case:
     )
     residual = partial(solution_residual, machine, lower, b)
     flops = problem.flops(n * n * columns / 2)
-    operands = vendor_triangular.operands(lower, b)
-    return Case(operands, routes, residual, flops, lower.nbytes // 2 + 2 * b.nbytes)
+    return Case(operands(lower, b), routes, residual, flops, lower.nbytes // 2 + 2 * b.nbytes)
+
+
+CASES = {"trsm": trsm}

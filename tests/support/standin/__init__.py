@@ -22,7 +22,7 @@ SKIPPED = {
     "test_a_torch_tensor_on_a_side_stream": "PyTorch's own CUDA streams need a card",
     "test_the_hand_off_to_cusolver": "the stand-in has no cuSOLVER",
     "test_the_benchmark_checks_both": "it hands NumPy a CPU tensor, and here all are CUDA ones",
-    "test_dask_cluster.py": _CHILDREN,
+    "dask/test_cluster.py": _CHILDREN,
 }
 
 

@@ -1,0 +1,39 @@
+"""The rows of the benchmark, for each operation: (batch, n) or (batch, n, columns)."""
+
+from collections.abc import Sequence
+
+_LU = [(1048576, 5), (4096, 32), (1024, 256), (256, 1024)]
+_FACTORS = [(4096, 32), (256, 128), (16, 512)]
+_SOLVES = [(batch, n, columns) for batch, n in _FACTORS for columns in (1, 16, n)]
+_SINGLE_PRECISION_ONLY = 1, 32768
+
+SHAPES: dict[str, Sequence[tuple[int, ...]]] = {
+    "cholesky": [
+        *((1048576, 4), (65536, 8), (16384, 16), (4096, 32), (1024, 64), (256, 128), (64, 256)),
+        *((32, n) for n in (16, 64, 128)),
+        *((640, 512), (60, 1024), (32, 3000), (16, 512), (4, 1024), (8, 2048), (2, 4096)),
+        *((1, n) for n in (16, 64, 128, 256, 1024, 3000, 3072, 4096, 8192, 16384)),
+        _SINGLE_PRECISION_ONLY,
+    ],
+    "cholesky_backward": [*_FACTORS, (1, 2048)],
+    "cho_inverse": _FACTORS,
+    "cho_solve": _SOLVES,
+    "solve": [
+        *((1048576, 4, 1), (65536, 8, 4), (4096, 32, 1), (4096, 32, 16)),
+        *((1024, 64, 1), (256, 128, 1), (16, 512, 16)),
+    ],
+    "trsm": _SOLVES,
+    "gemm": [(1, 4096), (32, 128), (1024, 32)],
+    "lu": _LU,
+    "slogdet": _LU,
+    "inv": _LU,
+    "solve_general": [(1048576, 5, 1), (4096, 32, 1), (4096, 32, 16), (1024, 256, 1)],
+    "geqrf": [(4096, 32), (40, 176), (640, 512), (60, 1024), (1, 8192), (1, 65536, 128)],
+    "eigh": [(4096, 32), (500, 100), (640, 512), (1, 1024)],
+    "eig": [(512, 3), (1024, 32), (36, 128), (1, 256)],
+}
+
+
+def shapes(op: str, dtype: str) -> list[tuple[int, ...]]:
+    single = dtype in ("float32", "complex64")
+    return [shape for shape in SHAPES[op] if single or shape != _SINGLE_PRECISION_ONLY]

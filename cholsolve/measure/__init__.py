@@ -1,0 +1,1 @@
+"""Accuracy gates, inputs, the vendor's routes and timing. Nothing here is public."""

@@ -1,0 +1,170 @@
+"""The GPU as a Machine, through CuPy."""
+
+import copy
+import ctypes
+import functools
+import importlib.util
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cholsolve.api import placement
+from cholsolve.measure.machine import Machine, Work
+from cholsolve.measure.rehearsal import Rehearsal
+
+_STREAMS = 8
+
+
+class Gpu:
+    real = True
+
+    def __init__(self) -> None:
+        import cupy
+
+        self.xp, self.device = cupy, placement.host_device()
+        self._ballast = cupy.empty(2**26, "float32")
+        self._handles = {
+            "cusolver": cupy.cuda.device.get_cusolver_handle,
+            "cublas": cupy.cuda.device.get_cublas_handle,
+        }
+
+    @functools.cached_property
+    def torch(self) -> Any:
+        if importlib.util.find_spec("torch") is None:
+            return None
+        import torch
+
+        return torch if torch.cuda.is_available() else None
+
+    def ours(self, array: Any) -> Any:
+        return array
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def theirs(self, array: Any) -> Any:
+        return array
+
+    def vendor(self, library: str, name: str) -> Callable[..., Any]:
+        handle = self._handles[library]()
+        if parameters := unwrapped_parameters(name):
+            return functools.partial(_through_ctypes(library, name, parameters), handle)
+        return functools.partial(getattr(_bindings(library), name), handle)
+
+    def options(self, kind: str) -> int:
+        return int(getattr(_bindings("cusolver"), f"create{kind}")())
+
+    @functools.cached_property
+    def _streams(self) -> list[tuple["Gpu", Any]]:
+        """A handle has workspace of its own, so each stream has a machine with its own handles."""
+        streams = [(copy.copy(self), self.device.new_stream()) for _ in range(_STREAMS)]
+        for machine, stream in streams:
+            machine._handles = {
+                library: functools.cache(functools.partial(_new_handle, library, stream))
+                for library in self._handles
+            }
+        return streams
+
+    def on_streams(self, builders: Sequence[Callable[[Machine], Work]]) -> Work:
+        streams, steps = self._streams[: len(builders)], []
+        for build, (machine, stream) in zip(builders, itertools.cycle(streams)):
+            with stream:  # CuPy's wrappers move a handle to the current stream.
+                steps.append((stream, build(machine)))
+
+        def run() -> None:
+            main = self.device.current_stream()
+            ready = self.device.record(main)
+            for _, stream in streams:
+                stream.wait_event(ready)
+            try:
+                for stream, work in steps:
+                    with stream:
+                        work()
+            finally:
+                for _, stream in streams:
+                    self.device.wait(main, stream)
+
+        return run
+
+    def evict_cache(self) -> None:
+        # Reading leaves no dirty lines, whose write-back would be charged to the next kernel.
+        self._ballast.sum()
+
+    def elapsed(self, work: Callable[[], object]) -> float:
+        start, stop = self.xp.cuda.Event(), self.xp.cuda.Event()
+        start.record()
+        work()
+        stop.record()
+        stop.synchronize()
+        return float(self.xp.cuda.get_elapsed_time(start, stop)) / 1e3
+
+    def synchronize(self) -> None:
+        self.xp.cuda.runtime.deviceSynchronize()
+
+    def release_memory(self) -> None:
+        self.xp.get_default_memory_pool().free_all_blocks()
+        if self.torch is not None:
+            self.torch.cuda.empty_cache()
+
+    def mark_profiled(self, active: bool) -> None:
+        (self.xp.cuda.runtime.profilerStart if active else self.xp.cuda.runtime.profilerStop)()
+
+
+def _bindings(library: str) -> Any:
+    return importlib.import_module(f"cupy_backends.cuda.libs.{library}")
+
+
+def _new_handle(library: str, stream: Any) -> int:
+    handle: int = _bindings(library).create()
+    _bindings(library).setStream(handle, stream.ptr)
+    return handle
+
+
+def unwrapped_parameters(name: str) -> str | None:
+    """Those after the handle, of a function that CuPy does not wrap: p for a pointer, i for an
+    int and l for 64 bits."""
+    parameters = {
+        "gemm3m": "iiiiippipippi",
+        "gemm3mStridedBatched": "iiiiippilpilppili",
+        "geqrfBatched": "iipippi",
+        "matinvBatched": "ipipipi",
+        "potri_bufferSize": "iipip",
+        "potri": "iipipip",
+        "trsv_v2": "iiiipipi",
+        "Xgeqrf_bufferSize": "plliplipipp",
+        "Xgeqrf": "plliplipiplplp",
+        "Xpotrf_bufferSize": "piliplipp",
+        "Xpotrf": "pilipliplplp",
+        "XsyevBatched_bufferSize": "piiliplipippl",
+        "XsyevBatched": "piiliplipiplplpl",
+    }
+    return parameters.get(name if name[0] == "X" else name[1:])
+
+
+def _through_ctypes(library: str, name: str, parameters: str) -> Any:
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    symbol = ("cusolverDn" if library == "cusolver" else library) + name[0].upper() + name[1:]
+    function = ctypes.CDLL(load_nvidia_dynamic_lib(library).abs_path)[symbol]
+    kinds: dict[str, Any] = {"p": ctypes.c_void_p, "i": ctypes.c_int, "l": ctypes.c_int64}
+    function.argtypes = [kinds[letter] for letter in f"p{parameters}"]
+
+    def check(status: Any, *_: Any) -> Any:
+        if status:
+            raise RuntimeError(f"{symbol} returned status {status}")
+        return status
+
+    function.errcheck = check
+    return function
+
+
+def find_machine(rehearse: bool) -> Machine:
+    """The GPU, or its stand-in. Without the one asked for, says so and exits."""
+    if rehearse:
+        return Rehearsal()
+    if reason := placement.why_no_gpu():
+        raise SystemExit(f"There is no GPU to measure: {reason}.")
+    gpu = Gpu()
+    if gpu.device.work_limit < float("inf"):
+        raise SystemExit("There is no GPU to measure: CHOLSOLVE_DEVICE asks for the emulator.")
+    return gpu
