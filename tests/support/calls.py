@@ -1,0 +1,83 @@
+"""A call of every public function in each of its forms, with inputs made from its signature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import cholsolve
+from cholsolve.api.operation import OPERATIONS, Operation
+from cholsolve.measure.inputs import normal
+
+# Tried beside the default, by the option's name.
+CHOICES = {
+    "assume_a": ["pos"],
+    "mode": ["complete", "r", "raw"],
+    "trans": ["T"],
+    "trans_a": ["T"],
+    "trans_b": ["C"],
+}
+
+
+class Call(NamedTuple):
+    operation: Operation
+    changes: dict
+
+    def __str__(self):
+        return "-".join([self.operation.name, *(f"{k}={v}" for k, v in self.changes.items())])
+
+    @property
+    def options(self):
+        """A flag with no default is False."""
+        defaults = self.operation.defaults
+        return {name: defaults.get(name, False) for name in self.operation.options} | self.changes
+
+    @property
+    def signature(self):
+        return self.operation.describe(**self.options)
+
+    def __call__(self, *operands, check=False):
+        """Returns a tuple, even of one result."""
+        checking = {"check": check} if "check" in self.options else {}
+        return self.operation.apply(operands, self.options | checking)
+
+    def inputs(self, batch, sizes, dtype, seed=0):
+        return [
+            _operand(core, batch, shape_of(core, sizes), dtype, 10 * seed + place)
+            for place, core in enumerate(self.signature.operands)
+        ]
+
+
+def sizes_for(n, **others):
+    """A length for each axis of the signatures. Leaving out "k?" or "n?" asks for a vector."""
+    sizes = {"m": n + 2, "n": n, "k": min(n, 3)} | others
+    return sizes | {"minmn": min(sizes["m"], n), "k?": sizes["k"], "n?": n}
+
+
+def shape_of(core, sizes):
+    return tuple(sizes[axis] for axis in core.axes if axis in sizes)
+
+
+def _operand(core, batch, shape, dtype, seed):
+    n = shape[-1]
+    if core.kind == "pivots":
+        return np.random.default_rng(seed).integers(np.arange(n), n, (*batch, n), np.int32)
+    x = normal(np, (*batch, *shape), dtype, seed) / (16 * max(*shape, 1) ** 0.5)
+    if len(set(core.axes)) < len(core.axes) and n > 1:
+        # Each triangle is well conditioned, and is that of a positive definite matrix. The corner
+        # makes LU swap rows.
+        x[..., range(n), range(n)] = 1 + np.arange(n) % 5 / 8
+        x[..., -1, 0], x[..., 0, -1], x[..., -1, -1] = 2, 2, 12
+    return x
+
+
+def _forms(operation):
+    """Its defaults, each of the CHOICES, and each flag that changes its signature."""
+    yield (plain := Call(operation, {}))
+    for name, kind in operation.options.items():
+        for value in [not plain.options[name]] if kind is bool else CHOICES.get(name, []):
+            call = Call(operation, {name: value})
+            if kind is not bool or call.signature is not plain.signature:
+                yield call
+
+
+CALLS = [call for name in cholsolve.__all__ if name.islower() for call in _forms(OPERATIONS[name])]
