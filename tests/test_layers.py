@@ -87,10 +87,6 @@ def test_there_is_no_import_cycle():
         for path in (ROOT / folder).rglob("*.py")
     }
     assert {"cholsolve", "bench.worker"} <= set(import_order(sources))
-        order.index("cholsolve")
-        < order.index("cholsolve.measure.row")
-        < order.index("bench.worker")
-    )
     with pytest.raises(graphlib.CycleError):
         import_order(sources | {"cholsolve.measure.row": "def late(): from bench import worker"})
 
@@ -139,8 +135,6 @@ def test_each_test_that_the_stand_in_driver_skips_exists():
     plugin = (ROOT / "tests/support/standin/__init__.py").read_text()
     table = re.search(r"^SKIPPED = .*?^}", plugin, re.M | re.S)[0]
     parts = re.findall(r'^    "(.+?)":', table, re.M)
-        r'^    "(.+?)":', re.search(r"^SKIPPED = .*?^}", plugin, re.M | re.S)[0], re.M
-    )
     ids = "\n".join(
         f"{path.relative_to(ROOT)}::{name}"
         for path in ROOT.glob("tests/**/test_*.py")

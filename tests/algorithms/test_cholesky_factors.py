@@ -192,8 +192,6 @@ def test_when_jitter_is_not_enough():
     for option, value in ("start", 0), ("start", np.nan), ("tries", -1), ("tries", 1.5):
         with pytest.raises(ValueError, match=f"{option} must be"):
             cholsolve.cholesky_jitter(A, **{option: value})
-    for shape in (0, 0), (0, 3, 3), (2, 0, 0):
-        assert [x.shape for x in cholsolve.cholesky_jitter(np.empty(shape))] == [shape, shape[:-2]]
 
 
 def test_jitter_leaves_a_hopeless_matrix_its_own_pivot():

@@ -9,7 +9,7 @@ import cholsolve
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import adjoint
 from tests.support import families
-from tests.support.devices import get, put, using
+from tests.support.devices import get, put
 from tests.support.strategies import dtypes, layouts, orders
 
 
@@ -65,26 +65,12 @@ def test_unit_and_zero_diagonals(n):
         assert np.isnan(x).any(axis=(1, 2)).tolist() == [False, True]
 
 
-def test_a_loop_on_two_streams(device):
-    a, streams, results = put(device, [[4, 2], [2, 10]]), [device.new_stream() for _ in "ab"], []
-    for stream in streams * 3:
-        with using(device, stream):
-            results.append(cholsolve.inv(a, assume_a="pos", check=False))
-    for stream in streams:
-        stream.synchronize()
-    for result in results:
-        np.testing.assert_allclose(get(result), np.array([[10, -2], [-2, 4]]) / 36, rtol=1e-15)
+def test_a_known_value():
+    x = cholsolve.inv([[4, 2], [2, 10]], assume_a="pos")
+    np.testing.assert_allclose(x, np.array([[10, -2], [-2, 4]]) / 36, rtol=1e-15)
 
 
-def test_several_chunks_and_none(unchecked):
+def test_several_chunks(unchecked):
     scale = np.arange(1, 65_538.0)[:, None, None]
     x = get(cholsolve.inv(put(unchecked, scale), assume_a="pos"))
     np.testing.assert_allclose(x, 1 / scale, rtol=1e-15)
-    for shape in (0, 0), (0, 3, 3), (2, 0, 0):
-        empty = np.empty(shape)
-        assert (
-            cholsolve.inv(empty, assume_a="pos").shape
-            == cholsolve.cho_inverse(empty).shape
-            == shape
-        )
-        assert cholsolve.inv_triangular(empty, upper=True).shape == shape

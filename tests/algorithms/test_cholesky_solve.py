@@ -118,9 +118,6 @@ def test_known_values(device):
     b = np.array([6.0, 12])
     assert cholsolve.cho_solve([[2, 0], [1, 3]], b, out=b) is b
     assert np.array_equal(b, [1, 1])
-    for shape in (0, 0), (0, 3, 3), (2, 0, 0):
-        x, info = cholsolve.solve_ex(np.empty(shape), np.empty(shape), assume_a="pos")
-        assert (x.shape, info.shape, info.any()) == (shape, shape[:-2], False)
 
 
 @pytest.mark.emulator

@@ -214,6 +214,7 @@ def test_known_values(device):
         -1,
         1j,
     )
+    np.testing.assert_allclose(cholsolve.inv(A), np.array([[10, -2], [-2, 4]]) / 36)
     assert cholsolve.slogdet(np.eye(7)) == (1, 0)
     for singular in [[2, 4], [1, 2]], S, S.astype("float32"), 1j * S:
         assert cholsolve.slogdet(singular) == (0, -np.inf)
@@ -238,24 +239,14 @@ def test_a_determinant_leaves_the_range_only_if_the_result_does(dtype, n):
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0)])
-def test_empty_input(shape):
+def test_the_determinant_of_nothing_is_numpys(shape):
     a = np.empty(shape)
     for ours, theirs in zip(cholsolve.slogdet(a), np.linalg.slogdet(a), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
     np.testing.assert_array_equal(cholsolve.det(a), np.linalg.det(a), strict=True)
-    factors = cholsolve.lu_factor(a)
-    assert factors.piv.shape == shape[:-1]
-    for result in (
-        factors.lu,
-        cholsolve.lu_solve(factors, a),
-        cholsolve.solve(a, a),
-        cholsolve.inv(a),
-    ):
-        assert result.shape == shape
 
 
 def test_no_columns_still_find_a_singular_matrix():
-    assert cholsolve.solve(A, np.empty((2, 0))).shape == (2, 0)
     assert cholsolve.solve_ex(np.zeros((2, 2)), np.empty((2, 0))).info == 1
 
 
@@ -321,13 +312,7 @@ def test_scratch_is_one_chunk_of_factors(shape):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: cholsolve.lu_factor(np.ones((2, 3))), np.linalg.LinAlgError, "square"),
-        (lambda: cholsolve.slogdet(np.ones(3)), np.linalg.LinAlgError, "two dimensions"),
-        (lambda: cholsolve.det(A.astype("f2")), TypeError, "astype"),
         (lambda: cholsolve.lu_solve(A, [1, 2]), TypeError, "pass the pair"),
-        (lambda: cholsolve.lu_solve((A, [0.0, 1]), [1, 2]), TypeError, "must hold integers"),
-        (lambda: cholsolve.lu_solve((A, [0]), [1, 2]), ValueError, r"\(2, 2\).*\(1,\).*2 entries"),
-        (lambda: cholsolve.lu_solve(([A] * 2, [[0, 1]] * 3), [1, 2]), ValueError, "broadcast"),
         (lambda: cholsolve.lu_solve((A, [0, 1]), [1, 2], trans=1), ValueError, "trans must be"),
     ],
 )

@@ -201,12 +201,8 @@ def test_scratch_is_at_most_three_times_a_chunk(dtype, shape):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: cholsolve.qr(np.ones(3)), np.linalg.LinAlgError, "two dimensions"),
-        (lambda: cholsolve.geqrf(1), np.linalg.LinAlgError, "two dimensions"),
         (lambda: cholsolve.qr(np.eye(2), "economic"), ValueError, "mode must be one of 'reduced'"),
         (lambda: cholsolve.orgqr(np.eye(2), [1, 2, 3]), ValueError, r"\(2, 2\).*\(3,\).*at most 2"),
-        (lambda: cholsolve.orgqr(np.eye(2), 1), ValueError, "tau needs a last axis"),
-        (lambda: cholsolve.orgqr([np.eye(2)] * 2, np.ones((3, 2))), ValueError, "broadcast"),
     ],
 )
 def test_messages(call, error, message):

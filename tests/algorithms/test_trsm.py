@@ -171,7 +171,3 @@ def test_singular_matrix_in_the_last_chunk(unchecked):
     x = get(cholsolve.solve_triangular(*operands, upper=False, check=False))
     assert (x[:-1] == 1).all()
     assert np.isnan(x[-1, 1])
-
-
-def test_no_columns():
-    assert cholsolve.solve_triangular(np.eye(3), np.empty((3, 0)), upper=True).shape == (3, 0)

@@ -244,10 +244,13 @@ def refusals(call):
                 yield place, longer, LinAlgError, re.escape(f"{longer.shape}, but") + ".*square"
             elif place and axis in others:
                 shapes = f"{inputs[0].shape} and {name} has shape {longer.shape}, but"
-                needs = f"needs {SMALL[axis]} (rows|columns|entries)"
-                yield place, longer, ValueError, f"{re.escape(shapes)} {name} {needs}"
+                unit = ("rows", "columns")[at - 1] if len(core.axes) > 1 else "entries"
+                needs = f"{name} needs {SMALL[axis]} {unit}"
+                yield place, longer, ValueError, re.escape(f"{shapes} {needs}")
         if others:
-            yield place, x[[0, 0, 0]], ValueError, r"do not broadcast.*\(3, "
+            three = x[[0, 0, 0]]
+            shapes = " and ".join(str((three if y is x else y).shape) for y in inputs)
+            yield place, three, ValueError, f"do not broadcast.*{re.escape(shapes)}"
 
         if core.kind == "pivots":
             yield place, x.astype(float), TypeError, f"{name} has dtype float64.*hold integers"

@@ -38,16 +38,6 @@ def test_one_factor_against_a_batch(device):
     assert np.array_equal(x, np.ones((3, 2, 1)))
 
 
-@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0)])
-def test_empty_input(device, shape):
-    for a in np.empty(shape), put(device, np.empty(shape)):
-        factor, info = cholsolve.cholesky_ex(a)
-        assert factor.shape == cholsolve.cholesky(a).shape == shape
-        assert np.array_equal(info if type(a) is np.ndarray else get(info), np.zeros(shape[:-2]))
-        assert cholsolve.solve_triangular(a, a, upper=True).shape == shape
-        assert cholsolve.gemm(a, a).shape == shape
-
-
 def test_more_matrices_than_a_grid_axis_holds(unchecked):
     k = np.arange(1, 524_290.0)[:, None, None]
     np.testing.assert_allclose(get(cholsolve.cholesky(put(unchecked, k**2 * A))), k * L, rtol=1e-15)

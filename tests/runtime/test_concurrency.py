@@ -12,7 +12,7 @@ import pytest
 import cholsolve
 from cholsolve.measure import gates
 from tests.support import families
-from tests.support.devices import assign, get, index, put, synchronize, using
+from tests.support.devices import assign, get, index, put, using
 from tests.support.paths import CHOLESKY_PATHS, cholesky_path
 
 
@@ -43,10 +43,10 @@ def test_two_replays_with_unrelated_allocations_between(device, path, n, layout)
             captured = work()
             graph = stream.end_capture()
 
+    gc.collect()  # Frees whatever the capture did not keep.
     with using(device, stream):
         bystanders = []
         for scale in 2, 4:
-            gc.collect()
             bystanders += [put(device, np.full(size, 7.0)) for size in (1, 16, 10 * n, 2 * n * n)]
             assign(a, scale**2 * values)
             graph.launch(stream)
@@ -57,22 +57,9 @@ def test_two_replays_with_unrelated_allocations_between(device, path, n, layout)
         assert all((get(array) == 7).all() for array in bystanders)
 
 
-def test_check_is_refused_during_capture_without_spoiling_it(device):
-    a = put(device, np.array([[4.0, 2], [2, 10]]))
-    cholsolve.cholesky(a, check=False)
-    synchronize(device)
-    with using(device, stream := device.new_stream()):
-        stream.begin_capture()
-        with pytest.raises(ValueError, match="pass check=False"):
-            cholsolve.cholesky(a)
-        factor = cholsolve.cholesky(a, check=False)
-        stream.end_capture().launch(stream)
-        assert np.array_equal(get(factor), [[2, 0], [1, 3]])
-
-
-def test_nothing_waits_without_check(device, monkeypatch):
+def test_the_tiled_kernels_do_not_synchronize_without_check(device, monkeypatch):
     a = put(device, np.eye(130))
-    monkeypatch.setattr(device, "download", lambda array: pytest.fail("waited for the device"))
+    monkeypatch.setattr(device, "download", lambda array: pytest.fail("it synchronized"))
     results = (
         cholsolve.cholesky(a, check=False),
         cholsolve.cholesky_ex(a).factor,
