@@ -9,7 +9,12 @@ template <class T, int N, int RESIDENT> struct EigenSpace {
   // An odd number of elements in all, so that threads with a matrix each use different banks.
   T matrices[((RESIDENT * kSize + kBesides) | 1) - kBesides + 2];
   Real<T> factors[N];
-  int order[N], begins[N], ends[N], wanted[N];
+  float row_noise[N];
+  int order[N], begins[N];
+  union {
+    float column_noise[N]; // In the first pass,
+    int wanted[N];         // and in those that mend.
+  };
 };
 
 // Whether |A v - lambda v| is above 9 eps |A|, for A times `scale`. Less can come from the error of
@@ -29,6 +34,61 @@ __forceinline__ bool inaccurate(const Window<const T>& a, Real<T> scale, Complex
     return squares + abs_squared(product - lambda * v(i));
   });
   return residual > 81 * kEpsilon<R> * kEpsilon<R> * size;
+}
+
+// The norm of the balanced matrix's core, which is [low, high), and those of the rows or the
+// columns that cross it, as the Schur vectors of `span` mix them. Rounding errors in H have these
+// sizes, so they are small in the small part of a graded matrix.
+template <class R> struct MixedNorms {
+  R lines, core;
+
+  template <class T, class Team>
+  static __forceinline__ MixedNorms of(const Similarity<T, Team>& s, const Window<const T>& a,
+                                       R scale, Span span, bool by_rows) {
+    Lanes<1> thread;
+    R lines = 0, squares = 0;
+    share(thread, 0, s.n, [&](int i) {
+      const R norm = norm_of(thread, s.low, s.high, [&](int k) {
+        const int row = by_rows ? i : k, col = by_rows ? k : i;
+        const R balance = s.factors[col] * normalizer(s.factors[row]);
+        return a.at(s.order[row], s.order[col]) * scale * balance;
+      });
+      lines += norm * (magnitude(s.z[span.begin][i]) + magnitude(s.z[span.end - 1][i])) / 2;
+      if (s.low <= i && i < s.high) squares += norm * norm;
+    });
+    return {lines, sqrt(squares)};
+  }
+};
+
+template <class Team, class T>
+__forceinline__ bool is_hermitian(Team& team, const Window<const T>& a) {
+  return !largest_of(team, 0, a.rows, [&](int i) {
+#pragma unroll 1
+    for (int k = 0; k <= i; ++k) {
+      if (!is_zero(a.at(i, k) - conj(a.at(k, i)))) return 1;
+    }
+    return 0;
+  });
+}
+
+// Whether two eigenvalues are within `reach` of each other.
+template <class Team, class R>
+__forceinline__ bool any_close(Team& team, const Complex<R>* values, int n, R reach) {
+  return largest_of(team, 1, n, [&](int k) {
+#pragma unroll 1
+    for (int j = 0; j < k; ++j) {
+      if (abs_sum(values[j] - values[k]) <= reach) return 1;
+    }
+    return 0;
+  });
+}
+
+// Whether another eigenvalue shares half the digits of eigenvalue k.
+template <class R> __forceinline__ bool repeats(const Complex<R>* values, int n, int k) {
+  Lanes<1> thread;
+  const R reach = sqrt(kEpsilon<R>) * magnitude(values[k]);
+  return largest_of(thread, 0, n,
+                    [&](int j) { return int(j != k && abs_sum(values[j] - values[k]) <= reach); });
 }
 
 // Balancing gives better eigenvalues, but undoing it can magnify the error of a vector to any size.
@@ -59,13 +119,15 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
   const R scale =
       power_of_two<R>(clamp_exponent<R>((sizeof(R) == 4 ? 30 : 400) - exponent_of(largest)));
   const auto column = [&](int k) { return [=](int i) -> C& { return vectors[i * n + k]; }; };
+  int mending = 0;
   const auto each_wanted = [&](auto visit) {
     share(team, 0, n, [&](int k) {
-      if (space.wanted[k]) visit(k, Span{space.begins[k], space.ends[k]});
+      const bool opens_pair = !kIsComplex<T> && k + 1 < n && space.begins[k + 1] == k;
+      if (!mending || space.wanted[k]) visit(k, Span{space.begins[k], k + 1 + opens_pair});
     });
   };
 #pragma unroll 1
-  for (int mending = 0; mending < 3; ++mending) {
+  for (; mending < 3; ++mending) {
     bool converged = largest < infinity<R>();
     if (converged) {
       share(team, 0, n * n, [&](unsigned i) {
@@ -87,23 +149,55 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
       return;
     }
 
-    share(team, 0, n, [&](int k) {
-      Span span{n, n};
+    // The Schur form of a Hermitian matrix is real and diagonal, and all else in H is noise.
+    const bool hermitian = is_hermitian(team, a);
+    if (!mending) {
+      share(team, 0, n, [&](int k) {
+        const Span span = hermitian ? Span{k, k + 1} : Span::of(s, k);
+        C lambda = Eigenpair<T>::of(s, span).value / scale;
+        // A pair has complex vectors, so its imaginary part stops at the least subnormal.
+        if (span.pair()) lambda.im = fmax(lambda.im, R(sizeof(R) == 4 ? 0x1p-149 : 0x1p-1074));
+        values[k] = hermitian ? C{lambda.re, 0} : conj_if(lambda, k != span.begin);
+        space.begins[k] = span.begin;
+      });
+    }
+    if (!with_vectors) return;
+    team.sync(); // Every eigenvalue is known.
+
+    // Noise matters only between close eigenvalues, and inverse iteration needs its small divisors.
+    const bool crowded =
+        !mending && !hermitian && any_close(team, values, n, 16 * n * kEpsilon<R> * largest);
+    if (crowded) {
+      each_wanted([&](int k, Span span) {
+        const auto rows = MixedNorms<R>::of(s, a, scale, span, true);
+        space.row_noise[k] = rows.lines > 0 ? fmin(rows.lines / rows.core, R(1)) : 0;
+        const R columns = MixedNorms<R>::of(s, a, scale, span, false).lines;
+        space.column_noise[k] = columns > 0 ? fmin(columns / (largest * scale), R(n)) : 0;
+      });
+      team.sync(); // Every row and column has its noise.
+    }
+    const Noise<R> noise{crowded, space.row_noise, space.column_noise, largest * scale};
+    each_wanted([&](int k, Span span) {
+      const R push = mending ? largest * scale * kEpsilon<R> : 0;
+      R floor = 0;
       C lambda;
       if (mending) {
-        lambda = conj_if(values[k] * scale, k != space.begins[k]);
+        lambda = values[span.begin] * scale;
+        // Copies of an eigenvalue need equal divisors, or the least would draw all their vectors.
+        if (repeats(values, n, span.begin)) floor = push / 2;
       } else {
-        span = Span::of(s, k);
-        const auto pair = Eigenpair<T>::of(s, span);
-        lambda = pair.value, values[k] = conj_if(lambda / scale, k != span.begin);
-        space.begins[k] = span.begin, space.ends[k] = span.end, space.wanted[k] = with_vectors;
-        if (with_vectors) column(k)(span.end - 1) = pair.tail, column(k)(span.begin) = pair.head;
+        auto pair = Eigenpair<T>::of(s, span);
+        if (crowded && span.pair()) pair.separate(s, span.begin, noise);
+        lambda = pair.value, column(k)(span.end - 1) = pair.tail, column(k)(span.begin) = pair.head;
       }
-      const R push = mending ? largest * scale * kEpsilon<R> : 0;
-      if (space.wanted[k])
-        back_substitute(s, span, lambda, column(k), push, space.begins[k] + mending * n);
+      if (hermitian) {
+        Lanes<1> thread;
+        share(thread, 0, k, [&](int i) { column(k)(i) = {0, 0}; });
+      } else {
+        back_substitute(s, mending ? Span{n, n} : span, lambda, column(k), noise, floor, push,
+                        span.begin + mending * n);
+      }
     });
-    if (!with_vectors) return;
     team.sync(); // H is no longer needed.
     each_wanted(
         [&](int k, Span span) { multiply_by_z(s, k, span, mending ? n : span.end, column(k)); });

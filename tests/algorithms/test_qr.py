@@ -201,7 +201,7 @@ def test_scratch_is_at_most_three_times_a_chunk(dtype, shape):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: cholsolve.qr(np.eye(2), "economic"), ValueError, "mode must be one of 'reduced'"),
+        (lambda: cholsolve.qr(np.eye(2), "economic"), ValueError, "mode must be 'reduced'"),
         (lambda: cholsolve.orgqr(np.eye(2), [1, 2, 3]), ValueError, r"\(2, 2\).*\(3,\).*at most 2"),
     ],
 )
