@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-import cholsolve.torch
 from cholsolve.api.lookalikes import refuse_container, sparse_tensor_advice
 from cholsolve.api.operation import OPERATIONS, Options
 from cholsolve.api.signature import Core, require_ndim
@@ -16,6 +16,7 @@ from cholsolve.grad.rules import Operand, Step, forward_call, gradients, kept
 from cholsolve.torch import operators
 
 _OUT = Core("out", ("n",), "")
+LINALG = SimpleNamespace()  # The functions on tensors, which the backward formulas call in turn.
 
 
 # Dynamo refuses a Function with a jvp, and drops the vmap rule of one without. The tracing
@@ -147,7 +148,7 @@ vars(_Call.forward)["__signature__"] = inspect.signature(_Call.forward)
 def _backend() -> Backend:
     return Backend(
         torch,
-        cholsolve.torch,
+        LINALG,
         cast=Tensor.to,
         empty=Tensor.new_empty,
         eye=lambda like: torch.eye(like.shape[-1], dtype=like.dtype.to_real(), device=like.device),

@@ -6,7 +6,7 @@ import numpy as np
 from torch import SymFloat, SymInt
 
 from cholsolve.api.operation import OPERATIONS, Function, variant
-from cholsolve.torch.autograd import call, call_into
+from cholsolve.torch.autograd import LINALG, call, call_into
 
 
 def on_tensors(function: Function) -> Function:
@@ -25,7 +25,8 @@ def on_tensors(function: Function) -> Function:
             results = out, *call_into(name, out, *tensors, **options)
         return operation.describe(**options).pack(results)
 
-    return variant(function, implementation, "cholsolve.torch")
+    public = vars(LINALG)[name] = variant(function, implementation, "cholsolve.torch")
+    return public
 
 
 def _number(name: str, value: Any) -> complex:
