@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from bench import machine as machines
-from bench.case import Problem, operations, prepare
-from bench.host_library import host_function
-from bench.timing import time_route
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES, prepare
+from cholsolve.measure.gpu import Gpu
+from cholsolve.measure.host_library import host_function
+from cholsolve.measure.timing import time_route
 
 
 @pytest.fixture
@@ -28,19 +29,18 @@ def machine(driver, cupy, monkeypatch):
     triangular = on_host(scipy.linalg.solve_triangular)
     monkeypatch.setattr("cupyx.scipy.linalg.solve_triangular", triangular)
     # The stand-in's device memory is the host's, so its addresses serve.
-    monkeypatch.setattr(machines.Gpu, "vendor", lambda self, library, name: host_function(name))
-    monkeypatch.setattr(machines.Gpu, "options", lambda self, kind: 0)
-    gpu = machines.Gpu()
+    monkeypatch.setattr(Gpu, "vendor", lambda self, library, name: host_function(name))
+    monkeypatch.setattr(Gpu, "options", lambda self, kind: 0)
+    gpu = Gpu()
     gpu._ballast = gpu._ballast[:64]
     return gpu
 
 
-@pytest.mark.parametrize("op", operations())
+@pytest.mark.parametrize("op", CASES)
 def test_every_route_is_right(machine, op):
     case = prepare(machine, Problem(op, "complex128", 2, 8, 2))
     for route in case.routes:
-        call, result_of = route.bind(*(operand.copy() for operand in case.operands))
-        assert case.residual(result_of(call())) < 1e-14, route.name
+        assert case.residual(case.result(route)) < 1e-14, route.name
 
 
 def test_a_route_is_timed_by_events(machine, driver, monkeypatch):

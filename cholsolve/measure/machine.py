@@ -1,0 +1,47 @@
+"""What a measurement needs from the machine: arrays, vendor libraries and a clock."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from cholsolve.runtime.device import Device
+
+Work = Callable[[], None]
+
+
+class Machine(Protocol):
+    real: bool  # False in a rehearsal, whose times mean nothing.
+    device: Device
+    xp: Any  # CuPy, or NumPy in a rehearsal.
+
+    @property
+    def torch(self) -> Any:
+        """None if it is not installed."""
+
+    def ours(self, array: Any) -> Any:
+        """`array`, as cholsolve takes it without a copy."""
+
+    def address(self, array: Any) -> int: ...
+
+    def theirs(self, array: Any) -> Any:
+        """The reverse of `ours`."""
+
+    def vendor(self, library: str, name: str) -> Callable[..., Any]:
+        """A function of "cusolver" or "cublas" as CuPy wraps it, with the handle filled in."""
+
+    def options(self, kind: str) -> int:
+        """cuSOLVER's default "Params" or "SyevjInfo"."""
+
+    def on_streams(self, builders: Sequence[Callable[["Machine"], Work]]) -> Work:
+        """Deal out what each builds to several streams, which then rejoin the current one."""
+
+    def evict_cache(self) -> None:
+        """Enqueue work that pushes everything out of L2, in about 100 microseconds."""
+
+    def elapsed(self, work: Callable[[], object]) -> float:
+        """Seconds between two events on the device, recorded before and after `work`."""
+
+    def synchronize(self) -> None: ...
+
+    def release_memory(self) -> None: ...
+
+    def mark_profiled(self, active: bool) -> None: ...

@@ -1,0 +1,103 @@
+"""The lines that not even the stand-in driver can run, checked against CuPy's signatures."""
+
+import ast
+import importlib
+import inspect
+import re
+
+import numpy as np
+import pytest
+
+from cholsolve.measure.case import Problem
+from cholsolve.measure.cases import CASES, prepare
+from cholsolve.measure.gpu import _through_ctypes, unwrapped_parameters
+from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.vendor_eigen import DATA_TYPES
+from tests import ROOT
+
+cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+
+# What needs cuSOLVER or cuBLAS. `make test-cupy` runs everything else.
+PATTERNS = "cholsolve/api/hand_off.py", "cholsolve/measure/**/*.py", "bench/*.py"
+
+
+def signature(function):
+    """Cython hides some signatures from `inspect`, but opens their docstrings with them."""
+    declared = re.match(r"\s*[\w.]+\((.*?)\)( ->.*)?$", function.__doc__ or "", re.M)
+    if declared is None:
+        return inspect.signature(function)
+    untyped = re.sub(r"\b(?:\w+ )+(\w+)", r"\1", re.sub(r"^cls, |:[^,=]*", "", declared[1]))
+    return inspect.signature(eval(f"lambda {re.sub('=[^,]*', '=None', untyped)}: None"))
+
+
+def resolve(node):
+    """What a dotted name through `cupy` or `xp` stands for, or None for any other."""
+    if isinstance(node, ast.Attribute) and node.attr == "xp":
+        return cupy
+    if isinstance(node, ast.Attribute) and (owner := resolve(node.value)) is not None:
+        return getattr(owner, node.attr)
+    return cupy if isinstance(node, ast.Name) and node.id in ("cupy", "xp") else None
+
+
+def check(source):
+    checked = 0
+    for node in ast.walk(ast.parse(source)):
+        checked += resolve(node) is not None
+        function = resolve(node.func) if isinstance(node, ast.Call) else None
+        if function is not None and not isinstance(function, cupy.ufunc):
+            signature(function).bind(*node.args, **{k.arg: k for k in node.keywords})
+    return checked
+
+
+def test_every_name_and_keyword():
+    for pattern in PATTERNS:
+        assert sum(check(path.read_text()) for path in ROOT.glob(pattern)) > 0, pattern
+
+
+def test_the_check_can_fail():
+    with pytest.raises(AttributeError):
+        check("cupy.cuda.Streem()")
+    with pytest.raises(AttributeError):
+        check("self.xp.cuda.Streem()")
+    with pytest.raises(TypeError):
+        check("cupy.RawModule(file='x')")
+    with pytest.raises(TypeError):
+        check("cupy.cuda.Event(timing=False)")
+
+
+def test_the_vendors_names_and_constants():
+    assert cupy.linalg.LinAlgError is np.linalg.LinAlgError
+    solver = importlib.import_module("cupy_backends.cuda.libs.cusolver")
+    assert {"createParams", "createSyevjInfo"} <= set(dir(solver))
+    codes = {char: cupy._core._dtype.to_cuda_dtype(np.dtype(char)) for char in DATA_TYPES}
+    assert codes == DATA_TYPES
+
+
+@pytest.mark.parametrize("op", CASES)
+def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
+    machine, called = Rehearsal(), set()
+
+    def vendor(library, name):
+        module = importlib.import_module(f"cupy_backends.cuda.libs.{library}")
+
+        def call(*arguments):
+            called.add(name)
+            assert all(type(argument) is int for argument in arguments)
+            if parameters := unwrapped_parameters(name):
+                assert len(parameters) == len(arguments)
+                assert all(
+                    x < 2**31 for x, kind in zip(arguments, parameters, strict=True) if kind != "p"
+                )
+                assert _through_ctypes(library, name, parameters)
+            else:
+                signature(getattr(module, name)).bind("handle", *arguments)
+            return Rehearsal.vendor(machine, library, name)(*arguments)
+
+        return call
+
+    monkeypatch.setattr(machine, "vendor", vendor)
+    for batch_size in 1, 2:
+        case = prepare(machine, Problem(op, dtype, batch_size, 3, 1))
+        for route in case.routes:
+            case.bind(route)[0]()
+    assert len(called) >= 2
