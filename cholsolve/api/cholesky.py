@@ -171,10 +171,10 @@ def _plan_logdet(plan: Plan, table: Table, factor: View, result: View, dtype: DT
     algorithm.logdet(plan, result, factor, dtype)
 
 
-_UPDATES = [
-    Signature("factor(n,n), v(n,k?) -> new(n,n)", failure=not_positive(f" after the {change}"))
-    for change in ("update", "downdate")
-]
+_UPDATES = {
+    downdate: Signature("factor(n,n), v(n,k?) -> new(n,n)", failure=not_positive(when))
+    for downdate, when in ((False, " after the update"), (True, " after the downdate"))
+}
 
 
 @operation(lambda downdate, **_: _UPDATES[downdate])

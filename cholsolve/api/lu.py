@@ -63,7 +63,8 @@ def _require_pair(lu_and_piv: object = None, *_: object, **__: object) -> None:
     if not isinstance(lu_and_piv, tuple | list) or len(lu_and_piv) != 2:
         raise TypeError("pass the pair (lu, piv) that lu_factor returns: lu_solve((lu, piv), b)")
     # The `info` of a batch can have the very shape of pivots.
-    if (fields := result_fields(lu_and_piv)) and fields[0].lower() != "lu":
+    is_lu = hasattr(lu_and_piv, "lu") or hasattr(lu_and_piv, "LU")
+    if not is_lu and (fields := result_fields(lu_and_piv)):
         raise OperandError(
             f"lu_and_piv is the result ({', '.join(fields)}), but must be that of lu_factor; "
             "for a Cholesky factor, use cho_solve"

@@ -10,10 +10,15 @@ from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
-# By `unit_diagonal`, with which nothing can fail.
-_FAILURES = SINGULAR, None
-_LEFT = [Signature("a(n,n), b(n,k?) -> x(n,k?)", failure=f, in_place="b") for f in _FAILURES]
-_RIGHT = [Signature("a(n,n), b(k?,n) -> x(k?,n)", failure=f, in_place="b") for f in _FAILURES]
+
+def _by_unit_diagonal(text: str, in_place: str | None = None) -> dict[bool, Signature]:
+    """With a unit diagonal nothing can fail."""
+    failures = {False: SINGULAR, True: None}
+    return {unit: Signature(text, failure=f, in_place=in_place) for unit, f in failures.items()}
+
+
+_LEFT = _by_unit_diagonal("a(n,n), b(n,k?) -> x(n,k?)", "b")
+_RIGHT = _by_unit_diagonal("a(n,n), b(k?,n) -> x(k?,n)", "b")
 
 
 def _solve_signature(trans: str, unit_diagonal: bool, left: bool, **_: object) -> Signature:
@@ -86,7 +91,7 @@ def _plan_solve(
     algorithm.solve_triangular(plan, table, x, a, b, upper=upper, unit_diagonal=unit_diagonal)
 
 
-_INVERSES = [Signature("a(n,n) -> inverse(n,n)", failure=failure) for failure in _FAILURES]
+_INVERSES = _by_unit_diagonal("a(n,n) -> inverse(n,n)")
 
 
 @operation(lambda unit_diagonal, **_: _INVERSES[unit_diagonal])
