@@ -3,10 +3,12 @@
 #include "cholesky/small.cuh"
 #include "cholesky/sweep.cuh"
 
+// __grid_constant__ leaves the results' strides unread until the end, which frees registers.
 template <class T, int N, int RHS, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    posv_warp(Batch<const T> a_batch, Batch<const T> b, Batch<T> x, int* info) {
-  const int n = same(a_batch.rows, a_batch.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
+    posv_warp(Batch<const T> a_batch, Batch<const T> b, const __grid_constant__ Batch<T> x,
+              int* info) {
+  const int n = same(a_batch.rows, a_batch.cols, b.rows), columns = b.cols;
   constexpr int count = 32 / N;
   struct Shared {
     WarpMatrices<T, N> a;

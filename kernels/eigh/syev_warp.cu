@@ -86,10 +86,12 @@ template <class T, int N> struct Jacobi {
   }
 };
 
+// __grid_constant__ leaves the results' strides unread until the end, which frees registers.
 template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    syev_warp(Batch<const T> a, Batch<Real<T>> w, Batch<T> v, int* info, int sweeps) {
-  const int n = same(a.rows, a.cols, v.rows, v.cols);
+    syev_warp(Batch<const T> a, const __grid_constant__ Batch<Real<T>> w,
+              const __grid_constant__ Batch<T> v, int* info, int sweeps) {
+  const int n = same(a.rows, a.cols);
   using R = Real<T>;
   constexpr int count = 32 / N;
   struct Shared {

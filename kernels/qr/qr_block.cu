@@ -5,11 +5,12 @@
 #include "core/columns.cuh"
 #include "core/reflector.cuh"
 
+// __grid_constant__ leaves the results' strides unread until the end, which frees registers.
 template <class T, int ELEMENTS, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    qr_block(Batch<const T> a_batch, Batch<T> tau_batch, Batch<T> h, Batch<T> q, int factor,
-             int pitch) {
-  const int m = same(a_batch.rows, q.rows), n = same(a_batch.cols, h.cols), k = min(m, n);
+    qr_block(Batch<const T> a_batch, Batch<T> tau_batch, const __grid_constant__ Batch<T> h,
+             const __grid_constant__ Batch<T> q, int factor, int pitch) {
+  const int m = a_batch.rows, n = a_batch.cols, k = min(m, n);
   constexpr int threads = 32 * WARPS;
   T* const tau = shared_memory<T[ELEMENTS]>();
   const Columns<T> a{tau + k, pitch};
