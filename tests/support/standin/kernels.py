@@ -28,15 +28,9 @@ class EmulatedKernel:
         self.card, self.parameters, self.function = card, binary.parameters, card.load(binary)
 
     def launch(self, blocks, threads, arguments, shared_bytes, stream):
-        values = [self._value(raw) for raw in arguments]
-        self.function.kernel((blocks,), (threads,), values, shared_bytes, stream)
-
-    def _value(self, raw):
-        try:
-            self.card.memory.holding(address := int.from_bytes(raw, "little"))
-        except Exception:
-            return np.void(raw)
-        return address if len(raw) == 8 else np.void(raw)
+        self.function.kernel(
+            (blocks,), (threads,), [*map(np.void, arguments)], shared_bytes, stream
+        )
 
 
 def module_for_host(source, *_, **__):
