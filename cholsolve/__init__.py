@@ -14,6 +14,7 @@ These rules hold for every function:
 The examples assume `import cholsolve` and `import numpy as np`.
 """
 
+from cholsolve.api import moved as _moved  # noqa: F401
 from cholsolve.api.cholesky import (
     cho_inverse,
     cho_logdet,

@@ -6,6 +6,8 @@ solves; in the others it must fit one worker. `out` must be None, and a matrix t
 when the result is computed.
 """
 
+import sys
+
 import cholsolve
 from cholsolve.dask import tiles
 from cholsolve.dask.functions import on_chunks
@@ -22,3 +24,6 @@ solve = on_chunks(cholsolve.solve, tiles.solve)
 solve_triangular = on_chunks(cholsolve.solve_triangular, tiles.solve_triangular)
 
 __all__ = [name for name in cholsolve.__all__ if name in globals()]
+
+# Where pickles of the first release look for these functions.
+sys.modules |= {f"{__name__}.{old}": sys.modules[__name__] for old in ("decompositions", "systems")}

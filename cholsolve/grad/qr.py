@@ -21,7 +21,7 @@ def _with_q(mode: str) -> Forward:
 
 def _require_reduced(options: Options, shape: Shape) -> None:
     mode = options["mode"]
-    if mode == "raw" or (mode == "complete" and len(shape) > 1 and shape[-2] > shape[-1]):
+    if mode == "raw" or (mode == "complete" and len(shape) > 1 and shape[-2] > shape[-1] > 0):
         raise NotImplementedError(
             f"qr of shape {tuple(shape)} has no gradient in mode {mode!r}: use mode='reduced'"
         )

@@ -43,7 +43,7 @@ def call_into(name: str, out: Tensor, *tensors: Tensor, **options: Any) -> tuple
         raise RuntimeError(f"{name} cannot be differentiated when it is given out")
     if out.is_conj() or out.is_neg():
         raise ValueError("out is a lazily negated or conjugated tensor, and cannot be written")
-    return operators.run(f"{name}_out", tensors, options)
+    return operators.run(name, tensors, options)
 
 
 def _check(function: str, tensors: Sequence[Tensor], options: Options) -> None:

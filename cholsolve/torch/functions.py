@@ -17,7 +17,7 @@ def on_tensors(function: Function) -> Function:
     def implementation(*arguments: Any, **keywords: Any) -> Any:
         tensors, out, options = operation.bind(arguments, keywords)
         for key in numbers:
-            if options[key] is not None:
+            if options[key] is not operation.defaults[key]:
                 options[key] = _number(key, options[key])
         if out is None:
             results = call(name, *tensors, **options)
@@ -27,6 +27,11 @@ def on_tensors(function: Function) -> Function:
 
     public = vars(LINALG)[name] = variant(function, implementation, "cholsolve.torch")
     return public
+
+
+def __getattr__(name: str) -> Any:
+    """Pickles of the first release look for the functions here."""
+    return getattr(LINALG, name)
 
 
 def _number(name: str, value: Any) -> complex:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-import cholsolve.grad  # noqa: F401 (It has operations of its own.)
+import cholsolve.grad  # It has operations of its own.
 from cholsolve.api.operation import OPERATIONS, Operation, Options
 from cholsolve.api.signature import Array
 
@@ -74,18 +74,17 @@ def _trace(operation: Operation, operands: Sequence[Tensor], options: Options) -
 
 
 def _define(operation: Operation, out: bool) -> None:
-    # The defaults will do, for no option changes the operands, or the results of a call with `out`.
+    # The defaults will do, for no option changes the operands or adds a result.
     signature = operation.describe(**{k: operation.defaults.get(k) for k in operation.options})
     parameters = [f"Tensor {name}" for name in signature.names] + ["Tensor(a!) out"] * out
     parameters += ["*"] * bool(operation.options)
     parameters += [f"{_SCHEMA_TYPES[kind]} {name}" for name, kind in operation.options.items()]
-    # An operator that writes to an argument cannot return a list.
-    returns = f"({', '.join(['Tensor'] * (len(signature.results) - 1))})" if out else "Tensor[]"
+    count = len(signature.results) - out
 
     def packed(results: list[Tensor]) -> Any:
-        if not out:
-            return results
-        return tuple(results) if len(results) > 1 else results[0] if results else None
+        # A schema has a fixed number of results, and an option may ask for fewer.
+        results += [results[0].new_empty(0) for _ in range(count - len(results))]
+        return tuple(results) if count > 1 else results[0] if count else None
 
     def run(*tensors: Tensor, **options: Any) -> Any:
         return packed(_run(operation, tensors, options))
@@ -98,12 +97,18 @@ def _define(operation: Operation, out: bool) -> None:
         run,
         mutates_args=["out"] * out,
         device_types=("cpu", "cuda"),
-        schema=f"({', '.join(parameters)}) -> {returns}",
+        schema=f"({', '.join(parameters)}) -> ({', '.join(['Tensor'] * count)})",
         # Inductor's graphs forbid calls that synchronize, and scratch that stays allocated.
         tags=[torch.Tag.cudagraph_unsafe],
     ).register_fake(trace)
 
 
+def qr_r(a: Array) -> Array:
+    """Programs that were exported under the first release call this operator."""
+    return cholsolve.qr(a, "r")
+
+
+Operation(qr_r, OPERATIONS["qr"].describe(mode="r"))
 for _operation in OPERATIONS.values():
     _define(_operation, out=False)
     if _operation.has_out:
@@ -111,5 +116,9 @@ for _operation in OPERATIONS.values():
 
 
 def run(name: str, tensors: Sequence[Tensor], options: Options) -> tuple[Tensor, ...]:
-    result = getattr(torch.ops.cholsolve, name).default(*tensors, **options)
-    return (result,) if isinstance(result, Tensor) else tuple(result or ())
+    """A tensor after the operands is `out`, and then the first result is not returned."""
+    signature = OPERATIONS[name].describe(**options)
+    out = len(tensors) > len(signature.operands)
+    result = getattr(torch.ops.cholsolve, name + "_out" * out).default(*tensors, **options)
+    results = (result,) if isinstance(result, Tensor) else tuple(result or ())
+    return results[: len(signature.results) - out]

@@ -172,6 +172,17 @@ def test_slogdet_in_chunks_has_both_derivatives(monkeypatch):
     assert_close(found, expected)
 
 
+def test_an_empty_complete_qr_has_a_gradient():
+    a = tensor(np.zeros((3, 0)), requires_grad=True)
+    assert torch.autograd.grad(ct.qr(a, "complete").Q.sum(), a)[0].shape == (3, 0)
+
+
+def test_the_operators_that_exported_programs_name():
+    a, operators = tensor(A), torch.ops.cholsolve
+    assert operators.cholesky(a, upper=False, check=True).tolist() == [[2, 0], [1, 3]]
+    assert_close(operators.qr_r(a), operators.qr(a, mode="reduced")[1])
+
+
 def test_conjugate_and_negative_views():
     z, identity = tensor(Z, requires_grad=True), tensor(np.eye(2))
     for view in z.conj(), z.conj().imag, z.mH, z[0].expand(2, 2):
@@ -227,6 +238,7 @@ def test_a_failure_keeps_its_type_and_info(tracked):
         (lambda a: ct.solve(a, a[0, :1]), ValueError, r"\(2, 2\) and b has shape \(1,\)"),
         (lambda a: ct.solve(a, a.to("meta")), ValueError, "one device.*b on meta"),
         (lambda a: ct.gemm(a, a, alpha=a[0, 0]), TypeError, "alpha must be a number"),
+        (lambda a: ct.gemm(a, a, alpha=None), TypeError, "alpha must be a number"),
         (lambda a: ct.gemm(a, a, beta=1), ValueError, "out must be given"),
         (lambda a: ct.gemm(a, a, trans_a="H"), ValueError, "trans_a must be"),
         (lambda a: ct.gemm(a, a, out=a), ValueError, "out overlaps a"),

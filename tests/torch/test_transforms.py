@@ -145,7 +145,7 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
             return result
 
     def layouts(result):
-        return [(x.shape, x.dtype, x.is_contiguous()) for x in result]
+        return [(x.shape, x.dtype, x.is_contiguous()) for x in members(result)]
 
     with Comparing():
         for case in CASES:
@@ -160,6 +160,7 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
         for x in tall, tall.mT:
             ct.orgqr(*ct.geqrf(x))
             ct.qr(x, "complete")
+            torch.ops.cholsolve.qr_r(x)
     assert seen == set(OPERATIONS)
 
 
