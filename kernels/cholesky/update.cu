@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(32)
 #pragma unroll 1
   for (int left = 0; left < top; left += 32) {
     load_tile<32>(shared.tile, old.part(top, left, 32, 32), Triangle::whole());
-    store_zeros<32>(l.part(left, top, 32, 32));
+    store_zeros<32, 32>(l.part(left, top, 32, 32));
     const unsigned* const counter = flags->progress + matrix;
     if (known <= left / 32) known = wait_for(counter, counter, left / 32, shared.ready);
     for (int i = 0; i < k; ++i) shared.rotations[i][lane] = published[i * n + left + lane];

@@ -52,7 +52,7 @@ __forceinline__ void walk_pieces(const Global& global, int thread, Visit visit) 
   // Starting from a 32-byte boundary keeps two requests from sharing a sector of a dense matrix.
   const int lead =
       WIDTH == 1 ? reinterpret_cast<size_t>(global.address(0, 0, 0)) % 32 * pack / 16 : 0;
-#pragma unroll 2
+#pragma unroll(Global::kSingle ? 1 : 2) // Tiles come here only at edges, and their code is long.
   for (int first = -lead; first < pieces; first += THREADS) { // All threads stay in step.
     const unsigned piece = first + thread;
     if (piece >= pieces) continue;
@@ -73,30 +73,119 @@ __forceinline__ void for_each_piece(const Global& global, int thread, Visit visi
   }
 }
 
+// The room that shared memory has for a copy: COUNT matrices of ROWS x COLS. A copy that fills it
+// needs no edge tests, and its addresses are a thread's first ones plus constants.
+template <int COUNT, int ROWS, int COLS> struct Room {
+  static constexpr int kCount = COUNT, kRows = ROWS, kCols = COLS;
+
+  template <class Global> static __forceinline__ bool filled_by(const Global& global) {
+    return global.rows == ROWS && global.cols == COLS && global.evenly_spaced(COUNT);
+  }
+};
+
+// Whether THREADS threads can deal a Room's packs evenly.
+template <int THREADS, class Full, int PACK> constexpr bool kWalksFull = false;
+template <int THREADS, int COUNT, int ROWS, int COLS, int PACK>
+constexpr bool kWalksFull<THREADS, Room<COUNT, ROWS, COLS>, PACK> =
+    COLS >= PACK && !(THREADS & THREADS - 1) && !(ROWS & ROWS - 1) && !(COLS & COLS - 1);
+
+// Calls move(pack in shared memory, pack in global memory, the triangle as seen from that pack).
+// Up to eight threads share a row. `triangle` must be a constant, so that only the turns that
+// cross its edge test anything.
+template <int THREADS, class Full, class Global, class RowOf, class Move>
+__forceinline__ void walk_full_rows(const Global& global, RowOf row_of, Triangle triangle,
+                                    unsigned thread, Move move) {
+  constexpr int pack = 16 / sizeof(*global.data), width = smaller(8 * pack, Full::kCols);
+  constexpr int lines = THREADS / (width / pack), height = smaller(lines, Full::kRows);
+  constexpr int matrices = lines / height;
+  const unsigned line = thread / (width / pack), matrix = line / height, row = line % height;
+  const unsigned col = thread % (width / pack) * pack;
+  if (matrices > Full::kCount && matrix >= Full::kCount) return;
+  auto corner = global.first_matrix() + matrix * global.spacing() + row * global.row_stride + col;
+#pragma unroll
+  for (int first = 0; first < Full::kCount; first += matrices) {
+    auto away = corner;
+#pragma unroll
+    for (int top = 0; top < Full::kRows; top += height) {
+#pragma unroll
+      for (int left = 0; left < Full::kCols; left += width) {
+        const Triangle turn = triangle.from(top, left);
+        move(pack_at<pack>(row_of(matrix + first, row + top) + col + left),
+             pack_at<pack>(away + left),
+             turn.covers(height, width)   ? Triangle::whole()
+             : turn.misses(height, width) ? Triangle::none()
+                                          : turn.from(row, col));
+      }
+      away += height * global.row_stride;
+    }
+    corner += matrices * global.spacing();
+  }
+}
+
+// The same by element, for one matrix whose columns are contiguous. Eight threads share a column.
+template <int THREADS, class Full, class Global, class RowOf, class Move>
+__forceinline__ void walk_full_columns(const Global& global, RowOf row_of, Triangle triangle,
+                                       unsigned thread, Move move) {
+  const unsigned row = thread % 8;
+  auto away = global.first_matrix() + row + thread / 8 * global.col_stride;
+#pragma unroll 1
+  for (int col = thread / 8; col < Full::kCols; col += THREADS / 8) {
+#pragma unroll
+    for (int top = 0; top < Full::kRows; top += 8) {
+      move(pack_at<1>(row_of(0, row + top) + col), pack_at<1>(away + top),
+           triangle.from(row, col).from(top, 0));
+    }
+    away += THREADS / 8 * global.col_stride;
+  }
+}
+
+// Calls `move` for every piece, by the cheapest walk that applies. `Full` is a Room, or void.
+template <int THREADS, class Full, class Global, class RowOf, class Move>
+__forceinline__ void move_pieces(const Global& global, RowOf row_of, Triangle triangle, int thread,
+                                 Move move) {
+  if constexpr (kWalksFull<THREADS, Full, 16 / sizeof(*global.data)>) {
+    if (Full::filled_by(global)) {
+      const auto by_rows = [&](Triangle fixed) {
+        walk_full_rows<THREADS, Full>(global, row_of, fixed, thread, move);
+      };
+      if (global.packed & kAlongRows) {
+        if (triangle.covers(Full::kRows, Full::kCols)) return by_rows(Triangle::whole());
+        if (triangle.offset == 0 && triangle.sign == 1) return by_rows(Triangle::lower());
+        if (!Global::kSingle && triangle.offset == 0) return by_rows(Triangle::upper());
+      } else if (Full::kCount == 1 && Full::kRows % 8 == 0 && global.packed) {
+        return walk_full_columns<THREADS, Full>(global, row_of, triangle, thread, move);
+      }
+    }
+  }
+  for_each_piece<THREADS>(global, thread, [&](auto width, int matrix, int row, int col) {
+    constexpr int n = decltype(width)::kValue;
+    move(pack_at<n>(row_of(matrix, row) + col), pack_at<n>(global.address(matrix, row, col)),
+         triangle.from(row, col));
+  });
+}
+
 // Starts copying a Window or Stack to the rows row_of(matrix, row), as one group of copies.
 // Entries outside `triangle` end up initialised but meaningless.
-template <int THREADS, class Global, class RowOf>
+template <int THREADS, class Full = void, class Global, class RowOf>
 __forceinline__ void load_rows(RowOf row_of, const Global& from, Triangle triangle, int thread) {
-  for_each_piece<THREADS>(from, thread, [&](auto width, int matrix, int row, int col) {
-    constexpr int n = decltype(width)::kValue;
-    copy_async(&pack_at<n>(row_of(matrix, row) + col), &pack_at<n>(from.address(matrix, row, col)),
-               triangle.has(row, col) || triangle.has(row, col + n - 1));
-  });
+  const auto load = [](auto& home, auto& away, Triangle wanted) {
+    copy_async(&home, &away, !wanted.misses(1, sizeof(home) / sizeof(home.at[0])));
+  };
+  move_pieces<THREADS, Full>(from, row_of, triangle, thread, load);
   commit_copies();
 }
 
 // The reverse of load_rows. Entries outside `triangle` are written as zeros.
-template <int THREADS, class Global, class RowOf>
+template <int THREADS, class Full = void, class Global, class RowOf>
 __forceinline__ void store_rows(const Global& to, RowOf row_of, Triangle triangle, int thread) {
-  for_each_piece<THREADS>(to, thread, [&](auto width, int matrix, int row, int col) {
-    constexpr int n = decltype(width)::kValue;
-    auto piece = pack_at<n>(row_of(matrix, row) + col);
+  const auto store = [](auto piece, auto& away, Triangle kept) {
 #pragma unroll
-    for (int i = 0; i < n; ++i) {
-      if (!triangle.has(row, col + i)) piece.at[i] = {};
+    for (int i = 0; i < sizeof(piece) / sizeof(piece.at[0]); ++i) {
+      if (!kept.has(0, i)) piece.at[i] = {};
     }
-    pack_at<n>(to.address(matrix, row, col)) = piece;
-  });
+    away = piece;
+  };
+  move_pieces<THREADS, Full>(to, row_of, triangle, thread, store);
 }
 
 // A barrier for the THREADS that share a tile: one warp, or the whole block.
@@ -121,17 +210,29 @@ template <int THREADS, class SharedTile, class T>
 __forceinline__ void load_tile(SharedTile& tile, const Window<T>& from, Triangle triangle) {
   clear_if<THREADS>(from.rows < tile.kRows || from.cols < tile.kCols, tile);
   const auto row_of = [&](int, int row) { return tile.row(row); };
-  load_rows<THREADS>(row_of, from, triangle, threadIdx.x % THREADS);
+  load_rows<THREADS, Room<1, SharedTile::kRows, SharedTile::kCols>>(row_of, from, triangle,
+                                                                    threadIdx.x % THREADS);
 }
 
 template <int THREADS, class SharedTile, class T>
 __forceinline__ void store_tile(const Window<T>& to, SharedTile& tile, Triangle triangle) {
   const auto row_of = [&](int, int row) { return tile.row(row); };
-  store_rows<THREADS>(to, row_of, triangle, threadIdx.x % THREADS);
+  store_rows<THREADS, Room<1, SharedTile::kRows, SharedTile::kCols>>(to, row_of, triangle,
+                                                                     threadIdx.x % THREADS);
 }
 
-template <int THREADS, class T> __forceinline__ void store_zeros(const Window<T>& to) {
+// Takes the short way if `to` is SIZE x SIZE.
+template <int THREADS, int SIZE = 0, class T>
+__forceinline__ void store_zeros(const Window<T>& to) {
   const Window<T> by_rows = to.transposed_if(to.column_major());
+  using Full = Room<1, SIZE, SIZE>;
+  if constexpr (kWalksFull<THREADS, Full, kPack<T>>) {
+    if (Full::filled_by(by_rows) && by_rows.packed & kAlongRows) {
+      return walk_full_rows<THREADS, Full>(
+          by_rows, [&](int, int) { return to.data; }, Triangle::whole(), threadIdx.x % THREADS,
+          [](auto&, auto& away, Triangle) { away = {}; });
+    }
+  }
   for_each_piece<THREADS>(by_rows, threadIdx.x % THREADS, [&](auto width, int, int row, int col) {
     pack_at<decltype(width)::kValue>(&by_rows.at(row, col)) = {};
   });

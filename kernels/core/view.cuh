@@ -11,8 +11,17 @@ struct Triangle {
 
   static __forceinline__ Triangle whole() { return {0, 0}; }
   static __forceinline__ Triangle lower() { return {1, 0}; }
+  static __forceinline__ Triangle upper() { return {-1, 0}; }
+  static __forceinline__ Triangle none() { return {0, -1}; }
 
   __forceinline__ bool has(int row, int col) const { return sign * (col - row) <= offset; }
+  // Whether it has all, or none, of the first rows x cols entries.
+  __forceinline__ bool covers(int rows, int cols) const {
+    return has(rows - 1, 0) && has(0, cols - 1);
+  }
+  __forceinline__ bool misses(int rows, int cols) const {
+    return !has(rows - 1, 0) && !has(0, cols - 1);
+  }
   __forceinline__ Triangle transposed_if(bool swap) const { return {swap ? -sign : sign, offset}; }
   __forceinline__ Triangle from(int row, int col) const {
     return {sign, offset - sign * (col - row)};
@@ -27,6 +36,9 @@ template <class T> struct Window {
   int rows, cols, packed;
 
   __forceinline__ int count() const { return 1; }
+  __forceinline__ bool evenly_spaced(int) const { return true; }
+  __forceinline__ long long spacing() const { return 0; }
+  __forceinline__ T* first_matrix() const { return data; }
   __forceinline__ T* address(int, int row, int col) const { return &at(row, col); }
   __forceinline__ T& at(int row, int col) const {
     return data[row * row_stride + col * col_stride];
@@ -86,6 +98,12 @@ template <class T> struct Stack : Window<T> {
   unsigned first, limit;
 
   __forceinline__ int count() const { return min(limit, batch.count - first); }
+  // Whether there are that many matrices, spacing() apart from first_matrix() on.
+  __forceinline__ bool evenly_spaced(int matrices) const {
+    return matrices == 1 || (count() == matrices && batch.extents[0] == batch.count);
+  }
+  __forceinline__ long long spacing() const { return batch.strides[0]; }
+  __forceinline__ T* first_matrix() const { return address(0, 0, 0); }
   __forceinline__ T* address(int matrix, int row, int col) const {
     return &this->at(row, col) + batch.offset(first + matrix);
   }
