@@ -48,6 +48,18 @@ template <class Piece> __forceinline__ void copy_async(Piece* to, const Piece* f
 #endif
 }
 
+// One store of 16 bytes to global memory. In unrolled code the compiler would split it by element.
+__forceinline__ void store_global(float* to, const float* x) {
+  asm volatile("st.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)),
+               "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3])
+               : "memory");
+}
+__forceinline__ void store_global(double* to, const double* x) {
+  asm volatile("st.global.v2.f64 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(to)), "d"(x[0]),
+               "d"(x[1])
+               : "memory");
+}
+
 // Closes this thread's current group of copies.
 __forceinline__ void commit_copies() {
 #if __CUDA_ARCH__ >= 800

@@ -175,6 +175,14 @@ __forceinline__ void load_rows(RowOf row_of, const Global& from, Triangle triang
   commit_copies();
 }
 
+template <class T, int N> __forceinline__ void store_piece(Pack<T, N>& to, Pack<T, N> piece) {
+  if constexpr (N == kPack<T>) {
+    store_global(reinterpret_cast<Real<T>*>(&to), reinterpret_cast<Real<T>*>(&piece));
+  } else {
+    to = piece;
+  }
+}
+
 // The reverse of load_rows. Entries outside `triangle` are written as zeros.
 template <int THREADS, class Full = void, class Global, class RowOf>
 __forceinline__ void store_rows(const Global& to, RowOf row_of, Triangle triangle, int thread) {
@@ -183,7 +191,7 @@ __forceinline__ void store_rows(const Global& to, RowOf row_of, Triangle triangl
     for (int i = 0; i < sizeof(piece) / sizeof(piece.at[0]); ++i) {
       if (!kept.has(0, i)) piece.at[i] = {};
     }
-    away = piece;
+    store_piece(away, piece);
   };
   move_pieces<THREADS, Full>(to, row_of, triangle, thread, store);
 }
@@ -230,7 +238,7 @@ __forceinline__ void store_zeros(const Window<T>& to) {
     if (Full::filled_by(by_rows) && by_rows.packed & kAlongRows) {
       return walk_full_rows<THREADS, Full>(
           by_rows, [&](int, int) { return to.data; }, Triangle::whole(), threadIdx.x % THREADS,
-          [](auto&, auto& away, Triangle) { away = {}; });
+          [](auto&, auto& away, Triangle) { store_piece(away, {}); });
     }
   }
   for_each_piece<THREADS>(by_rows, threadIdx.x % THREADS, [&](auto width, int, int row, int col) {
