@@ -15,6 +15,7 @@ class PotrfThread(Small):
 class PotrfWarp(Small):
     kernel, operation = "potrf_warp", "potrf"
     blocks: int = 1  # That should fit a multiprocessor.
+    lane_rows: int = 1  # The rows that a lane holds. With 2, a warp takes twice the matrices.
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,10 @@ class PosvThread(SmallSolve):
     kernel, operation = "posv_thread", "posv"
 
 
+@dataclass(frozen=True)
 class PosvWarp(SmallSolve):
     kernel, operation = "posv_warp", "posv"
+    lane_rows: int = 1  # As in PotrfWarp.
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,17 @@ class PosvBlock(SmallSolve):
 
 
 def choices(card: Card) -> Choices:
+    # Two rows of complex128 at order 32 would not fit a lane's registers.
+    lane_rows = {n: 2 if n * card.size <= 256 else 1 for n in (8, 16, 32)}
     for n in (4, 8, 16, 32):
         if n * n * card.size <= 512:
             yield PotrfThread(n, card.warps(32 * n * n)), {"n": n}
             yield PosvThread(n, 4, card.warps(32 * n * (n + 5))), {"n": n, "columns": 4}
         else:
-            yield PotrfWarp(n, card.warps(32 * n)), {"n": n}
-    for n in (8, 16, 32):
-        yield PosvWarp(n, 16, card.warps(32 * (n + 17))), {"n": n, "columns": 16}
+            rows = lane_rows[n]
+            yield PotrfWarp(n, card.warps(32 * rows * n), lane_rows=rows), {"n": n}
+    for n, rows in lane_rows.items():
+        yield PosvWarp(n, 16, card.warps(32 * rows * (n + 17)), rows), {"n": n, "columns": 16}
     for n, warps in ((64, 4), (128, 8)):
         if card.holds(n * n):
             yield PotrfBlock(n, warps, card.engine), {"n": n}

@@ -23,7 +23,8 @@ def path_for(sm: int) -> Path:
 def _config(stored: dict[str, Any]) -> Config:
     kind = CONFIGS[stored["kernel"]]
     stored = {new: stored[old] for new, old in _VERSION_1.items() if old in stored} | stored
-    return kind(**{field.name: stored[field.name] for field in fields(kind)})
+    # A field that is newer than the file keeps its default.
+    return kind(**{f.name: stored[f.name] for f in fields(kind) if f.name in stored})
 
 
 def read_rows(path: Path) -> list[Row]:

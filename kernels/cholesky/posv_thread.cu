@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   const Stack<const T> a = a_batch.stack(first, 32);
   const auto a_row = [&](int matrix, int row) { return shared.a.row(matrix) + row * N; };
   const auto b_row = shared.b.template rows<true>(n, columns);
-  load_lower(shared.a, a_row, a, n < N);
+  load_lower<Room<32, N, N>>(shared.a, a_row, a, n < N);
   load_rows<32>(b_row, b.stack(first, 32).by_element(), Triangle::whole(), lane);
   finish_loads<32>();
 

@@ -9,6 +9,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     potrf_thread(Batch<const T> a_batch, Batch<T> l_batch, int* info) {
   const int n = same(a_batch.rows, a_batch.cols, l_batch.rows, l_batch.cols);
   using Matrices = Tile<T, 32, N * N>;
+  using Full = Room<32, N, N>;
   Matrices& staged = shared_memory<Matrices[WARPS]>()[threadIdx.x / 32];
   const auto row_of = [&](int matrix, int row) { return staged.row(matrix) + row * N; };
   const int lane = threadIdx.x % 32;
@@ -16,7 +17,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   if (first >= a_batch.count) return;
 
   const Stack<const T> a = a_batch.stack(first, 32);
-  load_lower(staged, row_of, a, n < N);
+  load_lower<Full>(staged, row_of, a, n < N);
   finish_loads<32>();
   if (lane < a.count()) {
     T m[N * N];
@@ -28,5 +29,5 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   __syncwarp(); // Every factor is in shared memory.
   const Stack<T> l = l_batch.stack(first, 32);
   const bool swap = l.column_major();
-  store_rows<32>(l.transposed_if(swap), row_of, Triangle::lower().transposed_if(swap), lane);
+  store_rows<32, Full>(l.transposed_if(swap), row_of, Triangle::lower().transposed_if(swap), lane);
 }

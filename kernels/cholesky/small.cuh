@@ -2,16 +2,16 @@
 // store the factors or to solve with them. Matrices are staged in their own memory order, and
 // transposed where they need it on the way to registers.
 #pragma once
-#include "cholesky/factor.cuh"
+#include "cholesky/lanes.cuh"
 
 // Starts the copy, with `staged` zeroed first if the copy will not fill it.
-template <class T, class Staged, class RowOf>
+template <class Full, class T, class Staged, class RowOf>
 __forceinline__ void load_lower(Staged& staged, RowOf row_of, const Stack<const T>& a,
                                 bool ragged) {
   const bool swap = a.column_major();
   clear_if<32>(ragged, staged);
-  load_rows<32>(row_of, a.transposed_if(swap), Triangle::lower().transposed_if(swap),
-                threadIdx.x % 32);
+  load_rows<32, Full>(row_of, a.transposed_if(swap), Triangle::lower().transposed_if(swap),
+                      threadIdx.x % 32);
 }
 
 // One thread factors the row-major N x N matrix at `staged`, or its transpose if `swapped`. L ends
@@ -50,50 +50,67 @@ __forceinline__ int factor_in_thread(T (&m)[N * N], Real<T> (&inverse)[N], const
   return failed;
 }
 
-// A warp's 32 / N matrices in shared memory, with N lanes for each.
-template <class T, int N> struct WarpMatrices {
-  static constexpr int kCount = 32 / N;
-  // Matrices narrower than the banks are staggered, so that their columns can be read together.
-  static constexpr int kSpacing = N < kStrip<T> ? N + 8 : N;
-  Tile<T, kCount * kSpacing, N> staged;
-  ColumnExchange<T> exchange;
+// A warp's matrices in shared memory. Each has N / ROWS lanes, with ROWS rows in each lane.
+template <class T, int N, int ROWS> struct WarpMatrices {
+  using Lanes = LaneRows<T, N, ROWS>;
+  using Square = Tile<T, N, N>;
+  static constexpr int kLanes = Lanes::kLanes, kCount = 32 / kLanes;
+  // Each matrix starts kLanes elements further round the banks, so that a row of every matrix can
+  // be read at once.
+  static constexpr int kPitch = Square::kSize + ((kLanes - Square::kSize) & (kStrip<T> - 1));
+  using Full = Room<kCount, N, N>;
+  Tile<T, 1, (kCount - 1) * kPitch + Square::kSize> staged;
+  union {
+    typename Lanes::Exchange exchange;
+    Real<T> inverses[kCount][N]; // Of the factors' diagonal entries.
+  };
 
   __forceinline__ auto rows() {
-    return [this](int matrix, int row) { return staged.row(matrix * kSpacing + row); };
+    return
+        [this](int matrix, int row) { return staged.data + matrix * kPitch + Square::offset(row); };
   }
 
   __forceinline__ void load(const Stack<const T>& a) {
-    load_lower(staged, rows(), a, a.rows < N || a.count() < kCount);
+    load_lower<Full>(staged, rows(), a, a.rows < N || a.count() < kCount);
   }
 
-  // Overwrites each matrix with L, or with L^T if `swap_out`, and writes its `info` unless that is
-  // null. Returns the inverse of this lane's diagonal entry. Ends with a warp barrier.
-  __forceinline__ Real<T> factor(const Stack<const T>& a, bool swap_out, int* info) {
-    const int lane = threadIdx.x % 32, matrix = lane / N, r = lane % N;
-    T *const home = rows()(matrix, r), *const column = rows()(matrix, 0) + r;
-    T row[N];
+  // Overwrites each matrix with L, or with L^T if `swap_out`, zeros included, and writes its `info`
+  // unless that is null. Ends with a warp barrier.
+  __forceinline__ void factor(const Stack<const T>& a, bool swap_out, int* info) {
+    const unsigned lane = threadIdx.x % 32, matrix = lane / kLanes, r = lane % kLanes;
+    const auto home = [&](int band) { return rows()(matrix, band * kLanes + r); };
+    const auto across = [&](int band, int j) -> T& { return rows()(matrix, j)[band * kLanes + r]; };
+    Lanes lanes;
     if (a.column_major()) {
 #pragma unroll
-      for (int j = 0; j < N; ++j) row[j] = column[staged.offset(j)];
+      for (int i = 0; i < ROWS * N; ++i) lanes.rows[i / N][i % N] = across(i / N, i % N);
     } else {
-      read_row(row, home);
+#pragma unroll
+      for (int band = 0; band < ROWS; ++band) read_row(lanes.rows[band], home(band));
     }
-    // The barriers in here also come between the reads above and the writes below.
-    const Real<T> pivot = factor_rows(row, real(home[r]), a.rows, exchange);
+#pragma unroll
+    for (int band = 0; band < ROWS; ++band)
+      lanes.pivots[band] = real(home(band)[band * kLanes + r]);
+    lanes.factor(a.rows, exchange);
+    __syncwarp(); // No lane still reads the matrices or the exchange.
     if (swap_out) {
 #pragma unroll
-      for (int j = 0; j < N; ++j) column[staged.offset(j)] = row[j];
+      for (int i = 0; i < ROWS * N; ++i) across(i / N, i % N) = lanes.rows[i / N][i % N];
     } else {
-      write_row(home, row);
+#pragma unroll
+      for (int band = 0; band < ROWS; ++band) write_row(home(band), lanes.rows[band]);
     }
-    const Real<T> inverse = inverse_root(pivot);
-    home[r] = from_real<T>(root_from_inverse(pivot, inverse));
-
-    const unsigned failed = __ballot_sync(kWholeWarp, r < a.rows && isnan(inverse));
-    if (info && r == 0 && matrix < a.count()) {
-      info[a.first + matrix] = __ffs(failed >> lane & kWholeWarp >> (32 - N));
+    int failed = 0;
+#pragma unroll
+    for (int band = 0; band < ROWS; ++band) {
+      const int row = band * kLanes + r;
+      const Real<T> inverse = inverses[matrix][row] = inverse_root(lanes.pivots[band]);
+      home(band)[row] = from_real<T>(root_from_inverse(lanes.pivots[band], inverse));
+      const unsigned votes = __ballot_sync(kWholeWarp, row < a.rows && isnan(inverse));
+      const int bad = __ffs(votes >> lane & kWholeWarp >> (32 - kLanes));
+      if (failed == 0 && bad) failed = band * kLanes + bad;
     }
+    if (info && r == 0 && matrix < a.count()) info[a.first + matrix] = failed;
     __syncwarp(); // Every factor is in shared memory.
-    return inverse;
   }
 };

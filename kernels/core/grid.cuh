@@ -11,10 +11,16 @@ template <int THREADS = kBlockThreads> __forceinline__ unsigned task_of_thread()
   return blockIdx.x * THREADS + threadIdx.x;
 }
 
+// This warp's place in its block. The shuffle shows the assembler that all lanes agree. Otherwise
+// it adds a copy of the code for a warp that has split, and uses no uniform registers.
+template <int WARPS> __forceinline__ unsigned warp_index() {
+  return WARPS == 1 ? 0 : shuffle<32>(threadIdx.x / 32, 0);
+}
+
 // The first of this warp's COUNT matrices.
 template <int WARPS, int COUNT> __forceinline__ unsigned first_of_warp() {
   declare_tasks<WARPS * COUNT>();
-  return (blockIdx.x * WARPS + threadIdx.x / 32) * COUNT;
+  return (blockIdx.x * WARPS + warp_index<WARPS>()) * COUNT;
 }
 
 // For kernels with a thread for each entry, or for the first of each RUN down a column.

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     ScaledDivisor<T> diagonal[N];
   };
   Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
-  const unsigned task = blockIdx.x * WARPS + threadIdx.x / 32, groups = ceil_div(columns, 32);
+  const unsigned task = blockIdx.x * WARPS + warp_index<WARPS>(), groups = ceil_div(columns, 32);
   const unsigned matrix = task / groups;
   const int first = task % groups * 32, lane = threadIdx.x % 32;
   if (matrix >= l.count) return;

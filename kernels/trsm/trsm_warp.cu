@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
 
   const Stack<const T> l = l_batch.stack(first, matrices);
   clear_if<32>(n < N || l.count() < matrices, staged);
-  load_rows<32>(row_of, l, Triangle::lower(), lane);
+  load_rows<32, Room<matrices, N, N>>(row_of, l, Triangle::lower(), lane);
 
   const unsigned matrix = first + lane / N;
   const bool exists = matrix < l_batch.count && r < n;
