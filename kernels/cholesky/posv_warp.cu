@@ -5,7 +5,7 @@
 #include "cholesky/sweep.cuh"
 
 template <class T, int N, int RHS, int WARPS, int ROWS>
-__global__ void __launch_bounds__(32 * WARPS, 1)
+__global__ void __launch_bounds__(32 * WARPS)
     posv_warp(Batch<const T> a_batch, Batch<const T> b, Batch<T> x, int* info) {
   const int n = same(a_batch.rows, a_batch.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
   constexpr int lanes = N / ROWS, count = 32 / lanes;
@@ -25,9 +25,20 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   finish_loads<32>();
 
   shared.a.factor(a, false, info);
-  sweep_both_ways<lanes, T>([&](int row) { return shared.a.rows()(matrix, row); },
-                            [&](int row) { return b_row(matrix, row); },
-                            [&](int row) { return shared.a.inverses[matrix][row]; }, n, 0, 1,
-                            columns, bool(a_batch.conj), matrix < a.count());
+  const auto l_row = [&](int row) { return shared.a.rows()(matrix, row); };
+  const RootDivisor<T>* const diagonal = shared.a.diagonals[matrix];
+  if (columns < 4) {
+    sweep_both_ways<lanes, T>(
+        l_row, [&](int row) { return b_row(matrix, row); },
+        [&](int row) { return diagonal[row].inverse; }, n, 0, 1, columns, bool(a_batch.conj),
+        matrix < a.count());
+  } else {
+#pragma unroll 1
+    for (int column = lane % lanes; column < columns && matrix < a.count(); column += lanes) {
+      const auto b_at = [&](int row) -> T& { return b_row(matrix, row)[column]; };
+      solve_in_thread<smaller(N, 8)>(l_row, b_at, diagonal, n, a_batch.conj);
+    }
+    __syncwarp(); // Every column is solved.
+  }
   store_rows<32>(x.stack(first, count).by_element(), b_row, Triangle::whole(), lane);
 }

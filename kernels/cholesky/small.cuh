@@ -62,7 +62,7 @@ template <class T, int N, int ROWS> struct WarpMatrices {
   Tile<T, 1, (kCount - 1) * kPitch + Square::kSize> staged;
   union {
     typename Lanes::Exchange exchange;
-    Real<T> inverses[kCount][N]; // Of the factors' diagonal entries.
+    RootDivisor<T> diagonals[kCount][N];
   };
 
   __forceinline__ auto rows() {
@@ -104,7 +104,8 @@ template <class T, int N, int ROWS> struct WarpMatrices {
 #pragma unroll
     for (int band = 0; band < ROWS; ++band) {
       const int row = band * kLanes + r;
-      const Real<T> inverse = inverses[matrix][row] = inverse_root(lanes.pivots[band]);
+      const Real<T> inverse = inverse_root(lanes.pivots[band]);
+      diagonals[matrix][row] = {inverse};
       home(band)[row] = from_real<T>(root_from_inverse(lanes.pivots[band], inverse));
       const unsigned votes = __ballot_sync(kWholeWarp, row < a.rows && isnan(inverse));
       const int bad = __ffs(votes >> lane & kWholeWarp >> (32 - kLanes));

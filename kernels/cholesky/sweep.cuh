@@ -14,7 +14,7 @@ __forceinline__ void sweep(LRow l_row, BRow b_row, Inverse inverse_of, int n, in
   for (int top = 0; top < n; top += G) {
     const int i = top + threadIdx.x % G, row = place(min(i, n - 1));
     const bool mine = active && i < n;
-    const ScaledDivisor<T> diagonal{from_real<T>(inverse_of(row)), from_real<T>(1)};
+    const RootDivisor<T> diagonal{inverse_of(row)};
 #pragma unroll 1
     for (int left = 0; left <= top; left += G) {
       T coefficients[G];
@@ -49,4 +49,57 @@ template <int G, class T, class... Arguments>
 __forceinline__ void sweep_both_ways(Arguments... arguments) {
   sweep<G, false, T>(arguments...);
   sweep<G, true, T>(arguments...);
+}
+
+// One thread overwrites b with (L L^H)^-1 b, STEP rows at a time. Entry i of b is b_at(i), and L
+// has room for a multiple of STEP rows. With enough columns to go round, this needs no shuffles and
+// a fraction of a sweep's instructions.
+template <int STEP, class T, class LRow, class BAt>
+__forceinline__ void solve_in_thread(LRow l_row, BAt b_at, const RootDivisor<T>* diagonal, int n,
+                                     bool conjugate) {
+  T x[STEP], l[STEP];
+  // conj(A) x = b is A conj(x) = conj(b).
+#pragma unroll 1
+  for (int top = 0; top < n; top += STEP) {
+#pragma unroll
+    for (int i = 0; i < STEP; ++i) x[i] = conj_if(b_at(min(top + i, n - 1)), conjugate);
+#pragma unroll 1
+    for (int left = 0; left < top; left += STEP) {
+      T known[STEP];
+#pragma unroll
+      for (int k = 0; k < STEP; ++k) known[k] = b_at(left + k);
+#pragma unroll
+      for (int i = 0; i < STEP; ++i) {
+        read_row(l, l_row(top + i) + left);
+#pragma unroll
+        for (int k = 0; k < STEP; ++k) x[i] = mul_add(-known[k], l[k], x[i]);
+      }
+    }
+    substitute(x, [&](int i) { return l_row(top + i) + top; }, diagonal + top);
+#pragma unroll
+    for (int i = 0; i < STEP; ++i) {
+      if (top + i < n) b_at(top + i) = x[i];
+    }
+  }
+#pragma unroll 1
+  for (int top = (n - 1) / STEP * STEP; top >= 0; top -= STEP) {
+    const auto eliminate = [&](int row, T known, int count) {
+      read_row(l, l_row(row) + top);
+#pragma unroll
+      for (int k = 0; k < STEP; ++k) {
+        if (k < count) x[k] = mul_add(-known, conj(l[k]), x[k]);
+      }
+    };
+#pragma unroll
+    for (int i = 0; i < STEP; ++i) x[i] = b_at(min(top + i, n - 1));
+#pragma unroll 4
+    for (int row = top + STEP; row < n; ++row) eliminate(row, conj_if(b_at(row), conjugate), STEP);
+#pragma unroll
+    for (int i = STEP - 1; i >= 0; --i) {
+      if (top + i >= n) continue;
+      x[i] = diagonal[top + i].divide(x[i]);
+      b_at(top + i) = conj_if(x[i], conjugate);
+      eliminate(top + i, x[i], i);
+    }
+  }
 }

@@ -41,8 +41,8 @@ __forceinline__ void substitute_in_place(T* b, RowOf row_of, const Divisor* diag
 }
 
 // Each group of N lanes solves L x = b, with lane r holding row r of L, b and x.
-template <class T, int N>
-__forceinline__ T substitute_across_lanes(const T (&row)[N], ScaledDivisor<T> diagonal, T b) {
+template <class T, int N, class Divisor>
+__forceinline__ T substitute_across_lanes(const T (&row)[N], Divisor diagonal, T b) {
   const int r = threadIdx.x % N;
 #pragma unroll
   for (int j = 0; j < N - 1; ++j) {

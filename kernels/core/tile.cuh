@@ -26,10 +26,6 @@ template <class T, int ROWS, int COLS> struct alignas(16) Tile {
   }
 };
 
-template <int N> struct Width {
-  static constexpr int kValue = N;
-};
-
 // x / divisor by one multiplication; exact while x * divisor < 2^31.
 struct Divider {
   unsigned magic;
@@ -38,29 +34,45 @@ struct Divider {
   __forceinline__ unsigned operator()(unsigned x) const { return __umulhi(2 * x, magic); }
 };
 
-// Deals the pieces of WIDTH elements to THREADS threads in the order of their addresses.
-template <int THREADS, int WIDTH, class Global, class Visit>
-__forceinline__ void walk_pieces(const Global& global, int thread, Visit visit) {
+// Deals the pieces of WIDTH elements to THREADS threads in the order of their addresses, which is
+// by columns if `down`, and calls visit(piece in global memory, matrix, row, col). DENSE promises
+// that there are no gaps between them.
+template <int THREADS, int WIDTH, bool DENSE, class Global, class Visit>
+__forceinline__ void deal_pieces(const Global& global, bool down, int thread, Visit visit) {
   constexpr int pack = 16 / sizeof(*global.data);
-  const bool down = WIDTH == 1 && global.column_major();
   const unsigned minors = down ? global.rows : global.cols / WIDTH;
   const unsigned majors = down ? global.cols : global.rows;
   // Going down a column meets the same banks every eight rows, so each eight take another column.
   const unsigned skew = down && minors % 8 == 0 && majors % pack == 0 ? pack - 1 : 0;
   const Divider line_of(minors), matrix_at(majors);
   const int pieces = global.count() * majors * minors;
+  const auto start = global.first_matrix();
   // Starting from a 32-byte boundary keeps two requests from sharing a sector of a dense matrix.
-  const int lead =
-      WIDTH == 1 ? reinterpret_cast<size_t>(global.address(0, 0, 0)) % 32 * pack / 16 : 0;
-#pragma unroll(Global::kSingle ? 1 : 2) // Tiles come here only at edges, and their code is long.
+  const int lead = WIDTH == 1 ? reinterpret_cast<size_t>(start) % 32 * pack / 16 : 0;
+#pragma unroll(DENSE ? 2 : 1)
   for (int first = -lead; first < pieces; first += THREADS) { // All threads stay in step.
-    const unsigned piece = first + thread;
+    const unsigned piece = first + thread, minor = piece - line_of(piece) * minors;
+    const unsigned line = line_of(piece) ^ (minor / 8 & skew);
+    const unsigned matrix = Global::kSingle ? 0 : matrix_at(line), major = line - matrix * majors;
+    const int row = down ? minor : major, col = down ? major : minor * WIDTH;
     if (piece >= pieces) continue;
-    const unsigned line = line_of(piece), minor = piece - line * minors;
-    const unsigned matrix = Global::kSingle ? 0 : matrix_at(line);
-    const unsigned major = (line - matrix * majors) ^ (minor / 8 & skew);
-    visit(Width<WIDTH>{}, matrix, down ? minor : major, down ? major : minor * WIDTH);
+    const unsigned place = down ? line * minors + minor : piece * WIDTH;
+    visit(pack_at<WIDTH>(DENSE ? start + place : global.address(matrix, row, col)), matrix, row,
+          col);
   }
+}
+
+template <int THREADS, int WIDTH, class Global, class Visit>
+__forceinline__ void walk_pieces(const Global& global, int thread, Visit visit) {
+  const bool down = WIDTH == 1 && global.column_major();
+  // Tiles come here only at edges, and their kernels are long enough without more loops.
+  if constexpr (!Global::kSingle) {
+    if (global.transposed_if(down).dense()) {
+      if (down) return deal_pieces<THREADS, WIDTH, true>(global, true, thread, visit);
+      return deal_pieces<THREADS, WIDTH, true>(global, false, thread, visit);
+    }
+  }
+  deal_pieces<THREADS, WIDTH, false>(global, down, thread, visit);
 }
 
 template <int THREADS, class Global, class Visit>
@@ -157,9 +169,8 @@ __forceinline__ void move_pieces(const Global& global, RowOf row_of, Triangle tr
       }
     }
   }
-  for_each_piece<THREADS>(global, thread, [&](auto width, int matrix, int row, int col) {
-    constexpr int n = decltype(width)::kValue;
-    move(pack_at<n>(row_of(matrix, row) + col), pack_at<n>(global.address(matrix, row, col)),
+  for_each_piece<THREADS>(global, thread, [&](auto& away, int matrix, int row, int col) {
+    move(pack_at<sizeof(away) / sizeof(*global.data)>(row_of(matrix, row) + col), away,
          triangle.from(row, col));
   });
 }
@@ -241,9 +252,8 @@ __forceinline__ void store_zeros(const Window<T>& to) {
           [](auto&, auto& away, Triangle) { store_piece(away, {}); });
     }
   }
-  for_each_piece<THREADS>(by_rows, threadIdx.x % THREADS, [&](auto width, int, int row, int col) {
-    pack_at<decltype(width)::kValue>(&by_rows.at(row, col)) = {};
-  });
+  for_each_piece<THREADS>(by_rows, threadIdx.x % THREADS,
+                          [](auto& away, int, int, int) { away = {}; });
 }
 
 // Makes every load that the group has started visible to all its threads.

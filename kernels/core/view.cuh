@@ -102,6 +102,12 @@ template <class T> struct Stack : Window<T> {
   __forceinline__ bool evenly_spaced(int matrices) const {
     return matrices == 1 || (count() == matrices && batch.extents[0] == batch.count);
   }
+  // Whether all entries follow one another, row after row.
+  __forceinline__ bool dense() const {
+    const int rows = this->rows, cols = this->cols;
+    return (cols == 1 || this->col_stride == 1) && (rows == 1 || this->row_stride == cols) &&
+           (count() == 1 || (batch.extents[0] == batch.count && spacing() == rows * cols));
+  }
   __forceinline__ long long spacing() const { return batch.strides[0]; }
   __forceinline__ T* first_matrix() const { return address(0, 0, 0); }
   __forceinline__ T* address(int matrix, int row, int col) const {
