@@ -66,6 +66,8 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
             yield replace(config, warps=config.order // 32)
         case InShared() | eigh.SytrdBlock() | eig.GeevBlock():
             yield replace(config, warps=8 if config.warps != 8 else 16)
+        case cholesky.PosvWarp(lane_rows=2):  # More warps as well might not fit shared memory.
+            yield replace(config, warps=2, lane_rows=1)
         case Small() | SmallSolve() | gemm.GemmThread():
             yield replace(config, warps=2 if config.warps != 2 else 4)
         case Tall():
@@ -78,7 +80,8 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
         case cholesky.PotrfThread(order=8):
             yield cholesky.PotrfWarp(8, 4)
         case cholesky.PotrfWarp():
-            yield replace(config, blocks=(24 if size == 4 else 12) // config.warps)
+            blocks = (24 if size == 4 else 12) // config.warps
+            yield from (replace(config, blocks=count, lane_rows=1) for count in (1, blocks))
         case cholesky.PotrfBlock():
             yield cholesky.PotrfPanel(32, 32, 2, 2, 3, 2, config.engine, group_tiles=1024)
         case cholesky.PotrfPanel() | trsm.TrsmTile():

@@ -21,6 +21,7 @@ import numpy as np
 import cholsolve
 from bench import sass
 from bench.counters import SM, Count, counted, fortran, total, worst
+from bench.small_counts import small_kernels
 from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.emulator.device import Emulator, LaunchCounts
@@ -252,6 +253,7 @@ MEASURES = (
     global_bytes,
     bank_conflicts,
     fused_solve,
+    small_kernels,
     small_lu_and_qr,
     multiply_adds,
     main_loops,

@@ -30,7 +30,7 @@ __forceinline__ void sweep(LRow l_row, BRow b_row, Inverse inverse_of, int n, in
         if (mine) entry = b_row(row)[column];
         if (left == top) {
           entry = substitute_across_lanes(coefficients, diagonal, entry);
-        } else {
+        } else if (mine) {
           T sum = from_real<T>(0);
 #pragma unroll
           for (int j = 0; j < G; ++j)
