@@ -24,7 +24,7 @@ _BUDGETS: dict[str, tuple[Callable[..., Any], int, int, tuple[int, ...]]] = {
     "Cholesky, n = 31": (_FACTOR, 31, 0, (2600, 2900, 3950, 6400)),
     "Cholesky, n = 32": (_FACTOR, 32, 0, (1500, 2400, 2450, 4900)),
     "solve, n = 32, 1 column": (_SOLVE, 32, 1, (2100, 2700, 4000, 8100)),
-    "solve, n = 32, 16 columns": (_SOLVE, 32, 16, (3800, 4300, 7600, 14900)),
+    "solve, n = 32, 16 columns": (_SOLVE, 32, 16, (3150, 3650, 6950, 13900)),
     "trsm, n = 32, 32 columns": (_TRSM, 32, 32, (1650, 1850, 3850, 4300)),
 }
 

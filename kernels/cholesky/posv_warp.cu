@@ -4,10 +4,12 @@
 #include "cholesky/small.cuh"
 #include "cholesky/sweep.cuh"
 
+// In float32 shared memory has room for 16 warps or more, so their registers must fit too.
 template <class T, int N, int RHS, int WARPS, int ROWS>
-__global__ void __launch_bounds__(32 * WARPS)
-    posv_warp(Batch<const T> a_batch, Batch<const T> b, Batch<T> x, int* info) {
-  const int n = same(a_batch.rows, a_batch.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
+__global__ void __launch_bounds__(32 * WARPS, sizeof(T) == 4 ? ceil_div(16, WARPS) : 1)
+    posv_warp(Batch<const T> a_batch, Batch<const T> b_batch, Batch<T> x_batch, int* info) {
+  const int n = same(a_batch.rows, a_batch.cols, b_batch.rows, x_batch.rows),
+            columns = same(x_batch.cols, b_batch.cols);
   constexpr int lanes = N / ROWS, count = 32 / lanes;
   struct Shared {
     WarpMatrices<T, N, ROWS> a;
@@ -19,26 +21,36 @@ __global__ void __launch_bounds__(32 * WARPS)
   if (first >= a_batch.count) return;
 
   const Stack<const T> a = a_batch.stack(first, count);
+  const Stack<const T> b = b_batch.stack(first, count).by_element();
+  const Stack<T> x = x_batch.stack(first, count).by_element();
+  // Each lane solves its own column, unless that leaves so many idle that sharing one costs less.
+  const bool by_column = lanes <= 4 || columns >= smaller(4, lanes / 4);
   const auto b_row = shared.b.rows(n, columns);
+  const auto dense_row = shared.b.template dense_rows<lanes>(n, columns);
   shared.a.load(a);
-  load_rows<32>(b_row, b.stack(first, count).by_element(), Triangle::whole(), lane);
+  if (by_column) {
+    load_rows<32>(dense_row, b, Triangle::whole(), lane);
+  } else {
+    load_rows<32>(b_row, b, Triangle::whole(), lane);
+  }
   finish_loads<32>();
 
   shared.a.factor(a, false, info);
   const auto l_row = [&](int row) { return shared.a.rows()(matrix, row); };
   const RootDivisor<T>* const diagonal = shared.a.diagonals[matrix];
-  if (columns < 4) {
+  if (by_column) {
+#pragma unroll 1
+    for (int column = lane % lanes; column < columns && matrix < a.count(); column += lanes) {
+      const auto b_at = [&](int row) -> T& { return dense_row(matrix, row)[column]; };
+      solve_in_thread<smaller(N, 8)>(l_row, b_at, diagonal, n, a_batch.conj);
+    }
+    __syncwarp(); // Every column is solved.
+    store_rows<32>(x, dense_row, Triangle::whole(), lane);
+  } else {
     sweep_both_ways<lanes, T>(
         l_row, [&](int row) { return b_row(matrix, row); },
         [&](int row) { return diagonal[row].inverse; }, n, 0, 1, columns, bool(a_batch.conj),
         matrix < a.count());
-  } else {
-#pragma unroll 1
-    for (int column = lane % lanes; column < columns && matrix < a.count(); column += lanes) {
-      const auto b_at = [&](int row) -> T& { return b_row(matrix, row)[column]; };
-      solve_in_thread<smaller(N, 8)>(l_row, b_at, diagonal, n, a_batch.conj);
-    }
-    __syncwarp(); // Every column is solved.
+    store_rows<32>(x, b_row, Triangle::whole(), lane);
   }
-  store_rows<32>(x.stack(first, count).by_element(), b_row, Triangle::whole(), lane);
 }

@@ -4,7 +4,7 @@
 
 // Up to COUNT matrices of ROWS x COLS, one after another.
 template <class T, int COUNT, int ROWS, int COLS> struct RightHandSides {
-  T data[COUNT * ROWS * COLS + ceil_div(COUNT * ROWS * COLS, kStrip<T>)];
+  T data[COUNT * ROWS * COLS + larger(32, ceil_div(COUNT * ROWS * COLS, kStrip<T>))];
 
   // Neighbouring lanes will read neighbouring rows, or with BY_MATRIX neighbouring matrices. An
   // element of padding goes wherever they would come back to the first bank.
@@ -14,5 +14,12 @@ template <class T, int COUNT, int ROWS, int COLS> struct RightHandSides {
       const unsigned line = matrix * n + row;
       return data + line * columns + (BY_MATRIX ? unsigned(matrix) : line) * common / kStrip<T>;
     };
+  }
+
+  // A warp's groups of LANES lanes take a matrix each, and read neighbouring columns. Rows are then
+  // `columns` apart, and each matrix starts LANES elements further round the banks.
+  template <int LANES> __forceinline__ auto dense_rows(int n, int columns) {
+    const int pitch = n * columns + ((LANES - n * columns) & (kStrip<T> - 1));
+    return [=](int matrix, int row) { return data + matrix * pitch + row * columns; };
   }
 };

@@ -33,7 +33,7 @@ def test_one_row_in_a_lane_does_what_two_do(device, n):
     factor = get(cholsolve.cholesky(stored))
     with forcing(device, "float32", PotrfWarp(16, 4), PosvWarp(16, 16, 2)):
         assert np.array_equal(get(cholsolve.cholesky(stored)), factor)
-        for columns in 3, 4:
+        for columns in 1, 4:
             b = normal(np, (7, n, columns), "float32")
             x = cholsolve.solve(stored, put(device, b), assume_a="pos")
             assert gates.positive_solve(a, b, get(x)) <= 1
