@@ -42,7 +42,7 @@ template <class T> struct Rotation {
 };
 
 template <class T, int K>
-__global__ void __launch_bounds__(32)
+__global__ void __launch_bounds__(32, 16)
     update(Batch<const T> old_batch, Batch<const T> v_batch, Batch<T> l_batch, Flags* flags,
            char* rotations, int downdate, int last) {
   declare_tasks<1, 32>();
