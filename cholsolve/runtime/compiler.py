@@ -114,7 +114,7 @@ def compile_kernel(kernel: Kernel, sm: int) -> Binary:
     options += (f"--gpu-architecture=sm_{target_for(sm)}",)
     stem = cached(
         (".ptx", ".cubin", ".json"),
-        (str(kernel), source, headers, options, nvrtc_version()),
+        (str(kernel), source, headers, options, nvrtc_version(), [*Binary.__annotations__]),
         lambda: _compile(kernel, source, headers, options),
     )
     facts = json.loads(stem.with_suffix(".json").read_bytes())

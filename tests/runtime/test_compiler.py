@@ -112,6 +112,8 @@ def test_everything_that_matters_is_in_the_key(kernel_folder, monkeypatch):
         stems.append(compile_kernel(KERNEL, 90).stem)
     monkeypatch.setattr(compiler, "nvrtc_version", lambda: (99, 0))
     stems.append(compile_kernel(KERNEL, 90).stem)
+    monkeypatch.setitem(compiler.Binary.__annotations__, "another fact", int)
+    stems.append(compile_kernel(KERNEL, 90).stem)
     assert len(set(stems)) == len(stems)
 
 
