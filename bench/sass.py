@@ -52,17 +52,8 @@ def basic_blocks(sass: str) -> list[Block]:
     return blocks
 
 
-def _best_cycle(blocks: list[Block], start: int, wanted: set[int]) -> list[int]:
+def _best_cycle(blocks: list[Block], loop: range, start: int, wanted: set[int]) -> list[int]:
     """The shortest way from `start` back to it among those through the most `wanted` blocks."""
-    # Only blocks that lead back to `start` can be on it; the rest would swamp the search.
-    returning = {start}
-    while (
-        more := {
-            at for at, block in enumerate(blocks) if not returning.isdisjoint(block.successors)
-        }
-        - returning
-    ):
-        returning |= more
     cycles = []
     queue: list[tuple[int, tuple[int, ...]]] = [(0, (start,))]
     seen = set()
@@ -75,7 +66,7 @@ def _best_cycle(blocks: list[Block], start: int, wanted: set[int]) -> list[int]:
         for successor in blocks[path[-1]].successors:
             if successor == start:
                 cycles.append((-len(visited), cost, path))
-            elif successor in returning and successor not in path:
+            elif successor in loop and successor not in path:
                 heapq.heappush(queue, (cost + len(blocks[successor].opcodes), (*path, successor)))
     return list(min(cycles)[2])
 
@@ -91,6 +82,9 @@ def main_loop(sass: str) -> Counter[str]:
     # The first of equals, since the steady loop comes before the one for the edges.
     multiply = max(range(len(blocks)), key=lambda at: blocks[at].count(*engine))
     start = max(at for at in range(multiply + 1) if blocks[at].count("BAR"))
+    # The innermost loop around both. An outer one goes through the tile's stores too.
+    jumps = (range(to, at + 1) for at, block in enumerate(blocks) for to in block.successors)
+    loop = min((span for span in jumps if start in span and multiply in span), key=len)
     wanted = {
         at
         for at, block in enumerate(blocks)
@@ -98,7 +92,7 @@ def main_loop(sass: str) -> Counter[str]:
         or (engine == FMA and block.count("FADD", "DADD") >= 8)
     }
     issued: Counter[str] = Counter()
-    for at in _best_cycle(blocks, start, wanted | {multiply}):
+    for at in _best_cycle(blocks, loop, start, wanted | {multiply}):
         inner_loop = at == multiply != start and at in blocks[at].successors
         repeats = 1 if not inner_loop else 4 if engine == FMA else 2
         issued.update(opcode.partition(".")[0] for opcode in blocks[at].opcodes * repeats)

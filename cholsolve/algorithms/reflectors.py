@@ -5,7 +5,7 @@ diagonal. That is the compact WY form, with a triangular solve in place of build
 """
 
 from cholsolve.algorithms.chunks import scratch_for
-from cholsolve.algorithms.gemm import add_product_split_k, subtract_product
+from cholsolve.algorithms.gemm import add_product, subtract_product
 from cholsolve.algorithms.panels import PANEL
 from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches.arguments import MAX_EXTENT
@@ -40,8 +40,8 @@ class Reflectors:
             w = scratch_for(plan, "work 1", h, h.cols, c.cols)
             expand_reflectors(plan.main, v, h, tau)
             # The ones of V are added last: a sum that starts from one rounds away the small terms.
-            add_product_split_k(plan, table, s, v[: h.cols, :], v.H, v)
-            add_product_split_k(plan, table, w, c[: h.cols, :], v.H, c)
+            add_product(plan, table, s, v[: h.cols, :], v.H, v)
+            add_product(plan, table, w, c[: h.cols, :], v.H, c)
             finish_reflectors(plan.main, s, v, tau)
             solve_triangular(plan, table, w, s if adjoint else s.H, w, upper=not adjoint)
             subtract_product(plan.main, table, c, c, v, w)

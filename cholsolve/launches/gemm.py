@@ -2,21 +2,28 @@
 
 import numpy as np
 
-from cholsolve.launches.arguments import entries, typed
-from cholsolve.runtime.plan import Argument, Stream
+from cholsolve.launches.arguments import entries, integers, typed
+from cholsolve.runtime.plan import Argument, Grid, Stream
 from cholsolve.runtime.view import View
-from cholsolve.tuning.config import Config
+from cholsolve.tuning.config import Config, Tiled
 
 
 def gemm(
     stream: Stream, config: Config, d: View, a: View, b: View, c: View | None, *scalars: Argument
 ) -> None:
-    """`scalars` are alpha, beta and uplo: 1 for the lower triangle of D, -1 the upper, 0 all."""
+    """`scalars` are alpha, beta and uplo: 1 for the lower triangle of D, -1 the upper, 0 all.
+
+    If `d` has several matrices for each of `a`, they get the sums over that many parts of K.
+    """
     kernel = config.instantiate(d.dtype, *(a.row_major, b.T.row_major)[: config.layouts])
-    stream.launch(kernel, entries(d), a, b, c, d, *scalars)
+    splits = integers(d.count // a.count) if isinstance(config, Tiled) else []
+    stream.launch(kernel, entries(d), a, b, c, d, *scalars, *splits)
 
 
-def sum_slices(stream: Stream, d: View, c: View, parts: View) -> None:
-    """D = C plus the terms that lie one under another in `parts`."""
-    slices = np.int32(parts.rows // d.rows)
-    stream.launch(typed("sum_slices", d.dtype), entries(d), parts, c, d, slices)
+def sum_parts(stream: Stream, d: View, parts: View, c: View | None, *scalars: Argument) -> None:
+    """D = alpha S + beta C, where S adds up each matrix's run of `parts`."""
+    splits = parts.count // d.count
+    sharers = min(32, 1 << ((splits - 1) // 16).bit_length())  # A thread loads 16 parts at once.
+    grid = Grid(d.count * sharers, d.rows, d.cols)
+    kernel = typed("sum_parts", d.dtype)
+    stream.launch(kernel, grid, parts, c, d, *scalars, *integers(splits, sharers))

@@ -128,8 +128,8 @@ private:
 
 // Sums A B^T in registers. One running sum would lose accuracy as K grows, so slices of kSlice
 // columns are summed from zero and then added to the total. The guarded engine spends those
-// registers on larger tiles: its tensor cores already sum 16 terms at a time, and its callers
-// keep K moderate.
+// registers on larger tiles: its tensor cores already sum 16 terms at a time, so it adds
+// straight to the total.
 template <class T, class Shape, bool A_K_MAJOR, bool B_K_MAJOR> class Product {
 public:
   using LoaderA = OperandLoader<T, Shape::kRows, Shape::kThreads, A_K_MAJOR>;
@@ -138,6 +138,10 @@ public:
     typename LoaderA::Stage a[Shape::kStages];
     typename LoaderB::Stage b[Shape::kStages];
   };
+
+  // The longest K that it sums as accurately as BLAS does: 128 slices, or sums of a tensor core.
+  static constexpr int kLongest =
+      128 * (Shape::kEngine == Engine::guarded_tf32 ? kStrip<T> / 2 : Shape::kSlice);
 
   __forceinline__ Product(Stages& stages, const Panel<T>& a, const Panel<T>& b, bool conjugate_b)
       : stages(stages), a(a), b(b), conjugate(conjugate_b) {}

@@ -1,5 +1,5 @@
 // D = alpha A B + beta C for matrices much smaller than a tile, a thread for each entry of D.
-// Neighbouring threads share their operands through L1. The arguments are those of gemm.cu.
+// Neighbouring threads share their operands through L1. The arguments are as in gemm.cu.
 #include "core/grid.cuh"
 
 template <class T, int WARPS>
