@@ -81,10 +81,11 @@ def main_loop(sass: str) -> Counter[str]:
     engine = TENSOR if any(block.count(*TENSOR) for block in blocks) else FMA
     # The first of equals, since the steady loop comes before the one for the edges.
     multiply = max(range(len(blocks)), key=lambda at: blocks[at].count(*engine))
-    start = max(at for at in range(multiply + 1) if blocks[at].count("BAR"))
-    # The innermost loop around both. An outer one goes through the tile's stores too.
+    barriers = {at for at, block in enumerate(blocks) if block.count("BAR")}
+    # The innermost loop around it and a barrier. An outer one goes through the tile's stores too.
     jumps = (range(to, at + 1) for at, block in enumerate(blocks) for to in block.successors)
-    loop = min((span for span in jumps if start in span and multiply in span), key=len)
+    loop = min((span for span in jumps if multiply in span and barriers & {*span}), key=len)
+    start = min(barriers & {*loop})
     wanted = {
         at
         for at, block in enumerate(blocks)

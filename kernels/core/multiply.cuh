@@ -103,11 +103,31 @@ template <class T, int ROWS, int COLS> struct Accumulator {
   static constexpr int kM = ROWS / 8, kN = COLS / 8, kParts = kIsComplex<T> ? 2 : 1;
   T at[kM][2 * kN] = {};
 
+  // A lane's part of half a strip of both operands, for the tensor engines.
+  struct Fragments {
+    Pack<T> a[kM], b[kN];
+
+    template <class A, class B>
+    __forceinline__ void load(const A& a_lines, const B& b_lines, int half) {
+      const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+      a_lines.load(a, g, t, half);
+      b_lines.load(b, g, t, half);
+    }
+  };
+
+  template <Engine ENGINE> __forceinline__ void multiply(const Fragments& lines, bool conjugate) {
+    if constexpr (ENGINE == Engine::fp64) {
+      multiply_fp64(lines.a, lines.b, conjugate);
+    } else {
+      multiply_tf32(lines.a, lines.b, conjugate);
+    }
+  }
+
   // Adds A B^T, or A B^H if `conjugate`.
   template <Engine ENGINE, class A, class B>
   __forceinline__ void multiply(const A& a, const B& b, bool conjugate) {
-    const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
     if constexpr (ENGINE == Engine::fma) {
+      const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
 #pragma unroll 1
       for (int pair = 0; pair < 4; ++pair) {
         multiply_fma(a, b, g, t, pair, 0, conjugate);
@@ -119,14 +139,9 @@ template <class T, int ROWS, int COLS> struct Accumulator {
       for (int half = 0; half < 2; ++half) {
         // Free in a converged warp, and keeps these loads from crowding the first half's registers.
         if (ENGINE == Engine::fp64 && half) __syncwarp();
-        Pack<T> a_lines[kM], b_lines[kN];
-        a.load(a_lines, g, t, half);
-        b.load(b_lines, g, t, half);
-        if constexpr (ENGINE == Engine::fp64) {
-          multiply_fp64(a_lines, b_lines, conjugate);
-        } else {
-          multiply_tf32(a_lines, b_lines, conjugate);
-        }
+        Fragments lines;
+        lines.load(a, b, half);
+        multiply<ENGINE>(lines, conjugate);
       }
     }
   }

@@ -13,6 +13,10 @@ struct RangeCheck {
     smallest = min(smallest, 2 * __float_as_uint(x) - 1);
   }
   __forceinline__ void add(complex64 x) { add(x.re), add(x.im); }
+  template <class T> __forceinline__ void add(Pack<T> pack) {
+#pragma unroll
+    for (int i = 0; i < kPack<T>; ++i) add(pack.at[i]);
+  }
   __forceinline__ bool failed() const {
     return largest > 0x1p50f || smallest < 2 * __float_as_uint(0x1p-50f) - 1;
   }
@@ -29,6 +33,7 @@ template <class T> struct Panel {
 template <class T, int LINES, int THREADS, bool K_MAJOR> class OperandLoader {
 public:
   static constexpr int kStageK = kStrip<T>, kPitch = kStageK + kPack<T>;
+  static constexpr bool kHalves = 4 * LINES % THREADS == 0; // A thread has packs in each half.
   struct alignas(16) Stage {
     T data[K_MAJOR ? LINES * kPitch : 4 * MNMajor<T, LINES>::kQuarter];
   };
@@ -66,14 +71,28 @@ public:
     pin(next); // Or an unrolled loop keeps a pointer for each of its stages.
   }
 
+  // load<true> in two calls, of half this thread's packs each.
+  __forceinline__ void load_half(Stage& stage, int half) {
+    const long long step = Packs::kStep * major_stride();
+#pragma unroll
+    for (int i = 0; i < kMajors / 2; i += Packs::kStep, next += step) {
+      copy_async(&pack_in_half(stage, half, i), &pack_at<kPack<T>>(next), true);
+    }
+    if (half) next += panel.advance - kMajors * major_stride();
+    pin(next);
+  }
+
+  __forceinline__ void inspect_half(Stage& stage, int half, RangeCheck& check) const {
+#pragma unroll
+    for (int i = 0; i < kMajors / 2; i += Packs::kStep) check.add(pack_in_half(stage, half, i));
+  }
+
   // Looks at what this thread itself loaded, which it may do before the barrier.
   __forceinline__ void inspect(Stage& stage, int remaining, RangeCheck& check) const {
     if (packs(remaining)) {
 #pragma unroll
       for (int i = 0; i < kMajors; i += Packs::kStep) {
-        const Pack<T> pack = pack_at<kPack<T>>(Packs::in(stage, i));
-#pragma unroll
-        for (int e = 0; e < kPack<T>; ++e) check.add(pack.at[e]);
+        check.add(pack_at<kPack<T>>(Packs::in(stage, i)));
       }
     } else {
 #pragma unroll 2
@@ -105,6 +124,11 @@ private:
   Panel<T> panel;
   const T* next;   // This thread's first pack of the next strip.
   int packed_from; // A strip with this many columns can move in packs.
+
+  static __forceinline__ Pack<T>& pack_in_half(Stage& stage, int half, int i) {
+    constexpr int size = sizeof(stage.data) / sizeof(T);
+    return pack_at<kPack<T>>(Packs::in(stage, i) + half * (size / 2));
+  }
 
   __forceinline__ long long major_stride() const {
     return K_MAJOR ? panel.window.row_stride : panel.window.col_stride;
@@ -148,16 +172,23 @@ public:
 
   // Adds the columns from `begin`, where the last call ended, up to `end`. K may be divided
   // between calls at multiples of the tile's width, which changes no bit of the result.
-  __forceinline__ void add(int begin, int end) {
+  //
+  // OVERLAP spends registers and code on a loop that keeps the tensor cores busy without the help
+  // of other blocks. It changes no bit either.
+  template <bool OVERLAP = false> __forceinline__ void add(int begin, int end) {
 #pragma unroll 1
     for (slot = 0; slot < kAhead; ++slot) load<false>(slot, begin + slot * kStageK, end);
     slot = 0;
     int k = begin;
     // While all loads are whole packs, a loop without branches lets them hide among the products.
-    if constexpr (kSteadyStages > 0) {
-      constexpr int span = kSteadyStages * kStageK, reach = span + (kAhead - 1) * kStageK;
+    if constexpr (OVERLAP && kCanOverlap && Shape::kEngine == Engine::fp64) {
+      k = add_overlapped_fp64(k, end);
+    } else if constexpr (OVERLAP && kCanOverlap && kGuarded) {
+      k = add_overlapped_tf32(k, end);
+    } else if constexpr (kSteadyStages > 0) {
+      constexpr int span = kSteadyStages * kStageK;
 #pragma unroll 1
-      for (; a.packs(end - k - reach) && b.packs(end - k - reach); k += span) {
+      for (; loads_packs(span, end - k); k += span) {
         // Both are so already; saying it makes addresses constant and the zeros free.
         if (kSteadyStages % Shape::kStages == 0) slot = 0;
         if (span == kSlice) slice = {};
@@ -187,6 +218,10 @@ private:
   static constexpr int kStageK = kStrip<T>, kSlice = Shape::kSlice;
   static constexpr bool kGuarded = Shape::kEngine == Engine::guarded_tf32;
   static constexpr int kAhead = Shape::kStages - 1;
+  // Several blocks on a multiprocessor overlap each other. With fewer stages, an overlapped loop
+  // would wait for copies that it has only just started.
+  static constexpr bool kCanOverlap =
+      Shape::kBlocks == 1 && kAhead >= 3 && LoaderA::kHalves && LoaderB::kHalves;
   // An FP64 stage is so few instructions that a whole slice is worth unrolling; a TF32 stage is
   // so many that a second loop is not worth compiling.
   static constexpr int kSteadyStages =
@@ -196,7 +231,9 @@ private:
   LoaderA a;
   LoaderB b;
   bool conjugate;
-  Accumulator<T, Shape::kWarpRows, Shape::kWarpCols> slice, total;
+  using Sums = Accumulator<T, Shape::kWarpRows, Shape::kWarpCols>;
+  using Fragments = typename Sums::Fragments;
+  Sums slice, total;
 
   static __forceinline__ int first_row() {
     return threadIdx.x / 32 / Shape::kWarpsAcross * Shape::kWarpRows;
@@ -205,12 +242,21 @@ private:
     return threadIdx.x / 32 % Shape::kWarpsAcross * Shape::kWarpCols;
   }
 
+  __forceinline__ int previous_slot() const { return slot == 0 ? kAhead : slot - 1; }
+  __forceinline__ int next_slot() const { return slot == kAhead ? 0 : slot + 1; }
+
+  // Whether all that is loaded during the next `span` of `remaining` columns is whole packs.
+  __forceinline__ bool loads_packs(int span, int remaining) const {
+    remaining -= span + (kAhead - 1) * kStageK;
+    return a.packs(remaining) && b.packs(remaining);
+  }
+
   // Multiplies the stage that starts at column k, and refills the one before it.
   template <bool PACKS> __forceinline__ void step(int k, int end) {
     wait_copies<kAhead - 1>();
     // This stage has landed for every thread, and no warp still reads the previous one.
     const bool out_of_range = sync_and_check(end - k);
-    load<PACKS>(slot == 0 ? kAhead : slot - 1, k + kAhead * kStageK, end);
+    load<PACKS>(previous_slot(), k + kAhead * kStageK, end);
     const auto b_lines = LoaderB::operand(stages.b[slot], first_col());
     if (out_of_range) {
       multiply_without_tf32(b_lines);
@@ -219,7 +265,77 @@ private:
           .template multiply<Shape::kEngine>(LoaderA::operand(stages.a[slot], first_row()), b_lines,
                                              conjugate);
     }
-    slot = slot == kAhead ? 0 : slot + 1;
+    slot = next_slot();
+  }
+
+  // The two overlapped loops add stages from column k while their loads are whole packs, and return
+  // where they stopped. The assembler keeps memory instructions in order and moves mma among them,
+  // so copies come after the loads that the next mma wait for.
+
+  // The barrier comes halfway through a stage, when its second half is already in registers, so no
+  // warp leaves it with nothing to multiply.
+  __forceinline__ int add_overlapped_fp64(int k, int end) {
+    if (!loads_packs(kSlice, end - k)) return k;
+    wait_copies<kAhead - 1>();
+    __syncthreads(); // The first stage has landed for every thread.
+    Fragments first = fragments(0);
+#pragma unroll 1
+    for (; loads_packs(kSlice, end - k); k += kSlice) {
+      // Both are so already; saying it makes addresses constant and the zeros free.
+      if (kSlice / kStageK % Shape::kStages == 0) slot = 0;
+      slice = {};
+#pragma unroll
+      for (int i = 0; i < kSlice; i += kStageK) {
+        const int vacant = previous_slot();
+        const Fragments second = fragments(1);
+        load_half(vacant, 0);
+        slice.template multiply<Engine::fp64>(first, conjugate);
+        wait_copies<kAhead - 2>();
+        __syncthreads(); // The next stage has landed, and no warp still reads this one.
+        slot = next_slot();
+        first = fragments(0);
+        load_half(vacant, 1);
+        commit_copies();
+        slice.template multiply<Engine::fp64>(second, conjugate);
+      }
+      slice.move_into(total);
+    }
+    return k;
+  }
+
+  // Each stage is checked during the one before. The first that is out of range ends the loop.
+  __forceinline__ int add_overlapped_tf32(int k, int end) {
+    if (!loads_packs(kStageK, end - k)) return k;
+    wait_copies<kAhead - 1>();
+    bool out_of_range = sync_and_check(kStageK);
+#pragma unroll 1
+    for (; !out_of_range && loads_packs(kStageK, end - k); k += kStageK) {
+      RangeCheck check;
+      wait_copies<kAhead - 2>();
+#pragma unroll 1 // Unrolled, the largest tiles spill.
+      for (int half = 0; half < 2; ++half) {
+        a.inspect_half(stages.a[next_slot()], half, check);
+        b.inspect_half(stages.b[next_slot()], half, check);
+        total.template multiply<Shape::kEngine>(fragments(half), conjugate);
+        load_half(previous_slot(), half);
+      }
+      commit_copies();
+      slot = next_slot();
+      out_of_range = __syncthreads_or(check.failed());
+    }
+    return k;
+  }
+
+  __forceinline__ void load_half(int into, int half) {
+    a.load_half(stages.a[into], half);
+    b.load_half(stages.b[into], half);
+  }
+
+  __forceinline__ Fragments fragments(int half) const {
+    Fragments lines;
+    lines.load(LoaderA::operand(stages.a[slot], first_row()),
+               LoaderB::operand(stages.b[slot], first_col()), half);
+    return lines;
   }
 
   __forceinline__ void end_slice_at(int k) {

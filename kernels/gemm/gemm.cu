@@ -8,16 +8,26 @@
 // K may be split into `splits` parts. D then has that many matrices for each of A, one a part.
 #include "core/product.cuh"
 
-// The columns of K from `begin` up to `end`.
-struct Depth {
-  int begin, end;
+// What a block works on: a tile of one matrix of D, and the columns of K from `begin` up to `end`.
+template <class Shape> struct Task {
+  unsigned result, operands; // Their places in the batches.
+  int top, left, begin, end;
 
-  // Parts are as equal as whole pieces allow, which keeps their loads aligned.
-  static __forceinline__ Depth of_part(unsigned part, unsigned parts, int k) {
+  __forceinline__ Task(unsigned block, int m, int n, int k, unsigned splits) : begin(0), end(k) {
+    // Blocks go down bands of 8 rows of tiles, so that those in flight share their operands in L2.
+    const unsigned down = ceil_div(m, Shape::kRows), across = ceil_div(n, Shape::kCols);
+    const unsigned place = block % (down * across), band = place / (8 * across) * 8;
+    const unsigned band_rows = min(8u, down - band), turn = place - band * across;
+    top = (band + turn % band_rows) * Shape::kRows, left = turn / band_rows * Shape::kCols;
+    result = operands = block / (down * across);
+    if (splits == 1) return;
+    // Parts are as equal as whole pieces allow, which keeps their loads aligned.
     constexpr int piece = 64;
-    const unsigned pieces = ceil_div(k, piece), each = pieces / parts, longer = pieces % parts;
-    const auto start = [&](unsigned at) { return int(at * each + min(at, longer)) * piece; };
-    return {start(part), min(k, start(part + 1))};
+    const unsigned pieces = ceil_div(k, piece), part = result % splits;
+    const auto start = [&](unsigned at) {
+      return int(at * (pieces / splits) + min(at, pieces % splits)) * piece;
+    };
+    operands = result / splits, begin = start(part), end = min(k, start(part + 1));
   }
 };
 
@@ -36,31 +46,28 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   };
   Shared& shared = shared_memory<Shared>();
 
-  // Blocks go down bands of 8 rows of tiles, so that those in flight share their operands in L2.
-  const unsigned down = ceil_div(m, height), across = ceil_div(n, width);
-  const unsigned place = blockIdx.x % (down * across);
-  const unsigned band = place / (8 * across) * 8, band_rows = min(8u, down - band);
-  const unsigned turn = place - band * across;
-  int top = (band + turn % band_rows) * height, left = turn / band_rows * width;
-  const auto triangle = [&] { return Triangle{uplo, 0}.from(top, left); };
-  if (!triangle().has(height - 1, 0) && !triangle().has(0, width - 1)) return;
-  int result = blockIdx.x / (down * across), matrix = result;
-  Depth depth{0, k};
-  if (splits > 1) matrix = result / splits, depth = Depth::of_part(result % splits, splits, k);
+  const auto find_task = [&] {
+    int block = blockIdx.x;
+    if (height > 32) pin(block); // Found anew each time: kept through the main loop, it spills.
+    return Task<Shape>(block, m, n, k, splits);
+  };
 
   // Each run of K is summed in registers and then added to D, as C is to the first.
 #pragma unroll 1
-  for (bool first = true;; first = false) {
-    // Or what follows from these is kept through the main loop, and spills.
-    const auto forget = [&] { pin(top), pin(left), pin(matrix), pin(result); };
-    const int run = min(Sum::kLongest, depth.end - depth.begin);
-    forget();
-    // conj(A) B = conj(A conj(B)), so the loop only ever conjugates B.
-    Sum sum(shared.stages, {a[matrix].part(top, depth.begin, height, run)},
-            {b[matrix].transposed_if(true).part(left, depth.begin, width, run)}, a.conj != b.conj);
-    sum.add(0, run);
-    forget();
+  for (int done = 0;; done += Sum::kLongest) {
+    Task<Shape> task = find_task();
+    const auto triangle = [&] { return Triangle{uplo, 0}.from(task.top, task.left); };
+    if (!triangle().has(height - 1, 0) && !triangle().has(0, width - 1)) return;
 
+    const int from = task.begin + done, run = min(Sum::kLongest, task.end - from);
+    // conj(A) B = conj(A conj(B)), so the loop only ever conjugates B.
+    Sum sum(shared.stages, {a[task.operands].part(task.top, from, height, run)},
+            {b[task.operands].transposed_if(true).part(task.left, from, width, run)},
+            a.conj != b.conj);
+    sum.template add<true>(0, run);
+
+    task = find_task();
+    const bool first = done == 0;
     const auto finish = [&](auto old_at) {
       const T weight = first ? beta : from_real<T>(1);
       sum.finish([&](int row, int col, auto pack) {
@@ -75,17 +82,17 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       });
     };
     if (c.data || !first) {
-      const Window<const T> old = first ? c[result] : d[result].as_const();
-      load_tile<threads>(shared.tile, old.part(top, left, height, width), triangle());
+      const Window<const T> old = first ? c[task.result] : d[task.result].as_const();
+      load_tile<threads>(shared.tile, old.part(task.top, task.left, height, width), triangle());
       finish_loads<threads>();
       finish([](auto pack) { return pack; });
     } else {
       finish([](auto pack) { return decltype(pack){}; });
     }
     __syncthreads(); // The whole tile is in shared memory.
-    store_tile<threads>(d[result].part(top, left, height, width), shared.tile, triangle());
-    depth.begin += Sum::kLongest;
-    if (depth.begin >= depth.end) return;
+    store_tile<threads>(d[task.result].part(task.top, task.left, height, width), shared.tile,
+                        triangle());
+    if (task.end - task.begin - done <= Sum::kLongest) return;
     __syncthreads(); // The tile is stored, and its memory is free for the stages.
   }
 }
