@@ -1,32 +1,56 @@
-// Solves A X = B for positive definite A of order n <= N <= 32 and up to RHS columns: N lanes for
-// each matrix, a row in each. The factor stays in shared memory. A warp never meets the others.
+// Solves A X = B for positive definite A of order n <= N <= 32 and up to RHS columns: N / ROWS
+// lanes for each matrix, ROWS rows in each. The factor stays in shared memory. A warp never meets
+// the others.
 #include "cholesky/small.cuh"
 #include "cholesky/sweep.cuh"
 
-template <class T, int N, int RHS, int WARPS>
-__global__ void __launch_bounds__(32 * WARPS, 1)
-    posv_warp(Batch<const T> a_batch, Batch<const T> b, Batch<T> x, int* info) {
-  const int n = same(a_batch.rows, a_batch.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
-  constexpr int count = 32 / N;
+// In float32 shared memory has room for 16 warps or more, so their registers must fit too.
+template <class T, int N, int RHS, int WARPS, int ROWS>
+__global__ void __launch_bounds__(32 * WARPS, sizeof(T) == 4 ? ceil_div(16, WARPS) : 1)
+    posv_warp(Batch<const T> a_batch, Batch<const T> b_batch, Batch<T> x_batch, int* info) {
+  const int n = same(a_batch.rows, a_batch.cols, b_batch.rows, x_batch.rows),
+            columns = same(x_batch.cols, b_batch.cols);
+  constexpr int lanes = N / ROWS, count = 32 / lanes;
   struct Shared {
-    WarpMatrices<T, N> a;
+    WarpMatrices<T, N, ROWS> a;
     RightHandSides<T, count, N, RHS> b;
   };
   Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
-  const int lane = threadIdx.x % 32, matrix = lane / N;
+  const int lane = threadIdx.x % 32, matrix = lane / lanes;
   const unsigned first = first_of_warp<WARPS, count>();
   if (first >= a_batch.count) return;
 
   const Stack<const T> a = a_batch.stack(first, count);
+  const Stack<const T> b = b_batch.stack(first, count).by_element();
+  const Stack<T> x = x_batch.stack(first, count).by_element();
+  // Each lane solves its own column, unless that leaves so many idle that sharing one costs less.
+  const bool by_column = lanes <= 4 || columns >= smaller(4, lanes / 4);
   const auto b_row = shared.b.rows(n, columns);
+  const auto dense_row = shared.b.template dense_rows<lanes>(n, columns);
   shared.a.load(a);
-  load_rows<32>(b_row, b.stack(first, count).by_element(), Triangle::whole(), lane);
+  if (by_column) {
+    load_rows<32>(dense_row, b, Triangle::whole(), lane);
+  } else {
+    load_rows<32>(b_row, b, Triangle::whole(), lane);
+  }
   finish_loads<32>();
 
-  const Real<T> inverse = shared.a.factor(a, false, info);
-  sweep_both_ways<N, T>([&](int row) { return shared.a.rows()(matrix, row); },
-                        [&](int row) { return b_row(matrix, row); },
-                        [&](int row) { return shuffle<N>(inverse, row); }, n, 0, 1, columns,
-                        bool(a_batch.conj), matrix < a.count());
-  store_rows<32>(x.stack(first, count).by_element(), b_row, Triangle::whole(), lane);
+  shared.a.factor(a, false, info);
+  const auto l_row = [&](int row) { return shared.a.rows()(matrix, row); };
+  const RootDivisor<T>* const diagonal = shared.a.diagonals[matrix];
+  if (by_column) {
+#pragma unroll 1
+    for (int column = lane % lanes; column < columns && matrix < a.count(); column += lanes) {
+      const auto b_at = [&](int row) -> T& { return dense_row(matrix, row)[column]; };
+      solve_in_thread<smaller(N, 8)>(l_row, b_at, diagonal, n, a_batch.conj);
+    }
+    __syncwarp(); // Every column is solved.
+    store_rows<32>(x, dense_row, Triangle::whole(), lane);
+  } else {
+    sweep_both_ways<lanes, T>(
+        l_row, [&](int row) { return b_row(matrix, row); },
+        [&](int row) { return diagonal[row].inverse; }, n, 0, 1, columns, bool(a_batch.conj),
+        matrix < a.count());
+    store_rows<32>(x, b_row, Triangle::whole(), lane);
+  }
 }
