@@ -21,6 +21,7 @@ import numpy as np
 import cholsolve
 from bench import sass
 from bench.counters import SM, Count, counted, fortran, total, worst
+from bench.gemm_counts import deep_products
 from bench.small_counts import small_kernels
 from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.algorithms.cholesky import cholesky
@@ -257,6 +258,7 @@ MEASURES = (
     small_lu_and_qr,
     multiply_adds,
     main_loops,
+    deep_products,
     critical_path,
     host_time,
     first_use,

@@ -15,7 +15,7 @@ from cholsolve.measure.machine import Machine, Work
 LONGEST_LOOP = 64  # A plain loop over more matrices than this never wins.
 LOWER, UPPER = 0, 1
 LEFT, RIGHT = 0, 1
-PLAIN, ADJOINT = 0, 2
+PLAIN, TRANSPOSED, ADJOINT = 0, 1, 2
 FILLS = {"lower": LOWER, "upper": UPPER}
 SIDES = {"left": LEFT, "right": RIGHT}
 DATA_TYPES = {"f": 0, "d": 1, "F": 4, "D": 5}  # cudaDataType
@@ -196,13 +196,13 @@ def gemm(
     beta: int = 0,
     trans: tuple[int, int] = (PLAIN, PLAIN),
 ) -> Work:
-    """C = alpha A B + beta C for square matrices in C order, as C^T = B^T A^T."""
+    """C = alpha A B + beta C for matrices in C order and a square C, as C^T = B^T A^T."""
     (batch, n), at = c.shape[:2], machine.address
     scalars, batched = np.array([[alpha], [beta]], c.dtype), name.endswith("Batched")
-    leading = (n, n * n) if batched else (n,)
+    left, right, result = ((at(x), x.shape[2], *[x[0].size] * batched) for x in (a, b, c))
     call = (
-        *(*trans[::-1], n, n, n, scalars[0].ctypes.data, at(b), *leading, at(a), *leading),
-        *(scalars[1].ctypes.data, at(c), *leading, *[batch] * batched),
+        *(*trans[::-1], n, n, a[0].size // n, scalars[0].ctypes.data, *right, *left),
+        *(scalars[1].ctypes.data, *result, *[batch] * batched),
     )
     return as_work(routine(machine, "cublas", c, name), [call], scalars, a, b, c)
 

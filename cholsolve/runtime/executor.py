@@ -76,7 +76,7 @@ def _size(argument: Argument, wanted: int | None) -> int:
     raise LaunchError(f"a kernel argument must have a definite size, and {argument!r} has none")
 
 
-def _blocks(launch: Launch, binary: Binary) -> int:
+def blocks_of(launch: Launch, binary: Binary) -> int:
     (matrices, rows, cols), (per_block, height, width) = launch.grid, binary.tasks
     blocks = ceil_div(matrices * ceil_div(rows, height) * ceil_div(cols, width), per_block)
     if not 0 < blocks < 2**31:
@@ -106,7 +106,7 @@ class Executable:
         if (sizes := [*map(_size, launch.arguments, chain(wanted, repeat(None)))]) != wanted:
             raise LaunchError(f"{launch.kernel} takes arguments of sizes {wanted}, not {sizes}")
         constants = [a if isinstance(a, np.generic) else 0 for a in launch.arguments]
-        shape = (_blocks(launch, binary),), (binary.threads,), binary.shared_bytes
+        shape = (blocks_of(launch, binary),), (binary.threads,), binary.shared_bytes
         bound = _BoundLaunch(call, *shape, launch.stream, constants, [], [], [])
         for at, (argument, size) in enumerate(zip(launch.arguments, sizes, strict=True)):
             view = argument if isinstance(argument, View) else None

@@ -48,6 +48,17 @@ def test_both_sides_of_every_k(device, dtype, k):
     assert gates.gemm(a, b, product(device, a, b, "medium")) <= 1
 
 
+@pytest.mark.parametrize("trans", ["NT", "TN"])
+def test_overlapped_loops_round_as_the_plain_one_does(device, dtype, trans):
+    """Whole tiles take those loops, and a tile with a row less takes the plain one."""
+    config = tile(device, dtype, "large")
+    a, b = normal(np, (config.rows, 333), dtype), normal(np, (333, config.cols), dtype, seed=1)
+    a[5, 170] = 2.0**-60  # Out of range for TF32, in a stage that the one before it checks.
+    whole, ragged = (product(device, x, b, "large", *trans) for x in (a, a[:-1]))
+    assert gates.gemm(a, b, whole) <= 1
+    assert np.array_equal(whole[:-1], ragged)
+
+
 def test_every_band_of_tiles_is_visited(device):
     a, b = normal(np, (2, 600, 3), "float32"), normal(np, (2, 3, 70), "float32")
     assert gates.gemm(a, b, product(device, a, b, "small")) <= 1
