@@ -1,7 +1,5 @@
 """The kernels for D = alpha A B + beta C."""
 
-import numpy as np
-
 from cholsolve.launches.arguments import entries, integers, typed
 from cholsolve.runtime.plan import Argument, Grid, Stream
 from cholsolve.runtime.view import View
