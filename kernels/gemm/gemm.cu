@@ -48,7 +48,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
 
   const auto find_task = [&] {
     int block = blockIdx.x;
-    if (height > 32) pin(block); // Found anew each time: kept through the main loop, it spills.
+    // The overlapped loops have no registers to keep it in, so it is found anew each time.
+    if (Shape::kBlocks == 1) pin(block);
     return Task<Shape>(block, m, n, k, splits);
   };
 
