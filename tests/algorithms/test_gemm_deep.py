@@ -64,9 +64,14 @@ def test_every_transpose_with_ragged_parts(device, dtype, m, n, k):
         assert gates.gemm(a, b, get(cholsolve.gemm(*stored, trans_a=left, trans_b=right))) <= 1
 
 
-@pytest.mark.parametrize(
-    "k", [140_001, pytest.param(2**21 + 77, marks=pytest.mark.slow)], ids=["parts", "and runs"]
-)
+def test_parts_of_several_runs(device, monkeypatch):
+    monkeypatch.setattr("cholsolve.algorithms.gemm._MULTIPROCESSORS", 1)
+    a, b = positive((3, 20_001), "float32", 0), positive((20_001, 5), "float32", 1)
+    with forcing(device, "float32"):
+        assert gates.gemm(a, b, get(cholsolve.gemm(put(device, a), put(device, b)))) <= 1
+
+
+@pytest.mark.parametrize("k", [140_001, pytest.param(2**20, marks=pytest.mark.slow)])
 def test_a_deep_product_with_a_vector(unchecked, dtype, k):
     a, x = positive((3, k), dtype, 0), positive((k,), dtype, 1)
     y = get(cholsolve.gemm(put(unchecked, a), put(unchecked, x)))
