@@ -1,49 +1,56 @@
-// Cholesky of order N <= 32 in a warp's registers, and of a tile in shared memory by a whole block.
+// Cholesky of a tile in shared memory by a whole block, a strip of columns at a time.
 #pragma once
 #include "core/strips.cuh"
 
 template <class R> __forceinline__ void pin(Complex<R>& x) { pin(x.re), pin(x.im); }
 
-// Columns J and onward of factor_rows, where `next` is pivot J. This is a recursion because the
-// compiler declines to unroll the largest of the equivalent loops.
+// What every lane knows as column J begins, so that all can work out the next pivot for themselves.
+template <class T> struct PivotChain {
+  Real<T> pivot; // Of column J.
+  T below;       // Entry (J + 1, J), not yet divided by the root.
+  Real<T> next;  // Entry (J + 1, J + 1), without column J's term.
+};
+
+// Each group of N lanes factors columns J and onward of a matrix whose row r is `row` of lane r,
+// with `pivot` the real part of its diagonal entry. Leaves L below the diagonal, and in `pivot` the
+// square of L's diagonal. Columns from `n` on may be skipped.
+//
+// A whole block waits for this, so neither a shuffle nor shared memory comes between two roots. It
+// is a recursion because the compiler declines to unroll the largest of the equivalent loops.
 template <int J, class T, int N>
-__forceinline__ void factor_columns(T (&row)[N], Real<T>& pivot, Real<T> next, int n,
-                                    ColumnExchange<T>& shared) {
+__forceinline__ void factor_columns(T (&row)[N], Real<T>& pivot, PivotChain<T> chain, int n,
+                                  ColumnExchange<T>& shared) {
   const int lane = threadIdx.x % 32, r = lane % N;
-  if constexpr (J % 4 == 3 || sizeof(row) > 256) {
+  if constexpr (J > 0 && J % 8 == 0) {
     // Left alone, the compiler puts off the updates and runs out of registers for their operands.
 #pragma unroll
     for (int k = J; k < N - 1; ++k) pin(row[k]);
     if (J + 1 >= n) return;
   }
-  row[J] = row[J] * inverse_root(next);
-  // The next pivot needs only its own lane's entry, so it does not wait for shared memory.
-  const Real<T> reduced = minus_norm(pivot, row[J]);
-  if (r > J) pivot = reduced;
-  if constexpr (J < N - 2) {
-    next = shuffle<N>(reduced, J + 1);
-    T* column = shared.column[J % 2] + (lane - r);
-    column[r] = row[J];
-    __syncwarp(); // Column J is whole, and no lane still reads column J - 1.
+  const Real<T> inverse = inverse_root(chain.pivot);
+  if constexpr (J > 0) { // The rest of the previous column's update, while the root is on its way.
+    const T* column = shared.column[(J - 1) % 2] + (lane - r);
 #pragma unroll
     for (int first = (J + 1) / kPack<T> * kPack<T>; first < N - 1; first += kPack<T>) {
       const Pack<T> below = pack_at<kPack<T>>(column + first);
 #pragma unroll
       for (int k = first; k < first + kPack<T>; ++k) {
-        if (k > J && k < N - 1) row[k] = mul_add(-row[J], conj(below.at[k - first]), row[k]);
+        if (k > J && k < N - 1) row[k] = mul_add(-row[J - 1], conj(below.at[k - first]), row[k]);
       }
     }
-    factor_columns<J + 1>(row, pivot, next, n, shared);
   }
-}
-
-// Each group of N lanes factors a matrix whose row r is `row` of lane r, with `pivot` the real
-// part of its diagonal entry. Leaves L below the diagonal and returns the lane's final pivot,
-// whose root is the diagonal of L. Columns from `n` on may be skipped.
-template <class T, int N>
-__forceinline__ Real<T> factor_rows(T (&row)[N], Real<T> pivot, int n, ColumnExchange<T>& shared) {
-  factor_columns<0>(row, pivot, shuffle<N>(pivot, 0), n, shared);
-  return pivot;
+  row[J] = row[J] * inverse;
+  const Real<T> reduced = minus_norm(pivot, row[J]);
+  if (r > J) pivot = reduced;
+  if constexpr (J < N - 2) {
+    const T below = chain.below * inverse;
+    row[J + 1] = mul_add(-row[J], conj(below), row[J + 1]);
+    chain = {minus_norm(chain.next, below), shuffle<N>(row[J + 1], J + 2),
+             shuffle<N>(reduced, J + 2)};
+    shared.column[J % 2][lane] = row[J];
+    __syncwarp(); // Column J is whole, and no lane still reads column J - 1.
+    factor_columns<J + 1>(row, pivot, chain, n, shared);
+  }
 }
 
 template <class T, int N> struct FactorScratch {
@@ -51,35 +58,85 @@ template <class T, int N> struct FactorScratch {
   alignas(16) RootDivisor<T> diagonal[N];
 };
 
-// Overwrites the lower triangle of a[:n, :n] with its Cholesky factor, and the upper one with
-// junk. Ends with a barrier. Thread 0 gets the 1-based index of the first bad pivot, or 0.
-template <Engine ENGINE, int THREADS, class T, int N>
-__forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch) {
+// One warp factors the diagonal block of a strip. Returns a bit for each bad pivot below n.
+template <class T, int N>
+__forceinline__ unsigned factor_strip(Tile<T, N, N>& a, int strip, int n,
+                                      FactorScratch<T, N>& scratch) {
   constexpr int width = kStrip<T>;
+  // Lanes past the strip's width repeat the work of the first ones.
+  const int r = threadIdx.x % width;
+  const T *const top = a.row(strip) + strip, *const second = a.row(strip + 1) + strip;
+  const PivotChain<T> chain{real(top[0]), second[0], real(second[1])};
+  T* const home = a.row(strip + r) + strip;
+  Real<T> pivot = real(home[r]);
+  T row[width];
+  read_row(row, home);
+  factor_columns<0>(row, pivot, chain, n - strip, scratch.exchange);
+  const Real<T> inverse = inverse_root(pivot);
+  if (threadIdx.x < width) {
+    write_row(home, row);
+    home[r] = from_real<T>(root_from_inverse(pivot, inverse));
+    scratch.diagonal[strip + r] = {inverse};
+  }
+  return __ballot_sync(kWholeWarp, strip + r < n && isnan(inverse));
+}
+
+// Overwrites the lower triangle of a[:n, :n] with the Cholesky factor of A - X X^H, where X has
+// `x_cols` columns, and the upper one with junk. Ends with a barrier. Thread 0 gets the 1-based index of the
+// first bad pivot, or 0. Every thread calls `meanwhile` as the first strip's factorization begins.
+//
+// While warp 0 factors a strip's diagonal block, the other warps update the rows below it, and the
+// next diagonal block with all earlier columns. That leaves it only one strip's product to wait for.
+template <Engine ENGINE, int THREADS, class T, int N, class Meanwhile>
+__forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch,
+                                const Tile<T, N, N>& x, int x_cols, Meanwhile meanwhile) {
+  constexpr int width = kStrip<T>, warps = THREADS / 32;
+  // The columns of X count as those before column 0 of the factor.
+  const int start = -x_cols, warp = warp_index<warps>();
+  const auto rows_from = [&](int row) {
+    return [&, row](int k) { return (k < 0 ? x.data + x_cols : a.data) + a.offset(row) + k; };
+  };
+  const auto update = [&](auto cols, int row, int col, int begin, int end) {
+    update_band<ENGINE, decltype(cols)::kValue, N>(a.row(row) + col, rows_from(row), rows_from(col),
+                                                   begin, end, true);
+  };
+  // The bands of 16 rows that hold a diagonal block, and the pieces in which warps share each.
+  constexpr int bands = ceil_div(width, 16), piece = larger(8, width / 2), pieces = width / piece;
+  constexpr int helpers = larger(1, warps - 1);
   int info = 0;
 #pragma unroll 1
-  for (int strip = 0; strip < n; strip += width) {
-    update_strip<ENGINE, THREADS>(a, a, strip, strip, n, true);
-    if (threadIdx.x < 32) {
-      // Lanes past the strip's width repeat the work of the first ones.
-      const int r = threadIdx.x % width;
-      T* home = a.row(strip + r) + strip;
-      T row[width];
-      read_row(row, home);
-      const Real<T> pivot = factor_rows(row, real(home[r]), n - strip, scratch.exchange);
-      const Real<T> inverse = inverse_root(pivot);
-      if (threadIdx.x < width) {
-        write_row(home, row);
-        home[r] = from_real<T>(root_from_inverse(pivot, inverse));
-        scratch.diagonal[strip + r] = {inverse};
+  for (int strip = 0, applied = start; strip < n; applied = strip, strip += width) {
+    if (applied < strip) {
+#pragma unroll 1
+      for (int job = warp; job < bands * pieces; job += warps) {
+        update(Width<piece>{}, (strip / 16 + job / pieces) * 16, strip + job % pieces * piece,
+               applied, strip);
       }
-      const unsigned failed = __ballot_sync(kWholeWarp, strip + r < n && isnan(inverse));
+      __syncthreads(); // The diagonal block is up to date.
+    }
+    if (strip == 0) meanwhile();
+    if (warp == 0) {
+      const unsigned failed = factor_strip(a, strip, n, scratch);
       if (info == 0 && failed) info = strip + __ffs(failed);
     }
-    __syncthreads(); // The strip's diagonal block is final.
-    if (strip + width < n) {
-      solve_strip<THREADS>(a, a, scratch.diagonal, strip, strip + width, n, true);
+    const int next = strip + width;
+    if (warp >= warps - helpers && start < strip && next < n) {
+#pragma unroll 1
+      for (int job = warp - (warps - helpers);; job += helpers) {
+        const bool ahead = job < bands;
+        const int row = 16 * (ahead ? next / 16 + job : ceil_div(next, 16) + job - bands);
+        if (!ahead && row >= n) break;
+        update(Width<width>{}, row, ahead ? next : strip, start, strip);
+      }
     }
+    __syncthreads(); // The strip's diagonal block is final, and the rest up to date.
+    if (next < n) solve_strip<THREADS>(a, a, scratch.diagonal, strip, next, n, true);
   }
   return info;
+}
+
+// The same without X.
+template <Engine ENGINE, int THREADS, class T, int N>
+__forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch) {
+  return factor_tile<ENGINE, THREADS>(a, n, scratch, a, 0, [] {});
 }

@@ -1,9 +1,16 @@
 // Cholesky of the first `cols` columns of matrices of order `rows`, by left-looking tile dataflow.
 //
-// There is a block for each tile (i, j) of the lower triangle. It sums L[i, :j] L[j, :j]^H as those
-// tiles appear, subtracts that from A[i, j], and then factors the result (i = j) or solves it
-// against L[j, j]. It also zeroes the mirror tile (j, i). Each row of tiles has a progress
-// counter.
+// There is a task for each tile (i, j) of the lower triangle. Below the diagonal it sums
+// L[i, :j] L[j, :j]^H as those tiles appear, subtracts that from A[i, j] and solves against L[j, j].
+// It also zeroes the mirror tile (j, i).
+//
+// The task of (j + 1, j) goes on to factor (j + 1, j + 1), so that the chain from one diagonal tile
+// to the next stays in one block. That leaves task (j, j) free to prepare for it: it subtracts
+// L[j + 1, :j] L[j + 1, :j]^H from A[j + 1, j + 1], and leaves the result in L. Task (0, 0) factors
+// its own tile.
+//
+// Each row of tiles has two counters: its finished tiles, and the columns of tiles that have been
+// prepared for.
 //
 // `cols` is `rows` or a multiple of the tile. `first` is the number of columns that earlier panels
 // have factored. `a` may be `l`; `info` may be null.
@@ -35,62 +42,92 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   const int rows = same(a_batch.rows, a_batch.cols, l_batch.rows, l_batch.cols);
   constexpr int size = Shape::kRows, threads = Shape::kThreads;
   using Sum = Product<T, Shape, ROW_MAJOR, ROW_MAJOR>;
+  using Square = Tile<T, size, size>;
+  // Where the stages leave room, the tile to factor is loaded before the wait for L[j, j].
+  constexpr bool early = 2 * sizeof(Square) <= sizeof(typename Sum::Stages);
   struct Shared {
-    Tile<T, size, size> tile;
+    Square tile;
     union {
       typename Sum::Stages stages;
-      Tile<T, size, size> corner;
+      Square corners[1 + early];
     };
     FactorScratch<T, size> scratch;
     unsigned ticket, ready;
   };
   Shared& shared = shared_memory<Shared>();
+  Square &tile = shared.tile, &corner = shared.corners[0], &next = shared.corners[early];
 
-  const int down = ceil_div(rows, size);
-  const auto [matrix, i, j] = PanelTask::of(take_ticket(flags, shared.ticket), a_batch.count, group,
-                                            down, ceil_div(cols, size));
-  unsigned* const progress = flags->progress + matrix * down;
-  const int top = i * size, left = j * size;
-  const Triangle triangle = i == j ? Triangle::lower() : Triangle::whole();
+  const int down = ceil_div(rows, size), across = ceil_div(cols, size);
+  const PanelTask task =
+      PanelTask::of(take_ticket(flags, shared.ticket), a_batch.count, group, down, across);
+  int matrix = task.matrix, i = task.i, j = task.j;
+  const bool prepares = i == j && j > 0;
+  if (prepares && ++i == across) return; // The panel has no further diagonal tile.
   const Window<T> l = l_batch[matrix];
   const Window<const T> a = a_batch[matrix], done = l.as_const();
+  const auto tile_of = [&](auto window, int row, int col) {
+    return window.part(row * size, col * size, size, size);
+  };
+  const auto progress = [&](int row) { return flags->progress + 2 * (matrix * down + row); };
+  const auto prepared = [&](int row) { return progress(row) + 1; };
 
-  load_tile<threads>(shared.tile, a.part(top, left, size, size), triangle);
-  if (i != j) store_zeros<threads>(l.part(left, top, size, size));
+  if (i > 0) {
+    const int col = j + prepares;
+    load_tile<threads>(tile, tile_of(a, i, col), prepares ? Triangle::lower() : Triangle::whole());
+    if (!prepares) store_zeros<threads, size>(tile_of(l, j, i));
 
-  Sum sum(shared.stages, {done.part(top, 0, size, left)}, {done.part(left, 0, size, left)}, true);
-  for (int known = 0; known < j;) {
-    const int ready = min(int(wait_for(progress + i, progress + j, known, shared.ready)), j);
-    sum.add(known * size, ready * size);
-    known = ready;
-  }
-  finish_loads<threads>();
-  Tile<T, size, size>& tile = shared.tile;
-  sum.finish([&](int row, int col, auto pack) { subtract_pack(tile.row(row) + col, pack); });
-
-  const Window<T> result = l.part(top, left, size, size);
-  if (i == j) {
-    __syncthreads(); // The whole tile is up to date.
-    const int failed = factor_tile<Shape::kEngine, threads>(tile, result.rows, shared.scratch);
-    // Diagonal tiles finish in order, so the first to fail is the one that finds info still 0.
-    if (info && threadIdx.x == 0) {
-      if (first + left == 0) {
-        info[matrix] = failed;
-      } else if (failed && info[matrix] == 0) {
-        info[matrix] = first + left + failed;
-      }
-    }
-  } else {
-    wait_for(progress + j, progress + j, j, shared.ready);
-    load_tile<threads>(shared.corner, done.part(left, left, size, size), Triangle::lower());
-    if (threadIdx.x < size) {
-      const int k = left + threadIdx.x;
-      shared.scratch.diagonal[threadIdx.x] = RootDivisor<T>::of(done.at(k, k));
+    Sum sum(shared.stages, {done.part(i * size, 0, size, j * size)},
+            {done.part(col * size, 0, size, j * size)}, true);
+    for (int known = 0; known < j;) {
+      const int ready = min(int(wait_for(progress(i), progress(col), known, shared.ready)), j);
+      sum.add(known * size, ready * size);
+      known = ready;
     }
     finish_loads<threads>();
-    solve_tile<Shape::kEngine, threads>(tile, shared.corner, shared.scratch.diagonal, result.rows,
-                                        size, true);
+    sum.finish([&](int row, int col, auto pack) { subtract_pack(tile.row(row) + col, pack); });
   }
-  store_tile<threads>(result, tile, triangle);
-  publish(progress + i, j + 1);
+  pin(matrix), pin(i), pin(j); // What follows from them is not worth registers during the sum.
+
+  const bool factors = !prepares && i <= j + 1 && i < across;
+  const int height = min(size, rows - i * size);
+  const auto load_next = [&] {
+    load_tile<threads>(next, tile_of(j > 0 ? done : a, i, i), Triangle::lower());
+  };
+  if (factors && j > 0) wait_for(prepared(i), j);
+  if (factors && early) load_next();
+  if (prepares) {
+    __syncthreads(); // The whole tile is up to date.
+  } else if (i > 0) {
+    wait_for(progress(j), j);
+    const int k = j * size + threadIdx.x;
+    T diagonal{};
+    if (threadIdx.x < size) diagonal = done.at(k, k); // On its way while the copy starts.
+    Window<const T> factor = tile_of(done, j, j);
+    factor.rows = factor.cols = size; // Since there are rows below it.
+    load_tile<threads>(corner, factor, Triangle::lower());
+    if (threadIdx.x < size) shared.scratch.diagonal[threadIdx.x] = RootDivisor<T>::of(diagonal);
+    finish_loads<threads>();
+    solve_tile<Shape::kEngine, threads>(tile, corner, shared.scratch.diagonal, height, size, true);
+  }
+  if (factors && !early) load_next();
+  if (i > 0) store_tile<threads>(tile_of(l, i, j + prepares), tile, Triangle::whole());
+  if (!factors) return publish(prepares ? prepared(i) : progress(i), j + 1);
+
+  if (!early || i == 0) finish_loads<threads>();
+  // The next link of the chain needs the solved tile first. Warp 0 has no time for the fence.
+  const auto publish_tile = [&] {
+    if (i > 0 && threadIdx.x == threads - 1) release(progress(i), i);
+  };
+  const int failed = factor_tile<Shape::kEngine, threads>(next, height, shared.scratch, tile,
+                                                          i > 0 ? size : 0, publish_tile);
+  // Diagonal tiles finish in order, so the first to fail is the one that finds info still 0.
+  if (info && threadIdx.x == 0) {
+    if (first + i == 0) {
+      info[matrix] = failed;
+    } else if (failed && info[matrix] == 0) {
+      info[matrix] = first + i * size + failed;
+    }
+  }
+  store_tile<threads>(tile_of(l, i, i), next, Triangle::lower());
+  publish(progress(i), i + 1);
 }

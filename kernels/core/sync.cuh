@@ -46,8 +46,19 @@ __forceinline__ unsigned wait_for(const unsigned* counter, const unsigned* other
   return broadcast;
 }
 
+// The same for one counter, whose value is of no further use.
+__forceinline__ void wait_for(const unsigned* counter, unsigned known) {
+  if (threadIdx.x == 0) poll(counter, known);
+  __syncthreads(); // The block may read what thread 0 has acquired.
+}
+
+// One thread sets the counter, for what the block wrote before its last barrier.
+__forceinline__ void release(unsigned* counter, unsigned finished) {
+  store_release(counter, finished);
+}
+
 // Sets the counter to `finished`, once all the block's threads have written.
 __forceinline__ void publish(unsigned* counter, unsigned finished) {
   __syncthreads(); // Every thread's writes come before the release.
-  if (threadIdx.x == 0) store_release(counter, finished);
+  if (threadIdx.x == 0) release(counter, finished);
 }
