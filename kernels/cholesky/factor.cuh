@@ -96,10 +96,6 @@ __forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& sc
   const auto rows_from = [&](int row) {
     return [&, row](int k) { return (k < 0 ? x.data + x_cols : a.data) + a.offset(row) + k; };
   };
-  const auto update = [&](auto cols, int row, int col, int begin, int end) {
-    update_band<ENGINE, decltype(cols)::kValue, N>(a.row(row) + col, rows_from(row), rows_from(col),
-                                                   begin, end, true);
-  };
   // The bands of 16 rows that hold a diagonal block, and the pieces in which warps share each.
   constexpr int bands = ceil_div(width, 16), piece = larger(8, width / 2), pieces = width / piece;
   constexpr int helpers = larger(1, warps - 1);
@@ -109,8 +105,9 @@ __forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& sc
     if (applied < strip) {
 #pragma unroll 1
       for (int job = warp; job < bands * pieces; job += warps) {
-        update(Width<piece>{}, (strip / 16 + job / pieces) * 16, strip + job % pieces * piece,
-               applied, strip);
+        const int row = (strip / 16 + job / pieces) * 16, col = strip + job % pieces * piece;
+        update_band<ENGINE, piece, N>(a.row(row) + col, rows_from(row), rows_from(col), applied,
+                                      strip, true);
       }
       __syncthreads(); // The diagonal block is up to date.
     }
@@ -126,7 +123,9 @@ __forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& sc
         const bool ahead = job < bands;
         const int row = 16 * (ahead ? next / 16 + job : ceil_div(next, 16) + job - bands);
         if (!ahead && row >= n) break;
-        update(Width<width>{}, row, ahead ? next : strip, start, strip);
+        const int col = ahead ? next : strip;
+        update_band<ENGINE, width, N>(a.row(row) + col, rows_from(row), rows_from(col), start,
+                                      strip, true);
       }
     }
     __syncthreads(); // The strip's diagonal block is final, and the rest up to date.

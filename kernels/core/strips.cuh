@@ -4,23 +4,21 @@
 #include "core/multiply.cuh"
 #include "core/rows.cuh"
 
-// An operand of the tensor engines that loads each half of a strip while the half before it is
-// multiplied. A product of 16 rows has too few mma to hide its loads otherwise.
-template <class T, class Lines, int COUNT> struct LoadedAhead {
-  Lines now, next;
-  bool more; // Whether `next` will be multiplied.
-  mutable Pack<T> ahead[COUNT];
+// A right operand like KMajor, with its lines dealt so that a lane's sums come in runs of RUN
+// neighbouring columns.
+template <class T, int PITCH, int RUN> struct InRuns {
+  const T* data;
 
-  __forceinline__ explicit LoadedAhead(Lines first) : next(first) {
-    first.load(ahead, threadIdx.x % 32 / 4, threadIdx.x % 4, 0);
+  // The column of a lane's sum number c, where t = lane % 4.
+  static __forceinline__ constexpr int column(int t, int c) {
+    return (c / RUN * 4 + t) * RUN + c % RUN;
   }
-  __forceinline__ void advance(Lines after, bool wanted) { now = next, next = after, more = wanted; }
 
+  template <int COUNT>
   __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half) const {
+    const T* first = data + column(slot / 2, slot & 1) * PITCH + (2 * pair + half) * kPack<T>;
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) lines[i] = ahead[i];
-    if (half == 0) now.load(ahead, slot, pair, 1);
-    if (half == 1 && more) next.load(ahead, slot, pair, 0);
+    for (int i = 0; i < COUNT; ++i) lines[i] = pack_at<kPack<T>>(first + column(0, 2 * i) * PITCH);
   }
 };
 
@@ -29,39 +27,33 @@ template <class T, class Lines, int COUNT> struct LoadedAhead {
 // are parts of tiles with N columns.
 template <Engine ENGINE, int COLS, int N, class T, class P, class Q>
 __forceinline__ void update_band(T* target, P p, Q q, int begin, int end, bool conjugate) {
-  constexpr int pitch = N + kPack<T>;
-  using Lines = KMajor<T, pitch>;
+  // Long runs reach the target without bank conflicts, but would cause them in the FMA's loads.
+  constexpr int pitch = N + kPack<T>, run = ENGINE == Engine::fma ? 2 : COLS / 4;
+  constexpr int width = smaller(run, kPack<T>), packs = COLS / 4 / width;
+  using Right = InRuns<T, pitch, run>;
+  target += threadIdx.x % 32 / 4 * pitch + Right::column(threadIdx.x % 4, 0);
+  const auto home = [&](int i, int c) -> auto& {
+    return pack_at<width>(target + 8 * i * pitch + Right::column(0, c * width));
+  };
+  Pack<T, width> entries[2][packs]; // Read early, to arrive during the product.
+#pragma unroll
+  for (int at = 0; at < 2 * packs; ++at) entries[at % 2][at / 2] = home(at % 2, at / 2);
+
   Accumulator<T, 16, COLS> sum;
   int k = begin;
-  if constexpr (ENGINE == Engine::fma) {
 #pragma unroll 1
-    do {
-      sum.template multiply<ENGINE>(Lines{p(k)}, Lines{q(k)}, conjugate);
-    } while ((k += kStrip<T>) < end);
-  } else {
-    LoadedAhead<T, Lines, 2> left({p(k)});
-    LoadedAhead<T, Lines, COLS / 8> right({q(k)});
-#pragma unroll 1
-    do {
-      k += kStrip<T>;
-      left.advance({p(k)}, k < end), right.advance({q(k)}, k < end);
-      sum.template multiply<ENGINE>(left, right, conjugate);
-    } while (k < end);
+  do {
+    sum.template multiply<ENGINE>(KMajor<T, pitch>{p(k)}, Right{q(k)}, conjugate);
+  } while ((k += kStrip<T>) < end);
+
+#pragma unroll
+  for (int at = 0; at < 2 * packs; ++at) {
+    const int i = at % 2, c = at / 2;
+    Pack<T, width> pack = entries[i][c];
+#pragma unroll
+    for (int e = 0; e < width; ++e) pack.at[e] = pack.at[e] - sum.at[i][c * width + e];
+    home(i, c) = pack;
   }
-  // All reads come first, or each would wait for the write before it.
-  T entries[COLS / 2];
-  int at = 0;
-  sum.template for_each_pack<Lines, Lines>([&](int row, int col, auto pack) {
-    pack = pack_at<sizeof(pack) / sizeof(T)>(target + row * pitch + col);
-#pragma unroll
-    for (const T& entry : pack.at) entries[at++] = entry;
-  });
-  at = 0;
-  sum.template for_each_pack<Lines, Lines>([&](int row, int col, auto pack) {
-#pragma unroll
-    for (T& entry : pack.at) entry = entries[at++] - entry;
-    pack_at<sizeof(pack) / sizeof(T)>(target + row * pitch + col) = pack;
-  });
 }
 
 // X[:rows, strip] -= X[:rows, :strip] L[strip, :strip]^T, or ^H if `conjugate`.
