@@ -19,7 +19,7 @@ template <class T> struct PivotChain {
 // is a recursion because the compiler declines to unroll the largest of the equivalent loops.
 template <int J, class T, int N>
 __forceinline__ void factor_columns(T (&row)[N], Real<T>& pivot, PivotChain<T> chain, int n,
-                                  ColumnExchange<T>& shared) {
+                                    ColumnExchange<T>& shared) {
   const int lane = threadIdx.x % 32, r = lane % N;
   if constexpr (J > 0 && J % 8 == 0) {
     // Left alone, the compiler puts off the updates and runs out of registers for their operands.
@@ -56,12 +56,21 @@ __forceinline__ void factor_columns(T (&row)[N], Real<T>& pivot, PivotChain<T> c
 template <class T, int N> struct FactorScratch {
   ColumnExchange<T> exchange;
   alignas(16) RootDivisor<T> diagonal[N];
+
+  // After factor_tile, the 1-based index of the first bad pivot, or 0. It spoils all later ones.
+  __forceinline__ int first_bad_pivot(int n) const {
+    if (!isnan(diagonal[n - 1].inverse)) return 0;
+    int good = 0;
+#pragma unroll 1
+    while (!isnan(diagonal[good].inverse)) ++good;
+    return good + 1;
+  }
 };
 
-// One warp factors the diagonal block of a strip. Returns a bit for each bad pivot below n.
+// One warp factors the diagonal block of a strip.
 template <class T, int N>
-__forceinline__ unsigned factor_strip(Tile<T, N, N>& a, int strip, int n,
-                                      FactorScratch<T, N>& scratch) {
+__forceinline__ void factor_strip(Tile<T, N, N>& a, int strip, int n,
+                                  FactorScratch<T, N>& scratch) {
   constexpr int width = kStrip<T>;
   // Lanes past the strip's width repeat the work of the first ones.
   const int r = threadIdx.x % width;
@@ -78,48 +87,47 @@ __forceinline__ unsigned factor_strip(Tile<T, N, N>& a, int strip, int n,
     home[r] = from_real<T>(root_from_inverse(pivot, inverse));
     scratch.diagonal[strip + r] = {inverse};
   }
-  return __ballot_sync(kWholeWarp, strip + r < n && isnan(inverse));
 }
 
 // Overwrites the lower triangle of a[:n, :n] with the Cholesky factor of A - X X^H, where X has
-// `x_cols` columns, and the upper one with junk. Ends with a barrier. Thread 0 gets the 1-based index of the
-// first bad pivot, or 0. Every thread calls `meanwhile` as the first strip's factorization begins.
+// `x_cols` columns, and the upper one with junk. Ends with a barrier. The warps that do not factor
+// call `meanwhile` during the first strip, after a barrier if there is an X.
 //
 // While warp 0 factors a strip's diagonal block, the other warps update the rows below it, and the
-// next diagonal block with all earlier columns. That leaves it only one strip's product to wait for.
+// next diagonal block with all earlier columns. That leaves it only one strip's product to wait
+// for.
 template <Engine ENGINE, int THREADS, class T, int N, class Meanwhile>
-__forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch,
-                                const Tile<T, N, N>& x, int x_cols, Meanwhile meanwhile) {
+__forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch,
+                                 const Tile<T, N, N>& x, int x_cols, Meanwhile meanwhile) {
   constexpr int width = kStrip<T>, warps = THREADS / 32;
   // The columns of X count as those before column 0 of the factor.
   const int start = -x_cols, warp = warp_index<warps>();
   const auto rows_from = [&](int row) {
     return [&, row](int k) { return (k < 0 ? x.data + x_cols : a.data) + a.offset(row) + k; };
   };
-  // The bands of 16 rows that hold a diagonal block, and the pieces in which warps share each.
-  constexpr int bands = ceil_div(width, 16), piece = larger(8, width / 2), pieces = width / piece;
+  // A diagonal block lies in one or two bands of 16 rows. Warps share it in pieces: the last band
+  // from left to right, and then the left half of any band above.
+  constexpr int bands = ceil_div(width, 16), piece = larger(8, width / 2);
+  constexpr int across = width / piece, pieces = across + bands - 1;
   constexpr int helpers = larger(1, warps - 1);
-  int info = 0;
 #pragma unroll 1
   for (int strip = 0, applied = start; strip < n; applied = strip, strip += width) {
     if (applied < strip) {
 #pragma unroll 1
-      for (int job = warp; job < bands * pieces; job += warps) {
-        const int row = (strip / 16 + job / pieces) * 16, col = strip + job % pieces * piece;
+      for (unsigned job = warp; job < pieces; job += warps) {
+        const int row = (unsigned(strip) / 16 + bands - 1 - job / across) * 16;
+        const int col = strip + job % across * piece;
         update_band<ENGINE, piece, N>(a.row(row) + col, rows_from(row), rows_from(col), applied,
                                       strip, true);
       }
       __syncthreads(); // The diagonal block is up to date.
     }
-    if (strip == 0) meanwhile();
-    if (warp == 0) {
-      const unsigned failed = factor_strip(a, strip, n, scratch);
-      if (info == 0 && failed) info = strip + __ffs(failed);
-    }
+    if (warp == 0) factor_strip(a, strip, n, scratch);
     const int next = strip + width;
-    if (warp >= warps - helpers && start < strip && next < n) {
+    if (warp >= warps - helpers) {
+      if (strip == 0) meanwhile();
 #pragma unroll 1
-      for (int job = warp - (warps - helpers);; job += helpers) {
+      for (int job = warp - (warps - helpers); start < strip && next < n; job += helpers) {
         const bool ahead = job < bands;
         const int row = 16 * (ahead ? next / 16 + job : ceil_div(next, 16) + job - bands);
         if (!ahead && row >= n) break;
@@ -129,13 +137,15 @@ __forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& sc
       }
     }
     __syncthreads(); // The strip's diagonal block is final, and the rest up to date.
-    if (next < n) solve_strip<THREADS>(a, a, scratch.diagonal, strip, next, n, true);
+    if (next < n) {
+      solve_strip<THREADS>(a, a, scratch.diagonal, strip, next, n, true);
+      __syncthreads(); // The strip is final.
+    }
   }
-  return info;
 }
 
 // The same without X.
 template <Engine ENGINE, int THREADS, class T, int N>
-__forceinline__ int factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch) {
-  return factor_tile<ENGINE, THREADS>(a, n, scratch, a, 0, [] {});
+__forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch) {
+  factor_tile<ENGINE, THREADS>(a, n, scratch, a, 0, [] {});
 }

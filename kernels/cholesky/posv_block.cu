@@ -19,8 +19,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   load_tile<threads>(shared.a, a[blockIdx.x], Triangle::lower());
   load_rows<threads>(b_row, b.stack(blockIdx.x, 1).by_element(), Triangle::whole(), threadIdx.x);
   finish_loads<threads>();
-  const int failed = factor_tile<ENGINE, threads>(shared.a, n, shared.scratch);
-  if (info && threadIdx.x == 0) info[blockIdx.x] = failed;
+  factor_tile<ENGINE, threads>(shared.a, n, shared.scratch);
+  if (info && threadIdx.x == 0) info[blockIdx.x] = shared.scratch.first_bad_pivot(n);
 
   if (threadIdx.x / 32 < columns) {
     sweep_both_ways<32, T>([&](int row) { return shared.a.row(row); },

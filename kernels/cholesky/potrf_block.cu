@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
 
   load_tile<threads>(shared.matrix, a[blockIdx.x], Triangle::lower());
   finish_loads<threads>();
-  const int failed = factor_tile<ENGINE, threads>(shared.matrix, n, shared.scratch);
-  if (info && threadIdx.x == 0) info[blockIdx.x] = failed;
+  factor_tile<ENGINE, threads>(shared.matrix, n, shared.scratch);
   store_tile<threads>(l[blockIdx.x], shared.matrix, Triangle::lower());
+  if (info && threadIdx.x == 0) info[blockIdx.x] = shared.scratch.first_bad_pivot(n);
 }

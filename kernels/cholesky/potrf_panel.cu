@@ -1,8 +1,8 @@
 // Cholesky of the first `cols` columns of matrices of order `rows`, by left-looking tile dataflow.
 //
 // There is a task for each tile (i, j) of the lower triangle. Below the diagonal it sums
-// L[i, :j] L[j, :j]^H as those tiles appear, subtracts that from A[i, j] and solves against L[j, j].
-// It also zeroes the mirror tile (j, i).
+// L[i, :j] L[j, :j]^H as those tiles appear, subtracts that from A[i, j] and solves against L[j,
+// j]. It also zeroes the mirror tile (j, i).
 //
 // The task of (j + 1, j) goes on to factor (j + 1, j + 1), so that the chain from one diagonal tile
 // to the next stays in one block. That leaves task (j, j) free to prepare for it: it subtracts
@@ -89,45 +89,52 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   pin(matrix), pin(i), pin(j); // What follows from them is not worth registers during the sum.
 
   const bool factors = !prepares && i <= j + 1 && i < across;
-  const int height = min(size, rows - i * size);
   const auto load_next = [&] {
     load_tile<threads>(next, tile_of(j > 0 ? done : a, i, i), Triangle::lower());
   };
   if (factors && j > 0) wait_for(prepared(i), j);
-  if (factors && early) load_next();
+  if (factors && (early || i == 0)) load_next();
   if (prepares) {
     __syncthreads(); // The whole tile is up to date.
   } else if (i > 0) {
-    wait_for(progress(j), j);
-    const int k = j * size + threadIdx.x;
-    T diagonal{};
-    if (threadIdx.x < size) diagonal = done.at(k, k); // On its way while the copy starts.
     Window<const T> factor = tile_of(done, j, j);
     factor.rows = factor.cols = size; // Since there are rows below it.
+    const T* own = &factor.at(threadIdx.x, threadIdx.x);
+    pin(factor.data), pin(own); // Before the wait, which is the time to spare.
+    __builtin_assume(__isGlobal(own));
+    wait_for(progress(j), j);
+    T diagonal{};
+    if (threadIdx.x < size) diagonal = *own; // On its way while the copy starts.
     load_tile<threads>(corner, factor, Triangle::lower());
     if (threadIdx.x < size) shared.scratch.diagonal[threadIdx.x] = RootDivisor<T>::of(diagonal);
     finish_loads<threads>();
-    solve_tile<Shape::kEngine, threads>(tile, corner, shared.scratch.diagonal, height, size, true);
+    Window<T> result = tile_of(l, i, j);
+    result.cols = size;
+    solve_tile<Shape::kEngine, threads>(result, tile, corner, shared.scratch.diagonal, true, [&] {
+      if (factors && !early) load_next();
+    });
   }
-  if (factors && !early) load_next();
-  if (i > 0) store_tile<threads>(tile_of(l, i, j + prepares), tile, Triangle::whole());
-  if (!factors) return publish(prepares ? prepared(i) : progress(i), j + 1);
-
-  if (!early || i == 0) finish_loads<threads>();
-  // The next link of the chain needs the solved tile first. Warp 0 has no time for the fence.
-  const auto publish_tile = [&] {
-    if (i > 0 && threadIdx.x == threads - 1) release(progress(i), i);
-  };
-  const int failed = factor_tile<Shape::kEngine, threads>(next, height, shared.scratch, tile,
-                                                          i > 0 ? size : 0, publish_tile);
-  // Diagonal tiles finish in order, so the first to fail is the one that finds info still 0.
-  if (info && threadIdx.x == 0) {
+  const int height = min(size, rows - i * size);
+  if (factors) {
+    if (!early || i == 0) finish_loads<threads>();
+    // The next link of the chain needs the solved tile first. Warp 0 has no time for the fence.
+    const auto publish_tile = [&] {
+      if (i > 0 && threadIdx.x == threads - 1) release(progress(i), i);
+    };
+    factor_tile<Shape::kEngine, threads>(next, height, shared.scratch, tile, i > 0 ? size : 0,
+                                         publish_tile);
+  }
+  if (factors || prepares) {
+    store_tile<threads>(tile_of(l, i, i), factors ? next : tile, Triangle::lower());
+  }
+  if (factors && info && threadIdx.x == 0) {
+    const int failed = shared.scratch.first_bad_pivot(height);
+    // Diagonal tiles finish in order, so the first to fail is the one that finds info still 0.
     if (first + i == 0) {
       info[matrix] = failed;
     } else if (failed && info[matrix] == 0) {
       info[matrix] = first + i * size + failed;
     }
   }
-  store_tile<threads>(tile_of(l, i, i), next, Triangle::lower());
-  publish(progress(i), i + 1);
+  publish(prepares ? prepared(i) : progress(i), (factors ? i : j) + 1);
 }

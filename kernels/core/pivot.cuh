@@ -4,23 +4,20 @@
 #include "core/ptx.cuh"
 #include "core/scalar.cuh"
 
-// 1 - x r^2, with the rounding error of x r put back.
-template <class R> __forceinline__ R rsqrt_residual(R x, R r) {
-  const R root = x * r;
-  return fma(-fma(x, r, -root), r, fma(-root, r, R(1)));
-}
-
 // 1 / sqrt(x) to half an ulp and a little; NaN unless x is finite and positive. This is the
 // critical path of every factorization, and far shorter than a square root and then a division.
 __forceinline__ float inverse_root(float x) {
-  const float r = rsqrt_estimate(x);
-  return fma(0.5f * r, rsqrt_residual(x, r), r);
+  const float r = rsqrt_estimate(x), root = x * r;
+  // 1 - x r^2, with the rounding error of x r put back.
+  const float e = fma(-fma(x, r, -root), r, fma(-root, r, 1.0f));
+  return fma(0.5f * r, e, r);
 }
 
 __forceinline__ double inverse_root(double x) {
   const bool subnormal = __double2hiint(x) < 0x00100000;
-  x *= subnormal ? 0x1p108 : 1.0;
-  const double r = rsqrt_estimate(x), e = rsqrt_residual(x, r);
+  if (subnormal) x *= 0x1p108;
+  // The estimate's low word is zero, so its square is exact.
+  const double r = rsqrt_estimate(x), e = fma(-x, r * r, 1.0);
   const double unscaled = r * (subnormal ? 0x1p54 : 1.0);
   return fma(fma(e, 0.375, 0.5), e * unscaled, unscaled);
 }

@@ -22,9 +22,9 @@ template <class T, int PITCH, int RUN> struct InRuns {
   }
 };
 
-// One warp subtracts P Q^T, or P Q^H if `conjugate`, from the 16 x COLS entries at `target`. The sum
-// is over at least one strip k from `begin` to `end`, which starts at p(k) and at q(k). All three
-// are parts of tiles with N columns.
+// One warp subtracts P Q^T, or P Q^H if `conjugate`, from the 16 x COLS entries at `target`. The
+// sum is over at least one strip k from `begin` to `end`, which starts at p(k) and at q(k). All
+// three are parts of tiles with N columns.
 template <Engine ENGINE, int COLS, int N, class T, class P, class Q>
 __forceinline__ void update_band(T* target, P p, Q q, int begin, int end, bool conjugate) {
   // Long runs reach the target without bank conflicts, but would cause them in the FMA's loads.
@@ -70,7 +70,7 @@ __forceinline__ void update_strip(Tile<T, ROWS, N>& x, Tile<T, N, N>& l, int str
   __syncthreads(); // The strip is up to date in every row.
 }
 
-// X[top:bottom, strip] *= L[strip, strip]^-T, or ^-H if `conjugate`.
+// X[top:bottom, strip] *= L[strip, strip]^-T, or ^-H if `conjugate`, by the block's first threads.
 template <int THREADS, class T, int ROWS, int N, class Divisor>
 __forceinline__ void solve_strip(Tile<T, ROWS, N>& x, Tile<T, N, N>& l, const Divisor* diagonal,
                                  int strip, int top, int bottom, bool conjugate) {
@@ -81,16 +81,31 @@ __forceinline__ void solve_strip(Tile<T, ROWS, N>& x, Tile<T, N, N>& l, const Di
   if (row < bottom) {
     substitute_in_place<kStrip<T>>(x.row(row) + strip, row_of, diagonal + strip, conjugate);
   }
-  __syncthreads(); // The strip is final.
 }
 
-// X[:rows, :cols] *= L^-T, or L^-H if `conjugate`. Ends with a barrier.
-template <Engine ENGINE, int THREADS, class T, int ROWS, int N, class Divisor>
-__forceinline__ void solve_tile(Tile<T, ROWS, N>& x, Tile<T, N, N>& l, const Divisor* diagonal,
-                                int rows, int cols, bool conjugate) {
+// Stores X L^-T, or X L^-H if `conjugate`, in `result`, and leaves it in X too. The last warp
+// stores each strip while the first ones solve the next. Every thread calls `solved` once L is
+// needed no more, which is before the last store.
+template <Engine ENGINE, int THREADS, class T, int ROWS, int N, class Divisor, class Solved>
+__forceinline__ void solve_tile(const Window<T>& result, Tile<T, ROWS, N>& x, Tile<T, N, N>& l,
+                                const Divisor* diagonal, bool conjugate, Solved solved) {
+  constexpr int width = kStrip<T>;
 #pragma unroll 1
-  for (int strip = 0; strip < cols; strip += kStrip<T>) {
-    update_strip<ENGINE, THREADS>(x, l, strip, rows, conjugate);
-    solve_strip<THREADS>(x, l, diagonal, strip, 0, rows, conjugate);
+  for (int strip = 0;; strip += width) {
+    const bool more = strip < result.cols;
+    if (more) {
+      update_strip<ENGINE, THREADS>(x, l, strip, result.rows, conjugate);
+      solve_strip<THREADS>(x, l, diagonal, strip, 0, result.rows, conjugate);
+    } else {
+      solved();
+    }
+    if (strip > 0 && threadIdx.x >= THREADS - 32) {
+      const int last = strip - width;
+      store_rows<32, Room<1, ROWS, width>>(
+          result.part(0, last, ROWS, width), [&](int, int row) { return x.row(row) + last; },
+          Triangle::whole(), threadIdx.x % 32);
+    }
+    if (!more) return;
+    __syncthreads(); // The strip is final.
   }
 }

@@ -252,8 +252,10 @@ __forceinline__ void store_zeros(const Window<T>& to) {
           [](auto&, auto& away, Triangle) { store_piece(away, {}); });
     }
   }
-  for_each_piece<THREADS>(by_rows, threadIdx.x % THREADS,
-                          [](auto& away, int, int, int) { away = {}; });
+  for_each_piece<THREADS>(by_rows, threadIdx.x % THREADS, [](auto& away, int, int, int) {
+    __builtin_assume(__isGlobal(&away));
+    away = {};
+  });
 }
 
 // Makes every load that the group has started visible to all its threads.

@@ -85,8 +85,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   finish_loads<threads>();
 
   const Window<T> result = y[matrix].part(top, left, height, size);
-  solve_tile<inner, threads>(shared.tile, shared.corner, shared.diagonal, result.rows, result.cols,
-                             l_batch.conj);
-  store_tile<threads>(result, shared.tile, Triangle::whole());
+  solve_tile<inner, threads>(result, shared.tile, shared.corner, shared.diagonal, l_batch.conj,
+                             [] {});
   if (flags) publish(flags->progress + counter, j + 1);
 }
