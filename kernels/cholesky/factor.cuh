@@ -94,8 +94,7 @@ __forceinline__ void factor_strip(Tile<T, N, N>& a, int strip, int n,
 // call `meanwhile` during the first strip, after a barrier if there is an X.
 //
 // While warp 0 factors a strip's diagonal block, the other warps update the rows below it, and the
-// next diagonal block with all earlier columns. That leaves it only one strip's product to wait
-// for.
+// next diagonal block with all earlier columns. So it waits for only one strip's product.
 template <Engine ENGINE, int THREADS, class T, int N, class Meanwhile>
 __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch,
                                  const Tile<T, N, N>& x, int x_cols, Meanwhile meanwhile) {
@@ -149,3 +148,8 @@ template <Engine ENGINE, int THREADS, class T, int N>
 __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch) {
   factor_tile<ENGINE, THREADS>(a, n, scratch, a, 0, [] {});
 }
+
+// The blocks that should share a multiprocessor, which caps the registers: 16 warps, unless shared
+// memory has room for only one matrix.
+template <class T, int N, int WARPS>
+constexpr int kFactorBlocks = sizeof(T) * N * N > 65536 ? 1 : ceil_div(16, WARPS);

@@ -4,7 +4,7 @@
 #include "cholesky/sweep.cuh"
 
 template <class T, int N, int RHS, int WARPS, Engine ENGINE>
-__global__ void __launch_bounds__(32 * WARPS, 1)
+__global__ void __launch_bounds__(32 * WARPS, sizeof(T) == 4 ? kFactorBlocks<T, N, WARPS> : 1)
     posv_block(Batch<const T> a, Batch<const T> b, Batch<T> x, int* info) {
   const int n = same(a.rows, a.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
   constexpr int threads = 32 * WARPS;

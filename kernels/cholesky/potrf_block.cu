@@ -1,10 +1,9 @@
 // Cholesky of matrices of order n <= N, a block for each, with the whole matrix in shared memory.
-// Warp 0 factors each strip's diagonal block, and a thread solves each row below it. `a` may be
-// `l`; `info` may be null.
+// `a` may be `l`; `info` may be null.
 #include "cholesky/factor.cuh"
 
 template <class T, int N, int WARPS, Engine ENGINE>
-__global__ void __launch_bounds__(32 * WARPS, 1)
+__global__ void __launch_bounds__(32 * WARPS, kFactorBlocks<T, N, WARPS>)
     potrf_block(Batch<const T> a, Batch<T> l, int* info) {
   const int n = same(a.rows, a.cols, l.rows, l.cols);
   constexpr int threads = 32 * WARPS;

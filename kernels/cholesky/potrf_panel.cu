@@ -1,16 +1,16 @@
 // Cholesky of the first `cols` columns of matrices of order `rows`, by left-looking tile dataflow.
 //
 // There is a task for each tile (i, j) of the lower triangle. Below the diagonal it sums
-// L[i, :j] L[j, :j]^H as those tiles appear, subtracts that from A[i, j] and solves against L[j,
-// j]. It also zeroes the mirror tile (j, i).
+// L[i, :j] L[j, :j]^H as those tiles appear, subtracts that from A[i, j] and solves the result
+// against L[j, j]. It also zeroes the mirror tile (j, i).
 //
-// The task of (j + 1, j) goes on to factor (j + 1, j + 1), so that the chain from one diagonal tile
-// to the next stays in one block. That leaves task (j, j) free to prepare for it: it subtracts
-// L[j + 1, :j] L[j + 1, :j]^H from A[j + 1, j + 1], and leaves the result in L. Task (0, 0) factors
-// its own tile.
+// Task (j + 1, j) goes on to factor tile (j + 1, j + 1), so that the way from one diagonal tile to
+// the next stays in one block. That leaves task (j, j) free to prepare that tile: it subtracts
+// L[j + 1, :j] L[j + 1, :j]^H from A[j + 1, j + 1], and leaves the result in L. Only task (0, 0)
+// factors its own tile.
 //
-// Each row of tiles has two counters: its finished tiles, and the columns of tiles that have been
-// prepared for.
+// Each row of tiles has two counters: of its finished tiles, and one that is 0 until its diagonal
+// tile is prepared.
 //
 // `cols` is `rows` or a multiple of the tile. `first` is the number of columns that earlier panels
 // have factored. `a` may be `l`; `info` may be null.
@@ -55,6 +55,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     unsigned ticket, ready;
   };
   Shared& shared = shared_memory<Shared>();
+  // The task's own tile, L[j, j], and the diagonal tile that it factors.
   Square &tile = shared.tile, &corner = shared.corners[0], &next = shared.corners[early];
 
   const int down = ceil_div(rows, size), across = ceil_div(cols, size);
@@ -92,7 +93,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   const auto load_next = [&] {
     load_tile<threads>(next, tile_of(j > 0 ? done : a, i, i), Triangle::lower());
   };
-  if (factors && j > 0) wait_for(prepared(i), j);
+  if (factors && j > 0) wait_for(prepared(i), 0);
   if (factors && (early || i == 0)) load_next();
   if (prepares) {
     __syncthreads(); // The whole tile is up to date.

@@ -8,9 +8,10 @@ import pytest
 import cholsolve
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure import gates
+from cholsolve.tuning.cholesky import PotrfPanel
 from tests.support import families
 from tests.support.devices import get, put
-from tests.support.paths import CHOLESKY_PATHS, cholesky_path
+from tests.support.paths import CHOLESKY_PATHS, cholesky_path, forcing, portable
 
 A = np.array([[4.0, 2], [2, 10]])
 L = np.array([[2.0, 0], [1, 3]])
@@ -115,3 +116,27 @@ def test_any_interleaving_of_blocks_gives_the_same_bits(dtype, residency, seed):
     assert gates.cholesky(a[0], interleaved[0][0]) <= 1
     for ours, serial in zip(interleaved, results(Emulator(residency=1)), strict=True):
         assert np.array_equal(ours, serial, equal_nan=True)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(("width", "n"), [(0, 129), (32, 97), (64, 161), (96, 192)])
+def test_panels_of_any_height_finish_at_any_residency(width, n, in_place):
+    # Bad pivots in the first tile, in one with no earlier sum, in a prepared one and in the last.
+    pivots = [0, 1, 40, 70, n]
+    a = np.repeat(families.easy((1,), n, "float32"), len(pivots), axis=0)
+    for matrix, pivot in zip(a[1:], pivots[1:], strict=True):
+        matrix[pivot - 1, pivot - 1] = -1
+
+    factors = []
+    for seed, residency in enumerate((1, 2, 3, 200)):
+        device = Emulator(check=True, residency=residency, seed=seed)
+        stored = put(device, families.only_triangle(a, False))
+        with forcing(device, "float32", portable(PotrfPanel, width=width, group_tiles=12)):
+            factor, info = map(get, cholsolve.cholesky_ex(stored, out=stored if in_place else None))
+        assert info.tolist() == pivots
+        factors.append(factor)
+    assert all(np.array_equal(factor, np.tril(factors[0]), equal_nan=True) for factor in factors)
+    assert gates.cholesky(a[0], factors[0][0]) <= 1
+    for spoiled, pivot in zip(factors[0][1:], pivots[1:], strict=True):
+        assert np.array_equal(spoiled[: pivot - 1], factors[0][0, : pivot - 1])

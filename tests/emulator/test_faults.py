@@ -29,12 +29,27 @@ MUTATIONS = {
         136,
         r"no block barrier between.*strips\.cuh:\d+ from .*potrf_panel\.cu:\d+",
     ),
-    "warp barrier": ("cholesky/factor.cuh", "__syncwarp();", "", 16, "no warp barrier between"),
+    "barrier after the look-ahead": (
+        "cholesky/factor.cuh",
+        "__syncthreads(); // The strip's diagonal block is final, and the rest up to date.",
+        "__syncwarp();",
+        50,
+        "no block barrier between|uninitialised shared",
+    ),
+    "warp barrier": ("cholesky/lanes.cuh", "__syncwarp();", "", 16, "no warp barrier between"),
+    "warp barrier in a tile": ("cholesky/factor.cuh", "__syncwarp();", "", 50, "no warp barrier"),
     "cp.async wait": ("core/product.cuh", "<kAhead - 1>", "<kAhead>", 136, "not been waited for"),
     "flag wait": (
         "cholesky/potrf_panel.cu",
-        "wait_for(progress + j, progress + j, j, shared.ready);",
-        "",
+        "wait_for(progress(j), j);",
+        "__syncthreads();",
+        136,
+        "no release and acquire between|uninitialised global",
+    ),
+    "wait for the prepared tile": (
+        "cholesky/potrf_panel.cu",
+        "wait_for(prepared(i), 0);",
+        "__syncthreads();",
         136,
         "no release and acquire between|uninitialised global",
     ),
@@ -47,7 +62,7 @@ MUTATIONS = {
         136,
         "no release and acquire between|uninitialised global",
     ),
-    "flag": ("cholesky/potrf_panel.cu", "publish(progress + i, j + 1);", "", 136, "deadlock"),
+    "flag": ("cholesky/potrf_panel.cu", "(factors ? i : j) + 1);", "j);", 136, "deadlock"),
 }
 
 
