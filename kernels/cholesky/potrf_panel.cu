@@ -20,6 +20,7 @@
 
 struct PanelTask {
   int matrix, i, j;
+  int prepares; // 1 if the task's place is (j, j), but it works on row i = j + 1.
 
   // Tickets run through `group` matrices at a time, so that those in flight stay in L2; within a
   // group by column, then by row, so that every diagonal tile starts as early as it can.
@@ -31,7 +32,8 @@ struct PanelTask {
     int place = turn / size, j = 0;
 #pragma unroll 1
     for (; place >= down - j; ++j) place -= down - j;
-    return {int(first + turn % size), j + place, j};
+    const int prepares = place == 0 && j > 0;
+    return {int(first + turn % size), j + place + prepares, j, prepares};
   }
 };
 
@@ -52,18 +54,21 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       Square corners[1 + early];
     };
     FactorScratch<T, size> scratch;
-    unsigned ticket, ready;
+    PanelTask task;
+    unsigned ready;
   };
   Shared& shared = shared_memory<Shared>();
   // The task's own tile, L[j, j], and the diagonal tile that it factors.
   Square &tile = shared.tile, &corner = shared.corners[0], &next = shared.corners[early];
 
   const int down = ceil_div(rows, size), across = ceil_div(cols, size);
-  const PanelTask task =
-      PanelTask::of(take_ticket(flags, shared.ticket), a_batch.count, group, down, across);
-  int matrix = task.matrix, i = task.i, j = task.j;
-  const bool prepares = i == j && j > 0;
-  if (prepares && ++i == across) return; // The panel has no further diagonal tile.
+  if (threadIdx.x == 0) {
+    shared.task = PanelTask::of(draw_ticket(flags), a_batch.count, group, down, across);
+  }
+  __syncthreads(); // The task has been posted.
+  int matrix = shared.task.matrix, i = shared.task.i, j = shared.task.j;
+  const bool prepares = shared.task.prepares;
+  if (prepares && i == across) return; // The panel has no further diagonal tile.
   const Window<T> l = l_batch[matrix];
   const Window<const T> a = a_batch[matrix], done = l.as_const();
   const auto tile_of = [&](auto window, int row, int col) {

@@ -101,9 +101,11 @@ __forceinline__ void solve_tile(const Window<T>& result, Tile<T, ROWS, N>& x, Ti
     }
     if (strip > 0 && threadIdx.x >= THREADS - 32) {
       const int last = strip - width;
+      int lane = threadIdx.x % 32;
+      pin(lane); // Or every warp works out the addresses ahead of the loop.
       store_rows<32, Room<1, ROWS, width>>(
           result.part(0, last, ROWS, width), [&](int, int row) { return x.row(row) + last; },
-          Triangle::whole(), threadIdx.x % 32);
+          Triangle::whole(), lane % 32u);
     }
     if (!more) return;
     __syncthreads(); // The strip is final.

@@ -12,10 +12,14 @@ struct Flags {
   unsigned progress[1]; // As many as the launch needs.
 };
 
-// Without flags no task waits, and the block's index will do. `broadcast` is in shared memory.
+// One thread takes its block's ticket.
+__forceinline__ unsigned draw_ticket(Flags* flags) { return atomicAdd(&flags->tickets, 1); }
+
+// The whole block learns it, through `broadcast` in shared memory. Without flags no task waits, and
+// the block's index will do.
 __forceinline__ unsigned take_ticket(Flags* flags, unsigned& broadcast) {
   if (!flags) return blockIdx.x;
-  if (threadIdx.x == 0) broadcast = atomicAdd(&flags->tickets, 1);
+  if (threadIdx.x == 0) broadcast = draw_ticket(flags);
   __syncthreads(); // The ticket has been posted.
   return broadcast;
 }
