@@ -21,6 +21,7 @@ import numpy as np
 import cholsolve
 from bench import sass
 from bench.counters import SM, Count, counted, fortran, total, worst
+from bench.panel_counts import block_kernels
 from bench.small_counts import small_kernels
 from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.algorithms.cholesky import cholesky
@@ -254,6 +255,7 @@ MEASURES = (
     bank_conflicts,
     fused_solve,
     small_kernels,
+    block_kernels,
     small_lu_and_qr,
     multiply_adds,
     main_loops,

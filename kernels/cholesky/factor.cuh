@@ -13,15 +13,16 @@ template <class T> struct PivotChain {
 
 // Each group of N lanes factors columns J and onward of a matrix whose row r is `row` of lane r,
 // with `pivot` the real part of its diagonal entry. Leaves L below the diagonal, and in `pivot` the
-// square of L's diagonal. Columns from `n` on may be skipped.
+// square of L's diagonal. Columns from `n` on may be skipped, which is tested every RUN columns.
+// Longer runs overlap more work, and take more registers.
 //
 // A whole block waits for this, so neither a shuffle nor shared memory comes between two roots. It
 // is a recursion because the compiler declines to unroll the largest of the equivalent loops.
-template <int J, class T, int N>
+template <int RUN, int J, class T, int N>
 __forceinline__ void factor_columns(T (&row)[N], Real<T>& pivot, PivotChain<T> chain, int n,
                                     ColumnExchange<T>& shared) {
   const int lane = threadIdx.x % 32, r = lane % N;
-  if constexpr (J > 0 && J % 8 == 0) {
+  if constexpr (J > 0 && J % RUN == 0) {
     // Left alone, the compiler puts off the updates and runs out of registers for their operands.
 #pragma unroll
     for (int k = J; k < N - 1; ++k) pin(row[k]);
@@ -49,7 +50,7 @@ __forceinline__ void factor_columns(T (&row)[N], Real<T>& pivot, PivotChain<T> c
              shuffle<N>(reduced, J + 2)};
     shared.column[J % 2][lane] = row[J];
     __syncwarp(); // Column J is whole, and no lane still reads column J - 1.
-    factor_columns<J + 1>(row, pivot, chain, n, shared);
+    factor_columns<RUN, J + 1>(row, pivot, chain, n, shared);
   }
 }
 
@@ -68,7 +69,7 @@ template <class T, int N> struct FactorScratch {
 };
 
 // One warp factors the diagonal block of a strip.
-template <class T, int N>
+template <int RUN, class T, int N>
 __forceinline__ void factor_strip(Tile<T, N, N>& a, int strip, int n,
                                   FactorScratch<T, N>& scratch) {
   constexpr int width = kStrip<T>;
@@ -80,7 +81,7 @@ __forceinline__ void factor_strip(Tile<T, N, N>& a, int strip, int n,
   Real<T> pivot = real(home[r]);
   T row[width];
   read_row(row, home);
-  factor_columns<0>(row, pivot, chain, n - strip, scratch.exchange);
+  factor_columns<RUN, 0>(row, pivot, chain, n - strip, scratch.exchange);
   const Real<T> inverse = inverse_root(pivot);
   if (threadIdx.x < width) {
     write_row(home, row);
@@ -95,7 +96,7 @@ __forceinline__ void factor_strip(Tile<T, N, N>& a, int strip, int n,
 //
 // While warp 0 factors a strip's diagonal block, the other warps update the rows below it, and the
 // next diagonal block with all earlier columns. So it waits for only one strip's product.
-template <Engine ENGINE, int THREADS, class T, int N, class Meanwhile>
+template <Engine ENGINE, int THREADS, int RUN, class T, int N, class Meanwhile>
 __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch,
                                  const Tile<T, N, N>& x, int x_cols, Meanwhile meanwhile) {
   constexpr int width = kStrip<T>, warps = THREADS / 32;
@@ -121,7 +122,7 @@ __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& s
       }
       __syncthreads(); // The diagonal block is up to date.
     }
-    if (warp == 0) factor_strip(a, strip, n, scratch);
+    if (warp == 0) factor_strip<RUN>(a, strip, n, scratch);
     const int next = strip + width;
     if (warp >= warps - helpers) {
       if (strip == 0) meanwhile();
@@ -143,10 +144,10 @@ __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& s
   }
 }
 
-// The same without X.
+// The same without X, for kernels that are short of registers.
 template <Engine ENGINE, int THREADS, class T, int N>
 __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& scratch) {
-  factor_tile<ENGINE, THREADS>(a, n, scratch, a, 0, [] {});
+  factor_tile<ENGINE, THREADS, 4>(a, n, scratch, a, 0, [] {});
 }
 
 // The blocks that should share a multiprocessor, which caps the registers: 16 warps, unless shared

@@ -127,8 +127,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     const auto publish_tile = [&] {
       if (i > 0 && threadIdx.x == threads - 1) release(progress(i), i);
     };
-    factor_tile<Shape::kEngine, threads>(next, height, shared.scratch, tile, i > 0 ? size : 0,
-                                         publish_tile);
+    factor_tile<Shape::kEngine, threads, 8>(next, height, shared.scratch, tile, i > 0 ? size : 0,
+                                            publish_tile);
   }
   if (factors || prepares) {
     store_tile<threads>(tile_of(l, i, i), factors ? next : tile, Triangle::lower());
