@@ -22,6 +22,7 @@ import cholsolve
 from bench import sass
 from bench.counters import SM, Count, counted, fortran, total, worst
 from bench.gemm_counts import deep_products
+from bench.panel_counts import block_kernels
 from bench.small_counts import small_kernels
 from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.algorithms.cholesky import cholesky
@@ -255,6 +256,7 @@ MEASURES = (
     bank_conflicts,
     fused_solve,
     small_kernels,
+    block_kernels,
     small_lu_and_qr,
     multiply_adds,
     main_loops,

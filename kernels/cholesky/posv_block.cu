@@ -4,7 +4,7 @@
 #include "cholesky/sweep.cuh"
 
 template <class T, int N, int RHS, int WARPS, Engine ENGINE>
-__global__ void __launch_bounds__(32 * WARPS, 1)
+__global__ void __launch_bounds__(32 * WARPS, sizeof(T) == 4 ? kFactorBlocks<T, N, WARPS> : 1)
     posv_block(Batch<const T> a, Batch<const T> b, Batch<T> x, int* info) {
   const int n = same(a.rows, a.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
   constexpr int threads = 32 * WARPS;
@@ -19,8 +19,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   load_tile<threads>(shared.a, a[blockIdx.x], Triangle::lower());
   load_rows<threads>(b_row, b.stack(blockIdx.x, 1).by_element(), Triangle::whole(), threadIdx.x);
   finish_loads<threads>();
-  const int failed = factor_tile<ENGINE, threads>(shared.a, n, shared.scratch);
-  if (info && threadIdx.x == 0) info[blockIdx.x] = failed;
+  factor_tile<ENGINE, threads>(shared.a, n, shared.scratch);
+  if (info && threadIdx.x == 0) info[blockIdx.x] = shared.scratch.first_bad_pivot(n);
 
   if (threadIdx.x / 32 < columns) {
     sweep_both_ways<32, T>([&](int row) { return shared.a.row(row); },
