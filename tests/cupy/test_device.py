@@ -124,6 +124,13 @@ def test_a_forked_child_is_told_to_spawn(python):
     assert python(program).count("'spawn'") == 2
 
 
+def test_a_forked_child_is_refused_on_the_shortcut_too(cupy, monkeypatch):
+    cholsolve.cholesky(a := cupy.asarray(A))
+    monkeypatch.setattr("os.getpid", lambda: 0)
+    with pytest.raises(RuntimeError, match="forked child"):
+        cholsolve.cholesky(a)
+
+
 def test_a_call_at_exit(python):
     program = "import atexit, cholsolve; atexit.register(lambda: print(cholsolve.det([[3]])))"
     assert python(program) == "3.0\n"
