@@ -29,7 +29,7 @@ def potrf_panel(
     cols = min(config.width or a.cols, a.cols)
     down, across = ceil_div(a.rows, config.rows), ceil_div(cols, config.cols)
     grid = Grid(a.count * (across * down - across * (across - 1) // 2))
-    flags = zeroed_flags(stream, a.count * 2 * down)
+    flags = zeroed_flags(stream, a.count * (2 * down - 1))
     sizes = integers(cols, first, max(1, min(a.count, config.group_tiles // down)))
     kernel = config.instantiate(a.dtype, factor.row_major)
     stream.launch(kernel, grid, a, factor, info, flags, *sizes)

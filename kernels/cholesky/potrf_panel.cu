@@ -9,8 +9,8 @@
 // L[j + 1, :j] L[j + 1, :j]^H from A[j + 1, j + 1], and leaves the result in L. Only task (0, 0)
 // factors its own tile.
 //
-// Each row of tiles has two counters: of its finished tiles, and one that is 0 until its diagonal
-// tile is prepared.
+// Each row of tiles has a counter of its finished tiles. Each but the first has another, which is 0
+// until its diagonal tile is prepared.
 //
 // `cols` is `rows` or a multiple of the tile. `first` is the number of columns that earlier panels
 // have factored. `a` may be `l`; `info` may be null.
@@ -74,8 +74,10 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   const auto tile_of = [&](auto window, int row, int col) {
     return window.part(row * size, col * size, size, size);
   };
-  const auto progress = [&](int row) { return flags->progress + 2 * (matrix * down + row); };
-  const auto prepared = [&](int row) { return progress(row) + 1; };
+  const auto progress = [&](int row) {
+    return flags->progress + matrix * (2 * down - 1) + 2 * row;
+  };
+  const auto prepared = [&](int row) { return progress(row) - 1; };
 
   if (i > 0) {
     const int col = j + prepares;

@@ -19,6 +19,7 @@ template <class T, int COUNT, int ROWS, int COLS> struct RightHandSides {
   // A warp's groups of LANES lanes take a matrix each, and read neighbouring columns. Rows are then
   // `columns` apart, and each matrix starts LANES elements further round the banks.
   template <int LANES> __forceinline__ auto dense_rows(int n, int columns) {
+    static_assert(ROWS * COLS % kStrip<T> == 0, "or the padded matrices outgrow `data`");
     const int pitch = n * columns + ((LANES - n * columns) & (kStrip<T> - 1));
     return [=](int matrix, int row) { return data + matrix * pitch + row * columns; };
   }
