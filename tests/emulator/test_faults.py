@@ -38,7 +38,13 @@ MUTATIONS = {
     ),
     "warp barrier": ("cholesky/lanes.cuh", "__syncwarp();", "", 16, "no warp barrier between"),
     "warp barrier in a tile": ("cholesky/factor.cuh", "__syncwarp();", "", 50, "no warp barrier"),
-    "cp.async wait": ("core/product.cuh", "<kAhead - 1>", "<kAhead>", 136, "not been waited for"),
+    "cp.async wait": (
+        "core/product.cuh",
+        "int end) {\n    wait_copies<kAhead - 1>",
+        "int end) {\n    wait_copies<kAhead>",
+        136,
+        "not been waited for",
+    ),
     "flag wait": (
         "cholesky/potrf_panel.cu",
         "wait_for(progress(j), j);",
