@@ -2,6 +2,7 @@
 
 from cholsolve.algorithms.chunks import chunks, scratch_like
 from cholsolve.algorithms.gemm import product, subtract_product
+from cholsolve.algorithms.look_ahead import look_ahead
 from cholsolve.algorithms.trsm import inv_lower, solve_triangular
 from cholsolve.launches import cholesky as kernels
 from cholsolve.launches.util import find_pivot
@@ -36,31 +37,21 @@ def cholesky(plan: Plan, table: Table, factor: View, a: View, info: View | None)
 def _blocked(
     plan: Plan, table: Table, config: PotrfPanel, l: View, a: View, info: View | None
 ) -> None:
-    """Right-looking, with each panel factored while the previous update is still running."""
-    urgent, bulk, width = plan.urgent, plan.main, config.width
-    urgent.wait(bulk)  # The input is ready.
-    for k in range(0, a.rows, width):
-        this, onward, below = slice(k, k + width), slice(k, None), slice(k + width, None)
-        ahead, rest = slice(k + width, k + 2 * width), slice(k + 2 * width, None)
+    def latest(panel: slice) -> View:
+        return l if panel.start else a  # The first update moves what remains of A.
 
+    def factor(panel: slice) -> None:
         # L11 = chol(A11);  L21 = A21 L11^-H
-        with plan.phase("panel"):
-            kernels.potrf_panel(urgent, config, l[onward, onward], a[onward, onward], info, first=k)
+        k = panel.start
+        kernels.potrf_panel(plan.main, config, l[k:, k:], latest(panel)[k:, k:], info, first=k)
 
-        bulk.wait(urgent)  # L21 is final.
-        if k + width >= a.rows:
-            break
-        urgent.wait(bulk)  # The last bulk update also wrote the next panel.
+    def update(panel: slice, cols: slice) -> None:
+        # A22 -= L21 L21^H
+        part = slice(cols.start, None), cols
+        left, right = l[cols.start :, panel], l[cols, panel].H
+        subtract_product(plan.main, table, l[part], latest(panel)[part], left, right, lower=True)
 
-        # A22 -= L21 L21^H, the next panel first.
-        for name, stream, rows, cols in (
-            ("look-ahead", urgent, below, ahead),
-            ("update", bulk, rest, rest),
-        ):
-            with plan.phase(name):
-                left, right, part = l[rows, this], l[cols, this].H, (rows, cols)
-                subtract_product(stream, table, l[part], a[part], left, right, lower=True)
-        a = l  # The first update has moved what remains of A.
+    look_ahead(plan, a.rows, config.width, factor, update)
 
 
 def cho_solve(plan: Plan, table: Table, x: View, l: View, b: View) -> None:

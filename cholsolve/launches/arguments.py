@@ -31,6 +31,6 @@ def diagonals(view: View) -> tuple[Grid, np.int32]:
 
 def zeroed_flags(stream: Stream, counters: int) -> View:
     """Flags (kernels/core/sync.cuh) with this many progress counters, for the next launch."""
-    slot = stream.plan.scratch(f"flags {stream.number}")
+    slot = stream.plan.scratch("flags")
     stream.launch(Kernel("clear"), Grid(counters), Workspace(slot, 1, counters), np.int32(counters))
     return dense(slot, INDEX, (counters,))

@@ -71,25 +71,39 @@ class Stream(NamedTuple):
 
 
 class Plan:
-    """The caller's arrays and scalars fill the first `slots` slots; scratch takes the next."""
+    """The caller's arrays and scalars fill the first `slots` slots; scratch takes the next.
 
-    def __init__(self, slots: int) -> None:
+    `resident_limit` is that of the device which will run it.
+    """
+
+    def __init__(self, slots: int, resident_limit: int = 0) -> None:
         self.steps: list[Launch | Wait | Phase] = []
+        self.resident_limit = resident_limit
         self._scratch: dict[str, int] = {}
         self._slots = slots
+        self._main = 0
 
     @property
     def main(self) -> Stream:
-        """The caller's stream."""
-        return Stream(self, 0)
+        """The caller's stream, unless `on` has named another."""
+        return Stream(self, self._main)
 
     @property
     def urgent(self) -> Stream:
         """A stream of higher priority, which must wait for `main` before it starts."""
         return Stream(self, 1)
 
+    @contextmanager
+    def on(self, stream: Stream) -> Iterator[None]:
+        """Make `stream` the main one, with its own scratch, so that any algorithm can run on it."""
+        previous, self._main = self._main, stream.number
+        yield
+        self._main = previous
+
     def scratch(self, purpose: str, size: int = 0) -> int:
         """A slot of at least `size` bytes. Asking again for one purpose gives the same memory."""
+        if self._main:
+            purpose = f"{purpose}, stream {self._main}"
         self._scratch[purpose] = max(size, self._scratch.get(purpose, 0))
         return self._slots + list(self._scratch).index(purpose)
 

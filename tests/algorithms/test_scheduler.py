@@ -22,6 +22,7 @@ from tests.support.paths import (
     recorded_plans,
     scratch_bytes,
 )
+from tests.support.streams import stream_first
 
 F4 = np.dtype("float32")
 
@@ -81,6 +82,20 @@ def test_large_matrices_look_ahead_on_two_streams():
     assert steps[:4] == [(1, "clear"), (1, "potrf_panel"), (1, "gemm"), (0, "gemm")]
     width = default_table(90).choose("potrf", F4, n=8192, batch=1).width
     assert steps.count((1, "potrf_panel")) == 8192 // width
+
+
+def test_either_stream_may_run_first(device, monkeypatch):
+    a, orders, factors = families.easy((), 200, "float64"), [], []
+    for first in 0, 1:
+        with (
+            cholesky_path(device, "float64", "blocked"),
+            stream_first(device, first),
+            recorded_plans(monkeypatch) as plans,
+        ):
+            factors.append(cholsolve.cholesky(a))
+        orders.append([step.stream for step in launches(plans[0])])
+    assert orders[0] != orders[1]
+    assert np.array_equal(*factors)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,34 @@
+"""The loop of a right-looking factorization on two streams."""
+
+from collections.abc import Callable
+
+from cholsolve.runtime.plan import Plan
+
+
+def look_ahead(
+    plan: Plan,
+    n: int,
+    width: int,
+    factor: Callable[[slice], None],
+    update: Callable[[slice, slice], None],
+) -> None:
+    """Factor `n` columns by panels of `width`, each while the previous update is still running.
+
+    `factor(panel)` factors some columns, and `update(panel, columns)` applies them to later ones.
+    Both launch on `plan.main`, which is the urgent stream for a panel and the update before it.
+    """
+    urgent, bulk = plan.urgent, plan.main
+    urgent.wait(bulk)  # The input is ready.
+    for k in range(0, n, width):
+        panel = slice(k, min(k + width, n))
+        with plan.on(urgent), plan.phase("panel"):
+            factor(panel)
+        bulk.wait(urgent)  # The panel is final.
+        if panel.stop == n:
+            break
+        urgent.wait(bulk)  # The last bulk update also wrote the next panel.
+        ahead = slice(panel.stop, min(panel.stop + width, n))
+        with plan.on(urgent), plan.phase("look-ahead"):
+            update(panel, ahead)
+        with plan.phase("update"):
+            update(panel, slice(ahead.stop, n))
