@@ -70,6 +70,6 @@ def _executable(
 
     views = [layout and matrices(slot, *layout) for slot, layout in enumerate(layouts)]
     numbers = [Scalar(slot, dtype) for slot, dtype in enumerate(scalars, len(views))]
-    plan = Plan(len(views) + len(numbers))
+    plan = Plan(len(views) + len(numbers), device.resident_limit)
     build(plan, table, *views, *numbers, *options)
     return Executable(plan, device)

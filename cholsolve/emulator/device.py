@@ -13,7 +13,11 @@ from cholsolve.emulator.decoder import Program, decode
 from cholsolve.emulator.library import COUNTERS, EmulatorError, Request, run_launch
 from cholsolve.emulator.memory import EmulatedArray, Memory
 from cholsolve.emulator.streams import Event, Serials, Stream
-from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
+from cholsolve.runtime.architectures import (
+    SHARED_WITHOUT_OPT_IN,
+    shared_limit,
+    usual_multiprocessors,
+)
 from cholsolve.runtime.compiler import Binary
 from cholsolve.runtime.threads import Lock
 
@@ -31,15 +35,25 @@ class LaunchCounts(NamedTuple):
 class Emulator:
     """Stands for a card of architecture `sm`.
 
-    `residency` blocks are in flight at once, and `seed` decides how they interleave.
+    `residency` blocks are in flight at once, or all those of a cooperative launch, and `seed`
+    decides how they interleave. A smaller `resident_limit` makes it a smaller card.
     """
 
     work_limit = 2e12  # Multiply-adds: about an hour.
 
     def __init__(
-        self, sm: int = 90, *, check: bool = False, residency: int = 4, seed: int = 0
+        self,
+        sm: int = 90,
+        *,
+        check: bool = False,
+        residency: int = 4,
+        seed: int = 0,
+        resident_limit: int | None = None,
     ) -> None:
         self.sm, self.check, self.residency, self.seed = sm, check, residency, seed
+        self.resident_limit = (
+            usual_multiprocessors(sm) if resident_limit is None else resident_limit
+        )
         self.name = f"emulator (sm_{sm})"
         self.counts: list[LaunchCounts] | None = None
         self.memory = Memory()
@@ -137,13 +151,29 @@ class Function:
         arguments: Sequence[int | np.generic],
         shared_bytes: int,
         stream: Stream,
+        enable_cooperative_groups: bool = False,
     ) -> None:
         # As in CuPy, a Python int is 64 bits wide.
         packed = [(np.int64(a) if isinstance(a, int) else a).tobytes() for a in arguments]
         self._check_launch(grid[0], block[0], [len(value) for value in packed], shared_bytes)
         parameters = b"".join(value + bytes(-len(value) % 16) for value in packed)
+        residency = self._residency(grid[0], enable_cooperative_groups)
         with self._device.lock:
-            stream.submit(partial(self._run, grid[0], block[0], parameters, shared_bytes))
+            stream.submit(
+                partial(self._run, grid[0], block[0], residency, parameters, shared_bytes)
+            )
+
+    def _residency(self, blocks: int, cooperative: bool) -> int:
+        if not cooperative:
+            # CUDA promises an ordinary launch one block at a time, so relying on more must fail.
+            alone = self._binary.cooperative or not self._interleaves
+            return 1 if alone else self._device.residency
+        if blocks > self._device.resident_limit:
+            raise EmulatorError(
+                f"{self._binary.kernel} is launched with a cooperative grid of {blocks} blocks, "
+                f"and the card holds {self._device.resident_limit}"
+            )
+        return blocks
 
     def _check_launch(self, blocks: int, threads: int, sizes: list[int], shared: int) -> None:
         binary, limit = self._binary, shared_limit(self._device.sm)
@@ -165,7 +195,13 @@ class Function:
         raise EmulatorError(f"{binary.kernel} is launched with {problem}")
 
     def _run(
-        self, blocks: int, threads: int, parameters: bytes, shared_bytes: int, stream: Stream
+        self,
+        blocks: int,
+        threads: int,
+        residency: int,
+        parameters: bytes,
+        shared_bytes: int,
+        stream: Stream,
     ) -> None:
         device, program = self._device, self._program
         # A kernel may reach only the allocations that its arguments point into.
@@ -195,7 +231,7 @@ class Function:
             threads=threads,
             shared_bytes=shared_bytes,
             first_serial=device.next_serial,
-            residency=device.residency if self._interleaves else 1,
+            residency=residency,
             seed=device.seed,
             checking=device.check,
         )

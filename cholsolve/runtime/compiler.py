@@ -52,6 +52,7 @@ class Binary:
     # What the kernel may declare (kernels/core/ptx.cuh).
     tasks: Sequence[int] = (1, 1, 1)  # That a block takes, then the rows and columns of each.
     workspace: Sequence[int] = ()  # Bytes for each matrix, then for each of its items.
+    cooperative: bool = False  # All its blocks must be on the card at once.
 
     @property
     def ptx(self) -> Path:
@@ -165,6 +166,7 @@ def _describe(ptx: str, log: str) -> dict[str, object]:
         "threads": numbers(r"\.maxntid (\d+)", ptx)[0],
         "shared_bytes": max(numbers(r"// shared_bytes (\d+)", ptx), default=0),
         **{name: numbers(r"\d+", values) for name, values in declared},
+        "cooperative": "// cooperative" in ptx,
         "registers": numbers(r"Used (\d+) registers", log)[0],
         "local_bytes": sum(numbers(r"(\d+) bytes (?:stack frame|spill stores)", log)),
     }

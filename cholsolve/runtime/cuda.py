@@ -30,6 +30,9 @@ class CudaDevice:
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.sm: int = 10 * properties["major"] + properties["minor"]
+        # In a MIG slice, these are the slice's multiprocessors.
+        multiprocessors: int = properties["multiProcessorCount"]
+        self.resident_limit = multiprocessors if properties["cooperativeLaunch"] else 0
         if self.sm < OLDEST:
             raise RuntimeError(f"{self} is sm_{self.sm}; cholsolve needs sm_{OLDEST} or newer")
         driver, nvrtc = cupy.cuda.runtime.driverGetVersion() // 1000, nvrtc_version()[0]

@@ -15,14 +15,17 @@ DeviceArray = Any
 Stream = Any
 # `done`, as on `cupy.cuda.Event`.
 Event = Any
-# `max_dynamic_shared_size_bytes` and `kernel(grid, block, args, shared, stream)`, as on
-# `cupy.RawKernel`.
+# `max_dynamic_shared_size_bytes` and `kernel(grid, block, args, shared, stream,
+# enable_cooperative_groups=False)`, as on `cupy.RawKernel`.
 Function = Any
 
 
 class Device(Protocol):
     name: str
     sm: int
+    # The most blocks in a cooperative launch. It is one for each multiprocessor, which is within
+    # the occupancy of any kernel, so a plan can be made without compiling.
+    resident_limit: int
     work_limit: float  # Multiply-adds in one call.
 
     def __hash__(self) -> int: ...

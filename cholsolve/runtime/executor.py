@@ -1,6 +1,7 @@
 """Runs plans on a device: loads and checks the kernels once, then only fills in addresses."""
 
 from array import array
+from functools import partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -62,7 +63,10 @@ def _load(device: Device, kernels: set[Kernel]) -> dict[Kernel, _Loaded]:
         function = device.load(binary)
         if binary.shared_bytes > SHARED_WITHOUT_OPT_IN:
             function.max_dynamic_shared_size_bytes = binary.shared_bytes
-        loaded.setdefault(kernel, _Loaded(binary, function.kernel))
+        call = function.kernel
+        if binary.cooperative:
+            call = partial(call, enable_cooperative_groups=True)
+        loaded.setdefault(kernel, _Loaded(binary, call))
     return loaded
 
 
@@ -106,7 +110,12 @@ class Executable:
         if (sizes := [*map(_size, launch.arguments, chain(wanted, repeat(None)))]) != wanted:
             raise LaunchError(f"{launch.kernel} takes arguments of sizes {wanted}, not {sizes}")
         constants = [a if isinstance(a, np.generic) else 0 for a in launch.arguments]
-        shape = (blocks_of(launch, binary),), (binary.threads,), binary.shared_bytes
+        blocks, limit = blocks_of(launch, binary), self._device.resident_limit
+        if binary.cooperative and blocks > limit:  # CuPy would drop blocks, with only a warning.
+            raise LaunchError(
+                f"{launch.kernel} needs {blocks} resident blocks, and {self._device} holds {limit}"
+            )
+        shape = (blocks,), (binary.threads,), binary.shared_bytes
         bound = _BoundLaunch(call, *shape, launch.stream, constants, [], [], [])
         for at, (argument, size) in enumerate(zip(launch.arguments, sizes, strict=True)):
             view = argument if isinstance(argument, View) else None

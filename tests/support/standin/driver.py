@@ -73,7 +73,8 @@ class Driver:
         ctypes.memset(out, 0, 1008)  # The struct has at least this size in CUDA 12 and 13.
         properties = runtime.cudaDeviceProp(_ptr=out)
         properties.name = NAME.encode().ljust(256, b"\0")
-        properties.warpSize = 32
+        properties.warpSize, properties.cooperativeLaunch = 32, 1
+        properties.multiProcessorCount = self.cards[index].resident_limit
         properties.major, properties.minor = divmod(self.cards[index].sm, 10)
 
     def cudaDeviceGetAttribute(self, out, attribute, index):
@@ -81,6 +82,7 @@ class Driver:
         int_at(out).value = {
             _Attribute.cudaDevAttrComputeCapabilityMajor: major,
             _Attribute.cudaDevAttrComputeCapabilityMinor: minor,
+            _Attribute.cudaDevAttrMultiProcessorCount: self.cards[index].resident_limit,
             _Attribute.cudaDevAttrWarpSize: 32,
         }.get(attribute, 0)
 
@@ -194,8 +196,14 @@ class Driver:
         assert driver.CUfunction_attribute(attribute).name.endswith("MAX_DYNAMIC_SHARED_SIZE_BYTES")
         self._objects[function].function.max_dynamic_shared_size_bytes = value
 
-    def cuLaunchKernel(self, function, *launch):
-        grid, block, (shared_bytes, stream, addresses, _) = launch[:3], launch[3:6], launch[6:]
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, out, function, threads, shared_bytes):
+        int_at(out).value = 1  # The least that a card gives a kernel which it can launch at all.
+
+    def cuLaunchCooperativeKernel(self, *launch):
+        self.cuLaunchKernel(*launch, enable_cooperative_groups=True)
+
+    def cuLaunchKernel(self, function, *launch, **how):
+        grid, block, (shared_bytes, stream, addresses) = launch[:3], launch[3:6], launch[6:9]
         kernel = self._objects[function]
         assert grid[1:] == block[1:] == (1, 1), "more than one dimension"
         assert kernel.card is self.cards[self._index], "the kernel was loaded on another device"
@@ -205,4 +213,4 @@ class Driver:
             for at, size in enumerate(kernel.parameters)
         ]
         with self._lock:
-            kernel.launch(grid[0], block[0], arguments, shared_bytes, self._objects[stream])
+            kernel.launch(grid[0], block[0], arguments, shared_bytes, self._objects[stream], **how)

@@ -27,9 +27,9 @@ class EmulatedKernel:
         assert symbol == binary.symbol
         self.card, self.parameters, self.function = card, binary.parameters, card.load(binary)
 
-    def launch(self, blocks, threads, arguments, shared_bytes, stream):
+    def launch(self, blocks, threads, arguments, shared_bytes, stream, **how):
         self.function.kernel(
-            (blocks,), (threads,), [*map(np.void, arguments)], shared_bytes, stream
+            (blocks,), (threads,), [*map(np.void, arguments)], shared_bytes, stream, **how
         )
 
 
