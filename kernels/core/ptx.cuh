@@ -15,6 +15,9 @@ template <int PER_BLOCK, int ROWS = 1, int COLS = 1> __forceinline__ void declar
   asm volatile("// tasks %0 %1 %2" ::"n"(PER_BLOCK), "n"(ROWS), "n"(COLS));
 }
 
+// Tells the launcher that all the grid's blocks must be on the card at once.
+__forceinline__ void declare_cooperative() { asm volatile("// cooperative"); }
+
 // One matrix's part of the kernel's global workspace: an S with room for `items` Items after it.
 // The launcher learns both sizes here.
 template <class S, class Item>

@@ -15,7 +15,7 @@ template <int THREADS> struct Peers {
   __forceinline__ Peers(Flags* flags, int count, unsigned rounds_before = 0)
       : matrix(blockIdx.x / count), count(count), own(blockIdx.x % count),
         progress(flags->progress + matrix * count), rounds(rounds_before) {
-    asm volatile("// cooperative"); // Tells the launcher.
+    declare_cooperative();
   }
 
   // Which of two buffers this round's partial results belong in. A block can be only one round
