@@ -163,6 +163,7 @@ def test_the_same_bits_after_a_worker_is_killed_midway(client, tmp_path):
     client.wait_for_workers(2, PATIENCE)
 
 
+@pytest.mark.slow
 def test_the_example(device):
     if not isinstance(device, Emulator) and not importlib.util.find_spec("dask_cuda"):
         pytest.skip("dask-cuda is not installed")
