@@ -13,7 +13,7 @@ from tests import ROOT
 
 LAYERS = (
     *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "api", "__init__"),
-    *("grad", "torch", "dask", "measure", "matrix_file", "__main__"),
+    *("grad", "scipy", "torch", "dask", "measure", "matrix_file", "__main__"),
 )
 FAMILIES = ("cholesky", "trsm", "gemm", "lu", "qr", "eigh", "eig")
 # The only places that may load each of these, so that the rest works without them.
@@ -22,7 +22,7 @@ OPTIONAL = {
     "cupyx": ("runtime/cuda.py", "measure/cases/"),
     "torch": ("torch/", "measure/gpu.py"),
     "dask": ("dask/",),
-    "scipy": ("matrix_file.py", "measure/"),
+    "scipy": ("scipy/", "matrix_file.py", "measure/"),
     "matplotlib": (),
     "bench": (),
     "tests": (),

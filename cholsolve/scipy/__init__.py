@@ -1,0 +1,41 @@
+"""Functions of `scipy.linalg`, with its signatures, defaults, results and exceptions.
+
+They take NumPy or CuPy arrays, and return the same kind. Axes before the last two are batch axes.
+`overwrite_a` and `overwrite_b` permit what is never done: no input is changed. An option that is
+not built raises NotImplementedError. docs/scipy.md lists every difference.
+"""
+
+from scipy.linalg import LinAlgWarning
+
+from cholsolve.errors import LinAlgError
+from cholsolve.scipy.eigenproblems import eig, eigh, eigvals, eigvalsh
+from cholsolve.scipy.factors import (
+    cho_factor,
+    cho_solve,
+    cholesky,
+    det,
+    lu_factor,
+    lu_solve,
+    qr,
+    solve_triangular,
+)
+from cholsolve.scipy.systems import inv, solve
+
+__all__ = [
+    "LinAlgError",
+    "LinAlgWarning",
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
+    "det",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "lu_factor",
+    "lu_solve",
+    "qr",
+    "solve",
+    "solve_triangular",
+]

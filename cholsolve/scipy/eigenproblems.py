@@ -1,0 +1,153 @@
+"""`eigh`, `eig` and their forms without vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cholsolve
+from cholsolve.api.options import choose, flag
+from cholsolve.api.signature import Array
+from cholsolve.grad.backend import library_of
+from cholsolve.scipy.operands import operands, refuse
+
+# Whether each of LAPACK's drivers can compute a subset.
+_DRIVERS = {"ev": False, "evd": False, "evr": True, "evx": True}
+_GENERALIZED_DRIVERS = {"gv": False, "gvd": False, "gvx": True}
+
+
+def eigh(
+    a: Array,
+    b: Array | None = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
+    check_finite: bool = True,
+    subset_by_index: Sequence[int] | None = None,
+    subset_by_value: Sequence[float] | None = None,
+    driver: str | None = None,
+) -> Any:
+    """The ascending eigenvalues w and the eigenvectors v of a Hermitian matrix, or w alone.
+
+    `subset_by_index=[i, j]` keeps eigenvalues i to j, both included, and `subset_by_value=[x, y]`
+    those above x and up to y. `driver` is checked, and has no other effect. `b` is not built.
+
+    Example:
+        >>> cholsolve.scipy.eigh([[2, 1], [1, 2]], eigvals_only=True, subset_by_index=[1, 1])
+        array([3.])
+    """
+    refuse("eigh", b=b is not None)
+    if subset_by_index is not None and subset_by_value is not None:
+        raise ValueError("give subset_by_index or subset_by_value, not both")
+    is_subset = subset_by_index is not None or subset_by_value is not None
+    drivers = _DRIVERS if b is None else _GENERALIZED_DRIVERS
+    if driver is not None and not choose("driver", driver, drivers) and is_subset:
+        raise ValueError(f"driver {driver!r} cannot compute a subset")
+    triangle = "L" if flag("lower", lower) else "U"
+    with operands(check_finite, a=a) as (a,):
+        if flag("eigvals_only", eigvals_only):
+            w, v = cholsolve.eigvalsh(a, triangle), None
+        else:
+            w, v = cholsolve.eigh(a, triangle)
+        kept = _subset(w, subset_by_index, subset_by_value)
+        return w[..., kept] if v is None else (w[..., kept], v[..., kept])
+
+
+def _subset(w: Array, by_index: Sequence[int] | None, by_value: Sequence[float] | None) -> slice:
+    if by_index is not None:
+        first, last = map(int, by_index)
+        if not 0 <= first <= last < w.shape[-1]:
+            valid = f"[0, {w.shape[-1] - 1}]"
+            raise ValueError(f"subset_by_index is [{first}, {last}], but must ascend in {valid}")
+        return slice(first, last + 1)
+    if by_value is None:
+        return slice(None)
+    low, high = by_value
+    if not low < high:
+        raise ValueError(f"subset_by_value is [{low}, {high}], but must ascend")
+    starts, stops = ({*(w <= bound).sum(axis=-1).ravel().tolist()} or {0} for bound in by_value)
+    differ = len(starts) > 1 or len(stops) > 1
+    refuse("eigh", **{"subset_by_value for matrices whose subsets differ": differ})
+    return slice(*starts, *stops)
+
+
+def eigvalsh(
+    a: Array,
+    b: Array | None = None,
+    *,
+    lower: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
+    check_finite: bool = True,
+    subset_by_index: Sequence[int] | None = None,
+    subset_by_value: Sequence[float] | None = None,
+    driver: str | None = None,
+) -> Array:
+    """`eigh` with `eigvals_only=True`.
+
+    Example:
+        >>> cholsolve.scipy.eigvalsh([[2, 1], [1, 2]])
+        array([1., 3.])
+    """
+    return eigh(
+        a,
+        b,
+        lower=lower,
+        eigvals_only=True,
+        type=type,
+        check_finite=check_finite,
+        subset_by_index=subset_by_index,
+        subset_by_value=subset_by_value,
+        driver=driver,
+    )
+
+
+def eig(
+    a: Array,
+    b: Array | None = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Any:
+    """The eigenvalues w and right eigenvectors v, or with `right=False` w alone.
+
+    w is complex. v is real if `a` and all of w are. `homogeneous_eigvals` puts a row of ones under
+    w. `b` and `left` are not built.
+
+    Example:
+        >>> cholsolve.scipy.eig([[2, 0], [0, 3]])[1]
+        array([[1., 0.],
+               [0., 1.]])
+    """
+    refuse("eig", b=b is not None, left=left)
+    with operands(check_finite, a=a) as (a,):
+        w, v = cholsolve.eig(a) if flag("right", right) else (cholsolve.eigvals(a), None)
+        if v is not None and a.dtype.kind == "f" and not w.imag.any():
+            v = v.real.copy()
+        if flag("homogeneous_eigvals", homogeneous_eigvals):
+            xp = library_of(w)
+            w = xp.stack([w, xp.ones_like(w)], axis=-2)
+        return w if v is None else (w, v)
+
+
+def eigvals(
+    a: Array,
+    b: Array | None = None,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Array:
+    """`eig` with `right=False`.
+
+    Example:
+        >>> cholsolve.scipy.eigvals([[1, -2], [2, 1]])
+        array([1.+2.j, 1.-2.j])
+    """
+    return eig(
+        a, b, right=False, check_finite=check_finite, homogeneous_eigvals=homogeneous_eigvals
+    )

@@ -1,0 +1,157 @@
+"""Cholesky, LU and QR factors, and the solves with them."""
+
+import warnings
+from typing import Any
+
+from scipy.linalg import LinAlgWarning
+
+import cholsolve
+from cholsolve.api.options import choose, flag
+from cholsolve.api.signature import Array
+from cholsolve.grad.backend import diagonal, library_of
+from cholsolve.scipy.operands import as_matrix, operands, refuse, transposition
+
+_QR_MODES = {"full": "complete", "qr": "complete", "economic": "reduced", "r": "r", "raw": "raw"}
+
+
+def cholesky(
+    a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Array:
+    """The U of A = U^H U, or with `lower` the L of A = L L^H. Only that triangle is used.
+
+    Example:
+        >>> cholsolve.scipy.cholesky([[4, 2], [2, 10]])
+        array([[2., 1.],
+               [0., 3.]])
+    """
+    with operands(check_finite, a=a) as (a,):
+        return cholsolve.cholesky(as_matrix(a), upper=not flag("lower", lower))
+
+
+def cho_factor(
+    a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, bool]:
+    """The pair (c, lower) for `cho_solve`, where c is what `cholesky` gives.
+
+    Example:
+        >>> cholsolve.scipy.cho_factor([[4]])
+        (array([[2.]]), False)
+    """
+    return cholesky(a, lower, check_finite=check_finite), lower
+
+
+def cho_solve(
+    c_and_lower: tuple[Array, bool], b: Array, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    """Solve A X = B from `cho_factor(a)`.
+
+    Example:
+        >>> cholsolve.scipy.cho_solve(cholsolve.scipy.cho_factor([[4, 2], [2, 10]]), [6, 12])
+        array([1., 1.])
+    """
+    c, lower = c_and_lower
+    with operands(check_finite, c=c, b=b) as (c, b):
+        return cholsolve.cho_solve(c, b, upper=not flag("lower", lower))
+
+
+def solve_triangular(
+    a: Array,
+    b: Array,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    """Solve A X = B, A^T X = B or A^H X = B, for `trans` 0, 1 or 2. A is upper unless `lower`.
+
+    Example:
+        >>> cholsolve.scipy.solve_triangular([[2, 1], [0, 3]], [3, 3])
+        array([1., 1.])
+    """
+    upper, op = not flag("lower", lower), transposition(trans)
+    with operands(check_finite, a=a, b=b) as (a, b):
+        return cholsolve.solve_triangular(a, b, upper=upper, trans=op, unit_diagonal=unit_diagonal)
+
+
+def lu_factor(
+    a: Array, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, Array]:
+    """The pair (lu, piv) for `lu_solve`. A zero pivot gives a LinAlgWarning.
+
+    Example:
+        >>> cholsolve.scipy.lu_factor([[1, 2], [2, 2]])
+        (array([[2. , 2. ],
+               [0.5, 1. ]]), array([1, 1], dtype=int32))
+    """
+    with operands(check_finite, a=a) as (a,):
+        *batch, m, n = as_matrix(a).shape
+        if m != n:  # Rows and columns of zeros change neither the factors nor the pivots.
+            square = library_of(a).zeros((*batch, max(m, n), max(m, n)), a.dtype)
+            square[..., :m, :n] = a
+            lu, piv = cholsolve.lu_factor(square)
+            lu, piv = lu[..., :m, :n].copy(), piv[..., : min(m, n)].copy()
+        else:
+            lu, piv = cholsolve.lu_factor(as_matrix(a))
+        if (zero := diagonal(lu) == 0).any():
+            first = int(zero.argmax()) % zero.shape[-1] + 1
+            warnings.warn(f"Singular matrix: pivot {first} is exactly zero", LinAlgWarning, 2)
+        return lu, piv
+
+
+def lu_solve(
+    lu_and_piv: tuple[Array, Array],
+    b: Array,
+    trans: int = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    """Solve A X = B, A^T X = B or A^H X = B, for `trans` 0, 1 or 2, from `lu_factor(a)`.
+
+    Example:
+        >>> cholsolve.scipy.lu_solve(cholsolve.scipy.lu_factor([[1, 2], [2, 2]]), [3, 4])
+        array([1., 1.])
+    """
+    lu, piv = lu_and_piv
+    with operands(check_finite, lu=lu, b=b) as (lu, b):
+        return cholsolve.lu_solve((lu, piv), b, trans=transposition(trans))
+
+
+def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    """The determinant, always float64 or complex128, so that single precision does not overflow.
+
+    Example:
+        >>> float(cholsolve.scipy.det([[4, 2], [2, 10]]))
+        36.0
+    """
+    with operands(check_finite, a=a) as (a,):
+        if a.dtype.char in "dD":
+            return cholsolve.det(a)
+        xp, (lu, piv) = library_of(a), cholsolve.lu_factor(a)
+        pivots = diagonal(lu).astype(a.dtype.char.replace("f", "d").replace("F", "D"))
+        return xp.where(piv == xp.arange(a.shape[-1]), pivots, -pivots).prod(axis=-1)
+
+
+def qr(
+    a: Array,
+    overwrite_a: bool = False,
+    lwork: int | None = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
+) -> tuple[Any, ...]:
+    """(Q, R) for `mode` "full" or "economic", (R,) for "r", and ((h, tau), R) for "raw".
+
+    `pivoting` is not built, and `lwork` has no effect.
+
+    Example:
+        >>> [x.shape for x in cholsolve.scipy.qr(np.ones((3, 2)))]
+        [(3, 3), (3, 2)]
+    """
+    mode = choose("mode", mode, _QR_MODES)
+    refuse("qr", pivoting=pivoting)
+    with operands(check_finite, a=a) as (a,):
+        if mode not in ("r", "raw"):
+            return tuple(cholsolve.qr(a, mode))
+        triu, (h, tau) = library_of(a).triu, cholsolve.geqrf(a)
+        return (triu(h),) if mode == "r" else ((h, tau), triu(h[..., : tau.shape[-1], :]))

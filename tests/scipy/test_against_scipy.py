@@ -1,0 +1,268 @@
+"""Each call gives what the same call of scipy.linalg gives: values, shapes, dtypes and errors."""
+
+import doctest
+import inspect
+import warnings
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose
+
+import cholsolve.scipy as ours
+from cholsolve.api import placement
+
+FUNCTIONS = dict(inspect.getmembers(ours, inspect.isfunction))
+STRUCTURES = ("gen", "pos", "sym", "her", "diagonal", "upper triangular", "lower triangular")
+SINGULAR, NEARLY_SINGULAR = [[1.0, 2], [2, 4]], [[1, 1], [1, 1 + 2**-52]]
+
+pytestmark = pytest.mark.skipif(
+    not scipy.__version__.startswith("1.17"), reason="the signatures are those of SciPy 1.17"
+)
+
+
+@pytest.fixture(params=["numpy", "cupy"])
+def xp(request):
+    if request.param == "cupy" and placement.why_no_gpu():
+        pytest.skip("needs a GPU")
+    return pytest.importorskip(request.param)
+
+
+def random(dtype, *shape):
+    real, imaginary = np.random.default_rng(shape).standard_normal((2, *shape))
+    return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
+
+
+def dominant(dtype, *batch):
+    """Not Hermitian, though each triangle stands for a positive definite matrix."""
+    return random(dtype, *batch, 4, 4) + 9 * np.eye(4, dtype=dtype)
+
+
+def moved(xp, x):
+    if isinstance(x, tuple):
+        return tuple(moved(xp, member) for member in x)
+    return xp.asarray(x) if isinstance(x, np.ndarray) else x
+
+
+def assert_same(xp, found, expected, up_to_phase=False):
+    if isinstance(expected, tuple | list):
+        assert isinstance(found, tuple)
+        for pair in zip(found, expected, strict=True):
+            assert_same(xp, *pair, up_to_phase)
+    elif isinstance(expected, np.ndarray | np.generic):
+        assert isinstance(found, type(expected) if xp is np else xp.ndarray)
+        found = found if xp is np else found.get()
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        size = abs if up_to_phase else np.asarray
+        tolerance = 1e-4 if expected.dtype.char in "fF" else 1e-11
+        assert_allclose(size(found), size(expected), tolerance, tolerance)
+    else:
+        assert found == expected
+
+
+def compare(xp, name, *arguments, up_to_phase=False, **options):
+    given = moved(xp, arguments)
+    with warnings.catch_warnings(action="error"):
+        found = FUNCTIONS[name](*given, **options)
+    assert_same(xp, found, getattr(scipy.linalg, name)(*arguments, **options), up_to_phase)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_signature_and_the_example(name):
+    def described(function):
+        parameters = inspect.signature(function).parameters.values()
+        return [(p.name, p.kind, p.default) for p in parameters]
+
+    assert described(FUNCTIONS[name]) == described(getattr(scipy.linalg, name))
+    names = {"cholsolve": __import__("cholsolve"), "np": np}
+    (example,) = doctest.DocTestFinder().find(FUNCTIONS[name], globs=names)
+    assert doctest.DocTestRunner().run(example) == (0, 1)
+
+
+@pytest.fixture(params=["float64", "complex64"])
+def dtype(request):
+    return request.param
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_cholesky_and_triangular_solves(xp, dtype, lower):
+    a = dominant(dtype, 3)
+    compare(xp, "cholesky", a, lower)
+    factor = scipy.linalg.cholesky(a, lower)
+    assert_same(xp, ours.cho_factor(xp.asarray(a), lower), (factor, lower))
+    for b in random(dtype, 4), random(dtype, 2, 1, 4, 2):
+        compare(xp, "cho_solve", (factor, lower), b)
+        for trans in 0, 1, 2, "N", "T", "C":
+            compare(xp, "solve_triangular", a, b, trans, lower, unit_diagonal=trans == 1)
+
+
+@pytest.mark.parametrize("structure", [None, *STRUCTURES, "tridiagonal", "banded", "hermitian"])
+def test_solve_and_inv_use_the_entries_that_the_structure_names(xp, dtype, structure):
+    a = dominant(dtype, 2)
+    for lower in False, True:
+        compare(xp, "solve", a, random(dtype, 4, 3), lower, assume_a=structure)
+        if structure in (None, *STRUCTURES):
+            # SciPy copies what is off the diagonal into the inverse of a "diagonal" matrix.
+            given = np.triu(np.tril(a)) if structure == "diagonal" else a
+            compare(xp, "inv", given, assume_a=structure, lower=lower)
+    if dtype == "float64":
+        compare(xp, "solve", a[0], random(dtype, 4), assume_a=structure, transposed=True)
+
+
+def test_lu(xp, dtype):
+    for shape in (2, 4, 4), (5, 3), (2, 3, 5):
+        compare(xp, "lu_factor", random(dtype, *shape))
+    for trans in 0, 1, 2:
+        compare(xp, "lu_solve", scipy.linalg.lu_factor(dominant(dtype)), random(dtype, 4), trans)
+
+
+def test_det_is_double_and_past_the_range_of_single(xp, dtype):
+    for a in random(dtype, 4, 4), random(dtype, 5, 4, 4) * 1e20, random(dtype, 2, 0, 0):
+        found = ours.det(xp.asarray(a))
+        expected = scipy.linalg.det(a)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(found.tolist(), expected, 1e-4)
+
+
+@pytest.mark.parametrize("mode", ["full", "economic", "r", "raw"])
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5), (3, 0)])
+def test_qr(xp, dtype, mode, shape):
+    compare(xp, "qr", random(dtype, *shape), mode=mode)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"lower": False, "driver": "evd"}, {"subset_by_index": [1, 2]}]
+    + [{"subset_by_value": bounds} for bounds in ([9, np.inf], [-2, -1])],
+    ids=str,
+)
+def test_eigh(xp, dtype, options):
+    compare(xp, "eigh", dominant(dtype), up_to_phase=True, **options)
+    compare(xp, "eigvalsh", dominant(dtype), **options)
+
+
+def test_eig_has_real_vectors_only_for_a_real_spectrum(xp):
+    for a in np.triu(dominant("float64")), np.array([[1.0, -2], [2, 1]]):
+        compare(xp, "eig", a, up_to_phase=True)
+        compare(xp, "eigvals", a, homogeneous_eigvals=True)
+        compare(xp, "eig", a, right=False)
+
+
+@pytest.mark.parametrize("dtype", [bool, "int8", "uint16", "int32", "float16", ">f8", "longdouble"])
+def test_dtypes_promote_as_in_scipy(dtype):
+    compare(np, "cholesky", np.eye(2).astype(dtype))
+    compare(np, "solve_triangular", np.eye(2).astype(dtype), np.ones(2, "float32"))
+
+
+def test_numbers_and_empty_arrays():
+    compare(np, "cholesky", 4.0)
+    compare(np, "solve", 2.0, [2.0, 4, 6])
+    compare(np, "solve", [[2.0]], 4.0)
+    for name in "inv", "eigh", "eig", "lu_factor":
+        compare(np, name, np.empty((0, 0)))
+    compare(np, "solve", np.eye(2), np.empty((2, 0)))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "options"),
+    [
+        ("cholesky", [SINGULAR], {}),
+        ("cholesky", [[[1, 0], [np.nan, 1]]], {}),  # In the triangle that is not used.
+        ("cholesky", [np.ones((2, 3))], {}),
+        ("cho_solve", [(np.eye(2), True), [1, np.inf]], {}),
+        ("solve_triangular", [[[1, 1], [1, 0]], [1, 1]], {}),
+        ("solve", [SINGULAR, [1, 1]], {}),
+        ("solve", [0, 1], {}),
+        ("solve", [[[1, 2], [2, 1]], [1, 1]], {"assume_a": "pos"}),
+        ("solve", [np.eye(2), [1, 1]], {"assume_a": "sparse"}),
+        ("solve", [np.eye(2), [1, 1, 1]], {}),
+        ("solve", [np.ones((2, 3)), [1, 1]], {"assume_a": "sym"}),
+        ("solve", [1j * np.eye(2), [1, 1]], {"transposed": True}),
+        ("inv", [SINGULAR], {}),
+        ("inv", [[1, 2]], {}),
+        ("det", [np.ones((2, 3))], {}),
+        ("qr", [np.eye(2)], {"mode": "reduced"}),
+        ("eigh", [np.eye(2)], {"driver": "gv"}),
+        ("eigh", [np.eye(2)], {"driver": "evd", "subset_by_index": [0, 0]}),
+        ("eigh", [np.eye(2)], {"subset_by_index": [0, 2]}),
+        ("eigh", [np.eye(2)], {"subset_by_value": [1, 0]}),
+        ("eigh", [np.eye(2)], {"subset_by_index": [0, 0], "subset_by_value": [0, 1]}),
+        ("eig", [[[np.nan]]], {}),
+    ],
+)
+def test_the_same_exceptions(name, arguments, options):
+    kinds = ValueError, NotImplementedError
+    with pytest.raises(kinds) as expected:
+        getattr(scipy.linalg, name)(*arguments, **options)
+    with pytest.raises(expected.type) as found:
+        FUNCTIONS[name](*arguments, **options)
+    assert isinstance(found.value, ours.LinAlgError) == (expected.type is ours.LinAlgError)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "options"),
+    [
+        ("lu_factor", [SINGULAR], {}),
+        ("inv", [NEARLY_SINGULAR], {}),
+        # The solution is small, so only the matrix can tell.
+        ("solve", [[np.eye(2), NEARLY_SINGULAR], [1, 1]], {}),
+        ("solve", [NEARLY_SINGULAR, [1, 1]], {"assume_a": "pos"}),
+        ("solve", [scipy.linalg.hilbert(13), np.ones(13)], {}),
+        ("solve", [[[1, 1e9], [0, 1]], [1, 1]], {"assume_a": "upper triangular"}),
+    ],
+)
+def test_the_same_warnings(xp, name, arguments, options):
+    with pytest.warns(scipy.linalg.LinAlgWarning):
+        getattr(scipy.linalg, name)(*arguments, **options)
+    with pytest.warns(scipy.linalg.LinAlgWarning) as caught:
+        FUNCTIONS[name](*(xp.asarray(np.array(x)) for x in arguments), **options)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_hard_matrix_that_still_has_correct_digits_gives_no_warning():
+    with warnings.catch_warnings(action="error"):
+        x = ours.solve(hilbert := scipy.linalg.hilbert(11), hilbert.sum(axis=1))
+    assert_allclose(x, 1, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("qr", {"pivoting": True}),
+        ("eig", {"left": True}),
+        ("eig", {"b": np.eye(2)}),
+        ("eigvals", {"b": np.eye(2)}),
+        ("eigh", {"b": np.eye(2)}),
+        ("eigvalsh", {"subset_by_value": [0, 1.5]}),
+    ],
+)
+def test_an_option_that_is_not_built_is_named(name, options):
+    with pytest.raises(NotImplementedError, match=f"option {next(iter(options))}"):
+        FUNCTIONS[name]([np.eye(2), 2 * np.eye(2)], **options)
+
+
+def test_what_is_not_numbers_is_named():
+    with pytest.raises(ValueError, match="b has dtype <U1"):
+        ours.solve(np.eye(1), ["x"])
+    with pytest.raises(ValueError, match="lower must be True or False"):
+        ours.cholesky(np.eye(1), "U")
+    with pytest.raises(ValueError, match="trans must be"):
+        ours.solve_triangular(np.eye(1), [1], 3)
+
+
+def test_no_input_is_changed_even_with_leave(xp):
+    a, b = xp.asarray(dominant("float64")), xp.ones(4)
+    ours.solve(a, b, overwrite_a=True, overwrite_b=True)
+    ours.cholesky(a, overwrite_a=True)
+    assert_same(xp, (a, b), (dominant("float64"), np.ones(4)))
+
+
+def test_a_gpu_array_of_another_library_is_refused(gpu):
+    import cupy
+
+    class Foreign:
+        array = cupy.eye(2)
+        __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    with pytest.raises(TypeError, match="a must be a NumPy or CuPy array"):
+        ours.cholesky(Foreign())
