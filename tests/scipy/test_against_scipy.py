@@ -10,7 +10,6 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import cholsolve.scipy as ours
-from cholsolve.api import placement
 
 FUNCTIONS = dict(inspect.getmembers(ours, inspect.isfunction))
 STRUCTURES = ("gen", "pos", "sym", "her", "diagonal", "upper triangular", "lower triangular")
@@ -21,11 +20,10 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(params=["numpy", "cupy"])
-def xp(request):
-    if request.param == "cupy" and placement.why_no_gpu():
-        pytest.skip("needs a GPU")
-    return pytest.importorskip(request.param)
+@pytest.fixture
+def xp():
+    """tests/cupy/test_scipy.py runs the same tests with CuPy."""
+    return np
 
 
 def random(dtype, *shape):
@@ -255,14 +253,3 @@ def test_no_input_is_changed_even_with_leave(xp):
     ours.solve(a, b, overwrite_a=True, overwrite_b=True)
     ours.cholesky(a, overwrite_a=True)
     assert_same(xp, (a, b), (dominant("float64"), np.ones(4)))
-
-
-def test_a_gpu_array_of_another_library_is_refused(gpu):
-    import cupy
-
-    class Foreign:
-        array = cupy.eye(2)
-        __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
-    with pytest.raises(TypeError, match="a must be a NumPy or CuPy array"):
-        ours.cholesky(Foreign())
