@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from cholsolve.runtime.cache import cached
+from cholsolve.runtime.progress import progress
 from cholsolve.runtime.threads import delaying_forks, once
 
 _FOLDER = Path(__file__).parent
@@ -73,7 +74,7 @@ def _run_compiler(*arguments: str) -> str:
 
 
 def _build(sources: list[Path]) -> list[bytes]:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, progress("building the emulator"):
         library = Path(folder) / "emulator.so"
         _run_compiler("-shared", "-o", str(library), *map(str, sources))
         return [library.read_bytes()]

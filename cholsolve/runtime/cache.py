@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+_CHECKSUM = ".sha256"
 _ADVICE = "set CHOLSOLVE_CACHE_DIR to a writable folder"
 
 
@@ -26,15 +27,12 @@ def cached(suffixes: Sequence[str], key: object, build: Callable[[], Sequence[by
     A damaged library or cubin can crash whatever loads it, so a checksum lies beside them.
     """
     stem = cache_path("", key)
-    *files, checksum = (stem.with_suffix(suffix) for suffix in (*suffixes, ".sha256"))
-    try:
-        if checksum.read_bytes() == _checksum([file.read_bytes() for file in files]):
-            return stem
-    except OSError:
-        pass
+    if is_whole(suffixes, key):
+        return stem
+    files = [stem.with_suffix(suffix) for suffix in (*suffixes, _CHECKSUM)]
     contents = build()
     try:
-        for file, content in zip((*files, checksum), (*contents, _checksum(contents)), strict=True):
+        for file, content in zip(files, (*contents, _checksum(contents)), strict=True):
             with written_atomically(file) as draft:
                 draft.write_bytes(content)
     except OSError as error:
@@ -42,6 +40,15 @@ def cached(suffixes: Sequence[str], key: object, build: Callable[[], Sequence[by
             f"cannot write compiled kernels to {stem.parent} ({error.strerror}); {_ADVICE}"
         ) from error
     return stem
+
+
+def is_whole(suffixes: Sequence[str], key: object) -> bool:
+    stem = cache_path("", key)
+    try:
+        checksum, *contents = (stem.with_suffix(s).read_bytes() for s in (_CHECKSUM, *suffixes))
+    except OSError:
+        return False
+    return checksum == _checksum(contents)
 
 
 def _checksum(contents: Sequence[bytes]) -> bytes:

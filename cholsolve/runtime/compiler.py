@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 from cuda.bindings import nvrtc
 
 from cholsolve.runtime import settings
-from cholsolve.runtime.cache import cached
-from cholsolve.runtime.threads import delaying_forks, once
+from cholsolve.runtime.cache import cached, is_whole
+from cholsolve.runtime.progress import progress
+from cholsolve.runtime.threads import delaying_forks, map_in_threads, once
 
 _PACKAGE = Path(__file__).parent.parent
 # Inside the package in a wheel, beside it in a checkout.
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
+_SUFFIXES = ".ptx", ".cubin", ".json"
 _OPTIONS = (
     *("--std=c++17", "-default-device", "-lineinfo", "--ptxas-options=-v"),
     "--fmad=false",  # Or the assembler fuses after the PTX stage, where the emulator cannot see it.
@@ -103,8 +105,8 @@ def _included(source: bytes) -> dict[str, bytes]:
     return headers
 
 
-def compile_kernel(kernel: Kernel, sm: int) -> Binary:
-    """Compile `kernel` for `sm`, or find it in the disk cache."""
+def _recipe(kernel: Kernel, sm: int) -> tuple[object, Callable[[], Sequence[bytes]]]:
+    """The key in the disk cache, and what builds the files."""
     (path,) = KERNELS.rglob(f"{kernel.name}.cu")
     source = path.read_bytes()
     headers = _included(source)
@@ -113,13 +115,32 @@ def compile_kernel(kernel: Kernel, sm: int) -> Binary:
     uncached = ["--no-cache"] if nvrtc_version() >= (12, 9) else []
     options = (*_OPTIONS, *uncached, *_trap_option(headers))
     options += (f"--gpu-architecture=sm_{target_for(sm)}",)
-    stem = cached(
-        (".ptx", ".cubin", ".json"),
-        (str(kernel), source, headers, options, nvrtc_version(), [*Binary.__annotations__]),
-        lambda: _compile(kernel, source, headers, options),
-    )
+    key = str(kernel), source, headers, options, nvrtc_version(), [*Binary.__annotations__]
+    return key, lambda: _compile(kernel, source, headers, options)
+
+
+def is_compiled(kernel: Kernel, sm: int) -> bool:
+    return is_whole(_SUFFIXES, _recipe(kernel, sm)[0])
+
+
+def compile_kernel(kernel: Kernel, sm: int) -> Binary:
+    """Compile `kernel` for `sm`, or find it in the disk cache."""
+    stem = cached(_SUFFIXES, *_recipe(kernel, sm))
     facts = json.loads(stem.with_suffix(".json").read_bytes())
     return Binary(kernel=str(kernel), stem=str(stem), **facts)
+
+
+def compile_kernels(kernels: Iterable[Kernel], sm: int) -> dict[Kernel, Binary]:
+    """The same for several at once, with progress on a terminal."""
+    kernels = list(kernels)
+    with progress("compiling kernels", len(kernels)) as bar:
+
+        def compile_one(kernel: Kernel) -> Binary:
+            binary = compile_kernel(kernel, sm)
+            bar.advance()
+            return binary
+
+        return dict(zip(kernels, map_in_threads(compile_one, kernels), strict=True))
 
 
 def _trap_option(headers: dict[str, bytes]) -> list[str]:

@@ -9,11 +9,11 @@ import numpy as np
 import nvtx
 
 from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
-from cholsolve.runtime.compiler import Binary, Kernel, compile_kernel
+from cholsolve.runtime.compiler import Binary, Kernel, compile_kernels
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.lifetime import keep_for_graph
 from cholsolve.runtime.plan import Argument, Launch, Phase, Plan, Scalar, Wait, Workspace
-from cholsolve.runtime.threads import map_in_threads, once
+from cholsolve.runtime.threads import once
 from cholsolve.runtime.view import BATCH, View, ceil_div
 
 NVTX_DOMAIN = "cholsolve"
@@ -53,8 +53,7 @@ def _modules(device: Device) -> dict[Kernel, _Loaded]:
 def _load(device: Device, kernels: set[Kernel]) -> dict[Kernel, _Loaded]:
     loaded = _modules(device)
     missing = [kernel for kernel in kernels if kernel not in loaded]
-    binaries = map_in_threads(lambda kernel: compile_kernel(kernel, device.sm), missing)
-    for kernel, binary in zip(missing, binaries, strict=True):
+    for kernel, binary in compile_kernels(missing, device.sm).items():
         if binary.shared_bytes > shared_limit(device.sm):
             raise LaunchError(
                 f"{kernel} needs {binary.shared_bytes} bytes of shared memory, and "
