@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
+from cholsolve.api.planner import Planned, Planner
 from cholsolve.api.signature import Array, DType, Shape
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.executor import Executable
@@ -27,11 +28,12 @@ def executable_for(
     batch: Shape | None,
     scalars: Sequence[np.generic],
     options: tuple[Hashable, ...],
-) -> Executable:
+) -> Executable | Planned:
     """`build` sees only batches of matrices: an array of core rank 1 as a column, and one of rank 0
     as 1 x 1. They are all broadcast to `batch`, if that is given."""
     layouts = tuple([None if array is None else layout_of(array) for array in arrays])
-    table, kinds = active_table(device.sm), tuple([scalar.dtype for scalar in scalars])
+    table = active_table(device.sm, device.name)
+    kinds = tuple([scalar.dtype for scalar in scalars])
     return _executable(device, table, build, layouts, ranks, batch, kinds, options)
 
 
@@ -62,7 +64,7 @@ def _executable(
     batch: Shape | None,
     scalars: tuple[DType, ...],
     options: tuple[Hashable, ...],
-) -> Executable:
+) -> Executable | Planned:
     def matrices(slot: int, shape: Shape, strides: Shape, dtype: DType, residue: int) -> View:
         view = View(slot, residue, dtype, tuple(map(Axis, shape, strides)))
         view = (view.as_scalars(), view.as_column(), view)[ranks[slot]]
@@ -71,5 +73,11 @@ def _executable(
     views = [layout and matrices(slot, *layout) for slot, layout in enumerate(layouts)]
     numbers = [Scalar(slot, dtype) for slot, dtype in enumerate(scalars, len(views))]
     plan = Plan(len(views) + len(numbers), device.resident_limit)
-    build(plan, table, *views, *numbers, *options)
+
+    def fill(table: Table) -> None:
+        build(plan, table, *views, *numbers, *options)
+
+    if isinstance(device, Planner):
+        return device.planned(plan, table, [view for view in views if view], fill)
+    fill(table)
     return Executable(plan, device)

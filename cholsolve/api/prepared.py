@@ -14,6 +14,7 @@ import numpy as np
 
 from cholsolve.api.overlap import overlaps, same_view
 from cholsolve.api.placement import NATIVE
+from cholsolve.api.planner import Planned, Planner
 from cholsolve.api.plans import Builder, executable_for, layout_of
 from cholsolve.api.signature import INT32, Array, Outputs, Signature
 from cholsolve.runtime.device import Device
@@ -21,6 +22,7 @@ from cholsolve.runtime.executor import Executable
 from cholsolve.tuning.active import active_table
 
 _MOST_SHORTCUTS = 512
+_NO_FAILURE = np.zeros((), INT32)
 _address = operator.attrgetter("data.ptr")
 _EXACT = {bool, str, int}
 _INEXACT = {float, complex}  # Known by their text, because 0.0 equals -0.0.
@@ -46,7 +48,7 @@ class PreparedCall:
         self._allocated = outputs.results + ((outputs.batch, INT32),) * bool(self.failure)
         self._no_info = [None] * (check is not None and not self.failure)
         self._last_values = [0] * len(self._no_info) + [*scalars]
-        self._executable: Executable | None = None
+        self._executable: Executable | Planned | None = None
 
     def refuse_capture(self) -> None:
         if self.failure and self.device.current_stream().is_capturing():
@@ -82,7 +84,8 @@ class PreparedCall:
             )
         self._executable.run([*map(_address, arrays), *self._last_values])
         if self.failure:
-            results[-1] = device.download(results[-1])
+            # The status decides no launch, so a Planner need not stop for it.
+            results[-1] = _NO_FAILURE if type(device) is Planner else device.download(results[-1])
         return results
 
     def finish(self, results: list[Array]) -> Any:
@@ -126,7 +129,7 @@ def with_shortcut(
     if not inputs:
         return function(arguments, options)
 
-    parts.append(active_table(device.sm))
+    parts.append(active_table(device.sm, device.name))
     key = tuple(parts)
     if (prepared := _shortcuts.get(key)) is None:
         return _remembering(key, function, arguments, options)

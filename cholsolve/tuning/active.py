@@ -15,17 +15,23 @@ _trial: ContextVar[Table | None] = ContextVar("trial", default=None)
 @once
 def default_table(sm: int) -> Table:
     """The estimates, each replaced by its measured row where there is one."""
-    timed = {row.key: row for row in measured.read_rows(measured.path_for(sm))}
-    return Table(timed.get(row.key, row) for row in estimated_rows(sm))
+    return Table(estimated_rows(sm)).replacing(measured.read_rows(measured.path_for(sm), sm))
 
 
-def active_table(sm: int) -> Table:
-    return _trial.get() or default_table(sm)
+@once
+def card_table(sm: int, card: str) -> Table:
+    """The same, with the user's rows for the card of this name ahead of the package's."""
+    rows = measured.user_rows(sm, card)
+    return default_table(sm).replacing(rows) if rows else default_table(sm)
+
+
+def active_table(sm: int, card: str = "") -> Table:
+    return _trial.get() or card_table(sm, card)
 
 
 @contextmanager
 def preferring(sm: int, rows: Iterable[Row]) -> Iterator[None]:
-    """Put `rows` ahead of the table's own in this thread, to test or time them."""
+    """Put `rows` ahead of the package's in this thread, to test or time them."""
     token = _trial.set(Table((*rows, *active_table(sm).rows)))
     try:
         yield

@@ -1,6 +1,6 @@
 """Rows of the tuning table, and the choice among them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -33,9 +33,23 @@ class Row:
 class Table:
     """Rows in order of preference. Plans are cached by a table's identity."""
 
-    def __init__(self, rows: Iterable[Row], batch: int | None = None) -> None:
+    def __init__(
+        self,
+        rows: Iterable[Row],
+        batch: int | None = None,
+        watcher: Callable[[Row], None] = lambda _: None,
+    ) -> None:
         self.rows = tuple(rows)
-        self._batch = batch
+        self._batch, self._watcher = batch, watcher
+
+    def watched(self, watcher: Callable[[Row], None]) -> "Table":
+        """A table that reports each row that it finds."""
+        return Table(self.rows, self._batch, watcher)
+
+    def replacing(self, rows: Iterable[Row]) -> "Table":
+        """A table with each of `rows` in place of the one for the same problems."""
+        new = {row.key: row for row in rows}
+        return Table(new.get(row.key, row) for row in self.rows)
 
     @property
     def batch(self) -> int:
@@ -45,7 +59,7 @@ class Table:
 
     def for_batch(self, batch: int) -> "Table":
         """A table that chooses for a batch of this size, whichever chunk of it is asked about."""
-        return Table(self.rows, self._batch or batch)
+        return Table(self.rows, self._batch or batch, self._watcher)
 
     def find(self, operation: str, dtype: DType, **measures: int) -> Config | None:
         if self._batch is not None:
@@ -56,6 +70,7 @@ class Table:
             if (row.operation, row.dtype) == (operation, dtype.name) and all(
                 measures[name] <= limit for name, limit in row.limits.items()
             ):
+                self._watcher(row)
                 return row.config
         return None
 
