@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster, wait
 
 import cholsolve.dask
 from bench.options import parser_for
-from bench.result_file import provenance
+from cholsolve.measure.benchmark.result_file import provenance
 from cholsolve.measure.gpu import find_machine
 from cholsolve.measure.inputs import normal
 from cholsolve.measure.machine import Machine

@@ -12,9 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import benchmark
 from bench.options import parser_for
-from bench.result_file import ROOT, ResultFile
+from bench.shapes import SHAPES
+from cholsolve.measure.benchmark import run as benchmark
+from cholsolve.measure.benchmark.headline import HEADLINE
+from cholsolve.measure.benchmark.result_file import ROOT, ResultFile
 from cholsolve.measure.cases import CASES
 from cholsolve.measure.gpu import find_machine
 from cholsolve.tuning.table import DTYPES
@@ -50,7 +52,7 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
     }
     bench = [*python, "bench.benchmark", f"--results={results}", "--resume", *rehearsal]
     bench += ["--seconds", SECONDS_LEFT, "--op"]
-    others = [op for op in CASES if op != benchmark.HEADLINE]
+    others = [op for op in CASES if op != HEADLINE]
     watched = {
         f"{tool} {dtype}": [
             *([] if rehearse else ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]),
@@ -65,7 +67,7 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
         ),
         Stage("compile", 65, {"compile": [*python, "bench.sweep", str(sm)], **warm_ups}),
         # A stage that times has one command, so that nothing else is on the GPU.
-        Stage("headline", 150, {benchmark.HEADLINE: [*bench, benchmark.HEADLINE]}, "bench"),
+        Stage("headline", 150, {HEADLINE: [*bench, HEADLINE]}, "bench"),
         # One device fault poisons a CUDA context, so no two files share a process.
         Stage("tests", 100, {file: [*pytest, *chosen, file] for file in files}),
         Stage("bench", 90, {"other operations": [*bench, *others]}),
@@ -153,7 +155,7 @@ def main(arguments: list[str] | None = None) -> int:
     lines, passed = run_stages(todo, results, variables)
 
     # The benchmark may have been stopped before it drew its chart.
-    wanted = benchmark.problems(list(CASES), list(DTYPES), options.rehearse)
+    wanted = benchmark.problems(SHAPES, DTYPES, options.rehearse)
     measured = ResultFile(results, machine)
     lines += [*notes, *measured.notes, *benchmark.summary(measured, wanted)]
     summary = "\n".join(

@@ -2,19 +2,14 @@
 
 from collections.abc import Sequence
 
+from cholsolve.measure.benchmark.headline import HEADLINE, HEADLINE_SHAPES
+
 _LU = [(1048576, 5), (4096, 32), (1024, 256), (256, 1024)]
 _FACTORS = [(4096, 32), (256, 128), (16, 512)]
 _SOLVES = [(batch, n, columns) for batch, n in _FACTORS for columns in (1, 16, n)]
-_SINGLE_PRECISION_ONLY = 1, 32768
 
 SHAPES: dict[str, Sequence[tuple[int, ...]]] = {
-    "cholesky": [
-        *((1048576, 4), (65536, 8), (16384, 16), (4096, 32), (1024, 64), (256, 128), (64, 256)),
-        *((32, n) for n in (16, 64, 128)),
-        *((640, 512), (60, 1024), (32, 3000), (16, 512), (4, 1024), (8, 2048), (2, 4096)),
-        *((1, n) for n in (16, 64, 128, 256, 1024, 3000, 3072, 4096, 8192, 16384)),
-        _SINGLE_PRECISION_ONLY,
-    ],
+    HEADLINE: HEADLINE_SHAPES,
     "cholesky_backward": [*_FACTORS, (1, 2048)],
     "cho_inverse": _FACTORS,
     "cho_solve": _SOLVES,
@@ -32,8 +27,3 @@ SHAPES: dict[str, Sequence[tuple[int, ...]]] = {
     "eigh": [(4096, 32), (500, 100), (640, 512), (1, 1024)],
     "eig": [(512, 3), (1024, 32), (36, 128), (1, 256)],
 }
-
-
-def shapes(op: str, dtype: str) -> list[tuple[int, ...]]:
-    single = dtype in ("float32", "complex64")
-    return [shape for shape in SHAPES[op] if single or shape != _SINGLE_PRECISION_ONLY]

@@ -1,10 +1,9 @@
-"""Every kernel once on small, ragged input, for compute-sanitizer to watch."""
+"""The checks of `python -m cholsolve check` for some dtypes, for compute-sanitizer to watch."""
 
 import sys
 
 from cholsolve.api import placement
-from cholsolve.measure.config_gate import gate
-from cholsolve.tuning.active import default_table
+from cholsolve.measure.check import suite
 
 
 def main(dtypes: list[str]) -> int:
@@ -13,9 +12,9 @@ def main(dtypes: list[str]) -> int:
         import cupy
 
         cupy.cuda.set_allocator(None)  # The pool's slack would hide small overruns.
-    rows = {(r.dtype, r.config): r for r in default_table(device.sm).rows if r.dtype in dtypes}
-    misses = [row for row in rows.values() if not gate(device, row, row.config) <= 1]
-    print(*misses, f"{len(rows)} configurations, {len(misses)} wrong", sep="\n")
+    checks = [check for check in suite.checks_for(device) if check.dtype in dtypes]
+    misses = [f"{o.check.name}: {o.failure}" for o in suite.run(checks, device) if o.failure]
+    print(*misses, f"{len(checks)} checks, {len(misses)} wrong", sep="\n")
     return int(bool(misses))
 
 

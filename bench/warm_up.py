@@ -7,7 +7,7 @@ compiled on all cores at once, and not one by one in the benchmark's time.
 import argparse
 import time
 
-from bench.benchmark import HEADLINE
+from cholsolve.measure.benchmark.headline import HEADLINE
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
 from cholsolve.measure.gpu import find_machine

@@ -110,6 +110,13 @@ class Gpu:
         (self.xp.cuda.runtime.profilerStart if active else self.xp.cuda.runtime.profilerStop)()
 
 
+def driver_version() -> int:
+    """The newest CUDA that the driver runs, as 1000 major + 10 minor."""
+    import cupy
+
+    return int(cupy.cuda.runtime.driverGetVersion())
+
+
 def _bindings(library: str) -> Any:
     return importlib.import_module(f"cupy_backends.cuda.libs.{library}")
 

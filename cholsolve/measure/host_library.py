@@ -171,6 +171,19 @@ class _OneType:
         for a, tau in zip(_pointers(matrices, batch), _pointers(scalars, batch), strict=True):
             self.geqrf(m, n, a, lda, tau, 0, 0, info)
 
+    def orgqr_bufferSize(self, *arguments: int) -> int:
+        _m, n, _k, _a, _lda, _tau = arguments
+        return n
+
+    def orgqr(self, *arguments: int) -> None:
+        m, n, k, a, lda, tau, work, size, _info = arguments
+        _use_workspace(work, size, n)
+        matrix = self._at(a, m, n, lda)
+        orgqr: Any = scipy.linalg.get_lapack_funcs("orgqr", (matrix,))
+        matrix[...] = orgqr(matrix, self._at(tau, k)[:, 0])[0]
+
+    ungqr_bufferSize, ungqr = orgqr_bufferSize, orgqr
+
     def syevjBatched_bufferSize(self, *arguments: int) -> int:
         _vectors, _upper, n, _a, _lda, _w, _options, _batch = arguments
         return n

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cholsolve.measure.calls import case_for
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import prepare
 from cholsolve.measure.machine import Machine
+from cholsolve.measure.request import Request
 from cholsolve.measure.timing import Timing, time_route
 from cholsolve.tuning.table import DTYPES
 
@@ -41,7 +43,7 @@ def measure_ceilings(machine: Machine) -> Ceilings:
 
 def measure_row(
     machine: Machine,
-    problem: Problem,
+    problem: Problem | Request,
     ceilings: Ceilings,
     left_out: Mapping[str, str] | None = None,
     announce: Callable[[str], None] = lambda _: None,
@@ -50,7 +52,8 @@ def measure_row(
 
     Raises if the device has faulted, or has no memory for a route that the ratio depends on.
     """
-    case, eps = prepare(machine, problem), float(np.finfo(problem.dtype).eps)
+    case = prepare(machine, problem) if isinstance(problem, Problem) else case_for(machine, problem)
+    eps = float(np.finfo(problem.dtype).eps)
     machine.synchronize()
     best: dict[str, tuple[str, Timing]] = {}
     dropped = dict(left_out or {})
@@ -83,9 +86,10 @@ def measure_row(
     for kind, (name, timing) in best.items():
         row |= {f"{kind}_{key}": getattr(timing, key) for key in ("spread", "python_us")}
         row[f"{kind}_us"] = timing.device_us
+        row["residual" if kind == "ours" else f"{kind}_residual"] = timing.residual
         if kind == "vendor":
-            row |= {"vendor_route": name, "vendor_residual": timing.residual}
+            row["vendor_route"] = name
         elif kind == "ours":
             least = ceilings.least_seconds(problem.dtype, case.flops, case.bytes)
-            row |= {"residual": timing.residual, "share_of_ceiling": 1e6 * least / timing.device_us}
+            row["share_of_ceiling"] = 1e6 * least / timing.device_us
     return row | {"handed_off": case.handed_off, "dropped": dropped}

@@ -192,16 +192,16 @@ def gemm(
     c: Any,
     a: Any,
     b: Any,
-    alpha: int = 1,
-    beta: int = 0,
+    alpha: complex = 1,
+    beta: complex = 0,
     trans: tuple[int, int] = (PLAIN, PLAIN),
 ) -> Work:
-    """C = alpha A B + beta C for matrices in C order and a square C, as C^T = B^T A^T."""
-    (batch, n), at = c.shape[:2], machine.address
+    """C = alpha A B + beta C for matrices in C order, as C^T = B^T A^T."""
+    (batch, m, n), at = c.shape, machine.address
     scalars, batched = np.array([[alpha], [beta]], c.dtype), name.endswith("Batched")
     left, right, result = ((at(x), x.shape[2], *[x[0].size] * batched) for x in (a, b, c))
     call = (
-        *(*trans[::-1], n, n, a[0].size // n, scalars[0].ctypes.data, *right, *left),
+        *(*trans[::-1], n, m, a[0].size // m, scalars[0].ctypes.data, *right, *left),
         *(scalars[1].ctypes.data, *result, *[batch] * batched),
     )
     return as_work(routine(machine, "cublas", c, name), [call], scalars, a, b, c)
@@ -278,6 +278,15 @@ def geqrf(machine: Machine, batched: bool, a: Any, tau: Any) -> Work:
         for matrix, scalars in starts(machine, a, tau)
     ]
     return as_work(routine(machine, "cusolver", a, "geqrf"), calls, a, tau, space, info)
+
+
+def orgqr(machine: Machine, q: Any, tau: Any) -> Work:
+    (n, m), k, at = q.shape[1:], tau.shape[1], machine.address
+    name = "ungqr" if q.dtype.kind == "c" else "orgqr"
+    size = routine(machine, "cusolver", q, f"{name}_bufferSize")(m, n, k, at(q), m, at(tau))
+    space, info = machine.xp.empty(size, q.dtype), machine.xp.zeros(1, "int32")
+    calls = [(m, n, k, x, m, t, at(space), size, at(info)) for x, t in starts(machine, q, tau)]
+    return as_work(routine(machine, "cusolver", q, name), calls, q, tau, space, info)
 
 
 def xgeqrf(machine: Machine, a: Any, tau: Any) -> Work:

@@ -18,43 +18,43 @@ from cholsolve.measure.vendor import (
 NO_VECTORS, VECTORS = 0, 1
 
 
-def syevj_batched(machine: Machine, a: Any, fill: int) -> tuple[Work, Any]:
+def syevj_batched(machine: Machine, a: Any, fill: int, vectors: int = VECTORS) -> tuple[Work, Any]:
     (batch, n), at, xp = a.shape[:2], machine.address, machine.xp
     name = "heevjBatched" if a.dtype.kind == "c" else "syevjBatched"
     w, info = xp.empty((batch, n), a.real.dtype), xp.zeros(batch, "int32")
-    head, tail = (VECTORS, fill, n, at(a), n, at(w)), (machine.options("SyevjInfo"), batch)
+    head, tail = (vectors, fill, n, at(a), n, at(w)), (machine.options("SyevjInfo"), batch)
     size = routine(machine, "cusolver", a, f"{name}_bufferSize")(*head, *tail)
     space = xp.empty(size, a.dtype)
     call = *head, at(space), size, at(info), *tail
     return as_work(routine(machine, "cusolver", a, name), [call], a, w, space, info), w
 
 
-def xsyev_batched(machine: Machine, a: Any, fill: int) -> tuple[Work, Any]:
+def xsyev_batched(machine: Machine, a: Any, fill: int, vectors: int = VECTORS) -> tuple[Work, Any]:
     (batch, n), at, xp = a.shape[:2], machine.address, machine.xp
     w, info = xp.empty((batch, n), a.real.dtype), xp.zeros(batch, "int32")
     kind, real = DATA_TYPES[a.dtype.char], DATA_TYPES[w.dtype.char]
-    head = machine.options("Params"), VECTORS, fill, n, kind, at(a), n, real, at(w), kind
+    head = machine.options("Params"), vectors, fill, n, kind, at(a), n, real, at(w), kind
     space, alive = workspaces(machine, *workspace_sizes(machine, "XsyevBatched", head, batch))
     call = *head, *space, at(info), batch
     return as_work(machine.vendor("cusolver", "XsyevBatched"), [call], a, w, alive, info), w
 
 
-def xsyevd(machine: Machine, a: Any, fill: int) -> tuple[Work, Any]:
+def xsyevd(machine: Machine, a: Any, fill: int, vectors: int = VECTORS) -> tuple[Work, Any]:
     (batch, n), xp = a.shape[:2], machine.xp
     w, info = xp.empty((batch, n), a.real.dtype), xp.zeros(1, "int32")
     kind, real = DATA_TYPES[a.dtype.char], DATA_TYPES[w.dtype.char]
-    first = machine.options("Params"), VECTORS, fill, n
+    first = machine.options("Params"), vectors, fill, n
     heads = [(*first, kind, m, n, real, values, kind) for m, values in starts(machine, a, w)]
     space, alive = workspaces(machine, *machine.vendor("cusolver", "xsyevd_bufferSize")(*heads[0]))
     calls = [(*head, *space, machine.address(info)) for head in heads]
     return as_work(machine.vendor("cusolver", "xsyevd"), calls, a, w, alive, info), w
 
 
-def xgeev(machine: Machine, a: Any) -> tuple[Work, Any, Any]:
+def xgeev(machine: Machine, a: Any, vectors: int = VECTORS) -> tuple[Work, Any, Any]:
     (batch, n), at, xp = a.shape[:2], machine.address, machine.xp
     w, v = xp.empty((batch, n), np.result_type(a.dtype, "complex64")), xp.empty_like(a)
     kind, info = DATA_TYPES[a.dtype.char], xp.zeros(1, "int32")
-    first = machine.options("Params"), NO_VECTORS, VECTORS, n
+    first = machine.options("Params"), NO_VECTORS, vectors, n
     heads = [
         (*first, kind, at(m), n, DATA_TYPES[w.dtype.char], at(values), *(kind, at(x), n) * 2, kind)
         for m, values, x in zip(a, w, v, strict=True)

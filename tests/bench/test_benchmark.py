@@ -11,12 +11,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from bench import benchmark, report, result_file
-from bench.worker import Worker
+from bench.benchmark import main
+from bench.shapes import SHAPES
+from cholsolve.measure.benchmark import report, result_file
+from cholsolve.measure.benchmark import run as benchmark
+from cholsolve.measure.benchmark.worker import Worker
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES
 from cholsolve.measure.rehearsal import Rehearsal
 from cholsolve.measure.row import Ceilings
+from cholsolve.runtime import compiler
 from cholsolve.tuning.table import DTYPES
 from tests import ROOT
 
@@ -99,7 +103,7 @@ def test_a_row_that_hangs_leaves_a_traceback_and_the_rest_goes_on():
 
 
 def test_the_headline_goes_first_and_an_overrun_costs_only_its_own_operation(monkeypatch):
-    todo = benchmark.problems(list(CASES), list(DTYPES), rehearse=False)
+    todo = benchmark.problems(SHAPES, DTYPES, rehearse=False)
     headline = [problem for problem in todo if problem.op == "cholesky"]
     assert todo[: len(headline)] == headline
     clock, workers = SimpleNamespace(now=0), []
@@ -124,7 +128,7 @@ def test_the_headline_goes_first_and_an_overrun_costs_only_its_own_operation(mon
 
 def run(folder, *arguments):
     common = ["--rehearse", "--op=cholesky", "--dtype=float32", f"--results={folder}"]
-    return benchmark.main([*common, *arguments])
+    return main([*common, *arguments])
 
 
 @pytest.fixture
@@ -191,11 +195,10 @@ def test_a_result_file_of_version_1_opens_whole(tmp_path):
     assert [older.read_text() for older in tmp_path.iterdir()] == [text]
 
 
-@pytest.mark.parametrize(
-    "source", ["kernels/core/tile.cuh", "cholsolve/measure/cases/lu.py", "bench/shapes.py"]
-)
+@pytest.mark.parametrize("source", ["kernels/core/tile.cuh", "cholsolve/measure/cases/lu.py"])
 def test_an_edit_shows_in_a_tree_that_is_no_checkout(monkeypatch, tmp_path, source):
     monkeypatch.setattr(result_file, "ROOT", tmp_path)
+    monkeypatch.setattr(compiler, "KERNELS", tmp_path / "kernels")
     (path := tmp_path / source).parent.mkdir(parents=True)
     seen = []
     for text in "old", "new", "old":

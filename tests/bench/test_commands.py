@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench import benchmark, counts, gpu_run, profile, report, sass, tune
+from bench import benchmark, counts, gpu_run, profile, sass, tune
 from cholsolve.api import placement
+from cholsolve.measure import tuner
+from cholsolve.measure.benchmark import report
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
 from cholsolve.measure.rehearsal import Rehearsal
@@ -107,17 +109,18 @@ def test_our_time_does_not_count_if_we_miss_the_gate(monkeypatch):
 
 def test_tuning_picks_the_fastest_candidate_that_passes(monkeypatch):
     row = next(row for row in estimated_rows(90) if row.config.kernel == "potrf_panel")
-    own, inaccurate, spilling, wrong, good, *_ = tune.candidates(row)
+    own, inaccurate, spilling, wrong, good, *_ = tuner.candidates(row)
     timings = {own: (0, 100), inaccurate: (0, 1), wrong: (1e-3, 2), good: (0, 50)}
-    monkeypatch.setattr(tune, "gate", lambda device, row, config: 2 if config == inaccurate else 0)
+    monkeypatch.setattr(tuner, "gate", lambda device, row, config: 2 if config == inaccurate else 0)
     monkeypatch.setattr(
-        tune,
+        tuner,
         "time_route",
         lambda *_: Timing(
             *timings[next(r.config for r in active.active_table(90).rows if r.key == row.key)], 0, 0
         ),
     )
-    winner = tune.tune_row(Rehearsal(), row, dict.fromkeys(timings) | {spilling: "spills"})
+    reasons = dict.fromkeys(timings) | {spilling: "spills"}
+    winner = tuner.tune_row(Rehearsal(), active.default_table(90), row, reasons)
     assert winner == replace(row, config=good, measured=True)
 
 
@@ -134,7 +137,7 @@ def test_tuning_keeps_to_its_time_and_a_rehearsal_leaves_the_table_alone(
     monkeypatch, tmp_path, capsys
 ):
     monkeypatch.setattr(measured, "path_for", lambda sm: tmp_path / "table.json")
-    monkeypatch.setattr(tune, "monotonic", iter(range(9)).__next__)
+    monkeypatch.setattr(tuner, "monotonic", iter(range(9)).__next__)
     assert tune.main(["--rehearse", "--seconds=1.5", f"--results={tmp_path}"]) == 0
     assert "Tuned 1 of" in capsys.readouterr().out
     (written,) = tmp_path.iterdir()

@@ -4,13 +4,15 @@ import inspect
 import os
 import subprocess
 import sys
-from contextlib import nullcontext
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
 
-from bench import gpu_run, sweep
+from bench import gpu_run
+from cholsolve.measure import compiling
 from cholsolve.measure.cases import CASES
+from cholsolve.runtime.compiler import Kernel
 from tests.kernels import test_primitives
 
 pytestmark = pytest.mark.emulator
@@ -113,12 +115,14 @@ def test_the_first_stage_leaves_the_emulators_models_to_a_later_one(tmp_path):
 
 
 def test_kernels_compile_while_the_emulator_is_built(monkeypatch):
-    events = []
-    pool = SimpleNamespace(map=lambda *_: events.append("kernels") or [])
-    monkeypatch.setattr(sweep, "ProcessPoolExecutor", lambda: nullcontext(pool))
-    monkeypatch.setattr(sweep, "interpreter", lambda: events.append("emulator"))
-    sweep.main([90])
-    assert events[:2] == ["kernels", "emulator"]
+    events, done = [], Future()
+    done.set_result(None)
+    pool = SimpleNamespace(
+        submit=lambda *_: events.append("kernels") or done, shutdown=lambda **_: None
+    )
+    monkeypatch.setattr(compiling, "ProcessPoolExecutor", lambda *_: pool)
+    compiling.precompile([Kernel("clear", ("absent",))], 90, lambda: events.append("emulator"))
+    assert events == ["kernels", "emulator"]
 
 
 @pytest.mark.slow

@@ -11,30 +11,45 @@ from typing import Any
 from cholsolve.measure.case import Problem
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.row import Row
+from cholsolve.runtime import compiler
 from cholsolve.runtime.cache import written_atomically
+from cholsolve.runtime.device import Device
+from cholsolve.tuning.active import active_table
+from cholsolve.tuning.measured import slug
 
-ROOT = Path(__file__).parent.parent
-_SOURCES = "bench/**/*.py", "cholsolve/**/*.py", "cholsolve/tuning/*.json", "kernels/**/*.cu*"
+ROOT = Path(__file__).parents[3]  # The checkout, or the folder into which the wheel was installed.
+_SOURCES = "cholsolve/**/*.py", "cholsolve/tuning/*.json"
 
 
-def _sources() -> str:
+def _sources(device: Device) -> str:
     """A commit would not do: a copy of the tree has none, and all edits to one are "dirty"."""
-    digest = hashlib.sha256()
-    for path in sorted(path for pattern in _SOURCES for path in ROOT.glob(pattern)):
+    paths = [path for pattern in _SOURCES for path in ROOT.glob(pattern)]
+    digest = hashlib.sha256(repr(active_table(device.sm, device.name).rows).encode())
+    for path in sorted([*paths, *compiler.KERNELS.rglob("*.cu*")]):
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()[:16]
 
 
-def provenance(machine: Machine) -> dict[str, Any]:
+def _commit() -> str | None:
+    if not (ROOT / ".git").exists():  # A wheel may be installed inside another project's checkout.
+        return None
     git = subprocess.run(
         "git describe --always --dirty", shell=True, cwd=ROOT, capture_output=True, text=True
     )
+    return git.stdout.strip() or None
+
+
+def library_versions() -> dict[str, str]:
     relevant = r"cupy|torch$|numpy$|cuda-bindings|nvidia-(cublas|cusolver|cuda-nvrtc)"
+    return {d.name: d.version for d in distributions() if re.match(relevant, d.name)}
+
+
+def provenance(machine: Machine) -> dict[str, Any]:
     return {
         "device": machine.device.name,
-        "commit": git.stdout.strip() or None,
-        "sources": _sources(),
-        "versions": {d.name: d.version for d in distributions() if re.match(relevant, d.name)},
+        "commit": _commit(),
+        "sources": _sources(machine.device),
+        "versions": library_versions(),
     }
 
 
@@ -59,8 +74,7 @@ class ResultFile:
     """Goes on with the file in `folder`, or sets it aside and says so in `notes`."""
 
     def __init__(self, folder: Path, machine: Machine) -> None:
-        card = re.sub(r"\W+", "-", machine.device.name).strip("-").lower()
-        self.path = folder / f"{card if machine.real else 'rehearsal'}.json"
+        self.path = folder / f"{slug(machine.device.name) if machine.real else 'rehearsal'}.json"
         self.header: dict[str, Any] = provenance(machine) | {"ceilings": None}
         self.notes: list[str] = []
         if self.path.exists():

@@ -10,8 +10,10 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
+from cholsolve.measure.calls.adapter import NoRouteError
 from cholsolve.measure.case import Problem
 from cholsolve.measure.machine import Machine
+from cholsolve.measure.request import Request
 from cholsolve.measure.row import Ceilings, Row, measure_row
 
 _PROCESSES = multiprocessing.get_context("forkserver")
@@ -27,6 +29,7 @@ def preload(modules: list[str]) -> None:
 
 def _serve(parent: Connection, find_machine: Callable[[], Machine], ceilings: Ceilings) -> None:
     """Answers each problem with the name of each route as it starts, and then a row or an error."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends this.
     faulthandler.enable()
     faulthandler.register(signal.SIGTERM, chain=True)
     machine = find_machine()
@@ -34,6 +37,8 @@ def _serve(parent: Connection, find_machine: Callable[[], Machine], ceilings: Ce
         problem, left_out = parent.recv()
         try:
             parent.send(measure_row(machine, problem, ceilings, left_out, parent.send))
+        except NoRouteError as error:
+            parent.send(error)
         except MemoryError as error:
             parent.send(MemoryError(f"out of memory: {error}"))
         except Exception as error:
@@ -49,7 +54,7 @@ class Worker:
         self._arguments = find_machine, ceilings
         self._child: tuple[BaseProcess, Connection] | None = None
 
-    def measure(self, problem: Problem, deadline: float, patience: float) -> Row:
+    def measure(self, problem: Problem | Request, deadline: float, patience: float) -> Row:
         """A route that takes its process down is dropped, and the row measured again without it.
 
         Raises TimeoutError at `deadline` or after `patience` seconds in one route, MemoryError if

@@ -1,0 +1,33 @@
+"""Every kernel that a call may launch."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cholsolve.launches.arguments import INDEX, typed
+from cholsolve.launches.cholesky import update_kernel
+from cholsolve.runtime.compiler import KERNELS, Kernel
+from cholsolve.tuning.estimated import CONFIGS
+from cholsolve.tuning.table import DTYPES, Row
+
+
+def _untuned(name: str) -> list[Kernel]:
+    """A kernel that has no row in the table is, as a rule, compiled once for each dtype."""
+    dtypes = [np.dtype(dtype) for dtype in DTYPES]
+    match name:
+        case "clear" | "trace_rows":
+            return [Kernel(name)]
+        case "update":
+            return [update_kernel(dtype) for dtype in dtypes]
+        case "convert":
+            dtypes.append(INDEX)
+        case "bisect" | "tear":
+            dtypes = [dtype for dtype in dtypes if dtype.kind == "f"]
+    return [typed(name, dtype) for dtype in dtypes]
+
+
+def kernels_of(rows: Iterable[Row]) -> list[Kernel]:
+    tuned = [k for row in rows for k in row.config.instantiations(np.dtype(row.dtype))]
+    names = {path.stem for path in KERNELS.rglob("*.cu") if path.parent.name != "probes"}
+    others = sorted(names - CONFIGS.keys() - {kernel.name for kernel in tuned})
+    return list(dict.fromkeys((*tuned, *(k for name in others for k in _untuned(name)))))

@@ -1,0 +1,1 @@
+"""What shows that a device computes rightly: probes of its instructions, and the gates."""

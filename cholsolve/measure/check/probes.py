@@ -1,0 +1,130 @@
+"""The hardware's instructions, each alone, against NumPy. Their kernels are in kernels/probes.
+
+A probe takes a device and a dtype, and says whether the results are right.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cholsolve.api.plans import enqueue
+from cholsolve.runtime.compiler import Kernel
+from cholsolve.runtime.device import Device
+from cholsolve.runtime.plan import Grid, Plan
+from cholsolve.tuning.table import Table
+
+Values = NDArray[Any]
+
+
+class Probe(NamedTuple):
+    name: str
+    dtype: str
+    oldest_sm: int
+    passes: Callable[[Device, str], bool]
+
+
+PROBES: list[Probe] = []
+_Passes = Callable[[Device, str], Any]
+
+
+def probe(name: str, *dtypes: str, oldest_sm: int = 0) -> Callable[[_Passes], _Passes]:
+    def register(passes: _Passes) -> _Passes:
+        PROBES.extend(Probe(name, dtype, oldest_sm, passes) for dtype in dtypes)
+        return passes
+
+    return register
+
+
+def _plan(plan: Plan, table: Table, *arguments: Any) -> None:
+    *operands, kernel, blocks = arguments
+    plan.main.launch(kernel, Grid(blocks), *operands)
+
+
+def launch(device: Device, kernel: Kernel, blocks: int, *arrays: Values, ints: Any = ()) -> Values:
+    """Run a kernel on pointers to these arrays, and then `ints`. Returns the last array."""
+    with device.activated():
+        copies = [device.upload(np.ascontiguousarray(array)) for array in arrays]
+        scalars = [np.int32(value) for value in ints]
+        enqueue(device, _plan, copies, (1,) * len(copies), scalars, (kernel, blocks))
+        return device.download(copies[-1])
+
+
+# The PTX ISA's fragment layouts for m16n8kK, as (row, column) of register i in lane 4g + t.
+# Before sm_90, FP64 is two m8n8k4, whose registers side by side are laid out the same way.
+_FRAGMENTS: dict[str, Callable[[Values, Values, Values], tuple[Values, Values]]] = {
+    "a": lambda g, t, i: (g + 8 * (i & 1), t + 4 * (i >> 1)),
+    "b": lambda g, t, i: (t + 4 * i, g),
+    "c": lambda g, t, i: (g + 8 * (i >> 1), 2 * t + (i & 1)),
+}
+
+
+def _places(operand: str, matrix: Values) -> tuple[Values, Values]:
+    lane, register = np.mgrid[:32, : matrix.size // 32]
+    return _FRAGMENTS[operand](lane >> 2, lane & 3, register)
+
+
+def mma(device: Device, a: Values, b: Values, c: Values) -> Values:
+    """A B + C, by one mma of one warp."""
+    held = (matrix[_places(name, matrix)] for name, matrix in zip("abc", (a, b, c), strict=True))
+    registers = (np.pad(values, ((0, 0), (0, 8 - values.shape[1]))) for values in held)
+    kernel, d = Kernel("mma_probe", ("float" if a.itemsize == 4 else "double",)), np.empty_like(c)
+    d[_places("c", c)] = launch(device, kernel, 1, *registers)[:, :4]
+    return d
+
+
+@probe("TF32 mma: fragment layouts", "float32", oldest_sm=80)
+@probe("FP64 mma: fragment layouts", "float64", oldest_sm=80)
+def fragment_layouts(device: Device, dtype: str) -> Any:
+    random, k = np.random.default_rng(0), 32 // np.dtype(dtype).itemsize
+    a, b, c = (random.integers(-99, 99, s).astype(dtype) for s in ((16, k), (k, 8), (16, 8)))
+    return np.array_equal(mma(device, a, b, c), a @ b + c)
+
+
+@probe("FP64 mma: the precision of FMA", "float64", oldest_sm=80)
+def _fused(device: Device, dtype: str) -> Any:
+    a, b = np.full((16, 4), 1 + 2.0**-30), np.eye(4, 8) * (1 - 2.0**-30)
+    return (mma(device, a, b, -np.ones((16, 8)))[:, :4] == -(2.0**-60)).all()
+
+
+@probe("TF32 mma: cut operands and subnormal sums", "float32", oldest_sm=80)
+def _cut(device: Device, dtype: str) -> Any:
+    zeros, eye, small = np.zeros((16, 8), dtype), np.eye(8, dtype=dtype), np.float32(2.0**-70)
+    cut = mma(device, zeros + np.float32(1 + 2**-10 - 2**-23), eye, zeros)
+    return (cut == 1).all() and (mma(device, zeros + small, eye * small, zeros) == 2.0**-140).all()
+
+
+def _scalars(device: Device, values: Values) -> Values:
+    kernel, count = Kernel("scalar_probe", (values.dtype.name,)), values.size
+    results = np.zeros((5, count), values.dtype)
+    return launch(device, kernel, count // 32, values, results, ints=[count])
+
+
+@probe("roots over the whole range", "float32", "float64")
+def _roots(device: Device, dtype: str) -> Any:
+    limits, bits = np.finfo(dtype), 22 if dtype == "float32" else 19
+    exponents = np.random.default_rng(0).uniform(limits.minexp - limits.nmant, limits.maxexp, 8192)
+    x = np.exp2(exponents).astype(dtype)
+    estimate, inverse, root, _, _ = _scalars(device, x)
+    exact = np.sqrt(x.astype(np.longdouble))
+    return (
+        np.abs(estimate * exact - 1)[x > limits.tiny].max() <= 2.0**-bits
+        and np.abs(inverse * exact - 1).max() <= 0.55 * limits.eps
+        and np.abs(root / exact - 1).max() <= 1.01 * limits.eps
+    )
+
+
+@probe("roots of squares and of bad pivots", "float32", "float64")
+def _special_roots(device: Device, dtype: str) -> Any:
+    whole, least = np.arange(1, 2049, dtype=dtype), np.finfo(dtype).smallest_subnormal
+    bad = np.resize(np.array([0, -0.0, -1, -least, np.inf, np.nan], dtype), 32)
+    exact = np.array_equal(_scalars(device, whole**2)[2], whole)
+    return exact and np.isnan(_scalars(device, bad)[1:3]).all()
+
+
+@probe("TF32 rounding and shuffles", "float32")
+def _rounding(device: Device, dtype: str) -> Any:
+    x = np.random.default_rng(0).uniform(1, 2, 64).astype(dtype)
+    *_, rounded, shuffled = _scalars(device, x)
+    return (rounded == x.astype("float16")).all() and (shuffled == np.repeat(x[3::8], 8)).all()

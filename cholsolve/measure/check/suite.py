@@ -1,0 +1,110 @@
+"""Every check for a card, from its tuning table."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cholsolve.api.planner import Planner
+from cholsolve.measure.check.functions import CHECKS, Inputs
+from cholsolve.measure.check.probes import PROBES, Probe
+from cholsolve.measure.config_gate import gate
+from cholsolve.runtime.compiler import Kernel
+from cholsolve.runtime.device import Device
+from cholsolve.tuning.active import active_table
+from cholsolve.tuning.candidates import candidates
+from cholsolve.tuning.config import Config
+from cholsolve.tuning.table import DTYPES, Row
+
+PRIMITIVES = "primitives"
+
+
+class Check(NamedTuple):
+    family: str
+    dtype: str
+    name: str
+    error: Callable[[Device], float]  # Over the allowed error, so 1 is the limit.
+
+
+class Outcome(NamedTuple):
+    check: Check
+    error: float
+    failure: str | None
+
+
+def checks_for(device: Device) -> list[Check]:
+    """The primitives first, since all else rests on them."""
+    checks = [
+        Check(PRIMITIVES, probe.dtype, probe.name, partial(_probed, probe))
+        for probe in PROBES
+        if device.sm >= probe.oldest_sm
+    ]
+    for (dtype, config), row in _configurations(active_table(device.sm, device.name).rows).items():
+        checks.append(
+            Check(_family(config), dtype, str(config), partial(gate, row=row, config=config))
+        )
+    for family, functions in CHECKS.items():
+        for name, error in functions.items():
+            checks += [Check(family, d, name, partial(_called, error, d)) for d in DTYPES]
+    return checks
+
+
+def _probed(probe: Probe, device: Device) -> float:
+    return 0 if probe.passes(device, probe.dtype) else math.inf
+
+
+def _called(error: Callable[[Inputs], float], dtype: str, device: Device) -> float:
+    return error(Inputs(device, dtype))
+
+
+def _family(config: Config) -> str:
+    return type(config).__module__.rpartition(".")[2]
+
+
+def _configurations(rows: Iterable[Row]) -> dict[tuple[str, Config], Row]:
+    """Those of the rows, and one for each other engine that tuning could give a family."""
+
+    def engine(dtype: str, config: Config) -> tuple[str, str, object]:
+        return dtype, _family(config), getattr(config, "engine", None)
+
+    found = {(row.dtype, row.config): row for row in rows}
+    engines = {engine(*key) for key in found}
+    for row in [*found.values()]:
+        for config in candidates(row):
+            if engine(row.dtype, config) not in engines:
+                engines.add(engine(row.dtype, config))
+                found[row.dtype, config] = row
+    return found
+
+
+def kernels_for(checks: Iterable[Check], device: Device) -> list[Kernel]:
+    """What each launches before it first reads a result."""
+    return [kernel for check in checks for kernel in Planner(device).follow(check.error).kernels()]
+
+
+def run(checks: Iterable[Check], device: Device) -> Iterator[Outcome]:
+    """Ends early if a fault has left the device unusable."""
+    for check in checks:
+        try:
+            with np.errstate(all="ignore"):  # A wrong result may hold anything.
+                error = check.error(device)
+        except OSError:  # The cache's or the compiler's, and the same for every check.
+            raise
+        except Exception as fault:
+            yield Outcome(check, math.inf, f"{type(fault).__name__}: {fault}")
+            if not _responds(device):
+                return
+        else:
+            size = f"{error:.3g} times the allowed error" if error < math.inf else "wrong results"
+            yield Outcome(check, error, None if error <= 1 else size)
+
+
+def _responds(device: Device) -> bool:
+    try:
+        with device.activated():
+            device.download(device.upload(np.zeros(1)))
+    except Exception:
+        return False
+    return True

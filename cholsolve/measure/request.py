@@ -1,0 +1,67 @@
+"""A call of a public function, given by the shapes of its arrays and not by their values."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cholsolve.api.operation import OPERATIONS, Operation, Options
+from cholsolve.api.planner import Planner
+from cholsolve.api.signature import INT32, Array, DType, Outputs, Shape, Signature
+from cholsolve.runtime.device import Device
+
+
+class Request(NamedTuple):
+    function: str
+    shapes: tuple[Shape, ...]
+    dtype: str
+    given: Options  # The options that were named. One that is an array is given as its shape.
+
+    def __str__(self) -> str:
+        shapes = ("x".join(map(str, shape)) for shape in self.shapes)
+        options = (f"{name}={value}" for name, value in self.given.items())
+        return ", ".join([" ".join([self.function, *shapes]), self.dtype, *options])
+
+    @property
+    def operation(self) -> Operation:
+        return OPERATIONS[self.function]
+
+    @property
+    def options(self) -> Options:
+        values = self.operation.defaults | self.given
+        return {name: values[name] for name in self.operation.options}
+
+    @property
+    def signature(self) -> Signature:
+        return self.operation.describe(**self.options)
+
+    @property
+    def outputs(self) -> Outputs:
+        operands = (SimpleNamespace(shape=shape, dtype=dtype) for shape, dtype in self._operands())
+        return self.signature.outputs(*operands)
+
+    def _operands(self) -> list[tuple[Shape, DType]]:
+        pairs = zip(self.signature.operands, self.shapes, strict=True)
+        return [(shape, INT32 if core.kind else np.dtype(self.dtype)) for core, shape in pairs]
+
+    def plan(self, like: Device) -> Planner:
+        """Follow the real call on C-ordered arrays, with nothing allocated, compiled or run."""
+        return Planner(like).follow(lambda device: self._call(device.empty))
+
+    def _call(self, empty: Callable[[Shape, DType], Array]) -> None:
+        options: dict[str, Any] = {
+            name: empty(value, np.dtype(self.dtype)) if isinstance(value, tuple) else value
+            for name, value in self.options.items()
+        }
+        if options.get("beta"):  # The one option with which `out` is an input too.
+            options["out"] = empty(*self.outputs.results[0])
+        self.operation.apply([empty(*operand) for operand in self._operands()], options)
+
+    def shrunk(self) -> "Request":
+        """Small enough for a rehearsal."""
+        shapes = (
+            tuple(min(n, 6 if at >= len(shape) - rank else 2) for at, n in enumerate(shape))
+            for shape, rank in zip(self.shapes, self.outputs.ranks, strict=False)
+        )
+        return self._replace(shapes=tuple(shapes))

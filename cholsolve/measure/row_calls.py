@@ -1,0 +1,57 @@
+"""The call on which the candidates of each row of the tuning table are timed."""
+
+import math
+
+from cholsolve.api.operation import Options
+from cholsolve.measure.request import Request
+from cholsolve.tuning.table import Row
+
+# For each operation of the table, a function that spends most of its time there.
+_FUNCTIONS: dict[str, tuple[str, Options]] = {
+    "potrf": ("cholesky", {}),
+    "posv": ("solve", {"assume_a": "pos"}),
+    "trsm": ("solve_triangular", {"upper": False}),
+    "gemm": ("gemm", {}),
+    "gesv": ("solve", {}),
+    **dict.fromkeys(("getrf", "lu"), ("lu_factor", {})),
+    **dict.fromkeys(("qr", "reflect"), ("geqrf", {})),
+    **dict.fromkeys(("syev", "sytrd", "merge"), ("eigh", {})),
+    "geev": ("eig", {}),
+}
+
+
+def request_for(row: Row) -> Request:
+    """At the row's upper limits, with enough work to fill a card."""
+    function, options = _FUNCTIONS[row.operation]
+    batch, rows, columns = _shape(row)
+    last = row.limits.get("batch", max(1, batch)), rows, columns
+    count = len(Request(function, (), row.dtype, options).signature.operands)
+    return Request(function, (*[(*last[:2], rows)] * (count - 1), last), row.dtype, options)
+
+
+def _shape(row: Row) -> tuple[int, int, int]:
+    """Of the last operand. Any before it are square."""
+    limits = row.limits
+    sides = [limits[name] for name in ("n", "rows", "longest", "narrowest") if name in limits]
+    n = min(sides, default=0)
+    match row.operation:
+        case "potrf":
+            n = n or 16384
+            return 1 if n > 4096 else max(8, (2**22 if n <= 128 else 2**26) // n**2), n, n
+        case "gemm":
+            n = n or (1024 if limits else 4096)
+            return 2**20 // n**2, n, n
+        case "posv" | "gesv":
+            return 2**22 // n**2, n, limits["columns"]
+        case "trsm":
+            n = n or (512 if "columns" in limits else 4096)
+            return 2**22 // n**2, n, min(max(n, 16), limits.get("columns", 4096))
+        case "reflect":
+            if "elements" in limits:
+                n = min(n, 2 ** int(math.log2(limits["elements"] // 24 - 1)))
+            return 2**16 // n, n, 128 if n > 128 else 2048
+        case "qr" if not limits:
+            return 1, 65536, 128
+    n = math.isqrt(limits["elements"]) - 1 if "elements" in limits else n or 8192
+    n, columns = (n, limits["columns"]) if "columns" in limits else (min(n, 16384),) * 2
+    return max(2**22 // (n * columns), 256 * (n <= 512)), n, columns

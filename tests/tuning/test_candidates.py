@@ -1,0 +1,27 @@
+"""Every configuration that `make tune` may try on an H100 is right, and free of races."""
+
+import pytest
+
+from cholsolve.emulator.device import Emulator
+from cholsolve.measure.config_gate import gate
+from cholsolve.measure.row_calls import request_for
+from cholsolve.tuning.candidates import candidates
+from cholsolve.tuning.estimated import estimated_rows
+
+pytestmark = pytest.mark.emulator
+
+ROWS = list(estimated_rows(90))
+TRIED = {(row.dtype, config): row for row in ROWS for config in candidates(row)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "config"), TRIED, ids=lambda value: str(value).replace(" ", ""))
+def test_candidate(dtype, config):
+    assert gate(Emulator(check=True), TRIED[dtype, config], config) <= 1
+
+
+def test_each_row_is_tuned_on_a_call_that_it_serves():
+    """But for the one that only vectors with a shared matrix reach."""
+    rows = [r for r in ROWS if r.dtype == "float32" or (r.dtype == "complex128" and r.limits)]
+    missed = [row for row in rows if row not in request_for(row).plan(Emulator()).rows()]
+    assert [(row.operation, row.limits) for row in missed] == [("trsm", {})]
