@@ -1,12 +1,13 @@
 """Reads the matrix files that the command accepts."""
 
 import bz2
+import codecs
 import gzip
 import io
 import re
 import zipfile
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -40,6 +41,15 @@ def read_matrix(path: Path, admit: Admit) -> NDArray[Any]:
     text = _tidy(data.decode("utf-8-sig", errors="replace"), admit)
     matrix = scipy.io.mmread(io.BytesIO(text.encode()))
     return np.asarray(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
+
+
+def starts_like_matrix(path: Path) -> bool:
+    starts = npy.MAGIC_PREFIX, b"PK", b"%%", *_DECOMPRESS
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(256).removeprefix(codecs.BOM_UTF8).lstrip().startswith(starts)
+    return False
 
 
 def _read_npy(file: IO[bytes], admit: Admit) -> NDArray[Any]:

@@ -1,0 +1,1 @@
+"""`python -m cholsolve`: a file for each command."""

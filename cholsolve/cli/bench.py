@@ -1,0 +1,97 @@
+"""Time a call against cuSOLVER, cuBLAS, CuPy and PyTorch.
+
+With no CALL, time the headline Cholesky shapes for two minutes, and write results/<card>.json."""
+
+import argparse
+import math
+from contextlib import closing
+from pathlib import Path
+
+from cholsolve.cli import arguments as shared
+from cholsolve.measure.benchmark import run as benchmark
+from cholsolve.measure.benchmark.headline import HEADLINE, HEADLINE_SHAPES
+from cholsolve.measure.benchmark.report import ratio
+from cholsolve.measure.benchmark.result_file import ResultFile
+from cholsolve.measure.calls import require_route
+from cholsolve.measure.compiling import precompile
+from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.request import Request
+from cholsolve.measure.row import Row, measure_ceilings
+from cholsolve.runtime.progress import progress
+from cholsolve.tuning.table import DTYPES
+
+USAGE = "[CALL]"
+EXAMPLE = "solve 4096x32x32 4096x32x1 --dtype float32 --option assume_a=pos"
+_SECONDS = 120
+_RESULTS = Path("results")
+_NAMES = {"ours": "cholsolve", "vendor": "vendor", "cupy": "CuPy", "torch": "PyTorch"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_call(parser)
+    shared.add_rehearse(parser)
+
+
+def _headline(machine: Machine) -> int:
+    wanted = benchmark.problems({HEADLINE: HEADLINE_SHAPES}, DTYPES, not machine.real)
+    calls = (Request(HEADLINE, ((p.batch, p.n, p.n),), p.dtype, {}) for p in wanted)
+    precompile([k for c in calls for k in c.plan(machine.device).kernels()], machine.device.sm)
+    _RESULTS.mkdir(exist_ok=True)
+    results = ResultFile(_RESULTS, machine)
+    unfinished = any(problem not in results.rows for problem in wanted)
+    seconds = _SECONDS if machine.real else math.inf
+    status = benchmark.measure(machine, results, wanted, unfinished, seconds)
+    if status == benchmark.OUT_OF_TIME:
+        print("Time ran out. Run this again to measure the missing rows.")
+    written = (results.path.with_suffix(suffix) for suffix in (".json", ".png"))
+    print(f"Wrote {' and '.join(str(path) for path in written if path.exists()) or 'nothing'}")
+    return int(status == 1 or not results.rows)
+
+
+def _number(value: float | None, form: str, unit: str = "") -> str:
+    return "-" if value is None else f"{value:{form}}{unit}"
+
+
+def table(row: Row) -> list[str]:
+    cells = [["", "on device", "spread", "from Python", "ratio", "residual"]]
+    for kind, name in _NAMES.items():
+        if (residual := row.get("residual" if kind == "ours" else f"{kind}_residual")) is not None:
+            times = (
+                _number(row[f"{kind}_us"], ",.1f", " us"),
+                _number(row[f"{kind}_spread"], ".0%"),
+                _number(row[f"{kind}_python_us"], ",.1f", " us"),
+            )
+            cells.append([name, *times, _number(ratio(row, kind), ".2f", "x"), f"{residual:.1e}"])
+    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
+    lines = [f"{name:<9}" + "".join(map(str.rjust, rest, widths[1:])) for name, *rest in cells]
+    if row["ours_us"]:
+        lines.append("A ratio is that route's time on the device over ours.")
+        lines.append(f"cholsolve reaches {row['share_of_ceiling']:.0%} of the card's ceiling.")
+    if row["vendor_route"]:
+        lines.append(f"The vendor's route is {row['vendor_route']}.")
+    if row["handed_off"]:
+        lines.append("cholsolve hands matrices of this size to CuPy.")
+    return lines + [f"DROPPED {name}: {why}" for name, why in row["dropped"].items()]
+
+
+def _one_call(machine: Machine, request: Request) -> int:
+    request = request if machine.real else request.shrunk()
+    where = machine.device.name if machine.real else "a rehearsal, which has no times"
+    with progress("timing"):
+        ceilings = measure_ceilings(machine)
+        machine.release_memory()
+        with closing(benchmark.worker_for(machine, ceilings)) as worker:
+            row = worker.measure(request, math.inf, math.inf)
+    lines = table(row if machine.real else benchmark.without_times(row))
+    print(f"{request}, on {where}", *lines, sep="\n")
+    return int("ours" in row["dropped"])
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if (request := shared.request_from(arguments)) is None:
+        return _headline(find_machine(arguments.rehearse))
+    require_route(request)
+    machine = find_machine(arguments.rehearse)
+    shared.planned(request, machine.device)  # A bad option then fails here, and not in a route.
+    return _one_call(machine, request)

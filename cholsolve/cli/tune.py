@@ -1,0 +1,51 @@
+"""Time other tiles and engines on this card, and keep the winners.
+
+They are kept in your configuration folder, and every later call on this card uses them. With no
+CALL, every row of the tuning table is timed; it is safe to stop, and goes on from there."""
+
+import argparse
+
+from cholsolve.cli import arguments as shared
+from cholsolve.measure import tuner
+from cholsolve.measure.calls import case_for
+from cholsolve.measure.calls.adapter import NoRouteError
+from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.machine import Machine
+from cholsolve.measure.request import Request
+from cholsolve.tuning import measured
+from cholsolve.tuning.active import active_table
+
+USAGE = "[CALL]"
+EXAMPLE = "cholesky 16x512x512 --dtype float32"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_call(parser)
+    shared.add_rehearse(parser)
+
+
+def _has_case(machine: Machine, request: Request) -> bool:
+    try:
+        case_for(machine, request if machine.real else request.shrunk())
+    except NoRouteError:
+        return False
+    return True
+
+
+def run(arguments: argparse.Namespace) -> int:
+    request, machine = shared.request_from(arguments), find_machine(arguments.rehearse)
+    device = machine.device
+    table, rows = active_table(device.sm, device.name), tuner.rows_in_order(device.sm)
+    path = measured.user_path_for(device.sm, device.name)
+    if not machine.real:
+        path = path.with_name("rehearsal-rows.json")  # Which no call reads.
+    if request is None:
+        done = {row.key for row in measured.rows_and_faults(path, device.sm)[0]}
+        rows.sort(key=lambda row: row.key in done)
+    else:
+        used = {row.key for row in shared.planned(request, device).rows()}
+        if not (rows := [row for row in rows if row.key in used]):
+            print(f"{request} launches no kernel that has anything to tune")
+            return 0
+        request = request if _has_case(machine, request) else None
+    return int(not tuner.tune(machine, table, rows, [path], request))
