@@ -13,7 +13,7 @@ from tests import ROOT
 
 LAYERS = (
     *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "api", "__init__"),
-    *("grad", "torch", "dask", "measure", "matrix_file", "__main__"),
+    *("grad", "torch", "dask", "measure", "matrix_file", "cli", "__main__"),
 )
 FAMILIES = ("cholesky", "trsm", "gemm", "lu", "qr", "eigh", "eig")
 # The only places that may load each of these, so that the rest works without them.
@@ -23,7 +23,8 @@ OPTIONAL = {
     "torch": ("torch/", "measure/gpu.py"),
     "dask": ("dask/",),
     "scipy": ("matrix_file.py", "measure/"),
-    "matplotlib": (),
+    "matplotlib": ("measure/benchmark/report.py",),
+    "tqdm": ("runtime/progress.py",),
     "bench": (),
     "tests": (),
 }
@@ -86,9 +87,9 @@ def test_there_is_no_import_cycle():
         for folder in ("cholsolve", "bench", "tests")
         for path in (ROOT / folder).rglob("*.py")
     }
-    assert {"cholsolve", "bench.worker"} <= set(import_order(sources))
+    assert {"cholsolve", "bench.tune"} <= set(import_order(sources))
     with pytest.raises(graphlib.CycleError):
-        import_order(sources | {"cholsolve.measure.row": "def late(): from bench import worker"})
+        import_order(sources | {"cholsolve.measure.row": "def late(): from bench import benchmark"})
 
 
 def test_importing_the_package_loads_nothing_optional():
@@ -105,7 +106,7 @@ def test_the_docs_give_the_same_order():
 
 def test_kernels_are_in_small_folders_by_family():
     folders = list((ROOT / "kernels").iterdir())
-    assert {folder.name for folder in folders} == {"core", "util", *FAMILIES}
+    assert {folder.name for folder in folders} == {"core", "util", "probes", *FAMILIES}
     assert max(len(list(folder.iterdir())) for folder in folders) <= 22
 
 
