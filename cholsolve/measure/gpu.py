@@ -1,7 +1,6 @@
 """The GPU as a Machine, through CuPy."""
 
 import copy
-import ctypes
 import functools
 import importlib.util
 import itertools
@@ -11,6 +10,7 @@ from typing import Any
 from cholsolve.api import placement
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.runtime.foreign import SYEV_BATCHED, through_ctypes
 
 _STREAMS = 8
 
@@ -48,7 +48,7 @@ class Gpu:
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
         handle = self._handles[library]()
         if parameters := unwrapped_parameters(name):
-            return functools.partial(_through_ctypes(library, name, parameters), handle)
+            return functools.partial(through_ctypes(library, name, parameters), handle)
         return functools.partial(getattr(_bindings(library), name), handle)
 
     def options(self, kind: str) -> int:
@@ -121,8 +121,7 @@ def _new_handle(library: str, stream: Any) -> int:
 
 
 def unwrapped_parameters(name: str) -> str | None:
-    """Those after the handle, of a function that CuPy does not wrap: p for a pointer, i for an
-    int and l for 64 bits."""
+    """Of a function that CuPy does not wrap, in the letters of runtime/foreign.py."""
     parameters = {
         "gemm3m": "iiiiippipippi",
         "gemm3mStridedBatched": "iiiiippilpilppili",
@@ -135,27 +134,9 @@ def unwrapped_parameters(name: str) -> str | None:
         "Xgeqrf": "plliplipiplplp",
         "Xpotrf_bufferSize": "piliplipp",
         "Xpotrf": "pilipliplplp",
-        "XsyevBatched_bufferSize": "piiliplipippl",
-        "XsyevBatched": "piiliplipiplplpl",
+        **SYEV_BATCHED,
     }
     return parameters.get(name if name[0] == "X" else name[1:])
-
-
-def _through_ctypes(library: str, name: str, parameters: str) -> Any:
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    symbol = ("cusolverDn" if library == "cusolver" else library) + name[0].upper() + name[1:]
-    function = ctypes.CDLL(load_nvidia_dynamic_lib(library).abs_path)[symbol]
-    kinds: dict[str, Any] = {"p": ctypes.c_void_p, "i": ctypes.c_int, "l": ctypes.c_int64}
-    function.argtypes = [kinds[letter] for letter in f"p{parameters}"]
-
-    def check(status: Any, *_: Any) -> Any:
-        if status:
-            raise RuntimeError(f"{symbol} returned status {status}")
-        return status
-
-    function.errcheck = check
-    return function
 
 
 def find_machine(rehearse: bool) -> Machine:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cholsolve.measure.machine import Machine, Work
+from cholsolve.runtime.foreign import DATA_TYPES
 
 LONGEST_LOOP = 64  # A plain loop over more matrices than this never wins.
 LOWER, UPPER = 0, 1
@@ -18,7 +19,6 @@ LEFT, RIGHT = 0, 1
 PLAIN, TRANSPOSED, ADJOINT = 0, 1, 2
 FILLS = {"lower": LOWER, "upper": UPPER}
 SIDES = {"left": LEFT, "right": RIGHT}
-DATA_TYPES = {"f": 0, "d": 1, "F": 4, "D": 5}  # cudaDataType
 
 
 class Way(NamedTuple):

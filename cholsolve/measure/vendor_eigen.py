@@ -7,13 +7,13 @@ import numpy as np
 
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.vendor import (
-    DATA_TYPES,
     as_work,
     routine,
     starts,
     workspace_sizes,
     workspaces,
 )
+from cholsolve.runtime.foreign import DATA_TYPES
 
 NO_VECTORS, VECTORS = 0, 1
 

@@ -10,9 +10,9 @@ import pytest
 
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
-from cholsolve.measure.gpu import _through_ctypes, unwrapped_parameters
+from cholsolve.measure.gpu import unwrapped_parameters
 from cholsolve.measure.rehearsal import Rehearsal
-from cholsolve.measure.vendor_eigen import DATA_TYPES
+from cholsolve.runtime.foreign import DATA_TYPES, through_ctypes
 from tests import ROOT
 
 cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
@@ -88,7 +88,7 @@ def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
                 assert all(
                     x < 2**31 for x, kind in zip(arguments, parameters, strict=True) if kind != "p"
                 )
-                assert _through_ctypes(library, name, parameters)
+                assert through_ctypes(library, name, parameters)
             else:
                 signature(getattr(module, name)).bind("handle", *arguments)
             return Rehearsal.vendor(machine, library, name)(*arguments)
