@@ -18,8 +18,8 @@ LAYERS = (
 FAMILIES = ("cholesky", "trsm", "gemm", "lu", "qr", "eigh", "eig")
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
-    "cupy": ("runtime/cuda.py", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),
-    "cupyx": ("runtime/cuda.py", "measure/cases/"),
+    "cupy": ("runtime/cu", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),
+    "cupyx": ("runtime/cu", "measure/cases/"),
     "torch": ("torch/", "measure/gpu.py"),
     "dask": ("dask/",),
     "scipy": ("matrix_file.py", "measure/"),

@@ -113,13 +113,13 @@ class Call:
             out[...], results[0] = results[0], self._given_out
         return results
 
-    def dense_copy(self, device: Device) -> Array:
-        """The first operand on the active `device`, in C order and the call's dtype."""
-        a = self.inputs[0]
+    def dense_copy(self, device: Device, at: int = 0) -> Array:
+        """An operand on the active `device`, in C order and the call's dtype."""
+        a = self.inputs[at]
         if self.on_host:
             return device.upload(_dense(a, self.dtype))
         copy = device.empty(a.shape, self.dtype)
-        enqueue(device, _plan_copy, (a, copy), (2, 2))
+        enqueue(device, _plan_copy, (a, copy), (min(2, len(a.shape)),) * 2)
         if self._borrowed:
             keep_until_done(device, a)
         return copy

@@ -25,7 +25,7 @@ _EIG = Signature("a(n,n) -> w(n):complex, v(n,n):complex", EigResult, failure=NO
 def eig(a: Array, *, check: bool = True) -> EigResult:
     """Decompose any square matrices: A V = V diag(w).
 
-    Above order 128 the work is handed to CuPy, which always synchronizes.
+    Above order 128 the work is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n).
@@ -47,7 +47,7 @@ def eig(a: Array, *, check: bool = True) -> EigResult:
         >>> np.allclose(a @ v, v * w)
         True
     """
-    result: EigResult = _decompose("eig", Call(_EIG, a), check)
+    result: EigResult = _decompose(Call(_EIG, a), check)
     return result
 
 
@@ -58,7 +58,7 @@ _EIGVALS = Signature("a(n,n) -> w(n):complex", failure=NOT_CONVERGED)
 def eigvals(a: Array, *, check: bool = True) -> Array:
     """Compute w of A V = V diag(w) for any square matrices, without the work for V.
 
-    Above order 128 the work is handed to CuPy, which always synchronizes.
+    Above order 128 the work is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n).
@@ -74,10 +74,11 @@ def eigvals(a: Array, *, check: bool = True) -> Array:
         >>> cholsolve.eigvals([[1, -2], [2, 1]])
         array([1.+2.j, 1.-2.j])
     """
-    return _decompose("eigvals", Call(_EIGVALS, a), check)
+    return _decompose(Call(_EIGVALS, a), check)
 
 
-def _decompose(name: str, call: Call, check: bool) -> Any:
+def _decompose(call: Call, check: bool) -> Any:
     if call.sizes["n"] <= algorithm.LARGEST_ORDER or 0 in call.batch:
         return solve_eigenproblem(call, algorithm.eig, 100, check)
-    return hand_off(call, name, check, lambda xp, a: a)
+    vectors = len(call.results) == 2
+    return hand_off(call, lambda device, _, a: device.geev(a, vectors), check)

@@ -40,7 +40,7 @@ _EIGH = Signature("a(n,n) -> w(n):real, v(n,n)", EighResult, failure=NOT_CONVERG
 def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
     """Decompose Hermitian matrices: A = V diag(w) V^H.
 
-    Above order 512 the work is handed to CuPy, which always synchronizes.
+    Above order 512 the work is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n). Only one triangle is read.
@@ -62,7 +62,7 @@ def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
         array([[2., 1.],
                [1., 2.]])
     """
-    result: EighResult = _decompose("eigh", _EIGH, a, _reads_upper(UPLO), check)
+    result: EighResult = _decompose(_EIGH, a, _reads_upper(UPLO), check)
     return result
 
 
@@ -73,7 +73,7 @@ _EIGVALSH = Signature("a(n,n) -> w(n):real", failure=NOT_CONVERGED)
 def eigvalsh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
     """Compute w of A = V diag(w) V^H for Hermitian matrices, without the work for V.
 
-    Above order 512 the work is handed to CuPy, which always synchronizes.
+    Above order 512 the work is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n). Only one triangle is read.
@@ -90,15 +90,17 @@ def eigvalsh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
         >>> cholsolve.eigvalsh([[2, 1], [1, 2]])
         array([1., 3.])
     """
-    return _decompose("eigvalsh", _EIGVALSH, a, _reads_upper(UPLO), check)
+    return _decompose(_EIGVALSH, a, _reads_upper(UPLO), check)
 
 
-def _decompose(name: str, signature: Signature, a: Array, upper: bool, check: bool) -> Any:
+def _decompose(signature: Signature, a: Array, upper: bool, check: bool) -> Any:
     call = Call(signature, a)
     if call.sizes["n"] <= algorithm.LARGEST_ORDER or 0 in call.batch:
         return solve_eigenproblem(call, algorithm.eigh, 10, check, adjoint=upper)
 
     def lower_triangle(xp: Any, a: Array) -> Array:
-        return xp.tril(a.conj().T if upper else a, -1) + xp.diag(a.diagonal().real)
+        a = xp.tril(a.swapaxes(1, 2).conj() if upper else a)
+        return xp.where(xp.eye(a.shape[1], dtype=bool), a.real, a) if a.dtype.kind == "c" else a
 
-    return hand_off(call, name, check, lower_triangle)
+    vectors = len(call.results) == 2
+    return hand_off(call, lambda device, _, a: device.syev(a, vectors), check, lower_triangle)

@@ -1,4 +1,4 @@
-"""The Device for a GPU. These are the only lines that need one; importing them needs CuPy."""
+"""The Device for a GPU. Only this and cusolver.py need one; importing them needs CuPy."""
 
 import math
 import os
@@ -11,6 +11,7 @@ import cupyx
 import numpy as np
 from numpy.typing import NDArray
 
+from cholsolve.runtime import cusolver
 from cholsolve.runtime.architectures import OLDEST
 from cholsolve.runtime.compiler import Binary, nvrtc_version, target_for
 from cholsolve.runtime.device import DeviceArray, Event, Function, Stream
@@ -89,6 +90,8 @@ class CudaDevice:
 
     def reclaim(self, array: Any) -> DeviceArray:
         return array
+
+    syev, geev = staticmethod(cusolver.syev), staticmethod(cusolver.geev)
 
 
 _device = once(CudaDevice)

@@ -1,11 +1,13 @@
 """What all four eigensolvers share: failures, and the hand-off of large orders."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 
 import cholsolve
+from cholsolve.api import hand_off
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches import eig, eigh
 from cholsolve.measure import gates
@@ -89,15 +91,33 @@ def test_1138_bus_is_handed_off(unchecked, real_matrix):
 @pytest.mark.emulator
 def test_the_librarys_failure_is_one_matrixs(monkeypatch):
     def eigvals(a):
-        if a[0, 0]:
+        if (a[:, 0, 0] == 3).any():
             raise np.linalg.LinAlgError("Eigenvalues did not converge")
-        return a.diagonal()
+        return a.diagonal(0, 1, 2)
 
     monkeypatch.setattr(np.linalg, "eigvals", eigvals)
-    a = put(Emulator(), spectra.unsymmetric(129, "float64", [spectra.zero, spectra.identity]))
-    assert np.isnan(get(cholsolve.eigvals(a, check=False))).sum(axis=1).tolist() == [0, 129]
-    with pytest.raises(np.linalg.LinAlgError, match=r"index 1 .* 1 of 2"):
+    a = put(Emulator(), np.array([1, np.nan, 2, 3, 4])[:, None, None] * np.eye(129))
+    w = get(cholsolve.eigvals(a, check=False))
+    assert np.array_equal(w.T, [[1, np.nan, 2, np.nan, 4]] * 129, equal_nan=True)
+    with pytest.raises(np.linalg.LinAlgError, match=r"index 1 .* 2 of 5"):
         cholsolve.eigvals(a)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(("limit", "chunks"), [(hand_off.CHUNK_BYTES, [5]), (2**22, [2, 3])])
+def test_a_hand_off_is_one_call_for_each_chunk(monkeypatch, limit, chunks):
+    def eigvalsh(a):
+        calls.append(len(a))
+        return a.diagonal(0, 1, 2)
+
+    calls, values = [], np.array([1, 2, np.nan, 4, 5], "float32")
+    monkeypatch.setattr(np.linalg, "eigvalsh", eigvalsh)
+    monkeypatch.setattr(
+        "cholsolve.api.eigh.hand_off", partial(hand_off.hand_off, chunk_bytes=limit)
+    )
+    a = put(Emulator(), values[:, None, None] * np.eye(513, dtype="float32"))
+    assert np.array_equal(get(cholsolve.eigvalsh(a, check=False))[:, 0], values, equal_nan=True)
+    assert sorted(calls) == chunks
 
 
 def test_a_hand_off_is_refused_during_capture_without_spoiling_it(device):

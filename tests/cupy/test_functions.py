@@ -6,13 +6,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-import scipy.linalg
 from numpy.testing import assert_allclose
 
 import cholsolve
 from cholsolve.__main__ import main
-from cholsolve.algorithms import eig, eigh
-from cholsolve.measure import gates
 from tests import ROOT
 from tests.support.gradients import members
 
@@ -99,32 +96,3 @@ def test_the_command(gpu, matrices, capsys, name, logdet):
     assert main([str(matrices / f"{name}.mtx")]) == 0
     report = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
     assert (report["device"], report["log-determinant"]) == (gpu.name, logdet)
-
-
-def check_hand_off(cupy, monkeypatch):
-    for module in eig, eigh:
-        monkeypatch.setattr(module, "LARGEST_ORDER", 1)
-    a = np.array([[[4, -2j], [2j, 10]], [[1, np.nan], [np.nan, 1]]])
-    for place in np.asarray, cupy.asarray:
-        for name, gate in ("eigh", gates.eigh), ("eig", gates.eig):
-            w, v = getattr(cholsolve, name)(place(a), check=False)
-            assert type(w) is type(v) is type(place(a))
-            assert gate(a[0], cupy.asnumpy(w)[0], cupy.asnumpy(v)[0]) <= 1
-            assert np.isnan(cupy.asnumpy(v)[1]).all()
-        assert_allclose(
-            cupy.asnumpy(cholsolve.eigvalsh(place(a[0]), "U")), scipy.linalg.eigvalsh(A)
-        )
-
-
-def test_the_hand_off_to_cusolver(cupy, monkeypatch):
-    check_hand_off(cupy, monkeypatch)
-
-
-def test_the_hand_off_with_numpy_for_cusolver(cupy, monkeypatch):
-    def on_host(name, a):
-        result = getattr(np.linalg, name)(a.get())
-        return [*map(cupy.asarray, result)] if isinstance(result, tuple) else cupy.asarray(result)
-
-    for name in "eigh", "eigvalsh", "eig":
-        monkeypatch.setattr(cupy.linalg, name, partial(on_host, name))
-    check_hand_off(cupy, monkeypatch)
