@@ -4,20 +4,9 @@
 // A step rotates neighbouring rows and columns, alternately from the first and from the second, and
 // swaps them as it does. Every pair then meets in n steps, at registers known when compiling.
 // Only the lower triangle is read. `a` may be `v`. A warp never meets the other warps.
-#include "core/pivot.cuh"
+#include "core/rotation.cuh"
 #include "core/team.cuh"
 #include "core/tile.cuh"
-
-// [[c, s], [-conj(s), c]], with tau = s / (1 + c): as x - s (y + tau x) it stays closer to unitary.
-template <class T> struct alignas(2 * sizeof(T) < 16 ? 2 * sizeof(T) : 16) Rotation {
-  T s, tau;
-
-  __forceinline__ void apply_and_swap(T& x, T& y) const {
-    const T second = mul_add(s, mul_add(-conj(tau), y, x), y);
-    y = mul_add(-conj(s), mul_add(tau, x, y), x);
-    x = second;
-  }
-};
 
 template <class T, int N> struct Jacobi {
   using R = Real<T>;
@@ -53,16 +42,11 @@ template <class T, int N> struct Jacobi {
     entry = conj_if(entry, r != low);
     entry = (entry + shuffle<N>(entry, partner)) * R(0.5);
     const R other = shuffle<N>(diagonal, partner);
-    Rotation<T> rotation{from_real<T>(0), from_real<T>(0)};
+    Rotation<T> rotation = Rotation<T>::identity();
     R shift = 0;
     if (paired && !done && matters(entry, other)) {
-      const R half_gap = (r == low ? other - diagonal : diagonal - other) / 2;
-      const R squared = abs_squared(entry), root = sqrt(fma(half_gap, half_gap, squared));
-      const R inverse = 1 / (half_gap < 0 ? half_gap - root : half_gap + root);
-      shift = squared * inverse;
-      const R c = inverse_root(fma(shift, inverse, R(1)));
-      rotation.s = entry * inverse * c;
-      rotation.tau = rotation.s * (1 / (1 + c));
+      const R gap = r == low ? other - diagonal : diagonal - other;
+      rotation = Rotation<T>::diagonalizing(entry, gap, shift);
     }
     if (r == low && paired) posted[pair] = rotation;
     diagonal = r == low ? other + shift : other - shift;
