@@ -11,9 +11,11 @@ from torch import Tensor
 from cholsolve.api.lookalikes import refuse_container, sparse_tensor_advice
 from cholsolve.api.operation import OPERATIONS, Options
 from cholsolve.api.signature import Core, require_ndim
+from cholsolve.errors import LinAlgError
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.rules import Operand, Step, forward_call, gradients, kept
 from cholsolve.torch import operators
+from cholsolve.torch.errors import for_torch
 
 _OUT = Core("out", ("n",), "")
 LINALG = SimpleNamespace()  # The functions on tensors, which the backward formulas call in turn.
@@ -61,7 +63,10 @@ def _check(function: str, tensors: Sequence[Tensor], options: Options) -> None:
                 f"{name} has dtype {tensor.dtype}, which is not supported: cast it with "
                 f"{name}.to(torch.{'complex64' if tensor.is_complex() else 'float32'})"
             )
-        require_ndim(core, tuple(tensor.shape))
+        try:
+            require_ndim(core, tuple(tensor.shape))
+        except LinAlgError as error:
+            raise for_torch(error) from None
         if tensor.device != tensors[0].device:
             raise ValueError(
                 f"the tensors must be on one device, but there is {cores[0].name} on "

@@ -11,6 +11,7 @@ from torch.autograd.forward_ad import unpack_dual
 import cholsolve.grad  # It has operations of its own.
 from cholsolve.api.operation import OPERATIONS, Operation, Options
 from cholsolve.api.signature import Array
+from cholsolve.torch.errors import for_torch
 
 NUMPY_DTYPES = {
     getattr(torch, name): np.dtype(name)
@@ -44,7 +45,10 @@ def _run(operation: Operation, tensors: Sequence[Tensor], options: Options) -> l
             for core, x in zip(signature.operands, arrays, strict=False)
         ]
         out = dict(zip(["out"], arrays[len(operands) :], strict=False))
-        results = zip(signature.results, operation.apply(operands, options | out), strict=True)
+        try:
+            results = zip(signature.results, operation.apply(operands, options | out), strict=True)
+        except cholsolve.LinAlgError as error:
+            raise for_torch(error) from None
         return [
             xp.asarray(x + 1 if core.kind == "pivots" else x, order="C") for core, x in results
         ][len(out) :]

@@ -1,6 +1,7 @@
 """`cholsolve.torch`: its results, its gradients, and what it refuses."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -226,6 +227,29 @@ def test_a_failure_keeps_its_type_and_info(tracked):
         with pytest.raises(cholsolve.NotPositiveDefiniteError, match="batch index 1") as failure:
             call(a)
         assert failure.value.info.tolist() == [0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("call", "info"),
+    [
+        (ct.cholesky, 2),
+        (lambda a: torch.vmap(ct.cholesky)(a[None]), [2]),
+        (lambda a: torch.ops.cholsolve.cholesky(a, upper=False, check=True), 2),
+        (lambda a: ct.solve(a.requires_grad_(), a), 2),
+        (lambda a: ct.eigh(a * torch.nan), 1),
+        (lambda a: ct.inv(a[:1]), None),
+        (lambda a: ct.det(a[0]), None),
+    ],
+)
+def test_an_error_is_also_pytorchs_and_pickles(call, info):
+    with pytest.raises(torch.linalg.LinAlgError) as failure:
+        call(tensor(S))
+    for error in failure.value, pickle.loads(pickle.dumps(failure.value)):
+        assert isinstance(error, torch.linalg.LinAlgError)
+        assert isinstance(error, cholsolve.LinAlgError)
+        assert isinstance(error, cholsolve.NotPositiveDefiniteError) == ("definite" in str(error))
+        assert str(error) == str(failure.value)
+        assert np.array_equal(getattr(error, "info", None), info)
 
 
 @pytest.mark.parametrize(
