@@ -2,9 +2,12 @@
 
 They take and return tensors, and otherwise mean what their namesakes do, with two differences: LU
 pivots are 1-based, as in `torch.linalg`, and `out` is refused where a gradient is recorded.
+
+`enable()` puts the same kernels under `torch.linalg` itself, so that unchanged code uses them.
 """
 
 import cholsolve
+from cholsolve.torch.drop_in import disable, enable
 from cholsolve.torch.functions import on_tensors
 
 cho_inverse = on_tensors(cholsolve.cho_inverse)
@@ -32,4 +35,5 @@ solve = on_tensors(cholsolve.solve)
 solve_ex = on_tensors(cholsolve.solve_ex)
 solve_triangular = on_tensors(cholsolve.solve_triangular)
 
-__all__ = [name for name in cholsolve.__all__ if name.islower()]
+__all__ = ["disable", "enable"]
+__all__ += [name for name in cholsolve.__all__ if name.islower()]

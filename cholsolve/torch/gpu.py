@@ -17,10 +17,6 @@ class _TorchMemory(cupy.cuda.UnownedMemory):  # type: ignore[misc]
         super().__init__(self.block.data_ptr(), size, None, self.block.get_device())
 
 
-def _allocate(size: int) -> cupy.cuda.MemoryPointer:
-    return cupy.cuda.MemoryPointer(_TorchMemory(size), 0)
-
-
 def _tensor(array: Array) -> torch.Tensor:
     memory, dtype = array.data.mem, getattr(torch, array.dtype.name)
     offset = (array.data.ptr - memory.ptr) // array.itemsize
@@ -30,12 +26,27 @@ def _tensor(array: Array) -> torch.Tensor:
 
 
 def run(
-    work: Callable[..., Sequence[Array]], tensors: Sequence[torch.Tensor]
+    work: Callable[..., Sequence[Array]], tensors: Sequence[torch.Tensor], keep_scratch: bool = True
 ) -> list[torch.Tensor]:
-    """`work(cupy, *arrays)` on the tensors' device and PyTorch's current stream."""
+    """`work(cupy, *arrays)` on the tensors' device and PyTorch's current stream.
+
+    A captured call holds on to its scratch. Without `keep_scratch` that goes back to PyTorch, whose
+    own graphs reserve it; Inductor's refuse a call that leaves any allocated.
+    """
+    lent: list[_TorchMemory] = []
+
+    def allocate(size: int) -> cupy.cuda.MemoryPointer:
+        memory = _TorchMemory(size)
+        if not keep_scratch:
+            lent.append(memory)
+        return cupy.cuda.MemoryPointer(memory, 0)
+
     with (
         torch.cuda.device(tensors[0].device),
         cupy.cuda.Stream.from_external(torch.cuda.current_stream()),
-        cupy.cuda.using_allocator(_allocate),
+        cupy.cuda.using_allocator(allocate),
     ):
-        return [_tensor(array) for array in work(cupy, *map(cupy.from_dlpack, tensors))]
+        results = [_tensor(array) for array in work(cupy, *map(cupy.from_dlpack, tensors))]
+    for memory in lent:
+        del memory.block
+    return results

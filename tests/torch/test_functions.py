@@ -24,8 +24,9 @@ def test_it_has_every_function_with_the_same_signature():
             (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
         ]
 
-    assert set(ct.__all__) == {n for n in cholsolve.__all__ if n.islower()}
-    for name in ct.__all__:
+    functions = set(filter(str.islower, cholsolve.__all__))
+    assert set(ct.__all__) == {*functions, "enable", "disable"}
+    for name in functions:
         assert outline(getattr(ct, name)) == outline(getattr(cholsolve, name))
 
 

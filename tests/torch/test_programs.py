@@ -1,5 +1,6 @@
-"""The example and the benchmark routes that need PyTorch."""
+"""The examples, GPyTorch and the benchmark routes that need PyTorch."""
 
+import re
 import runpy
 
 import numpy as np
@@ -7,11 +8,13 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
 
+import cholsolve
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import prepare
 from cholsolve.measure.rehearsal import Rehearsal
 from tests import ROOT
-from tests.support.tensors import torch
+from tests.support.drop_in import assert_near, both, counting
+from tests.support.tensors import DEVICE, torch
 
 
 def test_the_fitted_hyperparameters_maximise_the_likelihood(monkeypatch):
@@ -29,6 +32,65 @@ def test_the_fitted_hyperparameters_maximise_the_likelihood(monkeypatch):
     assert_allclose(e["noise"], 0.2, rtol=0.25)
     for change in np.vstack([np.eye(3), -np.eye(3)]):
         assert loss(*fitted * (1 + 0.05 * change)) > e["after"]
+
+
+def test_the_drop_in_example_trains_to_the_loss_that_pytorch_reaches():
+    source = (ROOT / "examples/drop_in.py").read_text()
+    plain = re.sub(r"^(import )?cholsolve.*", "", source, flags=re.M)
+    assert "cholsolve." not in plain
+
+    def trained(source):
+        exec(source, names := {})
+        return [names["losses"][-1], names["parameters"].detach(), names["errors"]], names
+
+    with counting() as plans:
+        expected, _ = trained(plain)
+        assert plans.call_count == 0
+        try:
+            found, e = trained(source)
+        finally:
+            cholsolve.torch.disable()
+    assert plans.call_count > 10 * len(e["losses"])
+    assert_near(found, expected, 1e-8)
+    assert found[0] < e["losses"][0] - 1
+    assert ((found[1] - e["truth"]).abs() < 3 * e["errors"]).all()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_an_exact_gp_in_gpytorch_trains_to_the_same_loss(monkeypatch):
+    gpytorch = pytest.importorskip("gpytorch", reason="GPyTorch is not installed")
+    monkeypatch.setenv("CHOLSOLVE_EMULATOR_CHECK", "0")
+    x = torch.linspace(0, 10, 60, dtype=torch.float64)
+    y = x.sin() + 0.2 * torch.randn(60, generator=torch.Generator().manual_seed(0))
+    x, y = x.to(DEVICE), y.to(DEVICE)
+
+    class Model(gpytorch.models.ExactGP):
+        def __init__(self):
+            super().__init__(x, y, gpytorch.likelihoods.GaussianLikelihood())
+            self.mean = gpytorch.means.ConstantMean()
+            self.covariance = gpytorch.kernels.ScaleKernel(gpytorch.kernels.RBFKernel())
+
+        def forward(self, x):
+            return gpytorch.distributions.MultivariateNormal(self.mean(x), self.covariance(x))
+
+    def train():
+        model, losses = Model().to(x), []
+        likelihood = gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model)
+        optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
+        for _ in range(20):
+            optimizer.zero_grad()
+            losses.append(-likelihood(model(x), y))
+            losses[-1].backward()
+            optimizer.step()
+        with torch.no_grad():
+            prediction = model.eval()(x[::7] + 0.05)
+            return torch.stack(losses), prediction.mean, prediction.variance
+
+    found, expected, plans = both(train)
+    assert plans >= 20 * 3
+    assert_near(found, expected, 1e-8)
+    assert found[0][-1] < found[0][0] - 0.3
 
 
 @pytest.mark.emulator

@@ -1,0 +1,145 @@
+"""Puts our kernels under PyTorch's own operators, and takes them out again.
+
+They sit at the dispatcher's lowest level, so autograd, `vmap` and tracing above them are untouched.
+"""
+
+import contextlib
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cholsolve.api.options import flag
+from cholsolve.launches.arguments import MAX_EXTENT
+from cholsolve.runtime.threads import Lock
+from cholsolve.torch.replacements import REPLACEMENTS, ByColumns, Results
+
+_DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+
+_lock = Lock()
+_requests: dict[object, set[str]] = {}  # The dispatch keys of each `enable` that is in force.
+_libraries: dict[str, torch.library.Library] = {}
+
+
+def enable(*, cpu: bool = False) -> contextlib.AbstractContextManager[object]:
+    """Run `torch.linalg`, and its older spellings in `torch`, on cholsolve's kernels.
+
+    It takes effect at once and in every thread. Autograd, forward mode, `torch.vmap`,
+    `torch.compile` and errors stay PyTorch's, and so does whatever cholsolve has no kernel for.
+
+    Args:
+        cpu: Take CPU tensors as well as CUDA tensors. They are copied to the GPU and back, or run
+            in the emulator, so this is for tests.
+
+    Returns:
+        A context manager, which on exit undoes this call and no other.
+    """
+    keys = {"CPU"} if flag("cpu", cpu) else set()
+    if torch.backends.cuda.is_built():
+        keys.add("CUDA")
+    undo = contextlib.ExitStack()
+    undo.callback(_change, _requests.pop, undo, None)
+    _change(_requests.setdefault, undo, keys)
+    return undo
+
+
+def disable() -> None:
+    """Undo every call of `enable`, and give PyTorch its own kernels back."""
+    _change(_requests.clear)
+
+
+def _change(edit: Callable[..., object], *arguments: object) -> None:
+    """Edit the requests, and make the dispatcher agree with them."""
+    with _lock:
+        edit(*arguments)
+        wanted = set().union(*_requests.values())
+        for key in _libraries.keys() - wanted:
+            _libraries.pop(key)._destroy()
+        for key in wanted - _libraries.keys():
+            _libraries[key] = _library(key)
+
+
+def _library(key: str) -> torch.library.Library:
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for name, replacement in REPLACEMENTS.items():
+            packet, _, overload = name.partition(".")
+            if not hasattr(torch.ops.aten, packet):  # PyTorch means to remove the older spellings.
+                continue
+            operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+            kernel = _kernel(operator, replacement, torch.library.get_kernel(operator, key))
+            library.impl(name, kernel, key, with_keyset=True, allow_override=True)
+    return library
+
+
+def _kernel(operator: Any, replacement: Callable[..., Results], original: Any) -> Any:
+    out_names = [argument.name for argument in operator._schema.arguments if argument.is_out]
+    tensor_names = [
+        argument.name
+        for argument in operator._schema.arguments
+        if isinstance(argument.type, torch.TensorType) and not argument.is_out
+    ]
+
+    def kernel(keyset: torch.DispatchKeySet, *arguments: Any, **keywords: Any) -> Any:
+        options = dict(keywords)
+        outs = [options.pop(name) for name in out_names]
+        operands = dict(zip(tensor_names, arguments, strict=False))
+        results = replacement(*arguments, **options) if _are_ours(operands) else None
+        if results is None or not all(map(_can_take, outs, results)):
+            return original.call_boxed(keyset, *arguments, **keywords)
+        tensors = [*map(_fill, outs, results)] if outs else [*map(_laid_out, results)]
+        return tuple(tensors) if len(tensors) > 1 else tensors[0]
+
+    # After a graph break, Dynamo would trace any Python that the program reaches.
+    return torch.compiler.disable(kernel)
+
+
+def _are_ours(operands: dict[str, Tensor]) -> bool:
+    first = next(iter(operands.values()))
+    return first.dtype in _DTYPES and all(
+        x.dtype == (torch.int32 if name == "pivots" else first.dtype)
+        and x.device == first.device
+        and x.numel() > 0
+        and max(x.shape[-2:], default=0) <= MAX_EXTENT
+        for name, x in operands.items()
+    )
+
+
+def _values(result: Tensor | ByColumns) -> Tensor:
+    return result.matrices if isinstance(result, ByColumns) else result
+
+
+def _strides(result: Tensor | ByColumns) -> list[int]:
+    """PyTorch's, even along axes of length 1."""
+    shape = _values(result).shape
+    fastest_first = [*reversed(range(len(shape)))]
+    if isinstance(result, ByColumns):
+        fastest_first[:2] = fastest_first[1::-1]
+    strides, step = [0] * len(shape), 1
+    for axis in fastest_first:
+        strides[axis], step = step, step * shape[axis]
+    return strides
+
+
+def _laid_out(result: Tensor | ByColumns) -> Tensor:
+    x, strides = _values(result), _strides(result)
+    if (x.mT if isinstance(result, ByColumns) else x).is_contiguous():
+        return x.as_strided(x.shape, strides)
+    return x.new_empty_strided(x.shape, strides).copy_(x)
+
+
+def _can_take(out: Tensor, result: Tensor | ByColumns) -> bool:
+    """For any other `out`, each operator has rules and warnings of its own."""
+    x = _values(result)
+    fits = out.numel() == 0 or (out.shape == x.shape and 0 not in out.stride())
+    return bool(fits and out.dtype == x.dtype and out.device == x.device)
+
+
+def _fill(out: Tensor, result: Tensor | ByColumns) -> Tensor:
+    x = _values(result)
+    if out.shape != x.shape:
+        out.resize_(x.shape).as_strided_(x.shape, _strides(result))
+    return out.copy_(x)

@@ -1,0 +1,235 @@
+"""What runs under each of PyTorch's operators after `enable()`.
+
+A replacement has the parameters and defaults of the operator's schema, less `out`. It is given
+tensors that are not empty, on one device and of one dtype that we compute in. It changes none of
+them, and returns the results, or None to leave the call to PyTorch. Bad arguments are left to
+PyTorch, and so is a failed matrix in a call that checks, so that the errors are its own.
+
+PyTorch builds `solve`, `det`, `slogdet` and `lu` from `lu_factor_ex` and `lu_solve`. They need no
+entry, and must have none: whether their backward pass expects the factors of A or of its transpose
+depends on PyTorch's version.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import cholsolve
+from cholsolve.algorithms import eig as eig_algorithm
+from cholsolve.algorithms import eigh as eigh_algorithm
+from cholsolve.api.operation import Function
+from cholsolve.api.signature import Array, Shape
+from cholsolve.torch import with_info
+
+
+class ByColumns(NamedTuple):
+    """Matrices that PyTorch returns in column-major order. A bare tensor is row-major."""
+
+    matrices: Tensor
+
+
+Results = Sequence[Tensor | ByColumns] | None
+REPLACEMENTS: dict[str, Callable[..., Results]] = {}
+
+
+def _replaces(*overloads: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        REPLACEMENTS.update(dict.fromkeys(overloads, function))
+        return function
+
+    return register
+
+
+def _run(
+    function: Callable[..., Any], *tensors: Tensor, columns: Shape | None = None, **options: Any
+) -> list[Tensor]:
+    """The results of a function on arrays. If it has `out`, then `columns` is that one's shape, and
+    a GPU writes it in column-major order, which saves a copy."""
+
+    def work(_: Any, *arrays: Array) -> tuple[Array, ...]:
+        out = dict(zip(["out"], arrays[len(tensors) :], strict=False))
+        result = function(*arrays[: len(tensors)], **options, **out)
+        return (result if isinstance(result, tuple) else (result,))[len(out) :]
+
+    # DLPack would misread conjugate and negative views.
+    inputs = [x.detach().resolve_conj().resolve_neg() for x in tensors]
+    if not inputs[0].is_cuda:
+        # Memory that NumPy has seen can never be resized.
+        return [
+            torch.from_numpy(x).clone() for x in work(None, *(x.clone().numpy() for x in inputs))
+        ]
+    from cholsolve.torch import gpu  # Imports CuPy, which CPU tensors do not need.
+
+    out = [inputs[0].new_empty((*columns[:-2], columns[-1], columns[-2])).mT] if columns else []
+    return out + gpu.run(work, inputs + out, keep_scratch=False)
+
+
+def _is_square(a: Tensor) -> bool:
+    return bool(a.ndim >= 2 and a.shape[-2] == a.shape[-1])
+
+
+def _solution_shape(a: Tensor, b: Tensor, left: bool = True) -> Shape | None:
+    """Of X in A X = B or X A = B, if these make a system."""
+    if not _is_square(a) or b.ndim < 2 or b.shape[-2 if left else -1] != a.shape[-1]:
+        return None
+    try:
+        return (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    except ValueError:
+        return None
+
+
+def _on_cpu(a: Tensor) -> bool:
+    """There PyTorch checks some values, which on a GPU it would have to wait for."""
+    return bool(a.device.type == "cpu")
+
+
+@_replaces("linalg_cholesky_ex", "linalg_cholesky_ex.L")
+def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -> Results:
+    if not _is_square(a):
+        return None
+    factor, info = _run(cholsolve.cholesky_ex, a, columns=a.shape, upper=upper)
+    return None if check_errors and info.any() else (ByColumns(factor), info)
+
+
+@_replaces("cholesky")
+def cholesky(a: Tensor, upper: bool = False) -> Results:
+    results = cholesky_ex(a, upper=upper, check_errors=True)
+    return results and results[:1]
+
+
+@_replaces("_cholesky_solve_helper")
+def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Results:
+    if not (shape := _solution_shape(factor, b)):
+        return None
+    return [ByColumns(*_run(cholsolve.cho_solve, factor, b, columns=shape, upper=upper))]
+
+
+@_replaces("cholesky_inverse", "cholesky_inverse.out")
+def cholesky_inverse(factor: Tensor, upper: bool = False) -> Results:
+    if not _is_square(factor) or (_on_cpu(factor) and not factor.diagonal(0, -2, -1).all()):
+        return None
+    # The transposed factor is that of the transposed matrix.
+    (transposed,) = _run(cholsolve.cho_inverse, factor.mT, upper=not upper)
+    return [ByColumns(transposed.mT)]
+
+
+@_replaces("linalg_solve_triangular", "linalg_solve_triangular.out")
+def solve_triangular(
+    a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Results:
+    """Of all these operators, only this one is given conjugate and negative views."""
+    if not (shape := _solution_shape(a, b, left)):
+        return None
+    by_rows = a.is_conj() and a.expand(*shape[:-2], -1, -1).mT.is_contiguous()
+    stored, upper, trans = (a.mH, not upper, "C") if a.is_conj() else (a, upper, "N")
+    options = {"upper": upper, "trans": trans, "unit_diagonal": unitriangular, "left": left}
+    columns = None if by_rows else shape
+    (x,) = _run(cholsolve.solve_triangular, stored, b, columns=columns, check=False, **options)
+    return [x if by_rows else ByColumns(x)]
+
+
+@_replaces("triangular_solve", "triangular_solve.X")
+def triangular_solve(
+    b: Tensor, a: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> Results:
+    if not (shape := _solution_shape(a, b)):
+        return None
+    options = {"upper": upper, "trans": "T" if transpose else "N", "unit_diagonal": unitriangular}
+    (x,) = _run(cholsolve.solve_triangular, a, b, columns=shape, check=False, **options)
+    copy = a.expand(*shape[:-2], -1, -1).mT.clone(memory_format=torch.contiguous_format).mT
+    return ByColumns(x), ByColumns(copy)
+
+
+@_replaces("linalg_lu_factor_ex", "linalg_lu_factor_ex.out")
+def lu_factor_ex(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Results:
+    if not (pivot and _is_square(a)):
+        return None
+    lu, piv, info = _run(with_info.lu_factor_ex, a)
+    return None if check_errors and info.any() else (ByColumns(lu), piv.add_(1), info)
+
+
+@_replaces("linalg_lu_solve", "linalg_lu_solve.out")
+def lu_solve(
+    lu: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False
+) -> Results:
+    if not _solution_shape(lu, b, left) or pivots.shape != lu.shape[:-1]:
+        return None
+    if _on_cpu(lu) and not 1 <= pivots.min() <= pivots.max() <= lu.shape[-1]:
+        return None
+
+    def solve(side: Tensor, trans: str) -> Tensor:
+        return _run(_lu_solve, lu, pivots - 1, side, trans=trans)[0]
+
+    if left:
+        return [ByColumns(solve(b, "C" if adjoint else "N"))]
+    # X A^H = B is A X^H = B^H, and X A = B is A^T X^T = B^T.
+    return [solve(b.mH, "N").mH.resolve_conj() if adjoint else solve(b.mT, "T").mT]
+
+
+def _lu_solve(lu: Array, piv: Array, b: Array, trans: str) -> Array:
+    return cholsolve.lu_solve((lu, piv), b, trans=trans)
+
+
+@_replaces("linalg_inv_ex", "linalg_inv_ex.inverse")
+def inv_ex(a: Tensor, *, check_errors: bool = False) -> Results:
+    if not _is_square(a):
+        return None
+    inverse, info = _run(with_info.inv_ex, a)
+    return None if check_errors and info.any() else (ByColumns(inverse), info)
+
+
+@_replaces("linalg_qr", "linalg_qr.out")
+def qr(a: Tensor, mode: str = "reduced") -> Results:
+    if a.ndim < 2 or mode not in ("reduced", "complete", "r"):
+        return None
+    *q, r = map(ByColumns, _run(cholsolve.qr, a, mode=mode))
+    return q[0] if q else a.new_empty(0), r
+
+
+@_replaces("geqrf", "geqrf.a")
+def geqrf(a: Tensor) -> Results:
+    if a.ndim < 2:
+        return None
+    transposed, tau = _run(cholsolve.qr, a, mode="raw")
+    return ByColumns(transposed.mT), tau
+
+
+@_replaces("linalg_householder_product", "linalg_householder_product.out")
+def householder_product(h: Tensor, tau: Tensor) -> Results:
+    if h.ndim < 2 or tau.ndim != h.ndim - 1 or tau.shape[:-1] != h.shape[:-2]:
+        return None
+    if not h.shape[-2] >= h.shape[-1] >= tau.shape[-1]:
+        return None
+    return [ByColumns(*_run(cholsolve.orgqr, h, tau))]
+
+
+def _eigenproblem(function: Any, largest: int, a: Tensor, **options: Any) -> list[Tensor] | None:
+    """PyTorch's eigensolvers always check, and so synchronize."""
+    if not _is_square(a) or a.shape[-1] > largest:
+        return None
+    results = _run(function, a, check=False, **options)
+    return None if results[0].isnan().any() else results
+
+
+@_replaces("_linalg_eigh", "_linalg_eigh.eigenvalues")
+def eigh(a: Tensor, uplo: str = "L", compute_v: bool = True) -> Results:
+    if uplo.upper() not in ("L", "U"):
+        return None
+    function = cholsolve.eigh if compute_v else cholsolve.eigvalsh
+    found = _eigenproblem(function, eigh_algorithm.LARGEST_ORDER, a, UPLO=uplo)
+    return found and (found[0], ByColumns(found[1]) if compute_v else a.new_empty(0))
+
+
+@_replaces("linalg_eig", "linalg_eig.out")
+def eig(a: Tensor) -> Results:
+    found = _eigenproblem(cholsolve.eig, eig_algorithm.LARGEST_ORDER, a)
+    # On a GPU, PyTorch's eigenvectors are row-major.
+    return found and (found[0], ByColumns(found[1]) if _on_cpu(a) else found[1])
+
+
+@_replaces("_linalg_eigvals", "linalg_eigvals.out")
+def eigvals(a: Tensor) -> Results:
+    return _eigenproblem(cholsolve.eigvals, eig_algorithm.LARGEST_ORDER, a)

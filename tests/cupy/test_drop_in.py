@@ -1,0 +1,56 @@
+"""The way from PyTorch's operators to CuPy, where the stand-in driver can look into it."""
+
+import weakref
+
+import pytest
+
+from tests.support.drop_in import ASYNCHRONOUS, assert_same, enabled, operands
+from tests.support.tensors import torch
+
+
+@pytest.fixture(autouse=True)
+def _as_on_a_gpu(driver, monkeypatch):
+    monkeypatch.setattr("cholsolve.torch.replacements._on_cpu", lambda a: False)
+
+
+@pytest.fixture
+def blocks(driver, cupy, capture, monkeypatch):
+    """What is allocated from PyTorch, whose current stream becomes the one that is captured. As in
+    the pool of a graph, the memory outlives the tensors."""
+    from cholsolve.torch import gpu
+
+    stream, empty, storages, blocks = cupy.cuda.get_current_stream(), gpu.torch.empty, [], []
+
+    def noted(*arguments, **options):
+        block = empty(*arguments, **options)
+        storages.append(block.untyped_storage())
+        blocks.append(weakref.ref(block))
+        return block
+
+    monkeypatch.setattr(gpu.torch.cuda, "current_stream", lambda: stream)
+    monkeypatch.setattr(gpu.torch, "empty", noted)
+    return blocks
+
+
+@pytest.mark.parametrize("name", ASYNCHRONOUS)
+def test_a_call_does_not_synchronize_and_leaves_no_scratch(blocks, capture, name):
+    """The driver refuses to synchronize under capture."""
+    with enabled() as plans:
+        capture(lambda: ASYNCHRONOUS[name](*operands()))
+    assert plans.call_count > 0
+    assert all(block() is None for block in blocks)
+
+
+def test_a_captured_call_with_scratch_is_replayed(blocks, capture):
+    a = operands()[0]
+    with enabled():
+        found, replay = capture(lambda: torch.cholesky_inverse(a))
+    assert [block() for block in blocks] == [None, None]
+    a *= 2
+    replay()
+    assert_same("", found, torch.cholesky_inverse(a))
+
+
+def test_eigenvectors_on_a_gpu_are_row_major():
+    with enabled():
+        assert torch.linalg.eig(operands()[1]).eigenvectors.is_contiguous()
