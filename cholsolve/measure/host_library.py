@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from cholsolve.measure.vendor import ADJOINT, DATA_TYPES
+from cholsolve.measure.vendor import ADJOINT
+from cholsolve.runtime.foreign import DATA_TYPES
 
 _DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _BY_CODE = {code: np.dtype(char).name for char, code in DATA_TYPES.items()}
@@ -170,6 +171,19 @@ class _OneType:
         m, n, matrices, lda, scalars, info, batch = arguments
         for a, tau in zip(_pointers(matrices, batch), _pointers(scalars, batch), strict=True):
             self.geqrf(m, n, a, lda, tau, 0, 0, info)
+
+    def orgqr_bufferSize(self, *arguments: int) -> int:
+        _m, n, _k, _a, _lda, _tau = arguments
+        return n
+
+    def orgqr(self, *arguments: int) -> None:
+        m, n, k, a, lda, tau, work, size, _info = arguments
+        _use_workspace(work, size, n)
+        matrix = self._at(a, m, n, lda)
+        orgqr: Any = scipy.linalg.get_lapack_funcs("orgqr", (matrix,))
+        matrix[...] = orgqr(matrix, self._at(tau, k)[:, 0])[0]
+
+    ungqr_bufferSize, ungqr = orgqr_bufferSize, orgqr
 
     def syevjBatched_bufferSize(self, *arguments: int) -> int:
         _vectors, _upper, n, _a, _lda, _w, _options, _batch = arguments

@@ -1,52 +1,15 @@
-"""The configurations that `make tune` tries for each row of the table, and on what problem."""
+"""The configurations that tuning tries for each row of the table."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from cholsolve.measure.case import Problem
-from cholsolve.tuning import cholesky, eig, eigh, gemm, qr, trsm
+from cholsolve.tuning import cholesky, eig, eigh, gemm, trsm
 from cholsolve.tuning.config import Config, InShared, Small, SmallSolve, Tall, Tiled
 from cholsolve.tuning.table import Row
-
-
-def problem_for(row: Row) -> Problem:
-    """A problem at the row's upper limits, with enough work to fill a card."""
-    limits, dtype = row.limits, row.dtype
-    if row.operation == "gemm":
-        n = limits.get("longest") or limits.get("narrowest") or (1024 if limits else 4096)
-        return Problem("gemm", dtype, max(1, 2**20 // n**2), n)
-    if row.operation in ("posv", "gesv"):
-        op = "solve" if row.operation == "posv" else "solve_general"
-        return Problem(op, dtype, 2**22 // limits["n"] ** 2, limits["n"], limits["columns"])
-    if row.operation == "trsm":
-        n = limits.get("n", 512 if "columns" in limits else 4096)
-        columns = min(max(n, 16), limits.get("columns", 4096))
-        return Problem("trsm", dtype, max(1, 2**22 // n**2), n, columns)
-    if row.operation != "potrf":
-        return _decomposition_for(row)
-    n = limits.get("n", 16384)
-    many = 1 if n > 4096 else max(8, (2**22 if n <= 128 else 2**26) // n**2)
-    return Problem("cholesky", dtype, limits.get("batch", many), n)
-
-
-def _decomposition_for(row: Row) -> Problem:
-    limits, dtype = row.limits, row.dtype
-    if row.operation == "reflect":
-        rows = min(limits["longest"], limits["elements"] // 24 - 1)
-        return Problem("geqrf", dtype, 2**16 // rows, rows, 128 if rows > 512 else 2048)
-    if not limits:
-        return (
-            Problem("lu", dtype, 1, 8192)
-            if row.operation == "lu"
-            else Problem("geqrf", dtype, 1, 65536, 128)
-        )
-    n = math.isqrt(limits["elements"]) - 1 if "elements" in limits else max(limits.values())
-    op = {"getrf": "lu", "lu": "lu", "qr": "geqrf", "geev": "eig"}.get(row.operation, "eigh")
-    return Problem(op, dtype, max(256, 2**22 // n**2), n)
 
 
 def candidates(row: Row) -> list[Config]:
@@ -55,7 +18,12 @@ def candidates(row: Row) -> list[Config]:
     Each can take every problem that the row can.
     """
     config = row.config
-    return list(dict.fromkeys([config, *_variations(config, np.dtype(row.dtype).itemsize)]))
+    variations = _variations(config, np.dtype(row.dtype).itemsize)
+    # Only the row for the largest problems decides how reflectors are blocked.
+    if (count := getattr(config, "reflectors", 0)) and not row.limits:
+        blockings: list[Any] = [{"reflectors": count // 2}, {"reflectors": count * 2}]
+        variations = chain(variations, (replace(config, **each) for each in blockings))
+    return list(dict.fromkeys([config, *variations]))
 
 
 def _variations(config: Config, size: int) -> Iterator[Config]:
@@ -93,7 +61,5 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
             yield trsm.TrsmVector(32, 4)
         case gemm.Gemm(rows=128) if size == 4:
             yield replace(config, cols=64, **small_tile)
-        case qr.QrTall(reflectors=count):
-            yield from (replace(config, reflectors=other) for other in (count // 2, count * 2))
         case eig.GeevBlock(resident=2):
             yield replace(config, resident=1)
