@@ -27,9 +27,11 @@ from cholsolve.api.cholesky_jitter import cholesky_jitter
 from cholsolve.api.eig import eig, eigvals
 from cholsolve.api.eigh import eigh, eigvalsh
 from cholsolve.api.gemm import gemm
+from cholsolve.api.lstsq import lstsq, matrix_rank, pinv
 from cholsolve.api.lu import det, lu_factor, lu_solve, slogdet
 from cholsolve.api.qr import geqrf, orgqr, qr
 from cholsolve.api.solve import inv, solve, solve_ex
+from cholsolve.api.svd import svd, svdvals
 from cholsolve.api.trsm import inv_triangular, solve_triangular
 from cholsolve.errors import EmulationWarning, LinAlgError, NotPositiveDefiniteError
 
@@ -55,12 +57,17 @@ __all__ = [
     "geqrf",
     "inv",
     "inv_triangular",
+    "lstsq",
     "lu_factor",
     "lu_solve",
+    "matrix_rank",
     "orgqr",
+    "pinv",
     "qr",
     "slogdet",
     "solve",
     "solve_ex",
     "solve_triangular",
+    "svd",
+    "svdvals",
 ]

@@ -53,8 +53,9 @@ class Signature:
     """As for a NumPy gufunc: "a(n,n), b(n,k?) -> x(n,k?), info():int32".
 
     Axes before those named are batch axes, which broadcast. An operand with an axis marked ? may be
-    one vector without it, and `minmn` is min(m, n). Operands promote to one dtype, which results
-    have unless they are marked :real, :complex, :int32 or :pivots (int32 row numbers).
+    one vector without it. A result may also have the axes `minmn`, which is min(m, n); `columns`,
+    which is k?, or 1 for a vector; and `0`. Operands promote to one dtype, which results have
+    unless they are marked :real, :complex, :int32, :int64 or :pivots (int32 row numbers).
 
     `result_type` is the named tuple for several results, `failure` raises for `check=True`, and
     `in_place` names the operand that `out` may be. The last `factors` results are factors of the
@@ -102,15 +103,16 @@ class Signature:
             ranks.append(len(axes))
         if "m" in sizes and "n" in sizes:
             sizes["minmn"] = minimum(sizes["m"], sizes["n"])
+        known = {"0": 0, "columns": sizes.get("k?", 1)} | sizes
 
         dtype, batch, results = self._common_dtype(dtypes), broadcast(*batches), []
         real = np.finfo(dtype).dtype
         kinds = {"real": real, "complex": np.result_type(dtype, 1j)}
-        kinds |= dict.fromkeys(("int32", "pivots"), INT32)
+        kinds |= dict.fromkeys(("int32", "pivots"), INT32) | {"int64": np.dtype(np.int64)}
         for from_end, core in enumerate(self.results, -len(self.results)):
             is_factor = from_end >= -self.factors
             plain = real if is_factor and dtypes[0].kind != "c" else dtype
-            extents = [sizes[axis] for axis in core.axes if axis in sizes]
+            extents = [known[axis] for axis in core.axes if axis in known]
             shape = (*(batches[0] if is_factor else batch), *extents)
             results.append((shape, kinds[core.kind] if core.kind else plain))
             ranks.append(len(extents))

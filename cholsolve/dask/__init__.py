@@ -18,10 +18,15 @@ cholesky = on_chunks(cholsolve.cholesky, tiles.cholesky)
 eig = on_chunks(cholsolve.eig)
 eigh = on_chunks(cholsolve.eigh)
 inv = on_chunks(cholsolve.inv)
+lstsq = on_chunks(cholsolve.lstsq)
+matrix_rank = on_chunks(cholsolve.matrix_rank)
+pinv = on_chunks(cholsolve.pinv)
 qr = on_chunks(cholsolve.qr)
 slogdet = on_chunks(cholsolve.slogdet)
 solve = on_chunks(cholsolve.solve, tiles.solve)
 solve_triangular = on_chunks(cholsolve.solve_triangular, tiles.solve_triangular)
+svd = on_chunks(cholsolve.svd)
+svdvals = on_chunks(cholsolve.svdvals)
 
 __all__ = [name for name in cholsolve.__all__ if name in globals()]
 

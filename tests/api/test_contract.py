@@ -58,15 +58,21 @@ def assert_same(results, expected):
 def assert_close(results, expected):
     """For two calls that may take different kernels, or add in a different order."""
     for result, other in zip(fetched(results), fetched(expected), strict=True):
-        error = 0 if other.dtype.kind == "i" else 50 * np.finfo(other.dtype).eps * abs(other).max()
-        np.testing.assert_allclose(result, other, rtol=0, atol=error, strict=True)
+        error = 0 if other.dtype.kind == "i" else 50 * np.finfo(other.dtype).eps
+        largest = abs(other).max(initial=0)
+        np.testing.assert_allclose(result, other, rtol=0, atol=error * largest, strict=True)
+
+
+def marks_a_failure(x):
+    return (x == -1 if x.dtype.kind == "i" else np.isnan(x)).any()
 
 
 def assert_as_recorded(device, call, batch, sizes, dtype):
     inputs, signature = call.inputs(batch, sizes, dtype), call.signature
     kinds = {"": dtype, "real": np.finfo(dtype).dtype, "complex": np.result_type(dtype, 1j)}
+    kinds["pivots"] = "int32"
     expected = tuple(
-        ((*batch, *shape_of(core, sizes)), np.dtype(kinds.get(core.kind, "int32")))
+        ((*batch, *shape_of(core, sizes)), np.dtype(kinds.get(core.kind, core.kind)))
         for core in signature.results
     )
     assert signature.outputs(*inputs).results == expected
@@ -141,7 +147,7 @@ def test_a_nan_is_not_lost_and_stays_in_its_matrix(device, call):
             spoiled = [*map(np.copy, inputs)]
             spoiled[place][1] = np.nan
             results = fetched(call(*stored(device, spoiled)))
-            assert any(np.isnan(x[1]).any() for x in results), core.name
+            assert any(marks_a_failure(x[1]) for x in results), core.name
             assert_same([x[::2] for x in results], expected)
 
 
@@ -160,7 +166,7 @@ def test_check_names_the_matrices_that_fail_and_they_fail_alone(device, call):
     assert re.search(f"index {failed[0]} .*; {len(failed)} of 4 failed", str(error))
 
     results = fetched(call(*operands))
-    assert all(np.isnan(x[at]).any() for x in results for at in failed)
+    assert all(marks_a_failure(x[at]) for x in results if x.size for at in failed)
     assert_same([x[::3] for x in results], expected)
     assert_same(operands, inputs)
 

@@ -20,6 +20,7 @@ LETTERS = {
     "unit_diagonal": {"N": False, "U": True, "n": False, "non-unit": False, "UNIT": True},
     "left": {"R": False, "L": True, "r": False, "right": False, "Left": True},
 }
+SVD_FLAGS = {"full_matrices", "compute_uv", "hermitian"}
 OTHERS = {"false", "no", "0", "1", "T", "U ", "nonunit"}.union(*LETTERS.values())
 
 
@@ -48,7 +49,7 @@ def library(entry):
 
 def operands(name):
     parameters = inspect.signature(getattr(cholsolve, name)).parameters
-    return [A, B][: len({"a", "factor", "b", "v"} & set(parameters))]
+    return [A, B][: len({"a", "A", "x", "factor", "b", "v"} & set(parameters))]
 
 
 def outcome(entry, name, options, transform=lambda function: function):
@@ -86,7 +87,7 @@ ENTRIES = ["plain", "vjp", "torch", "dask"]
 
 
 def test_the_flags_are_found():
-    assert {flag for _, flag in FLAGS} == {*LETTERS, "check", "downdate"}
+    assert {flag for _, flag in FLAGS} == {*LETTERS, "check", "downdate", *SVD_FLAGS}
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
@@ -102,7 +103,7 @@ def test_any_other_string_is_refused_by_name(entry):
 @pytest.mark.parametrize("entry", ENTRIES)
 def test_letters_and_words_mean_what_they_do_in_lapack(entry):
     for name, flag in FLAGS:
-        if flag == "check" or name not in names_at(entry):
+        if flag in {"check", *SVD_FLAGS} or name not in names_at(entry):
             continue
         expected = {truth: outcome(entry, name, {flag: truth}) for truth in (False, True)}
         assert not np.array_equal(expected[False][0], expected[True][0])

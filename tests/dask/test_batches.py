@@ -1,6 +1,7 @@
 """`cholsolve.dask` behaves as the plain functions do, and does nothing until it is computed."""
 
 import inspect
+import re
 import subprocess
 import sys
 
@@ -37,7 +38,15 @@ CALLS = [
     ("qr", {}),
     ("eigh", {"UPLO": "U"}),
     ("eig", {}),
+    ("svd", {}),
+    ("svd", {"compute_uv": False, "hermitian": True}),
+    ("svdvals", {}),
+    ("pinv", {"rcond": 0.5}),
+    ("matrix_rank", {"rtol": 0.5}),
+    ("lstsq", {}),
+    ("lstsq", {"method": "qr"}),
 ]
+SOLVERS = {"cho_solve", "solve_triangular", "solve", "lstsq"}
 
 
 def each(calls):
@@ -46,7 +55,7 @@ def each(calls):
 
 
 def call(module, name, a, b, options):
-    return getattr(module, name)(*((a, b) if "solve" in name else (a,)), **options)
+    return getattr(module, name)(*((a, b) if name in SOLVERS else (a,)), **options)
 
 
 def members(result):
@@ -57,7 +66,8 @@ def assert_same(result, expected):
     assert getattr(result, "_fields", None) == getattr(expected, "_fields", None)
     assert isinstance(result, tuple) == isinstance(expected, tuple)
     for ours, plain in zip(members(result), members(expected), strict=True):
-        assert_allclose(compute(ours), plain, 0, 100 * np.finfo(plain.dtype).eps, strict=True)
+        error = 0 if plain.dtype.kind == "i" else 100 * np.finfo(plain.dtype).eps
+        assert_allclose(compute(ours), plain, 0, error, strict=True)
 
 
 @pytest.mark.parametrize("name", lazy.__all__)
@@ -77,7 +87,7 @@ def test_the_results_are_the_same(name, options, dtype):
     chunked = da.from_array(a, (1, (1, 0, 2), 3, 2)), da.from_array(b, (2, 1, 1))
     result = call(lazy, name, *chunked, options)
     assert_same(result, call(cholsolve, name, a, b, options))
-    assert members(result)[0].chunks[:2] == ((1, 1), (1, 1, 1) if "solve" in name else (1, 2))
+    assert members(result)[0].chunks[:2] == ((1, 1), (1, 1, 1) if name in SOLVERS else (1, 2))
 
 
 @each(CALLS)
@@ -117,7 +127,7 @@ def test_a_failure_names_its_place_in_the_whole_batch(name, options):
     a, b = families.easy((3, 5), 3, "float64"), np.ones((2, 1, 1, 3, 1))
     # The first failure is not in the first chunk that has one.
     for index, pivot in ((0, 4), 1), ((1, 0), 2), ((2, 3), 0):
-        a[index][pivot] = a[index][:, pivot] = np.nan if "eig" in name else 0
+        a[index][pivot] = a[index][:, pivot] = 0 if re.search("chol|solve|^inv", name) else np.nan
     chunked = da.from_array(a, (2, (3, 2), 3, 3))
     with pytest.raises(cholsolve.LinAlgError, match=r"0, 4\)") as plain:
         call(cholsolve, name, a, b, options)

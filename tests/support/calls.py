@@ -11,6 +11,7 @@ from cholsolve.measure.inputs import normal
 # Tried beside the default, by the option's name.
 CHOICES = {
     "assume_a": ["pos"],
+    "method": ["qr"],
     "mode": ["complete", "r", "raw"],
     "trans": ["T"],
     "trans_a": ["T"],
@@ -54,6 +55,7 @@ def sizes_for(n, **others):
 
 
 def shape_of(core, sizes):
+    sizes = {"0": 0, "columns": sizes.get("k?", 1)} | sizes
     return tuple(sizes[axis] for axis in core.axes if axis in sizes)
 
 

@@ -1,0 +1,165 @@
+"""What follows from an SVD with a cut-off: ranks, pseudo-inverses and least squares.
+
+Everything is computed with entries near 1, and exponents are put back last. So a largest singular
+value that overflows still gives the right rank.
+"""
+
+from typing import NamedTuple
+
+from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
+from cholsolve.algorithms.gemm import product, subtract_product
+from cholsolve.algorithms.reflectors import Reflectors
+from cholsolve.algorithms.svd import Factors, ScaledQr, decompose, is_tall, scaled_copy, scaled_qr
+from cholsolve.algorithms.trsm import solve_triangular
+from cholsolve.launches import svd as kernels
+from cholsolve.launches.arguments import INDEX
+from cholsolve.launches.svd import Stored
+from cholsolve.runtime.plan import Argument, Plan
+from cholsolve.runtime.view import DType, View
+from cholsolve.tuning.table import Table
+
+Tolerances = tuple[Argument, Argument]  # Relative, and absolute.
+
+
+class Solution(NamedTuple):
+    x: View
+    residuals: View
+    rank: View
+    s: View
+
+
+class _ScaledSvd(NamedTuple):
+    """A = 2^exponent U S V^H, reduced."""
+
+    u: View
+    s: View
+    vh: View
+    exponents: View
+
+
+def _scaled_svd(
+    plan: Plan,
+    table: Table,
+    a: View,
+    stored: Stored,
+    *,
+    vectors: bool = True,
+    given: View | None = None,
+) -> _ScaledSvd:
+    k = min(a.rows, a.cols)
+    u = scratch_for(plan, "U", a, a.rows, k * vectors)
+    s = scratch_for(plan, "S", a, k, 1, kernels.real_of(a.dtype))
+    vh = scratch_for(plan, "Vh", a, k * vectors, a.cols)
+    exponents = scratch_for(plan, "exponents of S", a, 1, 1, INDEX)
+    factors = Factors(u, s, vh) if vectors else Factors(None, s, None)
+    decompose(plan, table, factors, a, stored, given=given, kept=exponents)
+    return _ScaledSvd(u, s, vh, exponents)
+
+
+def matrix_rank(
+    plan: Plan,
+    table: Table,
+    dtype: DType,
+    rank: View,
+    a: View,
+    stored: Stored,
+    tolerances: Tolerances,
+    info: View | None,
+) -> None:
+    table = table.for_batch(a.count)
+    for source, found, status in chunks(plan, dtype, [a], [rank, info]):
+        _, s, _, exponents = _scaled_svd(plan, table, source, stored, vectors=False)
+        kernels.divide_by_values(
+            plan.main, dtype, s, exponents, tolerances, rank=found, info=status
+        )
+
+
+def pinv(
+    plan: Plan,
+    table: Table,
+    x: View,
+    a: View,
+    stored: Stored,
+    tolerances: Tolerances,
+    info: View | None,
+) -> None:
+    """X = V S^+ U^H, for A that is not empty."""
+    table, one = table.for_batch(a.count), x.dtype.type(1)
+    for source, target, status in chunks(plan, x.dtype, [a], [x, info]):
+        u, s, vh, exponents = _scaled_svd(plan, table, source, stored)
+        shorter = vh if a.rows >= a.cols else u.T
+        kernels.divide_by_values(
+            plan.main, x.dtype, s, exponents, tolerances, c=shorter, y=shorter, info=status
+        )
+        product(plan, table, target, vh.H, u.H, one, None)
+        kernels.restore_exponent(plan.main, target, exponents)
+
+
+def lstsq(
+    plan: Plan,
+    table: Table,
+    solution: Solution,
+    a: View,
+    b: View,
+    tolerances: Tolerances,
+    info: View | None,
+    *,
+    by_qr: bool,
+) -> None:
+    """The X of least norm that minimises |B - A X|. An A that is broadcast is factored once."""
+    table, dtype = table.for_batch(a.count), solution.x.dtype
+    for source, rhs, x, residuals, rank, s, status in chunks(
+        plan, dtype, [a, b], [*solution, info]
+    ):
+        # It starts as B, and ends as the residual, or as Q^H times that.
+        rest, of_b = scaled_copy(plan, "B", rhs, spoil=False)
+        matrix, batch, n = distinct(source), x.shape[:-2], x.rows
+        qr = None
+        if by_qr or (is_tall(matrix) and 0 < n < matrix.rows):
+            qr = scaled_qr(plan, table, matrix)
+            _apply_adjoint(plan, table, rest, qr)
+
+        if qr and by_qr:
+            r, of_a = qr.r.broadcast(batch), qr.exponents.broadcast(batch)
+            kernels.require_full_rank(plan.main, rank, status, r, tolerances[0])
+            solve_triangular(plan, table, x, r, rest[:n, :], upper=True)
+            rest = rest[n:, :]
+        else:
+            if qr:
+                svd = _scaled_svd(plan, table, qr.r, Stored.UPPER_TRIANGLE, given=qr.exponents)
+            else:
+                svd = _scaled_svd(plan, table, matrix, Stored.GENERAL)
+            u, values, vh, of_a = (view.broadcast(batch) for view in svd)
+            top, one = rest[: u.rows, :], dtype.type(1)
+            c, y = (scratch_for(plan, name, x, u.cols, x.cols) for name in ("C", "Y"))
+
+            # C = U^H B;  X = V S^+ C;  B - A X = B - U C, with the rows of C past the rank zeroed
+            product(plan, table, c, u.H, top, one, None)
+            kernels.divide_by_values(
+                plan.main,
+                dtype,
+                values,
+                of_a,
+                tolerances,
+                c=c,
+                y=y,
+                values=s,
+                rank=rank,
+                info=status,
+            )
+            product(plan, table, x, vh.H, y, one, None)
+            if 0 not in c.shape:
+                subtract_product(plan.main, table, top, top, u, c)
+
+        if 0 not in matrix.shape:
+            kernels.restore_exponent(plan.main, x, of_a, of_b, rank)
+        kernels.squared_norms(plan.main, residuals, rest, of_b, rank)
+
+
+def _apply_adjoint(plan: Plan, table: Table, c: View, qr: ScaledQr) -> None:
+    """C = Q^H C, without forming Q."""
+    h, tau = (view.broadcast(c.shape[:-2]) for view in (qr.h, qr.tau))
+    reflectors = Reflectors(plan, table, h)
+    for first in range(0, tau.rows if c.cols else 0, reflectors.width):
+        these = slice(first, first + reflectors.width)
+        reflectors.apply_block(c[first:, :], h[first:, these], tau[these, :], adjoint=True)

@@ -1,0 +1,114 @@
+"""The singular value decomposition. Singular values are a column."""
+
+from typing import NamedTuple
+
+from cholsolve.algorithms.chunks import chunks, scratch_for
+from cholsolve.algorithms.qr import geqrf
+from cholsolve.algorithms.reflectors import Reflectors
+from cholsolve.launches.arguments import INDEX
+from cholsolve.launches.svd import Stored, gesvj, take_exponent
+from cholsolve.launches.util import identity
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import DType, View
+from cholsolve.tuning.table import Table
+
+LARGEST_ORDER = 128  # Of the shorter side.
+_WARP_ORDER = 32
+
+
+class Factors(NamedTuple):
+    """A = U S V^H. Either both U and V^H are wanted, or neither."""
+
+    u: View | None
+    s: View
+    vh: View | None
+
+    @property
+    def T(self) -> "Factors":
+        """Those of A^T."""
+        return Factors(self.vh and self.vh.T, self.s, self.u and self.u.T)
+
+
+class ScaledQr(NamedTuple):
+    """A = 2^exponent Q R, as `geqrf` leaves it."""
+
+    h: View
+    tau: View
+    exponents: View
+
+    @property
+    def r(self) -> View:
+        return self.h[: self.h.cols, :]
+
+
+def svd(
+    plan: Plan,
+    table: Table,
+    dtype: DType,
+    factors: Factors,
+    a: View,
+    stored: Stored,
+    info: View | None,
+) -> None:
+    """U and V^H may be full or reduced."""
+    table = table.for_batch(a.count)
+    for source, u, s, vh, status in chunks(plan, dtype, [a], [*factors, info]):
+        decompose(plan, table, Factors(u, s, vh), source, stored, info=status)
+
+
+def is_tall(a: View) -> bool:
+    """Whether a QR of its own comes first: no kernel holds A, or most of a block would be idle."""
+    return a.rows > LARGEST_ORDER or (a.rows > _WARP_ORDER and a.rows >= 2 * a.cols)
+
+
+def decompose(
+    plan: Plan,
+    table: Table,
+    factors: Factors,
+    a: View,
+    stored: Stored = Stored.GENERAL,
+    *,
+    given: View | None = None,
+    kept: View | None = None,
+    info: View | None = None,
+) -> None:
+    """For one chunk. The keywords are those of `gesvj`."""
+    if a.rows < a.cols:
+        a, factors = a.T, factors.T
+    u, s, vh = factors
+    if a.cols == 0:
+        if u:
+            identity(plan.main, u)
+    elif is_tall(a):
+        # A = Q R;  R = U1 S V^H;  U = Q [U1 0; 0 I]
+        qr = scaled_qr(plan, table, a)
+        if u:
+            identity(plan.main, u)
+        of_r = Factors(u and u[: a.cols, : a.cols], s, vh)
+        upper = Stored.UPPER_TRIANGLE
+        decompose(plan, table, of_r, qr.r, upper, given=qr.exponents, kept=kept, info=info)
+        if u:
+            Reflectors(plan, table, qr.h).apply_all(u, qr.h, qr.tau, identity=False)
+    else:
+        config = table.choose("gesvj", a.dtype, longest=a.rows)
+        with plan.phase("jacobi"):
+            gesvj(plan.main, config, factors, a, stored, given=given, kept=kept, info=info)
+
+
+def scaled_qr(plan: Plan, table: Table, a: View) -> ScaledQr:
+    """For one chunk that is not wide. NaN or Inf makes all of a matrix's R NaN."""
+    h, exponents = scaled_copy(plan, "A", a, spoil=True)
+    tau = scratch_for(plan, "tau of A", a, a.cols, 1)
+    geqrf(plan, table, h, tau, h)
+    return ScaledQr(h, tau, exponents)
+
+
+def scaled_copy(plan: Plan, name: str, a: View, *, spoil: bool) -> tuple[View, View]:
+    """2^-exponent A, with entries near 1 and laid out as A is; and the exponents."""
+    like = a if a.row_major else a.T
+    copy = scratch_for(plan, f"scaled {name}", a, like.rows, like.cols)
+    copy = copy if a.row_major else copy.T
+    exponents = scratch_for(plan, f"exponents of {name}", a, 1, 1, INDEX)
+    with plan.phase("scale"):
+        take_exponent(plan.main, copy, exponents, a, spoil=spoil)
+    return copy, exponents

@@ -1,0 +1,115 @@
+"""The SVD kernels, and those around them in least squares.
+
+An *exponent* is the power of two that was taken out of a matrix to bring its entries near 1.
+"""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from cholsolve.launches.arguments import INDEX, diagonals, entries, integers, typed
+from cholsolve.runtime.plan import Argument, Grid, Stream, Workspace
+from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.tuning.config import Config
+from cholsolve.tuning.svd import GesvjBlock
+
+SWEEPS = 40  # A matrix that has not converged within these fails.
+_SHORTEST_RUN = 1024  # Of the entries that one warp takes.
+
+
+class Stored(IntEnum):
+    """Which entries of an operand are read (kernels/svd/jacobi.cuh)."""
+
+    GENERAL = 0
+    HERMITIAN_LOWER = 1
+    UPPER_TRIANGLE = 2
+
+
+def real_of(dtype: DType) -> DType:
+    return np.finfo(dtype).dtype
+
+
+def gesvj(
+    stream: Stream,
+    config: Config,
+    factors: tuple[View | None, View, View | None],
+    a: View,
+    stored: Stored,
+    *,
+    given: View | None,
+    kept: View | None,
+    info: View | None,
+) -> None:
+    """U, S and V^H of 2^given A, where A is not wide. With `kept`, S lacks that exponent."""
+    arguments: list[Argument] = [a, *factors, given, kept, info, *integers(stored, SWEEPS)]
+    if isinstance(config, GesvjBlock):
+        u = factors[0]
+        columns = (u or a).cols + (0 if config.resident else a.cols)
+        slot = stream.plan.scratch("columns") if config.resident < 2 else None
+        arguments.append(None if slot is None else Workspace(slot, a.count, columns - 1))
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), *arguments)
+
+
+def _runs(length: int) -> int:
+    """How many warps share a reduction. One of them must be able to finish it as quickly."""
+    return max(1, min(length // _SHORTEST_RUN, math.isqrt(length)))
+
+
+def take_exponent(stream: Stream, copy: View, exponents: View, a: View, *, spoil: bool) -> None:
+    parts, kernel = _runs(a.rows * a.cols), typed("take_exponent", a.dtype)
+    grid, options, sizes = Grid(a.count, parts), integers(parts, spoil), None
+    if parts > 1:
+        sizes = stream.plan.scratch_view("sizes", (a.count, parts), real_of(a.dtype))
+        stream.launch(kernel, grid, a, copy, sizes, None, *options)
+    stream.launch(kernel, grid, a, copy, sizes, exponents, *options)
+
+
+def restore_exponent(
+    stream: Stream, x: View, of_a: View, of_b: View | None = None, rank: View | None = None
+) -> None:
+    x = x if x.row_major else x.T
+    stream.launch(typed("restore_exponent", x.dtype), entries(x), x, of_a, of_b, rank)
+
+
+def divide_by_values(
+    stream: Stream,
+    dtype: DType,
+    s: View,
+    exponents: View,
+    tolerances: tuple[Argument, Argument],
+    *,
+    c: View | None = None,
+    y: View | None = None,
+    values: View | None = None,
+    rank: View | None = None,
+    info: View | None = None,
+) -> None:
+    """The tolerances are float64, the relative one first. `rank` is int32 or int64."""
+    grid = Grid(s.count, max(s.rows, 1), max(y.cols, 1) if y else 1)
+    ranks = (rank, None) if rank and rank.dtype == INDEX else (None, rank)
+    kernel = typed("divide_by_values", dtype)
+    stream.launch(kernel, grid, s, exponents, *tolerances, c, y, values, *ranks, info)
+
+
+def require_full_rank(
+    stream: Stream, rank: View, info: View | None, r: View, rtol: Argument
+) -> None:
+    grid, lanes = diagonals(r)
+    stream.launch(typed("require_full_rank", r.dtype), grid, r, rtol, rank, info, lanes)
+
+
+def squared_norms(stream: Stream, squares: View, r: View, exponents: View, rank: View) -> None:
+    """Of the columns of 2^exponent R."""
+
+    def launch(source: View, partial: View | None, run: int) -> None:
+        lanes = min(32, 1 << (run // 8).bit_length())
+        grid = Grid(r.count, r.cols * (partial.rows if partial else 1), lanes)
+        arguments = source, partial, squares, exponents, rank, *integers(run, lanes)
+        stream.launch(typed("column_norms", r.dtype), grid, *arguments)
+
+    if (parts := _runs(r.rows)) > 1:
+        partial = stream.plan.scratch_view("norms", (r.count, parts, r.cols), r.dtype)
+        launch(r, partial, ceil_div(r.rows, parts))
+        r = partial
+    launch(r, None, max(r.rows, 1))

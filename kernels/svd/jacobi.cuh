@@ -1,0 +1,101 @@
+// The rules of one-sided Jacobi, which rotates pairs of columns until all are orthogonal.
+#pragma once
+#include "core/rotation.cuh"
+#include "core/tile.cuh"
+#include "svd/exponents.cuh"
+
+// The largest entry is brought to 2^20, where single precision holds every fourth power below.
+constexpr int kWorkingExponent = 20;
+
+// A column whose squared norm is below this, eps^1.5 of the largest entry, is left alone: the
+// rounding noise of a singular matrix would otherwise shrink without end.
+template <class R>
+constexpr R kNegligible = R(1ll << 2 * kWorkingExponent) * kEpsilon<R> * kEpsilon<R> * kEpsilon<R>;
+
+// Which entries of the operand are read (Stored in cholsolve/launches/svd.py).
+enum Stored : int { kGeneral, kHermitianLower, kUpperTriangle };
+
+// What an SVD kernel reads and writes for each matrix, besides its factors.
+struct Status {
+  const int* given; // If not null, the exponent that was taken out of each matrix before.
+  int* kept;        // If not null, gets the exponent, and S is left near 1.
+  int* info;
+
+  // Records a matrix's status if `first`, and returns the factor from its norms to S.
+  template <class R>
+  __forceinline__ Power<R> finish(unsigned matrix, int exponent, bool failed, bool first) const {
+    if (given) exponent += given[matrix];
+    if (first && kept) kept[matrix] = exponent;
+    if (first && info) info[matrix] = failed;
+    return Power<R>((kept ? 0 : exponent) - kWorkingExponent);
+  }
+};
+
+// What one sweep has seen. Another is needed only if it has seen both.
+struct Sweep {
+  bool oblique = false; // A cosine well above the rounding error of its own sum.
+  bool large = false;   // A cosine or sine whose square is not below eps, and so may undo others.
+
+  // For columns x and y with squared norms xx and yy, and xy = x^H y. False if they need none.
+  template <class T>
+  __forceinline__ bool find(Rotation<T>& rotation, Real<T> xx, Real<T> yy, T xy) {
+    using R = Real<T>;
+    constexpr R eps = kEpsilon<R>;
+    const R squared = abs_squared(xy), both = xx * yy;
+    rotation = Rotation<T>::identity();
+    if (!(fmin(xx, yy) > kNegligible<R> && squared > eps * eps / 2 * both)) return false;
+    R shift;
+    rotation = Rotation<T>::diagonalizing(xy, yy - xx, shift);
+    oblique |= squared > 16 * eps * eps * both;
+    large |= squared > eps / 8 * both || abs_squared(rotation.s) > eps / 8;
+    return true;
+  }
+
+  template <class Team> __forceinline__ bool was_last(Team& team) const {
+    return (team.largest(int(oblique)) & team.largest(int(large))) == 0;
+  }
+};
+
+// The round robin of n columns. In each of `steps` steps, one column is the centre, and those at
+// equal distances on either side of it pair up, modulo `steps`. If n is even, the centre pairs with
+// the last column. The centres go in the order that makes this the cyclic method by rows.
+struct RoundRobin {
+  int n, steps;
+
+  __forceinline__ explicit RoundRobin(int n) : n(n), steps((n - 1) | 1) {}
+  __forceinline__ int centre(int step) const { return (step & 1 ? step + steps : step) / 2; }
+  __forceinline__ int wrap(int col) const {
+    return col < 0 ? col + steps : col >= steps ? col - steps : col;
+  }
+};
+
+// The norm of a column, and division by it, given its largest entry. Even the squares of a
+// negligible column stay in range, so that a diagonal matrix keeps its small entries.
+template <class R> struct Length {
+  R scale, root, inverse;
+
+  // `squares` is the sum of |scale x|^2, with scale = normalizer(largest).
+  __forceinline__ Length(R scale, R squares) : scale(scale) {
+    inverse = squares == 0 ? 0 : inverse_root(squares);
+    root = root_from_inverse(squares, inverse);
+  }
+  __forceinline__ R norm() const { return root * power_of_two<R>(-exponent_of(scale)); }
+  __forceinline__ R divide(R x) const {
+    const R scaled = x * scale, estimate = scaled * inverse;
+    return fma(fma(-estimate, root, scaled), inverse, estimate);
+  }
+  __forceinline__ Complex<R> divide(Complex<R> x) const { return {divide(x.re), divide(x.im)}; }
+};
+
+// Whether the rotations may have left a column of this norm alone.
+template <class R> __forceinline__ bool was_negligible(R norm) {
+  return norm * norm <= 2 * kNegligible<R>;
+}
+
+// Calls visit(entry, matrix, row, col) for each entry of a Window or Stack, in address order.
+template <int THREADS, class Global, class Visit>
+__forceinline__ void for_each_entry(const Global& global, Visit visit) {
+  walk_pieces<THREADS, 1>(global, threadIdx.x % THREADS, [&](auto& away, int at, int row, int col) {
+    visit(away.at[0], at, row, col);
+  });
+}
