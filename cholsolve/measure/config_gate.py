@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import cholsolve
-from cholsolve.measure import gates, inputs
+from cholsolve.measure import gates, inputs, svd_gates
 from cholsolve.runtime.device import Device
-from cholsolve.tuning import cholesky, eig, eigh, gemm, qr, trsm
+from cholsolve.tuning import cholesky, eig, eigh, gemm, qr, svd, trsm
 from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.config import Config, Small, SmallSolve, Tall, Tiled
 from cholsolve.tuning.table import Row
@@ -60,6 +60,8 @@ def gate(device: Device, row: Row, config: Config) -> float:
                 return gates.eigh(a, *run(cholsolve.eigh, a, check=False))
             case "geev":
                 return gates.eig(general, *run(cholsolve.eig, general, check=False))
+            case "gesvj":
+                return svd_gates.svd(general, *run(cholsolve.svd, general, check=False))
     raise AssertionError(row.operation)
 
 
@@ -69,6 +71,8 @@ def _order(config: Config) -> int:
             return config.rows + 12
         case Tiled() | trsm.TrsmVector():
             return 2 * config.rows + 12
+        case svd.GesvjBlock():
+            return min(33, config.order - 1)
         case gemm.GemmThread():
             return 3
         case Small() | SmallSolve() if not isinstance(config, eigh.SytrdBlock | eig.GeevBlock):

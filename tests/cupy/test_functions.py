@@ -45,6 +45,11 @@ CALLS = {
     "eigvalsh": ([A], [[7 - 13**0.5, 7 + 13**0.5]]),
     "eig": ([DIAGONAL], [[2, 3], np.eye(2)]),
     "eigvals": ([np.array([[1.0, -2], [2, 1]])], [[1 + 2j, 1 - 2j]]),
+    "svd": ([DIAGONAL], [np.eye(2)[::-1], [3, 2], np.eye(2)[::-1]]),
+    "svdvals": ([COLUMN], [[5]]),
+    "pinv": ([A], [INVERSE]),
+    "matrix_rank": ([np.ones((2, 2))], [1]),
+    "lstsq": ([COLUMN, np.array([7.0, 1])], [[1], [25], 1, [5]]),
 }
 
 

@@ -161,6 +161,12 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
             ct.orgqr(*ct.geqrf(x))
             ct.qr(x, "complete")
             torch.ops.cholsolve.qr_r(x)
+            for options in {}, {"full_matrices": False}, {"compute_uv": False}:
+                ct.svd(x, **options)
+            for function in ct.svdvals, ct.pinv, ct.matrix_rank:
+                function(x)
+            ct.lstsq(x, x[:, 0])
+        ct.lstsq(tall, tall, method="qr")
     assert seen == set(OPERATIONS)
 
 
