@@ -99,7 +99,7 @@ def pinv(
     cut_off = _cut_off(call, "rcond", rcond) if rtol is None else _tolerance("rtol", rtol)
     if svd_hand_off.is_handed_off(call):
         solver = partial(svd_hand_off.pinv, rtol=cut_off)
-        return svd_hand_off.hand_off(call, solver, hermitian, check)
+        return svd_hand_off.one_by_one(call, solver, hermitian, check)
     return call.run(
         _plan_pinv,
         stored_as(hermitian),
@@ -165,7 +165,7 @@ def matrix_rank(
         relative, absolute = max(shape[-2:]) * _eps(call) if len(shape) > 1 else 0.0, 0.0
     if svd_hand_off.is_handed_off(call):
         solver = partial(svd_hand_off.matrix_rank, rtol=relative, atol=absolute)
-        return svd_hand_off.hand_off(call, solver, hermitian, check)
+        return svd_hand_off.one_by_one(call, solver, hermitian, check)
     scalars = [np.float64(relative), np.float64(absolute)]
     options = call.dtype, stored_as(hermitian)
     return call.run(_plan_rank, *options, work=svd_work(call), check=check, scalars=scalars)
@@ -247,7 +247,7 @@ def lstsq(
         )
     if not by_qr and svd_hand_off.is_handed_off(call):
         solver = partial(svd_hand_off.lstsq, rtol=cut_off)
-        return cast(LstsqResult, svd_hand_off.hand_off(call, solver, False, check))
+        return cast(LstsqResult, svd_hand_off.one_by_one(call, solver, False, check))
     n, elements = call.sizes["n"], sum(math.prod(x.shape) for x in call.inputs)
     work = call.work(n, elements) + call.work(call.sizes["m"]) if by_qr else svd_work(call)
     result = call.run(_plan_lstsq, by_qr, work=work, check=check, scalars=[np.float64(cut_off)])

@@ -109,7 +109,7 @@ def _decompose(call: Call, hermitian: bool, check: bool) -> Any:
     vectors = len(call.results) == 3
     if svd_hand_off.is_handed_off(call):
         solver = partial(svd_hand_off.svd, full=call.signature is _FULL, vectors=vectors)
-        return svd_hand_off.hand_off(call, solver, hermitian, check)
+        return svd_hand_off.one_by_one(call, solver, hermitian, check)
     build, empty = _plan if vectors else _plan_values, 0 in call.inputs[0].shape[-2:]
     return call.run(
         build, call.dtype, stored_as(hermitian), work=svd_work(call), check=check and not empty

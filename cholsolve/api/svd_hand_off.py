@@ -1,32 +1,23 @@
 """Matrices too large for the SVD kernels, which go to the device's library one at a time.
 
-One matrix is what CuPy gives to cuSOLVER's `gesvd`. A batch could reach the approximate `gesvda`,
-and would fail as a whole.
+One matrix is what CuPy gives to cuSOLVER's `gesvd`. A batch could reach the approximate `gesvda`.
 """
 
-import contextlib
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import nvtx
 
-from cholsolve.algorithms.chunks import chunks
 from cholsolve.algorithms.svd import LARGEST_ORDER
 from cholsolve.api.call import Call
+from cholsolve.api.hand_off import hand_off
 from cholsolve.api.plans import enqueue
-from cholsolve.api.signature import Array
-from cholsolve.errors import LinAlgError
-from cholsolve.launches.util import convert
+from cholsolve.api.signature import INT32, Array
+from cholsolve.launches.svd import restore_exponent, take_exponent
 from cholsolve.runtime.device import Device
-from cholsolve.runtime.executor import NVTX_DOMAIN
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
-
-# Is given the array library and one matrix of each operand, and returns each result.
-Solver = Callable[..., Sequence[Array]]
 
 
 def is_handed_off(call: Call) -> bool:
@@ -34,90 +25,81 @@ def is_handed_off(call: Call) -> bool:
     return len(shape) > 1 and min(shape[-2:]) > LARGEST_ORDER and 0 not in call.batch
 
 
-def hand_off(call: Call, solver: Solver, hermitian: bool, check: bool) -> Any:
-    """The call's result. Those of a matrix that fails are NaN, or -1."""
-    shape = call.inputs[0].shape
-    device = call.device_for(call.work(0, math.prod(shape)))
-    with device.activated(), device.library() as xp, nvtx.annotate("hand-off", domain=NVTX_DOMAIN):
-        if device.current_stream().is_capturing():
-            raise ValueError(
-                f"a matrix of shape {shape[-2:]} is handed to CuPy, which graph capture forbids"
-            )
-        operands = [device.lend(_dense(call, device, x)) for x in call.inputs]
-        operands = [xp.broadcast_to(x, call.batch + x.shape[-2:]) for x in operands]
-        results = [xp.full(s, -1 if t.kind == "i" else np.nan, t) for s, t in call.results]
-        info = np.ones(call.batch, np.int32)
-        for index in np.ndindex(info.shape):
-            a, *others = (x[index] for x in operands)
-            if hermitian:
-                a = xp.tril(a, -1) + xp.tril(a, -1).conj().T + xp.diag(a.diagonal().real)
-            if xp.isfinite(a).all():
-                with contextlib.suppress(LinAlgError), np.errstate(over="ignore", invalid="ignore"):
-                    for result, found in zip(results, solver(xp, a, *others), strict=True):
-                        result[index] = found
-                    info[index] = 0
-        results = [*map(device.reclaim, results)]
-        if call.on_host:
-            results = [*map(device.download, results)]
-    if check and call.signature.failure:
-        call.signature.failure.raise_for(info)
-    return call.signature.pack(results)
+def one_by_one(
+    call: Call, solver: Callable[..., Sequence[Array]], hermitian: bool, check: bool
+) -> Any:
+    """`solver` is given a Scaled for the first operand, and one matrix of each other."""
+
+    def read(xp: Any, a: Array) -> Array:
+        if not hermitian:
+            return a.copy()
+        return xp.where(xp.eye(a.shape[1], dtype=bool), a.real, xp.tril(a))
+
+    def solve(device: Device, xp: Any, a: Array, *others: Array) -> Sequence[Array]:
+        scaled = Scaled(device, xp, a[0])
+        if hermitian:
+            scaled.matrix += xp.tril(scaled.matrix, -1).conj().T
+        with np.errstate(invalid="ignore"):  # Inf in a right-hand side is no failure.
+            return solver(scaled, *(x[0] for x in others))
+
+    return hand_off(call, solve, check, read, chunk_bytes=1)
 
 
-def _dense(call: Call, device: Device, operand: Array) -> Array:
-    if call.on_host:
-        return device.upload(np.asarray(operand, call.dtype, order="C"))
-    copy = device.empty(operand.shape, call.dtype)
-    enqueue(device, _plan_copy, (operand, copy), (min(2, len(operand.shape)),) * 2)
-    return copy
+class Scaled:
+    """A = 2^exponent `matrix`. Our kernels scale, because CuPy's flush subnormals to zero."""
+
+    def __init__(self, device: Device, xp: Any, a: Array) -> None:
+        self.device, self.xp = device, xp
+        copy, exponent = device.empty(a.shape, a.dtype), device.empty((), INT32)
+        enqueue(device, _plan_take, (device.reclaim(a), copy, exponent), (2, 2, 0))
+        self.matrix, self.exponent = device.lend(copy), int(device.download(exponent))
+
+    def times(self, x: Array, exponent: int) -> Array:
+        """2^exponent x."""
+        device = self.device
+        arrays = device.reclaim(x.copy()), device.upload(np.array(-exponent, INT32))
+        enqueue(device, _plan_restore, arrays, (x.ndim, 0))
+        return device.lend(arrays[0])
+
+    def rank(self, s: Array, rtol: float, atol: float = 0) -> int:
+        values = self.device.download(self.device.reclaim(s)).astype(np.float64)
+        with np.errstate(over="ignore"):
+            return int((values > max(rtol * values[0], np.ldexp(atol, -self.exponent))).sum())
+
+    def truncated(self, rtol: float) -> tuple[Array, Array, Array]:
+        """U and V S^-1 for the singular values above the cut-off, and all of S."""
+        u, s, vh = self.xp.linalg.svd(self.matrix, full_matrices=False)
+        rank = self.rank(s, rtol)
+        return u[:, :rank], vh[:rank].conj().T / s[:rank], s
 
 
-def _plan_copy(plan: Plan, table: Table, a: View, copy: View) -> None:
-    for source, target in chunks(plan, copy.dtype, [a], [copy]):
-        convert(plan.main, target, source)
+def _plan_take(plan: Plan, table: Table, a: View, copy: View, exponent: View) -> None:
+    take_exponent(plan.main, copy, exponent, a, spoil=False)
 
 
-def _times(x: Array, exponent: int) -> Array:
-    """2^exponent x, by factors that single precision holds."""
-    while exponent:
-        step = max(-126, min(exponent, 126))
-        x, exponent = x * 2.0**step, exponent - step
-    return x
+def _plan_restore(plan: Plan, table: Table, x: View, exponent: View) -> None:
+    restore_exponent(plan.main, x, exponent)
 
 
-def _scaled(xp: Any, a: Array) -> tuple[Array, int]:
-    """2^-e A with entries near 1, and e."""
-    sizes = xp.maximum(abs(a.real), abs(a.imag))
-    exponent = math.frexp(xp.where(xp.isfinite(sizes), sizes, 0).max())[1] if a.size else 0
-    return _times(a, -exponent), exponent
-
-
-def svd(xp: Any, a: Array, *, full: bool, vectors: bool) -> Sequence[Array]:
-    a, exponent = _scaled(xp, a)
+def svd(a: Scaled, *, full: bool, vectors: bool) -> Sequence[Array]:
     if not vectors:
-        return [_times(xp.linalg.svd(a, compute_uv=False), exponent)]
-    u, s, vh = xp.linalg.svd(a, full_matrices=full)
-    return u, _times(s, exponent), vh
+        return [a.times(a.xp.linalg.svd(a.matrix, compute_uv=False), a.exponent)]
+    u, s, vh = a.xp.linalg.svd(a.matrix, full_matrices=full)
+    return u, a.times(s, a.exponent), vh
 
 
-def matrix_rank(xp: Any, a: Array, *, rtol: float, atol: float) -> Sequence[Array]:
-    a, exponent = _scaled(xp, a)
-    s = xp.linalg.svd(a, compute_uv=False).astype(np.float64)
-    return [((s > rtol * s[0]) & (s > _times(atol, -exponent))).sum()]
+def matrix_rank(a: Scaled, *, rtol: float, atol: float) -> Sequence[Array]:
+    return [a.rank(a.xp.linalg.svd(a.matrix, compute_uv=False), rtol, atol)]
 
 
-def pinv(xp: Any, a: Array, *, rtol: float) -> Sequence[Array]:
-    a, exponent = _scaled(xp, a)
-    u, s, vh = xp.linalg.svd(a, full_matrices=False)
-    rank = int((s > rtol * s[0]).sum())
-    return [_times((vh[:rank].conj().T / s[:rank]) @ u[:, :rank].conj().T, -exponent)]
+def pinv(a: Scaled, *, rtol: float) -> Sequence[Array]:
+    u, v, _ = a.truncated(rtol)
+    return [a.times(v @ u.conj().T, -a.exponent)]
 
 
-def lstsq(xp: Any, a: Array, b: Array, *, rtol: float) -> Sequence[Array]:
-    (a, of_a), (b, of_b) = _scaled(xp, a), _scaled(xp, b)
-    u, s, vh = xp.linalg.svd(a, full_matrices=False)
-    rank = int((s > rtol * s[0]).sum())
-    c = u[:, :rank].conj().T @ b
-    x = (vh[:rank].conj().T / s[:rank]) @ c
-    squares = (abs(_times(b - u[:, :rank] @ c, of_b)) ** 2).sum(axis=0)
-    return _times(x, of_b - of_a), squares, rank, _times(s, of_a)
+def lstsq(a: Scaled, rhs: Array, *, rtol: float) -> Sequence[Array]:
+    (u, v, s), b = a.truncated(rtol), Scaled(a.device, a.xp, rhs)
+    c = u.conj().T @ b.matrix
+    squares = (abs(b.matrix - u @ c) ** 2).sum(axis=0)
+    x = a.times(v @ c, b.exponent - a.exponent)
+    return x, a.times(squares, 2 * b.exponent), u.shape[1], a.times(s, a.exponent)
