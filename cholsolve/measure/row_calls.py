@@ -17,6 +17,7 @@ _FUNCTIONS: dict[str, tuple[str, Options]] = {
     **dict.fromkeys(("qr", "reflect"), ("geqrf", {})),
     **dict.fromkeys(("syev", "sytrd", "merge"), ("eigh", {})),
     "geev": ("eig", {}),
+    "gesvj": ("svd", {}),
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import cholsolve
-from cholsolve.measure import gates, inputs
+from cholsolve.measure import gates, inputs, svd_gates
 from cholsolve.runtime.device import Device
 
 _ORDER = 37  # Past what a warp takes.
@@ -70,6 +70,11 @@ def _tall_qr(x: Inputs) -> float:
     return gates.qr(a, *x.run(cholsolve.qr, a))
 
 
+def _least_squares(x: Inputs, method: str) -> float:
+    a, b = x.normal(_ORDER, 4), x.b[0]
+    return svd_gates.lstsq(a, b, x.run(cholsolve.lstsq, a, b, method=method)[0], 4, 1e-4)
+
+
 # By family, and then by name.
 CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
     "cholesky": {
@@ -97,5 +102,9 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
     "qr": {"a tall qr": _tall_qr},
     "eigh": {
         "eigvalsh": lambda x: gates.eigvalsh(x.positive, x.run(cholsolve.eigvalsh, x.positive))
+    },
+    "svd": {
+        "lstsq": lambda x: _least_squares(x, "svd"),
+        "lstsq by QR": lambda x: _least_squares(x, "qr"),
     },
 }
