@@ -1,0 +1,105 @@
+"""Matrices too large for the SVD kernels, which go to the device's library one at a time.
+
+One matrix is what CuPy gives to cuSOLVER's `gesvd`. A batch could reach the approximate `gesvda`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cholsolve.algorithms.svd import LARGEST_ORDER
+from cholsolve.api.call import Call
+from cholsolve.api.hand_off import hand_off
+from cholsolve.api.plans import enqueue
+from cholsolve.api.signature import INT32, Array
+from cholsolve.launches.svd import restore_exponent, take_exponent
+from cholsolve.runtime.device import Device
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+
+
+def is_handed_off(call: Call) -> bool:
+    shape = call.inputs[0].shape
+    return len(shape) > 1 and min(shape[-2:]) > LARGEST_ORDER and 0 not in call.batch
+
+
+def one_by_one(
+    call: Call, solver: Callable[..., Sequence[Array]], hermitian: bool, check: bool
+) -> Any:
+    """`solver` is given a Scaled for the first operand, and one matrix of each other."""
+
+    def read(xp: Any, a: Array) -> Array:
+        if not hermitian:
+            return a.copy()
+        return xp.where(xp.eye(a.shape[1], dtype=bool), a.real, xp.tril(a))
+
+    def solve(device: Device, xp: Any, a: Array, *others: Array) -> Sequence[Array]:
+        scaled = Scaled(device, xp, a[0])
+        if hermitian:
+            scaled.matrix += xp.tril(scaled.matrix, -1).conj().T
+        with np.errstate(invalid="ignore"):  # Inf in a right-hand side is no failure.
+            return solver(scaled, *(x[0] for x in others))
+
+    return hand_off(call, solve, check, read, chunk_bytes=1)
+
+
+class Scaled:
+    """A = 2^exponent `matrix`. Our kernels scale, because CuPy's flush subnormals to zero."""
+
+    def __init__(self, device: Device, xp: Any, a: Array) -> None:
+        self.device, self.xp = device, xp
+        copy, exponent = device.empty(a.shape, a.dtype), device.empty((), INT32)
+        enqueue(device, _plan_take, (device.reclaim(a), copy, exponent), (2, 2, 0))
+        self.matrix, self.exponent = device.lend(copy), int(device.download(exponent))
+
+    def times(self, x: Array, exponent: int) -> Array:
+        """2^exponent x."""
+        device = self.device
+        arrays = device.reclaim(x.copy()), device.upload(np.array(-exponent, INT32))
+        enqueue(device, _plan_restore, arrays, (x.ndim, 0))
+        return device.lend(arrays[0])
+
+    def rank(self, s: Array, rtol: float, atol: float = 0) -> int:
+        values = self.device.download(self.device.reclaim(s)).astype(np.float64)
+        with np.errstate(over="ignore"):
+            return int((values > max(rtol * values[0], np.ldexp(atol, -self.exponent))).sum())
+
+    def truncated(self, rtol: float) -> tuple[Array, Array, Array]:
+        """U and V S^-1 for the singular values above the cut-off, and all of S."""
+        u, s, vh = self.xp.linalg.svd(self.matrix, full_matrices=False)
+        rank = self.rank(s, rtol)
+        return u[:, :rank], vh[:rank].conj().T / s[:rank], s
+
+
+def _plan_take(plan: Plan, table: Table, a: View, copy: View, exponent: View) -> None:
+    take_exponent(plan.main, copy, exponent, a, spoil=False)
+
+
+def _plan_restore(plan: Plan, table: Table, x: View, exponent: View) -> None:
+    restore_exponent(plan.main, x, exponent)
+
+
+def svd(a: Scaled, *, full: bool, vectors: bool) -> Sequence[Array]:
+    if not vectors:
+        return [a.times(a.xp.linalg.svd(a.matrix, compute_uv=False), a.exponent)]
+    u, s, vh = a.xp.linalg.svd(a.matrix, full_matrices=full)
+    return u, a.times(s, a.exponent), vh
+
+
+def matrix_rank(a: Scaled, *, rtol: float, atol: float) -> Sequence[Array]:
+    return [a.rank(a.xp.linalg.svd(a.matrix, compute_uv=False), rtol, atol)]
+
+
+def pinv(a: Scaled, *, rtol: float) -> Sequence[Array]:
+    u, v, _ = a.truncated(rtol)
+    return [a.times(v @ u.conj().T, -a.exponent)]
+
+
+def lstsq(a: Scaled, rhs: Array, *, rtol: float) -> Sequence[Array]:
+    (u, v, s), b = a.truncated(rtol), Scaled(a.device, a.xp, rhs)
+    c = u.conj().T @ b.matrix
+    squares = (abs(b.matrix - u @ c) ** 2).sum(axis=0)
+    x = a.times(v @ c, b.exponent - a.exponent)
+    return x, a.times(squares, 2 * b.exponent), u.shape[1], a.times(s, a.exponent)
