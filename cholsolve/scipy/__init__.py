@@ -19,6 +19,7 @@ from cholsolve.scipy.factors import (
     qr,
     solve_triangular,
 )
+from cholsolve.scipy.singular import lstsq, pinv, svd, svdvals
 from cholsolve.scipy.systems import inv, solve
 
 __all__ = [
@@ -33,9 +34,13 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "inv",
+    "lstsq",
     "lu_factor",
     "lu_solve",
+    "pinv",
     "qr",
     "solve",
     "solve_triangular",
+    "svd",
+    "svdvals",
 ]

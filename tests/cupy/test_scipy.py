@@ -12,6 +12,7 @@ from tests.scipy.test_against_scipy import (  # noqa: F401
     test_lu,
     test_qr,
     test_solve_and_inv_use_the_entries_that_the_structure_names,
+    test_svd_and_least_squares,
     test_the_same_warnings,
 )
 

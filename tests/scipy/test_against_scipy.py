@@ -146,6 +146,18 @@ def test_eig_has_real_vectors_only_for_a_real_spectrum(xp):
         compare(xp, "eig", a, right=False)
 
 
+@pytest.mark.parametrize("shape", [(5, 3), (2, 3, 5), (2, 5, 3)])
+def test_svd_and_least_squares(xp, dtype, shape):
+    a = random(dtype, *shape)
+    compare(xp, "svd", a, False, up_to_phase=True)
+    compare(xp, "svdvals", a)
+    for options in {}, {"rtol": 0.5}, {"atol": 1, "rtol": 0.2, "return_rank": True}:
+        compare(xp, "pinv", a, **options)
+    for b in random(dtype, shape[-2]), random(dtype, shape[-2], 2):
+        compare(xp, "lstsq", a, b)
+        compare(xp, "lstsq", a, b, 0.99, lapack_driver="gelss")
+
+
 @pytest.mark.parametrize("dtype", [bool, "int8", "uint16", "int32", "float16", ">f8", "longdouble"])
 def test_dtypes_promote_as_in_scipy(dtype):
     compare(np, "cholesky", np.eye(2).astype(dtype))
@@ -186,6 +198,9 @@ def test_numbers_and_empty_arrays():
         ("eigh", [np.eye(2)], {"subset_by_value": [1, 0]}),
         ("eigh", [np.eye(2)], {"subset_by_index": [0, 0], "subset_by_value": [0, 1]}),
         ("eig", [[[np.nan]]], {}),
+        ("svd", [np.eye(2)], {"lapack_driver": "gesvdj"}),
+        ("pinv", [np.eye(2)], {"atol": -1}),
+        ("lstsq", [np.eye(2), [1, 1, 1]], {}),
     ],
 )
 def test_the_same_exceptions(name, arguments, options):
@@ -228,6 +243,7 @@ def test_a_hard_matrix_that_still_has_correct_digits_gives_no_warning():
     [
         ("qr", {"pivoting": True}),
         ("eig", {"left": True}),
+        ("lstsq", {"lapack_driver": "gelsy", "b": [1, 1]}),
         ("eig", {"b": np.eye(2)}),
         ("eigvals", {"b": np.eye(2)}),
         ("eigh", {"b": np.eye(2)}),

@@ -1,0 +1,107 @@
+"""The SVD, least squares and the pseudo-inverse."""
+
+from typing import Any
+
+import numpy as np
+
+import cholsolve
+from cholsolve.api.options import choose, flag
+from cholsolve.api.signature import Array
+from cholsolve.grad.backend import library_of
+from cholsolve.scipy.operands import operands, refuse
+
+
+def svd(
+    a: Array,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str = "gesdd",
+) -> Any:
+    """(U, s, Vh) with A = U diag(s) Vh, or s alone. `lapack_driver` is only checked.
+
+    Example:
+        >>> [x.shape for x in cholsolve.scipy.svd(np.ones((3, 2)))]
+        [(3, 3), (2,), (2, 2)]
+    """
+    choose("lapack_driver", lapack_driver, dict.fromkeys(("gesdd", "gesvd")))
+    with operands(check_finite, a=a) as (a,):
+        if flag("compute_uv", compute_uv):
+            return tuple(cholsolve.svd(a, full_matrices))
+        return cholsolve.svdvals(a)
+
+
+def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    """The singular values, descending.
+
+    Example:
+        >>> cholsolve.scipy.svdvals([[3, 0], [0, -4]])
+        array([4., 3.])
+    """
+    return svd(a, compute_uv=False, check_finite=check_finite)
+
+
+def lstsq(
+    a: Array,
+    b: Array,
+    cond: float | None = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str | None = None,
+) -> tuple[Array, Array, Any, Array]:
+    """(x, residues, rank, s) of the least-squares problem. The default `cond` is SciPy's, one eps.
+
+    `residues` is empty unless every matrix is tall and of full rank. The driver "gelsy", which
+    finds the rank in another way, is not built.
+
+    Example:
+        >>> cholsolve.scipy.lstsq([[1], [1]], [1, 3])[0]
+        array([2.])
+    """
+    if lapack_driver is not None:
+        drivers = {"gelsd": False, "gelss": False, "gelsy": True}
+        refuse(
+            "lstsq", **{"lapack_driver='gelsy'": choose("lapack_driver", lapack_driver, drivers)}
+        )
+    with operands(check_finite, a=a, b=b) as (a, b):
+        cut_off = float(np.finfo(a.dtype).eps) if cond is None else cond
+        x, residues, rank, s = cholsolve.lstsq(a, b, cut_off)
+        m, n = a.shape[-2:]
+        if m <= n or (rank < n).any():
+            residues = library_of(a).empty((*rank.shape, 0), a.dtype)
+        elif b.ndim == 1:
+            residues = residues.sum(axis=-1)
+        return x, residues, rank.astype(int) if rank.ndim else int(rank), s
+
+
+def pinv(
+    a: Array,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    return_rank: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """The pseudo-inverse over the singular values above atol + rtol max(s), and if asked its rank.
+
+    By default `atol` is 0 and `rtol` is max(m, n) eps.
+
+    Example:
+        >>> cholsolve.scipy.pinv([[2, 0], [0, 0]])
+        array([[0.5, 0. ],
+               [0. , 0. ]])
+    """
+    if (atol or 0) < 0 or (rtol or 0) < 0:
+        raise ValueError(f"atol and rtol must not be negative, but are {atol} and {rtol}")
+    with operands(check_finite, a=a) as (a,):
+        if rtol is None:
+            rtol = max(a.shape[-2:], default=0) * float(np.finfo(a.dtype).eps)
+        if not (atol or flag("return_rank", return_rank)):
+            return cholsolve.pinv(a, rtol=rtol)
+        u, s, vh = cholsolve.svd(a, full_matrices=False)
+        kept = s > (atol or 0) + rtol * s[..., :1]
+        scaled = u / library_of(a).where(kept, s, s.dtype.type(np.inf))[..., None, :]
+        inverse = cholsolve.gemm(vh, scaled, trans_a="C", trans_b="C")
+        return (inverse, kept.sum(axis=-1)) if return_rank else inverse
