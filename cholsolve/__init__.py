@@ -29,7 +29,10 @@ from cholsolve.api.eigh import eigh, eigvalsh
 from cholsolve.api.gemm import gemm
 from cholsolve.api.lstsq import lstsq, matrix_rank, pinv
 from cholsolve.api.lu import det, lu_factor, lu_solve, slogdet
+from cholsolve.api.matrix_functions import expmh, logmh, powmh, sqrtmh
+from cholsolve.api.pivoted import cholesky_pivoted
 from cholsolve.api.qr import geqrf, orgqr, qr
+from cholsolve.api.refine import solve_refined
 from cholsolve.api.solve import inv, solve, solve_ex
 from cholsolve.api.svd import svd, svdvals
 from cholsolve.api.trsm import inv_triangular, solve_triangular
@@ -48,26 +51,32 @@ __all__ = [
     "cholesky",
     "cholesky_ex",
     "cholesky_jitter",
+    "cholesky_pivoted",
     "det",
     "eig",
     "eigh",
     "eigvals",
     "eigvalsh",
+    "expmh",
     "gemm",
     "geqrf",
     "inv",
     "inv_triangular",
+    "logmh",
     "lstsq",
     "lu_factor",
     "lu_solve",
     "matrix_rank",
     "orgqr",
     "pinv",
+    "powmh",
     "qr",
     "slogdet",
     "solve",
     "solve_ex",
+    "solve_refined",
     "solve_triangular",
+    "sqrtmh",
     "svd",
     "svdvals",
 ]

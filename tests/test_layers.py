@@ -15,7 +15,7 @@ LAYERS = (
     *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "api", "__init__"),
     *("grad", "scipy", "torch", "dask", "measure", "matrix_file", "cli", "__main__"),
 )
-FAMILIES = ("cholesky", "trsm", "gemm", "lu", "qr", "eigh", "eig", "svd")
+FAMILIES = ("cholesky", "trsm", "gemm", "lu", "qr", "eigh", "eig", "svd", "pivoted", "refine")
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
     "cupy": ("runtime/cu", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),

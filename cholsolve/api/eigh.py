@@ -23,20 +23,20 @@ class EighResult(NamedTuple):
     eigenvectors: Array
 
 
-def _reads_upper(uplo: str) -> bool:
+def reads_upper(uplo: str) -> bool:
     if not isinstance(uplo, str) or uplo.upper() not in ("L", "U"):
         raise ValueError(f"UPLO must be 'L' or 'U', not {uplo!r}")
     return uplo.upper() == "U"
 
 
-def _either_triangle(signature: Signature) -> Describe:
-    return lambda UPLO, **_: (_reads_upper(UPLO), signature)[1]
+def either_triangle(signature: Signature) -> Describe:
+    return lambda UPLO, **_: (reads_upper(UPLO), signature)[1]
 
 
 _EIGH = Signature("a(n,n) -> w(n):real, v(n,n)", EighResult, failure=NOT_CONVERGED)
 
 
-@operation(_either_triangle(_EIGH), refuse=_refuse_b)
+@operation(either_triangle(_EIGH), refuse=_refuse_b)
 def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
     """Decompose Hermitian matrices: A = V diag(w) V^H.
 
@@ -62,14 +62,14 @@ def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
         array([[2., 1.],
                [1., 2.]])
     """
-    result: EighResult = _decompose(_EIGH, a, _reads_upper(UPLO), check)
+    result: EighResult = _decompose(_EIGH, a, reads_upper(UPLO), check)
     return result
 
 
 _EIGVALSH = Signature("a(n,n) -> w(n):real", failure=NOT_CONVERGED)
 
 
-@operation(_either_triangle(_EIGVALSH), refuse=_refuse_b)
+@operation(either_triangle(_EIGVALSH), refuse=_refuse_b)
 def eigvalsh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
     """Compute w of A = V diag(w) V^H for Hermitian matrices, without the work for V.
 
@@ -90,7 +90,7 @@ def eigvalsh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
         >>> cholsolve.eigvalsh([[2, 1], [1, 2]])
         array([1., 3.])
     """
-    return _decompose(_EIGVALSH, a, _reads_upper(UPLO), check)
+    return _decompose(_EIGVALSH, a, reads_upper(UPLO), check)
 
 
 def _decompose(signature: Signature, a: Array, upper: bool, check: bool) -> Any:

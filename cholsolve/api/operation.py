@@ -20,7 +20,8 @@ _REQUIRED = inspect.Parameter.empty
 
 
 class Operation:
-    """A function takes its arrays first, and then options, each with a default or by keyword."""
+    """A function takes its arrays first, and then options: each has a default, is given by keyword
+    or is a float."""
 
     def __init__(
         self,
@@ -32,7 +33,8 @@ class Operation:
         self.describe: Describe = signature if callable(signature) else lambda **_: signature
         parameters = inspect.signature(function).parameters
         self._positional = [k for k, p in parameters.items() if p.kind is not p.KEYWORD_ONLY]
-        self.arrays = [k for k in self._positional if parameters[k].default is _REQUIRED]
+        required = [parameters[k] for k in self._positional if parameters[k].default is _REQUIRED]
+        self.arrays = [p.name for p in required if p.annotation is not float]
         self.has_out = "out" in parameters
         # The type of each option.
         self.options = {

@@ -1,5 +1,6 @@
 """Which arguments of a function are arrays, and what the shapes and dtypes of its results are."""
 
+import copy
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -54,7 +55,8 @@ class Signature:
 
     Axes before those named are batch axes, which broadcast. An operand with an axis marked ? may be
     one vector without it. A result may also have the axes `minmn`, which is min(m, n); `columns`,
-    which is k?, or 1 for a vector; and `0`. Operands promote to one dtype, which results have
+    which is k?, or 1 for a vector; `r`, which is n unless `with_most_columns` limits it; and `0`.
+    Operands promote to one dtype, which results have
     unless they are marked :real, :complex, :int32, :int64 or :pivots (int32 row numbers).
 
     `result_type` is the named tuple for several results, `failure` raises for `check=True`, and
@@ -81,6 +83,15 @@ class Signature:
         self.names = tuple(core.name for core in self.operands)
         self.result_type, self.failure, self.in_place = result_type, failure, in_place
         self.factors = factors
+        self._most_columns: int | None = None
+        self._limited: dict[int, Signature] = {}
+
+    def with_most_columns(self, most: int) -> "Signature":
+        """The same object each time, since checked shapes are remembered by it."""
+        if most not in self._limited:
+            self._limited[most] = limited = copy.copy(self)
+            limited._most_columns = most
+        return self._limited[most]
 
     def pack(self, results: Sequence[Array]) -> Any:
         """As the function returns them."""
@@ -103,6 +114,9 @@ class Signature:
             ranks.append(len(axes))
         if "m" in sizes and "n" in sizes:
             sizes["minmn"] = minimum(sizes["m"], sizes["n"])
+        if any("r" in core.axes for core in self.results):
+            most = self._most_columns
+            sizes["r"] = sizes["n"] if most is None else minimum(sizes["n"], most)
         known = {"0": 0, "columns": sizes.get("k?", 1)} | sizes
 
         dtype, batch, results = self._common_dtype(dtypes), broadcast(*batches), []

@@ -20,7 +20,7 @@ class SolveResult(NamedTuple):
     info: Array
 
 
-def _by_assumption(text: str, result_type: type | None = None) -> Describe:
+def by_assumption(text: str, result_type: type | None = None) -> Describe:
     signatures = {
         "gen": Signature(text, result_type, failure=SINGULAR),
         "pos": Signature(text, result_type, failure=NOT_POSITIVE),
@@ -28,7 +28,7 @@ def _by_assumption(text: str, result_type: type | None = None) -> Describe:
     return lambda assume_a, **_: choose("assume_a", assume_a, signatures)
 
 
-_solve_signature = _by_assumption("a(n,n), b(n,k?) -> x(n,k?)")
+_solve_signature = by_assumption("a(n,n), b(n,k?) -> x(n,k?)")
 
 
 @operation(_solve_signature)
@@ -60,7 +60,7 @@ def solve(
     return _solve(Call(_solve_signature(assume_a), a, b), assume_a == "pos", upper, check)
 
 
-_solve_ex_signature = _by_assumption("a(n,n), b(n,k?) -> x(n,k?), info():int32", SolveResult)
+_solve_ex_signature = by_assumption("a(n,n), b(n,k?) -> x(n,k?), info():int32", SolveResult)
 
 
 @operation(_solve_ex_signature)
@@ -108,7 +108,7 @@ def _plan_solve(
     algorithm.solve(plan, table, x, a.H if upper else a, b, info, positive=positive)
 
 
-_inv_signature = _by_assumption("a(n,n) -> inverse(n,n)")
+_inv_signature = by_assumption("a(n,n) -> inverse(n,n)")
 
 
 @operation(_inv_signature)

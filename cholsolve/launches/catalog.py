@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from cholsolve.launches import pivoted
 from cholsolve.launches.arguments import INDEX, typed
 from cholsolve.launches.cholesky import update_kernel
 from cholsolve.runtime.compiler import KERNELS, Kernel
@@ -19,9 +20,15 @@ def _untuned(name: str) -> list[Kernel]:
             return [Kernel(name)]
         case "update":
             return [update_kernel(dtype) for dtype in dtypes]
+        case "pstrf_warp":
+            return [pivoted.warp_kernel(t, n) for t in dtypes for n in pivoted.WARP_ORDERS]
+        case "pstrf_block":
+            return [pivoted.block_kernel(t, resident) for t in dtypes for resident in (False, True)]
+        case "narrow_rows" | "correct" | "judge" | "move_matrices":
+            dtypes = [dtype for dtype in dtypes if dtype.char in "dD"]
         case "convert":
             dtypes.append(INDEX)
-        case "bisect" | "tear":
+        case "bisect" | "tear" | "function_values":
             dtypes = [dtype for dtype in dtypes if dtype.kind == "f"]
     return [typed(name, dtype) for dtype in dtypes]
 

@@ -8,16 +8,18 @@ from torch import SymFloat, SymInt
 from cholsolve.api.operation import OPERATIONS, Function, variant
 from cholsolve.torch.autograd import LINALG, call, call_into
 
+_NUMBERS = complex, float, float | None
+
 
 def on_tensors(function: Function) -> Function:
     operation = OPERATIONS[function.__name__]
     name = operation.name
-    numbers = [key for key, kind in operation.options.items() if kind in (complex, float | None)]
+    numbers = [key for key, kind in operation.options.items() if kind in _NUMBERS]
 
     def implementation(*arguments: Any, **keywords: Any) -> Any:
         tensors, out, options = operation.bind(arguments, keywords)
         for key in numbers:
-            if options[key] is not operation.defaults[key]:
+            if options[key] is not operation.defaults.get(key, ...):
                 options[key] = _number(key, options[key])
         if out is None:
             results = call(name, *tensors, **options)

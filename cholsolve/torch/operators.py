@@ -20,7 +20,8 @@ NUMPY_DTYPES = {
         *("float32", "float64", "complex64", "complex128"),
     )
 }
-_SCHEMA_TYPES = {bool: "bool", int: "int", str: "str", complex: "Scalar", float | None: "float?"}
+_SCHEMA_TYPES: dict[Any, str] = {kind: kind.__name__ for kind in (bool, int, float, str)}
+_SCHEMA_TYPES |= {complex: "Scalar", int | None: "int?", float | None: "float?"}
 
 
 def has_tangent(tensors: Sequence[Tensor]) -> bool:

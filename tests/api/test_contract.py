@@ -20,8 +20,8 @@ SMALL = sizes_for(4)
 # By a thread, by a warp, by a block, and LU and QR by multi-block panels.
 PATHS = [("default", 4), ("default", 13), ("default", 35), ("tall", 35)]
 WITH_PANELS = {"lu_factor", "solve", "solve_ex", "inv", "slogdet", "det", "qr", "geqrf", "orgqr"}
-# It asks the host which matrices to try again, so its record has no failure either.
-SYNCHRONOUS = {"cholesky_jitter"}
+# They ask the host which matrices to try again.
+SYNCHRONOUS = {"cholesky_jitter", "solve_refined"}
 
 ASYNCHRONOUS = [call for call in CALLS if call.operation.name not in SYNCHRONOUS]
 CHECKED = [call for call in ASYNCHRONOUS if "check" in call.options and call.signature.failure]
@@ -69,6 +69,8 @@ def marks_a_failure(x):
 
 def assert_as_recorded(device, call, batch, sizes, dtype):
     inputs, signature = call.inputs(batch, sizes, dtype), call.signature
+    dtype, most = call.accepted(dtype), call.options.get("max_rank") or sizes["n"]
+    sizes = sizes | {"r": min(sizes["n"], most)}
     kinds = {"": dtype, "real": np.finfo(dtype).dtype, "complex": np.result_type(dtype, 1j)}
     kinds["pivots"] = "int32"
     expected = tuple(

@@ -24,6 +24,12 @@ CALLS = {
     "cholesky": ([A], [L]),
     "cholesky_ex": ([A], [L, 0]),
     "cholesky_jitter": ([np.ones((2, 2))], [[[1, 0], [1, 2e-10**0.5]], 1e-10]),
+    "cholesky_pivoted": ([np.array([[1.0, 3], [3, 9]])], [[[1, 0], [3, 0]], [1, 0], 1]),
+    "solve_refined": ([A, B], [X, 0]),
+    "sqrtmh": ([DIAGONAL**2], [DIAGONAL]),
+    "logmh": ([DIAGONAL], [np.diag(np.log([2, 3]))]),
+    "expmh": ([DIAGONAL], [np.diag(np.exp([2, 3]))]),
+    "powmh": ([A], [INVERSE]),
     "cho_solve": ([L, B], [X]),
     "cho_inverse": ([L], [INVERSE]),
     "cho_logdet": ([L], [np.log(36)]),
@@ -56,7 +62,7 @@ CALLS = {
 def bound(cupy, name, **options):
     function, inputs = getattr(cholsolve, name), [*map(cupy.asarray, CALLS[name][0])]
     parameters = inspect.signature(function).parameters
-    options = {k: v for k, v in (options | {"upper": False}).items() if k in parameters}
+    options = {k: v for k, v in (options | {"upper": False, "p": -1}).items() if k in parameters}
     inputs = [inputs[:2], inputs[2]] if name == "lu_solve" else inputs
     return partial(function, *inputs, **options)
 
@@ -75,7 +81,7 @@ def test_each_function(cupy, name):
     assert_right(cupy, name, bound(cupy, name)())
 
 
-@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"cholesky_jitter"}))
+@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"cholesky_jitter", "solve_refined"}))
 def test_each_function_in_a_graph(cupy, capture, name):
     (call := bound(cupy, name, check=False))()
     result, replay = capture(call)

@@ -73,7 +73,7 @@ def test_the_vendors_names_and_constants():
     assert codes == DATA_TYPES
 
 
-@pytest.mark.parametrize("op", CASES)
+@pytest.mark.parametrize("op", sorted(CASES.keys() - {"cholesky_pivoted"}))  # It makes none.
 def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
     machine, called = Rehearsal(), set()
 

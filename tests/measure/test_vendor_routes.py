@@ -65,6 +65,9 @@ EXPECTED = {
     "geqrf": {"geqrf": ONCE, "geqrfBatched": ONCE, "Xgeqrf": ONCE},
     "eigh": {"XsyevBatched": ([2], 2), "xsyevd": ([2], 2), "heevjBatched": ([1], 2)},
     "eig": {"xgeev": ONCE},
+    "cholesky_pivoted": {},
+    "solve_refined": GETRS,
+    "sqrtmh": {"XsyevBatched": ([2], 2)},
     "gemm": {"gemmStridedBatched": ONCE, "gemm3mStridedBatched": ONCE},
 }
 ONE_COLUMN = {"trsm": {"trsv_v2": ([0], 2)}} | {

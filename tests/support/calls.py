@@ -11,6 +11,7 @@ from cholsolve.measure.inputs import normal
 # Tried beside the default, by the option's name.
 CHOICES = {
     "assume_a": ["pos"],
+    "max_rank": [2],
     "method": ["qr"],
     "mode": ["complete", "r", "raw"],
     "trans": ["T"],
@@ -29,7 +30,7 @@ class Call(NamedTuple):
     @property
     def options(self):
         """A flag with no default is False."""
-        defaults = self.operation.defaults
+        defaults = {"p": -0.5} | self.operation.defaults
         return {name: defaults.get(name, False) for name in self.operation.options} | self.changes
 
     @property
@@ -41,7 +42,12 @@ class Call(NamedTuple):
         checking = {"check": check} if "check" in self.options else {}
         return self.operation.apply(operands, self.options | checking)
 
+    def accepted(self, dtype):
+        """The nearest dtype that the function takes."""
+        return np.result_type(dtype, "float64" if self.operation.name == "solve_refined" else dtype)
+
     def inputs(self, batch, sizes, dtype, seed=0):
+        dtype = self.accepted(dtype).name
         return [
             _operand(core, batch, shape_of(core, sizes), dtype, 10 * seed + place)
             for place, core in enumerate(self.signature.operands)

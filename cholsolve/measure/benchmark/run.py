@@ -31,6 +31,7 @@ def problems(
         for dtype in dtypes
         for shape in shapes[op]
         if shape != SINGLE_PRECISION_ONLY or dtype in ("float32", "complex64")
+        if op != "solve_refined" or dtype in ("float64", "complex128")
     ]
     if rehearse:
         found = [

@@ -3,13 +3,23 @@
 from collections.abc import Callable
 
 from cholsolve.measure.case import Case, Problem
-from cholsolve.measure.cases import cholesky, cholesky_backward, eig, eigh, gemm, lu, qr, trsm
+from cholsolve.measure.cases import (
+    cholesky,
+    cholesky_backward,
+    derived,
+    eig,
+    eigh,
+    gemm,
+    lu,
+    qr,
+    trsm,
+)
 from cholsolve.measure.machine import Machine
 
 CASES: dict[str, Callable[[Machine, Problem], Case]] = dict(
     sorted(
         item
-        for family in (cholesky, cholesky_backward, trsm, gemm, lu, qr, eigh, eig)
+        for family in (cholesky, cholesky_backward, trsm, gemm, lu, qr, eigh, eig, derived)
         for item in family.CASES.items()
     )
 )

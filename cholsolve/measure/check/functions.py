@@ -2,12 +2,13 @@
 error, and makes its first call with all that is to be compiled beforehand."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import cholsolve
-from cholsolve.measure import gates, inputs, svd_gates
+from cholsolve.measure import derived_gates, gates, inputs, svd_gates
 from cholsolve.runtime.device import Device
 
 _ORDER = 37  # Past what a warp takes.
@@ -75,6 +76,26 @@ def _least_squares(x: Inputs, method: str) -> float:
     return svd_gates.lstsq(a, b, x.run(cholsolve.lstsq, a, b, method=method)[0], 4, 1e-4)
 
 
+def _pivoted(n: int, x: Inputs) -> float:
+    columns = x.normal(n, 3)
+    a = columns @ inputs.adjoint(columns)
+    return derived_gates.cholesky_pivoted(a, *x.run(cholsolve.cholesky_pivoted, a, max_rank=4))
+
+
+def _refined(x: Inputs) -> float:
+    """In double precision whatever the dtype. The second matrix has to fall back."""
+    a, b = gates.wide(x.general) * np.array([1, 1e60])[:, None, None], gates.wide(x.b)
+    result, iterations = x.run(cholsolve.solve_refined, a, b)
+    as_expected = iterations[0] > 0 > iterations[1]
+    return derived_gates.solve_refined(a, b, result, iterations) if as_expected else np.inf
+
+
+def _matrix_function(name: str, p: list[float], x: Inputs) -> float:
+    a = inputs.positive_definite(np, 2, 6, x.dtype) / 8
+    function = getattr(cholsolve, name)
+    return derived_gates.matrix_function(name, a, x.run(lambda a: function(a, *p), a), *p)
+
+
 # By family, and then by name.
 CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
     "cholesky": {
@@ -101,8 +122,12 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
     },
     "qr": {"a tall qr": _tall_qr},
     "eigh": {
-        "eigvalsh": lambda x: gates.eigvalsh(x.positive, x.run(cholsolve.eigvalsh, x.positive))
+        "eigvalsh": lambda x: gates.eigvalsh(x.positive, x.run(cholsolve.eigvalsh, x.positive)),
+        **{name: partial(_matrix_function, name, []) for name in ("sqrtmh", "logmh", "expmh")},
+        "powmh": partial(_matrix_function, "powmh", [-0.25]),
     },
+    "pivoted": {f"cholesky_pivoted of order {n}": partial(_pivoted, n) for n in (7, 20, 40, 256)},
+    "refine": {"solve_refined": _refined},
     "svd": {
         "lstsq": lambda x: _least_squares(x, "svd"),
         "lstsq by QR": lambda x: _least_squares(x, "qr"),

@@ -1,0 +1,38 @@
+"""Functions of Hermitian matrices, through their eigenpairs."""
+
+import numpy as np
+
+from cholsolve.algorithms.chunks import chunks, scratch_for
+from cholsolve.algorithms.eigh import eigh
+from cholsolve.algorithms.gemm import product
+from cholsolve.launches import matrix_functions as kernels
+from cholsolve.launches.cholesky import mirror
+from cholsolve.runtime.plan import Plan, Scalar
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+
+
+def matrix_function(
+    plan: Plan, table: Table, f: View, a: View, info: View | None, function: str, p: Scalar
+) -> None:
+    """F = V function(w) V^H, from the lower triangle of A."""
+    table, n, real = table.for_batch(f.count), a.rows, np.finfo(f.dtype).dtype
+    for source, result, status in chunks(plan, f.dtype, [a], [f, info]):
+        w = scratch_for(plan, "eigenvalues", result, n, 1, real)
+        v = scratch_for(plan, "eigenvectors", result, n, n)
+        eigh(plan, table, f.dtype, w, v, source, None)
+        from_eigenpairs(plan, table, result, w, v, status, function, p)
+
+
+def from_eigenpairs(
+    plan: Plan, table: Table, f: View, w: View, v: View, info: View | None, function: str, p: Scalar
+) -> None:
+    table, n = table.for_batch(f.count), v.rows
+    for values, vectors, result, status in chunks(plan, [w.dtype, v.dtype], [w, v], [f, info]):
+        mapped = scratch_for(plan, "function values", values, n, 1)
+        scaled = scratch_for(plan, "factor", vectors, n, n)  # With which `eigh` has finished.
+        with plan.phase("function"):
+            kernels.function_values(plan.main, mapped, values, status, function, p)
+            kernels.scale_columns(plan.main, scaled, vectors, mapped)
+        product(plan, table, result, scaled, vectors.H, f.dtype.type(1), None)
+        mirror(plan.main, result)
