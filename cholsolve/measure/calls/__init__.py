@@ -22,7 +22,7 @@ CALLS: dict[str, Callable[[Adapter], Case]] = {
 def require_route(request: Request) -> None:
     """As far as that can be told without a machine."""
     if request.function not in CALLS | CASES:
-        raise NoRouteError(f"cuSOLVER and cuBLAS have no route to time {request.function} against")
+        raise NoRouteError(f"there is no route to time {request.function} against")
     if any(0 in shape for shape in request.shapes):
         raise NoRouteError("an empty array leaves nothing to time")
     ranks = request.outputs.ranks

@@ -7,11 +7,12 @@ the lower, left case, turned into the form that its options ask for.
 from functools import partial
 from typing import Any
 
+import cholsolve
 from cholsolve.measure import inputs, vendor
 from cholsolve.measure.calls.adapter import Adapter, op
 from cholsolve.measure.case import Case, Route, library_route, torch_routes
 from cholsolve.measure.machine import Machine, Work
-from cholsolve.measure.residuals import solution_residual
+from cholsolve.measure.residuals import sampled, solution_residual
 from cholsolve.measure.vendor_triangular import arranged, operands
 
 
@@ -21,6 +22,36 @@ def _turned(call: Adapter, triangle: Any, *_: Any) -> Any:
 
 def cholesky(call: Adapter) -> Case:
     return call.through(call.case("cholesky"), partial(_turned, call))
+
+
+def cho_update(call: Adapter) -> Case:
+    """The vendor has none. It factors the changed matrix, and is not charged for changing it."""
+    machine, case = call.machine, call.case("cholesky")
+    (_, n, k), (a,) = call.shapes[1], case.operands
+    v = inputs.normal(call.xp, call.shapes[1], call.dtype, 1) / (4 * (n + k) ** 0.5)
+    change = v @ inputs.adjoint(v)
+    before = machine.ours(a + change if call.options["downdate"] else a - change)
+    factor = _turned(call, machine.theirs(cholsolve.cholesky(before)))
+    case = call.through(case, partial(_turned, call), lambda _: (factor, v))
+    flops, size = call.problem("cho_update").flops(2 * n * n * k), 3 * a.nbytes // 2 + v.nbytes
+    return case._replace(flops=flops, bytes=size, gate=10 * (1 + k) ** 0.5)  # k rotations an entry.
+
+
+def cho_logdet(call: Adapter) -> Case:
+    """Only CuPy and PyTorch have a route, which is an expression."""
+    machine, n = call.machine, call.sizes["n"]
+    factor = inputs.triangular(call.xp, call.batch, n, call.dtype)
+
+    def expression(library: Any, l: Any) -> Any:
+        return 2 * library.log(l.diagonal(0, 1, 2).real).sum(1)
+
+    def residual(logdet: Any) -> float:
+        exact = expression(call.xp, sampled(machine, factor))
+        return float(abs(sampled(machine, logdet) / exact - 1).max())
+
+    routes = [call.ours(), library_route("cupy", partial(expression, call.xp))]
+    routes += torch_routes(machine, expression)
+    return Case((factor,), routes, residual, 0, call.batch * (n + 1) * factor.itemsize)
 
 
 def of_factor(call: Adapter) -> Case:
@@ -99,6 +130,9 @@ def inv_positive(call: Adapter) -> Case:
 CALLS = {
     "cholesky": cholesky,
     "cholesky_ex": cholesky,
+    "cholesky_jitter": cholesky,
+    "cho_update": cho_update,
+    "cho_logdet": cho_logdet,
     "cho_solve": of_factor,
     "cho_inverse": of_factor,
     "solve_triangular": solve_triangular,
