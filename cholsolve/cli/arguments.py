@@ -3,10 +3,11 @@
 import argparse
 import ast
 import contextlib
+import math
 import re
 import typing
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import cholsolve
 from cholsolve.api import placement
@@ -25,6 +26,7 @@ from cholsolve.tuning.table import DTYPES
 CALL_HELP = """CALL = FUNCTION SHAPE... [--dtype D] [--option NAME=VALUE]...
   with a SHAPE, such as 4096x32x32, for each array that the function takes"""
 _DEFAULT_DTYPE = "float64"
+_ADDRESS_BITS = 48  # No card addresses more, and the plan alone would fill the memory of the host.
 _FLAGS = {"true": True, "1": True, "false": False, "0": False, "no": False}
 
 
@@ -67,15 +69,15 @@ def request_from(arguments: argparse.Namespace, required: bool = False) -> Reque
     if not arguments.call:
         if required or arguments.dtype or arguments.option:
             raise UsageError(
-                f"give a function and its shapes, as in 'cholesky 4096x32x32': {_or(functions)}"
+                f"give a function and its shapes, as in 'cholesky 4096x32x32': {_listed(functions)}"
             )
         return None
     name, *shapes = arguments.call
     if name not in functions:
-        raise UsageError(f"there is no function {name!r}; use {_or(functions)}")
+        raise UsageError(f"there is no function {name!r}; use {_listed(functions)}")
     dtype = _DEFAULT_DTYPE if arguments.dtype is None else arguments.dtype
     if dtype not in DTYPES:
-        raise UsageError(f"--dtype must be {_or(DTYPES)}, not {dtype!r}")
+        raise UsageError(f"--dtype must be {_listed(DTYPES)}, not {dtype!r}")
     operation = OPERATIONS[name]
     given = dict(_option(operation, text) for text in arguments.option)
     if missing := [key for key in operation.options if key not in operation.defaults | given]:
@@ -86,7 +88,8 @@ def request_from(arguments: argparse.Namespace, required: bool = False) -> Reque
         cores = request.signature.operands
         if len(shapes) != len(cores):
             forms = (f"{c.name} (...x{'x'.join(c.axes).replace('?', '')})" for c in cores)
-            raise UsageError(f"{name} takes a shape for {' and '.join(forms)}; got {len(shapes)}")
+            listed = _listed(forms, "and")
+            raise UsageError(f"{name} takes a shape for {listed}, but got {len(shapes)}")
         _ = request.outputs
     return request
 
@@ -105,15 +108,18 @@ def _as_usage() -> Iterator[None]:
         raise UsageError(error) from error
 
 
-def _or(words: typing.Iterable[str]) -> str:
+def _listed(words: Iterable[str], joint: str = "or") -> str:
     *first, last = words
-    return f"{', '.join(first)} or {last}" if first else last
+    return f"{', '.join(first)} {joint} {last}" if first else last
 
 
 def _shape(text: str) -> Shape:
     if not re.fullmatch(r"[0-9]{1,18}(x[0-9]{1,18})*", text):
         raise UsageError(f"a shape is whole numbers joined by x, such as 4096x32x32, not {text!r}")
-    return tuple(map(int, text.split("x")))
+    shape = tuple(map(int, text.split("x")))
+    if math.prod(filter(None, shape)) > 2**_ADDRESS_BITS:
+        raise UsageError(f"an array may have 2^{_ADDRESS_BITS} elements, and {text} has more")
+    return shape
 
 
 def _option(operation: Operation, text: str) -> tuple[str, object]:
@@ -122,7 +128,7 @@ def _option(operation: Operation, text: str) -> tuple[str, object]:
         raise UsageError(f"{operation.name} takes no options, but got {text!r}")
     if name not in operation.options or not equals:
         raise UsageError(
-            f"--option takes NAME=VALUE, where NAME is {_or(operation.options)} for "
+            f"--option takes NAME=VALUE, where NAME is {_listed(operation.options)} for "
             f"{operation.name}, not {text!r}"
         )
     kind = operation.options[name]

@@ -91,7 +91,6 @@ def _one_call(machine: Machine, request: Request) -> int:
 def run(arguments: argparse.Namespace) -> int:
     if (request := shared.request_from(arguments)) is None:
         return _headline(find_machine(arguments.rehearse))
+    shared.planned(request, shared.device_from(None))  # The call itself checks some options.
     require_route(request)
-    machine = find_machine(arguments.rehearse)
-    shared.planned(request, machine.device)  # A bad option then fails here, and not in a route.
-    return _one_call(machine, request)
+    return _one_call(find_machine(arguments.rehearse), request)

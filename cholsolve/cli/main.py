@@ -67,7 +67,11 @@ def _file(arguments: list[str]) -> int:
         help="a .npy, .npz or Matrix Market file (default: a Gaussian-process kernel matrix)",
     )
     parser.add_argument("--version", action="version", version=f"cholsolve {__version__}")
-    return factor.run(parser.parse_args(arguments).file)
+    path = parser.parse_args(arguments).file
+    if path and not os.path.exists(path) and str(path).isalpha():
+        commands = ", ".join(COMMANDS)
+        raise OSError(f"cannot read {path}: No such file or directory; the commands are {commands}")
+    return factor.run(path)
 
 
 def _complain(message: object) -> None:

@@ -33,17 +33,19 @@ def _has_case(machine: Machine, request: Request) -> bool:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request, machine = shared.request_from(arguments), find_machine(arguments.rehearse)
+    request = shared.request_from(arguments)
+    planner = request and shared.planned(request, shared.device_from(None))
+    machine = find_machine(arguments.rehearse)
     device = machine.device
     table, rows = active_table(device.sm, device.name), tuner.rows_in_order(device.sm)
     path = measured.user_path_for(device.sm, device.name)
     if not machine.real:
         path = path.with_name("rehearsal-rows.json")  # Which no call reads.
-    if request is None:
+    if request is None or planner is None:
         done = {row.key for row in measured.rows_and_faults(path, device.sm)[0]}
         rows.sort(key=lambda row: row.key in done)
     else:
-        used = {row.key for row in shared.planned(request, device).rows()}
+        used = {row.key for row in planner.rows()}
         if not (rows := [row for row in rows if row.key in used]):
             print(f"{request} launches no kernel that has anything to tune")
             return 0

@@ -29,11 +29,18 @@ class Progress:
             print(line, flush=True)
 
 
+def _on_terminal() -> bool:
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):  # A service may have replaced or closed it.
+        return False
+
+
 @contextmanager
 def progress(task: str, steps: int | None = None) -> Iterator[Progress]:
     """Without `steps`, only a clock runs."""
     # Even a disabled tqdm starts a thread and takes a lock, which a forked child may find held.
-    if steps == 0 or not (hasattr(sys.stderr, "isatty") and sys.stderr.isatty()):
+    if steps == 0 or not _on_terminal():
         yield Progress()
         return
     from tqdm import tqdm

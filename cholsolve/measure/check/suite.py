@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -81,7 +82,11 @@ def _configurations(rows: Iterable[Row]) -> dict[tuple[str, Config], Row]:
 
 def kernels_for(checks: Iterable[Check], device: Device) -> list[Kernel]:
     """What each launches before it first reads a result."""
-    return [kernel for check in checks for kernel in Planner(device).follow(check.error).kernels()]
+    kernels = []
+    for check in checks:
+        with suppress(Exception):  # It is reported when the check runs.
+            kernels += Planner(device).follow(check.error).kernels()
+    return kernels
 
 
 def run(checks: Iterable[Check], device: Device) -> Iterator[Outcome]:
