@@ -58,8 +58,8 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
             *([] if rehearse else ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]),
             *(*python, "bench.small_cases", dtype),
         ]
-        for tool in ("memcheck", "racecheck")
-        for dtype in DTYPES
+        for tool in ("memcheck", "racecheck")[: 1 if rehearse else None]
+        for dtype in DTYPES[: 1 if rehearse else None]
     }
     return [
         Stage(

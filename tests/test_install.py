@@ -1,5 +1,6 @@
 """The package works from outside the checkout, however it was installed. Needs a package index."""
 
+import json
 import os
 import re
 import shlex
@@ -20,9 +21,11 @@ def run(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "CHOLSOLVE_D"))}
 
-    def run(*arguments):
-        command = [tmp_path / "venv/bin/python", *arguments]
-        done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    variables["XDG_CONFIG_HOME"] = str(tmp_path / "config")
+
+    def run(*arguments, **more):
+        command, env = [tmp_path / "venv/bin/python", *arguments], variables | more
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -39,10 +42,43 @@ def check_installed(run, folder):
     assert float(report["residual"]) < 1e-15
 
 
+def check_commands(run, folder):
+    """Here there is no pytest, no `bench` folder and no matplotlib."""
+
+    def command(line, **variables):
+        return run("-m", "cholsolve", *line.split(), **variables)
+
+    assert command("warm").startswith("Kernels for sm_90")
+    report = command("check", CHOLSOLVE_EMULATOR_CHECK="1")
+    assert {"primitives", "cholesky", "eig", "All"} <= set(re.findall(r"^\w+", report, re.M))
+
+    plan = command("explain slogdet 3x30422686x5x5 --json", CXX="absent")
+    assert len(json.loads(plan)["launches"]) == 1393
+
+    call = "solve 4096x32x32 4096x32x1 --dtype float32 --option assume_a=pos"
+    timed, tuned, _ = outputs = [
+        command(f"{line} --rehearse") for line in (f"bench {call}", f"tune {call}", "bench")
+    ]
+    assert "The vendor's route is potrf" in timed
+    assert f"Tuned 1 of 1 rows; wrote {folder / 'config'}" in tuned
+    assert not re.search(r"\d us|\.\d\dx", "".join(outputs))
+    rows = json.loads((folder / "results/rehearsal.json").read_text())["rows"]
+    assert {(row["op"], row["ours_us"], *row["dropped"]) for row in rows} == {("cholesky", None)}
+
+    cache = {"CHOLSOLVE_CACHE_DIR": str(folder / "cache")}
+    assert "1 compiled now" in command("warm det 3x3 --sm 90", **cache)
+    shipped = {path: path.stat().st_mtime_ns for path in (folder / "cache").iterdir()}
+    (folder / "cache").chmod(0o555)
+    program = "import cholsolve, numpy; print(cholsolve.det(2 * numpy.eye(3)))"
+    assert float(run("-c", program, **cache)) == 8
+    assert shipped == {path: path.stat().st_mtime_ns for path in (folder / "cache").iterdir()}
+
+
 def test_from_a_wheel(run, tmp_path):
     run("-m", "pip", "wheel", "--no-deps", ROOT)
     run("-m", "pip", "install", *tmp_path.glob("cholsolve-*.whl"))
     check_installed(run, tmp_path)
+    check_commands(run, tmp_path)
 
 
 def test_from_git(run, tmp_path):

@@ -6,25 +6,28 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+from cholsolve.measure.calls import case_for
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
 from cholsolve.measure.gpu import Gpu
 from cholsolve.measure.host_library import host_function
 from cholsolve.measure.timing import time_route
+from tests.support.requests import TIMED
 
 
 @pytest.fixture
 def machine(driver, cupy, monkeypatch):
     def on_host(function):
         def call(*arrays, **options):
-            result = function(*map(cupy.asnumpy, arrays), **options)
+            given = (x if isinstance(x, str) else cupy.asnumpy(x) for x in arrays)
+            result = function(*given, **options)
             several = isinstance(result, tuple)
             return tuple(map(cupy.asarray, result)) if several else cupy.asarray(result)
 
         return call
 
     monkeypatch.setattr(cupy.ndarray, "__matmul__", on_host(np.matmul))
-    for name in "cholesky", "eigh", "inv", "slogdet", "solve":
+    for name in "cholesky", "det", "eigh", "eigvalsh", "inv", "qr", "slogdet", "solve":
         monkeypatch.setattr(cupy.linalg, name, on_host(getattr(np.linalg, name)))
     triangular = on_host(scipy.linalg.solve_triangular)
     monkeypatch.setattr("cupyx.scipy.linalg.solve_triangular", triangular)
@@ -39,6 +42,13 @@ def machine(driver, cupy, monkeypatch):
 @pytest.mark.parametrize("op", CASES)
 def test_every_route_is_right(machine, op):
     case = prepare(machine, Problem(op, "complex128", 2, 8, 2))
+    for route in case.routes:
+        assert case.residual(case.result(route)) < 1e-14, route.name
+
+
+@pytest.mark.parametrize("request_", TIMED, ids=str)
+def test_every_route_of_a_call_is_right(machine, request_):
+    case = case_for(machine, request_)
     for route in case.routes:
         assert case.residual(case.result(route)) < 1e-14, route.name
 

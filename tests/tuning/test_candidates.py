@@ -11,7 +11,9 @@ from cholsolve.tuning.estimated import estimated_rows
 pytestmark = pytest.mark.emulator
 
 ROWS = list(estimated_rows(90))
-TRIED = {(row.dtype, config): row for row in ROWS for config in candidates(row)}
+# The rows' own are run by `python -m cholsolve check`, in tests/test_install.py.
+OWN = {(row.dtype, row.config) for row in ROWS}
+TRIED = {(r.dtype, c): r for r in ROWS for c in candidates(r) if (r.dtype, c) not in OWN}
 
 
 @pytest.mark.slow

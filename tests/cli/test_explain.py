@@ -1,0 +1,92 @@
+"""`explain` says what the call really does."""
+
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from cholsolve.emulator import device as emulator
+from cholsolve.emulator.device import Emulator
+from cholsolve.launches.catalog import kernels_of
+from cholsolve.tuning.active import default_table
+from tests.support.calls import CALLS, sizes_for
+from tests.support.devices import put
+from tests.support.requests import request_of, words
+
+pytestmark = pytest.mark.emulator
+
+
+@pytest.fixture
+def plan(command):
+    def plan(*call):
+        status, output, error = command(["explain", *call, "--json"])
+        assert (status, error) == (0, "")
+        return json.loads(output)
+
+    return plan
+
+
+@pytest.mark.parametrize("call", CALLS, ids=str)
+def test_the_launches_are_those_of_the_real_call(plan, call, monkeypatch):
+    device = Emulator()
+    explained = plan(*words(request_of(call, (3,), 5, "float64")), "--sm=90")
+    operands = [put(device, x) for x in call.inputs((3,), sizes_for(5), "float64")]
+    ran, run = [], emulator.Function._run
+
+    def noted(function, blocks, threads, *rest):
+        ran.append((function._binary.kernel, blocks, threads))
+        run(function, blocks, threads, *rest)
+
+    monkeypatch.setattr(emulator.Function, "_run", noted)
+    call(*operands, check=True)
+    said = [(each["kernel"], each["blocks"], each["threads"]) for each in explained["launches"]]
+    assert said == (ran[: len(said)] if explained["reads_results"] else ran) != []
+
+
+def test_the_scratch_is_what_the_real_call_allocates(plan, monkeypatch):
+    (call,) = (call for call in CALLS if str(call) == "lu_solve")
+    device, sizes = Emulator(), []
+    operands = [put(device, x) for x in call.inputs((3,), sizes_for(5), "float64")]
+    empty = device.empty
+    monkeypatch.setattr(device, "empty", lambda *given: sizes.append(empty(*given)) or sizes[-1])
+    call(*operands)
+    _result, *scratch = (np.prod(x.shape) * x.dtype.itemsize for x in sizes)
+    assert plan("lu_solve", "3x5x5", "3x5", "3x5x3")["scratch_bytes"] == sum(scratch) > 0
+
+
+def test_a_huge_batch_is_folded_and_allocates_nothing(command, plan):
+    tracemalloc.start()
+    launches = plan("slogdet", "3x30422686x5x5", "--sm=90")["launches"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(launches), peak < 2e7) == (1393, True)
+    text = command("explain slogdet 3x30422686x5x5 --sm 90")[1].splitlines()
+    assert text[1] == "1,393 launches in 1,393 chunks, on 1 stream"
+    assert text[2].split()[:3] == ["1,393", "x", "getrf_thread<float64,"]
+    assert text[4].split()[:2] == ["estimated:", "order=5"]
+    assert text[5:] == ["No scratch.", "No hand-off."]
+
+
+@pytest.mark.slow
+def test_streams_tiles_and_engines(command, plan):
+    assert {each["stream"] for each in plan("cholesky", "8192x8192")["launches"]} == {0, 1}
+    text = command("explain cholesky 8192x8192 --sm 90")[1]
+    for part in "on 2 streams", "[factor/look-ahead]", "rows=64 cols=64", "engine=fp64", "Scratch:":
+        assert part in text
+    assert "engine=fp64" not in command("explain gemm 32x32 32x32 --sm 86")[1]
+
+
+def test_it_says_where_the_plan_ends(command):
+    assert "go to CuPy" in command("explain eig 200x200")[1]
+    assert "Only its first plan is shown" in command("explain cholesky_jitter 5x5")[1]
+    assert "0 launches" in command("explain cholesky 0x5x5")[1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_the_catalog_has_every_kernel_that_a_call_plans(dtype):
+    """So `warm` with no CALL leaves nothing to compile."""
+    device, catalog = Emulator(), set(kernels_of(default_table(90).rows))
+    for call in CALLS:
+        for n in 3, 20, 150:
+            assert set(request_of(call, (2,), n, dtype).plan(device).kernels()) <= catalog, call

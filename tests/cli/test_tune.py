@@ -1,0 +1,145 @@
+"""`tune`, and the user's rows."""
+
+import json
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import cholsolve
+from cholsolve.cli import tune
+from cholsolve.emulator.device import Emulator
+from cholsolve.measure import tuner
+from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.timing import Timing
+from cholsolve.tuning import active, measured
+from cholsolve.tuning.candidates import candidates
+from cholsolve.tuning.estimated import estimated_rows
+from tests.support.devices import get, put
+
+pytestmark = [pytest.mark.emulator, pytest.mark.usefixtures("restart")]
+
+ROW = next(estimated_rows(90))  # Cholesky up to order 4, in float32.
+WINNER = replace(ROW, config=replace(ROW.config, warps=2), measured=True)
+CALL = "cholesky 9x3x3 --dtype float32"
+
+
+def launched(card=None):
+    device = Emulator()
+    device.name = card or device.name
+    with device.counting() as counts:
+        factor = cholsolve.cholesky(put(device, 4 * np.eye(3, dtype="float32")))
+    assert np.array_equal(get(factor), 2 * np.eye(3))
+    return [launch.binary.kernel for launch in counts]
+
+
+DEFAULT, TUNED = ([str(row.config.instantiate(np.dtype("float32")))] for row in (ROW, WINNER))
+
+
+@pytest.fixture
+def path():
+    return measured.user_path_for(90, Emulator().name)
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """A machine that passes for a card, on which the winner is twice as quick as the rest."""
+    machine = Rehearsal()
+    machine.real = True
+
+    def timed(machine, case, route):
+        won = replace(WINNER, measured=False) in active.active_table(90).rows
+        return Timing(case.residual(case.result(route)), 50 if won else 100, 0, 0)
+
+    monkeypatch.setattr(tune, "find_machine", lambda rehearse: machine)
+    monkeypatch.setattr(tuner, "time_route", timed)
+
+
+def test_the_winner_serves_later_calls_on_that_card_alone(command, card, restart, path, tmp_path):
+    status, output, _ = command(f"tune {CALL}")
+    assert (status, output.splitlines()[-1]) == (0, f"Tuned 1 of 1 rows; wrote {path}")
+    assert path.parent == tmp_path / "config/cholsolve"
+    restart()
+    assert (launched(), launched("another card")) == (TUNED, DEFAULT)
+    assert "measured: order=4 warps=2" in command(f"explain {CALL} --sm 90")[1]
+
+
+def test_a_rehearsal_reports_no_times_and_changes_no_call(command, restart):
+    status, output, _ = command(f"tune {CALL} --rehearse")
+    assert (status, output.count(": right"), " us" in output) == (0, 2, False)
+    restart()
+    assert not any(row.measured for row in active.active_table(90, Emulator().name).rows)
+    assert "anything to tune" in command("tune cho_logdet 3x3 --rehearse")[1]
+
+
+def test_with_no_call_the_rows_not_yet_tuned_go_first(command, card, path, monkeypatch):
+    measured.write_rows(path, "a card", [WINNER])
+    given = []
+    monkeypatch.setattr(tuner, "tune", lambda machine, table, rows, *_: given.extend(rows) or 1)
+    assert command("tune")[0] == 0
+    assert (len(given), given[-1]) == (len(list(estimated_rows(90))), ROW)
+
+
+def test_the_users_rows_go_ahead_of_those_at_the_released_place(path, monkeypatch, tmp_path):
+    first, second, *_ = estimated_rows(90)
+    package = [replace(row, measured=True) for row in (first, second)]
+    measured.write_rows(tmp_path / "sm_90.json", "a card", package)
+    measured.write_rows(path, "a card", [WINNER])
+    monkeypatch.setattr(measured, "path_for", lambda sm: tmp_path / "sm_90.json")
+    monkeypatch.setattr(active, "default_table", active.default_table.__wrapped__)
+    assert active.active_table(90, Emulator().name).rows[:2] == (WINNER, package[1])
+
+
+def changed(**fields):
+    return lambda stored: stored["rows"][0]["config"].update(fields)
+
+
+DAMAGE = {
+    "no kernel 'potrf_old' any more": changed(kernel="potrf_old"),
+    "cannot have order=2": changed(order=2),  # It would factor a corner of the matrix.
+    "cannot have warps=0": changed(warps=0),
+    "cannot have warps='2'": changed(warps="2"),
+    "trsm_vector does not serve": changed(kernel="trsm_vector", rows=32),
+    "does not serve float16": lambda stored: stored["rows"][0].update(dtype="float16"),
+    "a row is damaged": lambda stored: stored["rows"][0].update(limits=None),
+    "1 more rows are unusable": lambda stored: stored.update(rows=[[], 7]),
+    "it is damaged": lambda stored: stored.clear(),
+}
+
+
+@pytest.mark.parametrize("cause", [*DAMAGE, "cut short"])
+def test_a_bad_row_or_file_gives_one_warning_and_the_default(path, cause):
+    measured.write_rows(path, "a card", [WINNER])
+    if cause in DAMAGE:
+        DAMAGE[cause](stored := json.loads(path.read_text()))
+    path.write_text(json.dumps(stored) if cause in DAMAGE else path.read_text()[:-9])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert launched() == launched() == DEFAULT
+    (warning,) = (str(each.message) for each in caught)
+    assert str(path) in warning
+    assert (cause if cause in DAMAGE else "it is damaged") in warning
+
+
+def test_sound_rows_stay_beside_a_bad_one_and_tuning_again_loses_nothing(command, card, path):
+    other = replace(list(estimated_rows(90))[1], measured=True)
+    measured.write_rows(path, "a card", [WINNER, other])
+    path.write_text(text := path.read_text().replace("potrf_thread", "potrf_old", 1))
+    status, _, error = command(f"tune {CALL}")
+    assert (status, error.count("\n")) == (0, 1)
+    assert measured.read_rows(path, 90) == [other, WINNER]
+    assert [older.read_text() for older in path.parent.glob("*.older-*")] == [text]
+
+
+def test_a_folder_that_cannot_be_made_is_found_before_any_timing(command, card, path):
+    path.parent.parent.write_text("")
+    status, output, error = command(f"tune {CALL}")
+    assert (status, output, error.count("\n"), str(path.parent) in error) == (1, "", 1, True)
+    assert launched() == DEFAULT
+
+
+@pytest.mark.parametrize("sm", [75, 90])
+def test_whatever_tuning_may_write_is_read_back(path, sm):
+    rows = [replace(row, config=c) for row in estimated_rows(sm) for c in candidates(row)]
+    measured.write_rows(path, "a card", rows)
+    assert measured.rows_and_faults(path, sm) == (rows, [])
