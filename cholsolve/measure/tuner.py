@@ -68,24 +68,32 @@ def tune_row(
     case = case_for(machine, request)
     allowed = _allowed_residual(request, case)
     say(f"{request}, for the row {row.operation} {dict(row.limits)}")
+
+    def trial(config: Config) -> float | str:
+        """Its time in microseconds, or why it has none."""
+        if not gate(machine.device, row, config) <= 1:
+            return "misses the accuracy gate"
+        # The whole table, since a problem may use several rows of one operation.
+        own = [replace(row, config=config)]
+        rows = table.replacing(own).rows if reached else (*own, *table.rows)
+        with preferring(machine.device.sm, rows):
+            timing = time_route(machine, case, case.routes[0])
+        right = timing.residual <= allowed
+        return timing.device_us if right else f"residual {timing.residual:.1e} at full size"
+
     best: tuple[float, Config] | None = None
     for config, reason in reasons.items():
-        if reason is None and not gate(machine.device, row, config) <= 1:
-            reason = "misses the accuracy gate"
-        if reason is None:
-            # The whole table, since a problem may use several rows of one operation.
-            trial = [replace(row, config=config)]
-            rows = table.replacing(trial).rows if reached else (*trial, *table.rows)
-            with preferring(machine.device.sm, rows):
-                timing = time_route(machine, case, case.routes[0])
-            if not timing.residual <= allowed:
-                reason = f"residual {timing.residual:.1e} at full size"
-            elif best is None or timing.device_us < _MARGIN * best[0]:
-                best = timing.device_us, config
-        outcome = f"dropped: {reason}" if reason else "right"
-        if machine.real and not reason:
-            outcome = f"{timing.device_us:.1f} us"
-        say(f"  {config}: {outcome}")
+        try:
+            outcome = reason or trial(config)
+        except (RuntimeError, ValueError) as error:
+            machine.synchronize()  # Raises again if the fault is sticky.
+            outcome = f"{type(error).__name__}: {error}"
+        if isinstance(outcome, str):
+            say(f"  {config}: dropped: {outcome}")
+            continue
+        say(f"  {config}: {f'{outcome:.1f} us' if machine.real else 'right'}")
+        if best is None or outcome < _MARGIN * best[0]:
+            best = outcome, config
     if best and machine.real:
         say(f"  kept {best[1]}")
     return best and Row(row.dtype, best[1], row.limits, measured=True)

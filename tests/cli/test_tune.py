@@ -13,6 +13,7 @@ from cholsolve.emulator.device import Emulator
 from cholsolve.measure import tuner
 from cholsolve.measure.rehearsal import Rehearsal
 from cholsolve.measure.timing import Timing
+from cholsolve.runtime.executor import LaunchError
 from cholsolve.tuning import active, measured
 from cholsolve.tuning.candidates import candidates
 from cholsolve.tuning.estimated import estimated_rows
@@ -63,6 +64,17 @@ def test_the_winner_serves_later_calls_on_that_card_alone(command, card, restart
     restart()
     assert (launched(), launched("another card")) == (TUNED, DEFAULT)
     assert "measured: order=4 warps=2" in command(f"explain {CALL} --sm 90")[1]
+
+
+def test_a_candidate_that_cannot_be_launched_costs_only_itself(command, card, path, monkeypatch):
+    def gate(device, row, config):
+        if config == WINNER.config:
+            raise LaunchError("too many resident blocks")
+        return 0
+
+    monkeypatch.setattr(tuner, "gate", gate)
+    assert "dropped: LaunchError: too many resident blocks" in command(f"tune {CALL}")[1]
+    assert measured.read_rows(path) == [replace(ROW, measured=True)]
 
 
 def test_a_rehearsal_reports_no_times_and_changes_no_call(command, restart):
