@@ -34,6 +34,8 @@ def require_fit(row: Row, sm: int) -> None:
     config, limits = row.config, dict(row.limits)
     peers = [peer for peer in by_row.get(row.key, ()) if type(peer) is type(config)]
     if not peers:
+        if all(peer.kernel != config.kernel for configs in by_row.values() for peer in configs):
+            raise ValueError(f"there is no kernel {config.kernel!r} for this card any more")
         raise ValueError(f"{config.kernel} does not serve {row.dtype} with the limits {limits}")
     free = (*_SHAPE_FIELDS, "rows", "cols") if isinstance(config, Tiled) else _SHAPE_FIELDS
     for name, value in vars(config).items():
