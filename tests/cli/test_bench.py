@@ -25,9 +25,9 @@ def test_every_route_of_a_call_is_right_and_a_wrong_result_is_seen(request_):
         assert case.residual(case.result(route)) < 4e-15, route.name
     call, result_of = case.bind(case.routes[0])
     results = call()
-    for result in results if isinstance(results, tuple) else [results]:
-        if result.dtype.kind != "i":
-            machine.theirs(result)[...] *= 1.001
+    arrays = [*map(machine.theirs, results if isinstance(results, tuple) else [results])]
+    for array in [x for x in arrays if x.dtype.kind != "i"] or arrays:
+        array[...] = array * 0.999
     assert case.residual(result_of(results)) > 1e-6
 
 

@@ -1,6 +1,7 @@
 """`explain` says what the call really does."""
 
 import json
+import textwrap
 import tracemalloc
 
 import numpy as np
@@ -10,6 +11,7 @@ from cholsolve.emulator import device as emulator
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches.catalog import kernels_of
 from cholsolve.tuning.active import default_table
+from tests import ROOT
 from tests.support.calls import CALLS, sizes_for
 from tests.support.devices import put
 from tests.support.requests import request_of, words
@@ -61,11 +63,9 @@ def test_a_huge_batch_is_folded_and_allocates_nothing(command, plan):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (len(launches), peak < 2e7) == (1393, True)
-    text = command("explain slogdet 3x30422686x5x5 --sm 90")[1].splitlines()
-    assert text[1] == "1,393 launches in 1,393 chunks, on 1 stream"
-    assert text[2].split()[:3] == ["1,393", "x", "getrf_thread<float64,"]
-    assert text[4].split()[:2] == ["estimated:", "order=5"]
-    assert text[5:] == ["No scratch.", "No hand-off."]
+    text = command("explain slogdet 3x30422686x5x5 --sm 90")[1]
+    assert text.count("\n") == 7
+    assert textwrap.indent(text, "    ") in (ROOT / "docs/commands.md").read_text()
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """Calls as the commands take them: every function in each of its forms, and some odd shapes."""
 
+from cholsolve.measure import calls
+from cholsolve.measure.cases import CASES
 from cholsolve.measure.request import Request
 from tests.support.calls import CALLS, shape_of, sizes_for
 
@@ -22,7 +24,11 @@ def _odd(function, *shapes, **given):
 
 
 TIMED = [
-    *(request_of(call, (2,), 6, "complex128") for call in CALLS),
+    *(
+        request_of(call, (2,), 6, "complex128")
+        for call in CALLS
+        if call.operation.name in calls.CALLS | CASES and "hermitian" not in call.changes
+    ),
     _odd("cholesky", (6, 6), upper=True),
     _odd("cho_solve", (6, 6), (6,), upper=True),
     _odd("cho_inverse", (2, 1, 6, 6), upper=True),
