@@ -15,6 +15,8 @@ import pytest
 import scipy.io
 
 import cholsolve
+from cholsolve.cli import main as cli
+from cholsolve.cli.arguments import request_from
 from tests import ROOT
 
 PAGES = {
@@ -86,13 +88,23 @@ def test_signatures_are_the_functions_own_and_cover_them_all():
         assert described(eval(f"lambda {parameters}: None")) == described(functions[name]), name
 
 
+def only_read(arguments):
+    if "call" in arguments:
+        request_from(arguments)
+    return 0
+
+
 @pytest.mark.parametrize("line", COMMANDS)
-def test_commands(tmp_path, line):
-    """Installing and `make test` are too slow for here: CI and test_install.py run those."""
+def test_commands(tmp_path, monkeypatch, line):
+    """Some are too slow for here, or need a GPU: CI and test_install.py run those."""
     program, *arguments = shlex.split(line, comments=True)
     if program == "pip":
         extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
         assert set(re.findall(r"\w+", arguments[1])) <= set(extras["optional-dependencies"])
+        return
+    if (name := "".join(arguments[2:3])) in cli.COMMANDS.keys() - {"explain"}:
+        monkeypatch.setattr(cli.COMMANDS[name], "run", only_read)
+        assert cli.main(arguments[2:]) == 0
         return
     scipy.io.mmwrite(tmp_path / "matrix.mtx", np.array([[4.0, 2], [2, 10]]))
     command = {
