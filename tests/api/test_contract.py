@@ -184,12 +184,13 @@ def test_without_check_nothing_synchronizes(device, monkeypatch, call):
 def test_a_call_that_synchronizes_is_refused_during_capture_without_spoiling_it(device, call):
     operands = stored(device, call.inputs((), SMALL, "float32"))
     captured = call if call in CHECKED else Call(OPERATIONS["cholesky"], {})
-    expected = fetched(captured(*operands))
+    its_operands = operands if call in CHECKED else operands[:1]
+    expected = fetched(captured(*its_operands))
     with using(device, stream := device.new_stream()):
         stream.begin_capture()
         with pytest.raises(ValueError, match="pass check=False" if call in CHECKED else "always"):
             call(*operands, check=True)
-        results = captured(*operands)
+        results = captured(*its_operands)
         stream.end_capture().launch(stream)
         assert_same(results, expected)
 
