@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cholsolve.launches.arguments import entries, integers, typed
+from cholsolve.launches.arguments import entries, typed
 from cholsolve.runtime.plan import Grid, Scalar, Stream
 from cholsolve.runtime.view import View
 
@@ -28,5 +28,5 @@ def judge(
 
 
 def move_matrices(stream: Stream, packed: View, spread: View, offsets: View, scatter: bool) -> None:
-    arguments = replace(spread, axes=spread.axes[-2:]), packed, offsets, *integers(scatter)
+    arguments = replace(spread, axes=spread.axes[-2:]), packed, offsets, np.int32(scatter)
     stream.launch(typed("move_matrices", packed.dtype), entries(packed), *arguments)
