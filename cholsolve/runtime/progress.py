@@ -1,5 +1,6 @@
 """Shows slow work on a terminal. A pipe or a log gets nothing."""
 
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
@@ -47,6 +48,8 @@ def progress(task: str, steps: int | None = None) -> Iterator[Progress]:
 
     layout = "{desc} {n}/{total} |{bar}| {elapsed}" if steps else "{desc} {elapsed}"
     options: Any = {"bar_format": layout, "delay": _DELAY_SECONDS, "miniters": 0, "leave": False}
+    # A new pseudo-terminal, such as a container's, reports no size, and tqdm would draw nothing.
+    options |= {"ncols": min(shutil.get_terminal_size().columns - 1, 64), "nrows": 20}
     with tqdm(desc=f"cholsolve: {task}", total=steps, **options) as bar:
         done = threading.Event()
 

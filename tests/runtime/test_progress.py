@@ -1,6 +1,7 @@
 """Progress appears on a terminal, once work has lasted, and nowhere else."""
 
 import io
+import os
 import sys
 import threading
 
@@ -44,6 +45,16 @@ def test_compiling_is_counted_while_a_kernel_is_still_at_it_and_then_cleared(mon
     compiler.compile_kernels([Kernel("quick"), Kernel("slow")], 90)
     *_, blanked, after = terminal.getvalue().split("\r")
     assert (blanked.strip(), after) == ("", "")
+
+
+def test_a_terminal_that_reports_no_size_shows_it_too(monkeypatch):
+    monkeypatch.setattr(module, "_DELAY_SECONDS", 0)
+    screen, terminal = os.openpty()
+    with open(terminal, "w") as stderr, open(screen, "rb", 0) as shown:
+        monkeypatch.setattr(sys, "stderr", stderr)
+        with progress("timing", 2):
+            print("end", file=stderr, flush=True)
+            assert b"cholsolve: timing 0/2" in shown.readline()
 
 
 def test_quick_work_shows_nothing_on_a_terminal(monkeypatch, capsys):
