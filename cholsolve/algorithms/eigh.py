@@ -7,11 +7,14 @@ from cholsolve.launches import eigh as kernels
 from cholsolve.launches.util import convert
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.tuning.config import Config
+from cholsolve.tuning.eigh import SytrdBlock, SytrdResident
 from cholsolve.tuning.table import Table
 
 LARGEST_ORDER = 512
 _LEAF = 32  # The largest order that divide and conquer leaves to Jacobi.
 _PANEL = 16  # Each column reads the panel before it, so a wider one would cost more than it saves.
+_TURNS = 4  # If resident blocks would each take more matrices, a block to a matrix is preferred.
 
 
 def eigh(
@@ -27,8 +30,7 @@ def eigh(
         work = scratch_for(plan, "factor", source, n, n).T
         scales = scratch_for(plan, "scales", values, 1, 1)
         with plan.phase("tridiagonalize"):
-            kernels.normalize_hermitian(plan.main, work, scales, source, status)
-            bands, tau = _tridiagonalize(plan, table, work, values)
+            bands, tau = _tridiagonalize(plan, table, work, scales, source, status)
         if vectors is None:
             with plan.phase("bisect"):
                 kernels.bisect(plan.main, values, bands, scales)
@@ -53,11 +55,32 @@ def _jacobi(
             kernels.syev(plan.main, config, values, vectors, source, status)
 
 
-def _tridiagonalize(plan: Plan, table: Table, a: View, w: View) -> tuple[View, View]:
-    """Q^H A Q = T. Returns the two bands of T, and `tau` for the reflectors left in `a`."""
-    n, config = a.rows, table.choose("sytrd", a.dtype, n=a.rows)
+def _reduction(plan: Plan, table: Table, dtype: DType, n: int) -> Config:
+    """The table's choice, unless it needs more resident blocks than the card has room for."""
+    config = table.choose("sytrd", dtype, n=n)
+    if isinstance(config, SytrdResident) and config.cols < config.order:
+        at_once = plan.resident_limit // ceil_div(n, config.cols)
+        if table.batch > _TURNS * at_once:
+            rows = (row for row in table.rows if isinstance(row.config, SytrdBlock))
+            return Table(rows, table.batch).choose("sytrd", dtype, n=n)
+    return config
+
+
+def _tridiagonalize(
+    plan: Plan, table: Table, a: View, scales: View, source: View, info: View | None
+) -> tuple[View, View]:
+    """Q^H A Q = T, where A is `source` times the `scales` that this finds.
+
+    Returns the two bands of T, and `tau` for the reflectors left in `a`.
+    """
+    n, config = a.rows, _reduction(plan, table, a.dtype, a.rows)
+    bands, tau = scratch_for(plan, "bands", scales, 2, n), scratch_for(plan, "tau", a, n, 1)
+    if isinstance(config, SytrdResident):
+        kernels.sytrd_resident(plan.main, config, source, a, bands, tau, scales, info)
+        return bands, tau
+
+    kernels.normalize_hermitian(plan.main, a, scales, source, info)
     width = min(_PANEL, ceil_div(n, 6))
-    bands, tau = scratch_for(plan, "bands", w, 2, n), scratch_for(plan, "tau", a, n, 1)
     panel = scratch_for(plan, "work 0", a, 3 * width, n)
     for first in range(0, n, width):
         kernels.sytrd_panel(plan.main, config, a, panel, bands, tau, first)

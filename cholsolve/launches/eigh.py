@@ -1,11 +1,12 @@
-"""The Hermitian eigensolver's kernels. All but the first two take only dense views."""
+"""The Hermitian eigensolver's kernels. Except in `syev`, only the caller's matrix may have gaps."""
 
 import numpy as np
 
-from cholsolve.launches.arguments import entries, integers, typed
+from cholsolve.launches.arguments import entries, integers, typed, zeroed_flags
 from cholsolve.runtime.plan import Grid, Stream
-from cholsolve.runtime.view import View
+from cholsolve.runtime.view import View, ceil_div
 from cholsolve.tuning.config import Config
+from cholsolve.tuning.eigh import SytrdResident
 
 JACOBI_SWEEPS = 50  # A matrix that has not converged within these fails.
 
@@ -29,6 +30,17 @@ def sytrd_panel(
 ) -> None:
     sizes = integers(a.rows, first, panel.rows // 3)
     stream.launch(config.instantiate(a.dtype), Grid(a.count), a, panel, bands, tau, *sizes)
+
+
+def sytrd_resident(stream: Stream, config: SytrdResident, a: View, *results: View | None) -> None:
+    """`results` is the reflectors, the bands, `tau`, the scales and `info`."""
+    blocks, sets, mail, flags = ceil_div(a.rows, config.cols), a.count, None, None
+    if config.cols < config.order:
+        sets = min(sets, stream.plan.resident_limit // blocks)
+        mail = stream.plan.scratch_view("work 0", (sets, 4, a.rows), a.dtype)
+        flags = zeroed_flags(stream, sets * blocks)
+    kernel = config.instantiate(a.dtype)
+    stream.launch(kernel, Grid(sets * blocks), a, *results, mail, flags, np.int32(sets))
 
 
 def bisect(stream: Stream, w: View, bands: View, scales: View) -> None:

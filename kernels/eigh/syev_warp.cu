@@ -4,9 +4,9 @@
 // A step rotates neighbouring rows and columns, alternately from the first and from the second, and
 // swaps them as it does. Every pair then meets in n steps, at registers known when compiling.
 // Only the lower triangle is read. `a` may be `v`. A warp never meets the other warps.
-#include "core/rotation.cuh"
 #include "core/team.cuh"
 #include "core/tile.cuh"
+#include "eigh/jacobi.cuh"
 
 template <class T, int N> struct Jacobi {
   using R = Real<T>;
@@ -14,16 +14,10 @@ template <class T, int N> struct Jacobi {
   R diagonal;
   int label; // Where the diagonal entry started, which orders equal eigenvalues.
 
-  // Relative to its own diagonal entries, which resolves eigenvalues down to eps^2 |A|.
-  __forceinline__ bool matters(T entry, R other_diagonal) const {
-    constexpr R unit = kEpsilon<R> * kEpsilon<R>;
-    return abs_squared(entry) > unit / 16 * fmax(fabs(diagonal * other_diagonal), unit);
-  }
-
   __forceinline__ bool converged() const {
     bool open = false;
 #pragma unroll
-    for (int j = 0; j < N; ++j) open |= matters(row[j], shuffle<N>(diagonal, j));
+    for (int j = 0; j < N; ++j) open |= matters(row[j], diagonal, shuffle<N>(diagonal, j));
     return Lanes<N>::largest(int(open)) == 0;
   }
 
@@ -44,7 +38,7 @@ template <class T, int N> struct Jacobi {
     const R other = shuffle<N>(diagonal, partner);
     Rotation<T> rotation = Rotation<T>::identity();
     R shift = 0;
-    if (paired && !done && matters(entry, other)) {
+    if (paired && !done && matters(entry, diagonal, other)) {
       const R gap = r == low ? other - diagonal : diagonal - other;
       rotation = Rotation<T>::diagonalizing(entry, gap, shift);
     }

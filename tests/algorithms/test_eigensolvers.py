@@ -43,7 +43,9 @@ def test_nan_and_inf_fail_their_matrix_alone(unchecked, device, dtype, name, n):
     assert pickle.loads(pickle.dumps(bad.value)).info.tolist() == [[0, 1], [1, 0]]
 
 
-@pytest.mark.parametrize(("name", "n"), [("eigh", 5), ("eigh", 35), ("eig", 3), ("eigvals", 33)])
+@pytest.mark.parametrize(
+    ("name", "n"), [("eigh", 4), ("eigh", 5), ("eigh", 35), ("eig", 3), ("eigvals", 33)]
+)
 def test_a_matrix_that_runs_out_of_steps_fails_alone(device, monkeypatch, name, n):
     monkeypatch.setattr(eigh, "JACOBI_SWEEPS", 1)
     monkeypatch.setattr(eig, "QR_STEPS_PER_ROW", 0)

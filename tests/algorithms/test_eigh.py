@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 import cholsolve
 from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.algorithms.eigh import eigh
+from cholsolve.emulator.device import Emulator
 from cholsolve.measure import gates
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from tests.support import families, spectra
-from tests.support.devices import get, put
-from tests.support.paths import scratch_bytes
+from tests.support.devices import LAYOUTS, assign, get, put, using
+from tests.support.paths import forcing, scratch_bytes
 from tests.support.strategies import batches, dtypes, layouts
 
 
@@ -29,13 +30,23 @@ def check(device, a, uplo="L", layout=None):
     assert gates.eigvalsh(a, get(cholsolve.eigvalsh(stored, uplo))) <= 1
 
 
-def plan_for(shape, dtype, with_vectors=True):
-    plan, dtype = Plan(3), np.dtype(dtype)
+def plan_for(shape, dtype, with_vectors=True, resident_limit=132):
+    plan, dtype = Plan(3, resident_limit), np.dtype(dtype)
     w, v = dense(1, np.finfo(dtype).dtype, (*shape[:-1], 1)), dense(2, dtype, shape)
     eigh(
         plan, default_table(90), dtype, w, v if with_vectors else None, dense(0, dtype, shape), None
     )
     return plan
+
+
+def kernels_of(plan):
+    return [step.kernel.name for step in plan.steps if isinstance(step, Launch)]
+
+
+def reducing_by(device, dtype, batch):
+    """At any order, by the kernel that this many matrices of the largest order would get."""
+    config = default_table(device.sm).choose("sytrd", np.dtype(dtype), n=512, batch=batch)
+    return forcing(device, dtype, config)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33])
@@ -46,6 +57,70 @@ def test_families_on_both_sides_of_every_edge(device, dtype, n):
 @pytest.mark.parametrize("n", [64, 65, 129])
 def test_more_levels_of_divide_and_conquer(device, dtype, n):
     check(device, spectra.hermitian(n, dtype, spectra.HERMITIAN[: 4 if n < 100 else 1]))
+
+
+# Two blocks, or three in complex128, and past what Jacobi takes.
+SHARED_ORDERS = {"float32": 67, "float64": 35, "complex64": 35, "complex128": 35}
+
+
+def test_every_family_in_blocks_that_share_a_matrix(device, dtype):
+    with reducing_by(device, dtype, 1):
+        check(device, spectra.hermitian(SHARED_ORDERS[dtype], dtype), "U")
+
+
+def test_a_block_to_a_matrix(device, dtype):
+    with reducing_by(device, dtype, 1000):
+        check(device, spectra.hermitian(35, dtype, spectra.HERMITIAN[:7]))
+
+
+@pytest.mark.emulator
+def test_no_digit_depends_on_the_order_of_blocks_or_the_size_of_the_card():
+    """On a small card one set of blocks takes the matrices in turn, and so goes on after NaN."""
+    a = spectra.hermitian(35, "complex128", [spectra.ones, spectra.zero, spectra.indefinite])
+    a[1, -1, -1], found = np.nan, []
+    for seed, limit in enumerate((132, 3, 5, 6)):
+        card = Emulator(check=True, seed=seed, resident_limit=limit)
+        with reducing_by(card, "complex128", 1):
+            found.append(get(cholsolve.eigvalsh(put(card, a), check=False)))
+    assert gates.eigvalsh(a[::2], found[0][::2]) <= 1
+    assert np.isnan(found[0][1]).all()
+    assert all(np.array_equal(w, found[0], equal_nan=True) for w in found)
+
+
+@pytest.mark.parametrize(
+    ("batch", "n", "resident_limit", "kernel"),
+    [
+        (CHUNK, 128, 0, "sytrd_resident"),  # One block holds it.
+        (64, 512, 132, "sytrd_resident"),
+        (65, 512, 132, "sytrd_block"),
+        (4, 512, 8, "sytrd_resident"),
+        (5, 512, 8, "sytrd_block"),
+        (1, 512, 7, "sytrd_block"),
+        (1, 129, 0, "sytrd_block"),
+    ],
+)
+def test_blocks_share_a_matrix_only_where_the_card_has_room(batch, n, resident_limit, kernel):
+    names = kernels_of(plan_for((batch, n, n), "float32", False, resident_limit))
+    assert {name for name in names if "sytrd" in name} == {kernel}
+
+
+def test_a_graph_of_resident_blocks_is_replayed_on_new_values(device):
+    first, second = spectra.hermitian(35, "float64", [spectra.indefinite, spectra.repeated])
+    a = put(device, first)
+    with reducing_by(device, "float64", 1), using(device, stream := device.new_stream()):
+        expected = [get(cholsolve.eigvalsh(put(device, x))) for x in (first, second)]
+        stream.begin_capture()
+        w = cholsolve.eigvalsh(a, check=False)
+        graph = stream.end_capture()
+        for values, wanted in zip((first, second), expected, strict=True):
+            assign(a, values)
+            graph.launch(stream)
+            assert np.array_equal(get(w), wanted)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_whole_warps_of_small_matrices(device, layout):
+    check(device, np.tile(spectra.hermitian(3, "complex64"), (5, 1, 1)), layout=layout)
 
 
 def test_every_family_through_three_levels(unchecked):
@@ -109,12 +184,12 @@ def test_a_batch_of_large_matrices(gpu, dtype):
 
 
 def test_eigenvalues_alone_skip_the_work_for_vectors():
-    steps = plan_for((2, 200, 200), "float64", with_vectors=False).steps
-    names = {step.kernel.name for step in steps if isinstance(step, Launch)}
-    assert names <= {"normalize_hermitian", "sytrd_block", "gemm", "gemm_thread", "bisect"}
+    names = kernels_of(plan_for((2, 200, 200), "float64", with_vectors=False))
+    assert names == ["clear", "sytrd_resident", "bisect"]
 
 
+@pytest.mark.parametrize("batch", [1, CHUNK + 1])
 @pytest.mark.parametrize("n", [17, 33, 64, 65, 130, 257, 512])
-def test_scratch_is_at_most_three_times_a_chunk(dtype, n):
-    scratch = sum(scratch_bytes(plan_for((CHUNK + 1, n, n), dtype)).values())
-    assert scratch <= 3 * CHUNK * n * n * np.dtype(dtype).itemsize
+def test_scratch_is_at_most_three_times_a_chunk(dtype, n, batch):
+    scratch = sum(scratch_bytes(plan_for((batch, n, n), dtype)).values())
+    assert scratch <= 3 * min(batch, CHUNK) * n * n * np.dtype(dtype).itemsize

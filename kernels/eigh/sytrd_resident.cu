@@ -1,0 +1,216 @@
+// Takes each Hermitian A of order n <= N all the way to tridiagonal form, in the registers of
+// ceil(n / COLS) blocks, which hold both its triangles. A warp has COLS / WARPS neighbouring
+// columns, and a lane every 32nd row of them. Each set of blocks takes matrices until none is left.
+//
+// One exchange a column is enough. In it the blocks post their entries of A v, and the next column
+// as it is before v is applied. Each block then finds w, that column and the next v for itself.
+//
+// Only the lower triangle of `a` is read. The results are those of normalize_hermitian and then
+// sytrd_block. `mail` has 4 n entries for each set of blocks.
+#include "core/grid.cuh"
+#include "core/reflector.cuh"
+#include "core/resident.cuh"
+
+// Peers for a block that holds a whole matrix, and so needs no cooperative launch.
+struct Alone {
+  unsigned matrix = blockIdx.x;
+  static constexpr int count = 1, own = 0;
+
+  __forceinline__ Alone(Flags*, int) {}
+  __forceinline__ int buffer() const { return 0; }
+  __forceinline__ void exchange() { __syncthreads(); } // The mail is posted.
+};
+
+template <bool ALONE, int THREADS> struct BlocksOf {
+  using Type = Peers<THREADS>;
+};
+template <int THREADS> struct BlocksOf<true, THREADS> {
+  using Type = Alone;
+};
+
+// The warp's sum of terms[lane / (32 / COUNT)]. Each step halves the sums that a lane carries.
+template <int COUNT, int LANES = 32, class T> __forceinline__ T sum_each(T* terms) {
+  if constexpr (COUNT == 1) {
+    return Lanes<LANES>::sum(terms[0]);
+  } else {
+    const bool high = threadIdx.x & LANES / 2;
+#pragma unroll
+    for (int k = 0; k < COUNT / 2; ++k) {
+      const T first = terms[k], second = terms[k + COUNT / 2];
+      terms[k] =
+          (high ? second : first) + shuffle<32>(high ? first : second, threadIdx.x ^ LANES / 2);
+    }
+    return sum_each<COUNT / 2, LANES / 2>(terms);
+  }
+}
+
+template <class T> struct Mail {
+  T *product, *column;
+};
+
+// A warp's WIDTH columns from `left` on. Entries past n are zero.
+template <class T, int N, int WIDTH> struct WarpColumns {
+  static constexpr int kParts = N / 32, kGroup = smaller(kParts, sizeof(T) < 16 ? 4 : 2);
+  static_assert(WIDTH <= 32, "a lane posts each column's product");
+  T entries[WIDTH][kParts];
+  int left, n;
+
+  template <class Visit> __forceinline__ void for_each(Visit visit) {
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+#pragma unroll
+      for (int k = 0; k < WIDTH; ++k) {
+        visit(entries[k][part], 32 * part + int(threadIdx.x % 32), left + k);
+      }
+    }
+  }
+
+  // A -= u w^H + w u^H. Then posts A v and column j, both from row j on.
+  __forceinline__ void update_and_post(Mail<T> mail, const T* u, const T* w, const T* v, int j) {
+    if (left + WIDTH <= j || left >= n) return;
+    const int lane = threadIdx.x % 32;
+    T dots[WIDTH] = {};
+#pragma unroll
+    for (int top = 0; top < kParts; top += kGroup) {
+      if (32 * (top + kGroup) <= j || 32 * top >= n) continue;
+#pragma unroll
+      for (int k = 0; k < WIDTH; ++k) {
+        const T u_factor = -conj(w[left + k]), w_factor = -conj(u[left + k]);
+#pragma unroll
+        for (int part = top; part < top + kGroup; ++part) {
+          const int row = 32 * part + lane;
+          T& entry = entries[k][part];
+          entry = mul_add(u[row], u_factor, mul_add(w[row], w_factor, entry));
+          dots[k] = mul_add(conj(entry), v[row], dots[k]);
+        }
+      }
+    }
+    if (left <= j) {
+#pragma unroll
+      for (int k = 0; k < WIDTH; ++k) {
+        if (left + k != j) continue;
+#pragma unroll
+        for (int part = 0; part < kParts; ++part) {
+          const int row = 32 * part + lane;
+          if (row >= j && row < n) mail.column[row] = entries[k][part];
+        }
+      }
+    }
+    const T dot = sum_each<WIDTH>(dots);
+    const int col = left + lane / (32 / WIDTH);
+    if (lane % (32 / WIDTH) == 0 && col < n) mail.product[col] = dot;
+  }
+};
+
+template <class T, int N, int WARPS, int COLS>
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    sytrd_resident(const __grid_constant__ Batch<const T> a_batch, T* reflectors, Real<T>* bands,
+                   T* taus, Real<T>* scales, int* info, T* mail_data, Flags* flags, int sets) {
+  using R = Real<T>;
+  constexpr int threads = 32 * WARPS, width = COLS / WARPS, turns = ceil_div(N, threads);
+  constexpr bool alone = COLS >= N;
+  struct alignas(16) Shared {
+    T v[2][N], w[N], x[N], head; // Each vector is zero outside the rows that are left.
+    T mail[alone ? 2 * N : 1];
+    Block<threads> block;
+  };
+  Shared& shared = shared_memory<Shared>();
+  auto& block = shared.block;
+  const int n = a_batch.rows;
+  typename BlocksOf<alone, threads>::Type peers(flags, ceil_div(n, COLS));
+  const auto next_mail = [&] {
+    T* const first = alone ? shared.mail : mail_data + (2 * peers.matrix + peers.buffer()) * 2 * n;
+    return Mail<T>{first, first + n};
+  };
+  // Calls visit(i, turn) for this thread's entries of a vector.
+  const auto for_own = [](auto visit) {
+#pragma unroll
+    for (int turn = 0; turn < turns; ++turn) {
+      const int i = turn * threads + threadIdx.x;
+      if (N % threads == 0 || i < N) visit(i, turn);
+    }
+  };
+  const T zero = from_real<T>(0);
+  const bool writes = peers.own == 0, reports = writes && threadIdx.x == 0;
+
+  // Columns are dealt to the blocks in turn, so that all lose theirs at the same rate.
+  WarpColumns<T, N, width> columns;
+  columns.left = (warp_index<WARPS>() * peers.count + peers.own) * width, columns.n = n;
+#pragma unroll 1
+  for (unsigned matrix = peers.matrix; matrix < a_batch.count; matrix += sets) {
+    const Window<const T> a = a_batch[matrix];
+    R largest = 0;
+    columns.for_each([&](T& entry, int row, int col) {
+      entry = max(row, col) < n ? a.at(max(row, col), min(row, col)) : zero;
+    });
+    columns.for_each([&](T& entry, int row, int col) {
+      entry = row == col ? from_real<T>(real(entry)) : conj_if(entry, (row < col) != a_batch.conj);
+      largest = fmax(largest, magnitude(entry));
+    });
+    largest = block.largest(largest);
+    if constexpr (!alone) {
+      T* const sizes = next_mail().product;
+      if (threadIdx.x == 0) sizes[peers.own] = from_real<T>(largest);
+      peers.exchange();
+      largest = largest_of(block, 0, peers.count, [&](int other) { return real(sizes[other]); });
+    }
+    const bool failed = largest == infinity<R>();
+    const R scale = failed ? not_a_number<R>() : normalizer(largest);
+    columns.for_each([&](T& entry, int, int) { entry = entry * scale; });
+    if (reports) scales[matrix] = scale;
+    if (reports && info) info[matrix] = failed;
+    for_own([&](int i, int) { shared.v[0][i] = shared.v[1][i] = shared.w[i] = zero; });
+
+    T tau = zero;
+#pragma unroll 1
+    for (int j = 0; j < n; ++j) {
+      // v is the reflector of column j - 1, with v[j] = 1. u and w are of the column before.
+      T *const u = shared.v[j & 1], *const v = shared.v[~j & 1];
+      const long long at = 1ll * matrix * n + j;
+      const Mail<T> mail = next_mail();
+      __syncthreads(); // u, w and v are whole.
+      columns.update_and_post(mail, u, shared.w, v, j);
+      peers.exchange();
+
+      // p = tau A v;  w = p - (tau / 2) (p^H v) v
+      T p[turns], x[turns], overlap = zero;
+      for_own([&](int i, int turn) {
+        const bool live = i >= j && i < n;
+        p[turn] = live ? mail.product[i] : zero, x[turn] = live ? mail.column[i] : zero;
+      });
+      for_own([&](int i, int turn) {
+        p[turn] = tau * p[turn], overlap = mul_add(conj(p[turn]), v[i], overlap);
+        if (i == j) shared.head = p[turn];
+      });
+      const T correction = tau * block.sum(overlap) * R(-0.5), w_head = shared.head + correction;
+
+      // Column j of A - v w^H - w v^H.
+      R squares = 0;
+      for_own([&](int i, int turn) {
+        const T w = shared.w[i] = mul_add(correction, v[i], p[turn]);
+        x[turn] = shared.x[i] = mul_add(v[i], -conj(w_head), x[turn] - w);
+        if (i > j + 1) squares += abs_squared(x[turn]);
+      });
+      squares = block.sum(squares);
+      if (reports) bands[at + 1ll * matrix * n] = real(shared.x[j]);
+
+      Reflector<T> reflector = {};
+      if (j + 1 < n) {
+        const T alpha = shared.x[j + 1];
+        // A is scaled, so a column needs its own scale only if its squares may have underflowed.
+        if (squares < kEpsilon<R> * kEpsilon<R> * kEpsilon<R>) {
+          reflector = find_reflector(block, alpha, j + 2, n, [&](int i) { return shared.x[i]; });
+        } else {
+          const R shrink = Reflector<T>::scale_for(alpha, 1);
+          reflector = Reflector<T>::of(alpha, 1, squares * shrink * shrink);
+        }
+      }
+      tau = reflector.tau;
+      if (reports) bands[at + (matrix + 1ll) * n] = reflector.beta, taus[at] = tau;
+      for_own([&](int i, int turn) {
+        u[i] = i > j + 1 && i < n ? reflector.entry(x[turn]) : from_real<T>(i == j + 1);
+        if (writes && i < n) reflectors[at * n + i] = u[i];
+      });
+    }
+  }
+}
