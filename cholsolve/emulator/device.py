@@ -30,6 +30,7 @@ class LaunchCounts(NamedTuple):
     binary: Binary
     program: Program
     counters: NDArray[np.void]
+    blocks: int
 
 
 class Emulator:
@@ -226,7 +227,7 @@ class Function:
         }
         if device.counts is not None:
             tables["counters"] = counters = np.zeros(len(program.code), COUNTERS)
-            device.counts.append(LaunchCounts(self._binary, program, counters))
+            device.counts.append(LaunchCounts(self._binary, program, counters, blocks))
         request = Request(
             **{name: table.ctypes.data for name, table in tables.items()},
             constant_count=len(program.constants),
