@@ -21,6 +21,7 @@ import numpy as np
 import cholsolve
 from bench import sass
 from bench.counters import SM, Count, counted, fortran, total, worst
+from bench.eigh_counts import eigensolver
 from bench.gemm_counts import deep_products
 from bench.panel_counts import block_kernels
 from bench.small_counts import small_kernels
@@ -261,6 +262,7 @@ MEASURES = (
     multiply_adds,
     main_loops,
     deep_products,
+    eigensolver,
     critical_path,
     host_time,
     first_use,

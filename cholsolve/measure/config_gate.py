@@ -73,6 +73,8 @@ def _order(config: Config) -> int:
             return 2 * config.rows + 12
         case svd.GesvjBlock():
             return min(33, config.order - 1)
+        case eigh.SytrdResident():
+            return config.cols + 17 if config.cols < config.order else 33
         case gemm.GemmThread():
             return 3
         case Small() | SmallSolve() if not isinstance(config, eigh.SytrdBlock | eig.GeevBlock):

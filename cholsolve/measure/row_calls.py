@@ -51,6 +51,8 @@ def _shape(row: Row) -> tuple[int, int, int]:
             if "elements" in limits:
                 n = min(n, 2 ** int(math.log2(limits["elements"] // 24 - 1)))
             return 2**16 // n, n, 128 if n > 128 else 2048
+        case "sytrd":  # Too many for blocks to share a matrix, unless the row limits the batch.
+            return 512, n, n
         case "qr" if not limits:
             return 1, 65536, 128
     n = math.isqrt(limits["elements"]) - 1 if "elements" in limits else n or 8192

@@ -32,7 +32,7 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
         case cholesky.PotrfBlock() | cholesky.PosvBlock():
             yield replace(config, engine="fma")
             yield replace(config, warps=config.order // 32)
-        case InShared() | eigh.SytrdBlock() | eig.GeevBlock():
+        case InShared() | eigh.SytrdBlock() | eigh.SytrdResident() | eig.GeevBlock():
             yield replace(config, warps=8 if config.warps != 8 else 16)
         case cholesky.PosvWarp(lane_rows=2):  # More warps as well might not fit shared memory.
             yield replace(config, warps=2, lane_rows=1)
