@@ -61,8 +61,7 @@ def _reduction(plan: Plan, table: Table, dtype: DType, n: int) -> Config:
     if isinstance(config, SytrdResident) and config.cols < config.order:
         at_once = plan.resident_limit // ceil_div(n, config.cols)
         if table.batch > _TURNS * at_once:
-            rows = (row for row in table.rows if isinstance(row.config, SytrdBlock))
-            return Table(rows, table.batch).choose("sytrd", dtype, n=n)
+            return table.only(SytrdBlock).choose("sytrd", dtype, n=n)
     return config
 
 

@@ -61,5 +61,9 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
             yield trsm.TrsmVector(32, 4)
         case gemm.Gemm(rows=128) if size == 4:
             yield replace(config, cols=64, **small_tile)
+        case eigh.SyevThread(order=4):
+            yield eigh.SyevWarp(4, 4)
+        case eigh.SytrdResident() if config.cols == config.order:
+            yield eigh.SytrdBlock(config.order, 8)
         case eig.GeevBlock(resident=2):
             yield replace(config, resident=1)

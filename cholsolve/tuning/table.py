@@ -46,6 +46,11 @@ class Table:
         """A table that reports each row that it finds."""
         return Table(self.rows, self._batch, watcher)
 
+    def only(self, kind: type[Config]) -> "Table":
+        """A table with just the rows of one kernel."""
+        rows = (row for row in self.rows if isinstance(row.config, kind))
+        return Table(rows, self._batch, self._watcher)
+
     def replacing(self, rows: Iterable[Row]) -> "Table":
         """A table with each of `rows` in place of the one for the same problems."""
         new = {row.key: row for row in rows}

@@ -13,6 +13,9 @@ from cholsolve.measure import gates
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
+from cholsolve.tuning.eigh import SyevWarp, SytrdBlock
+from cholsolve.tuning.fit import require_fit
+from cholsolve.tuning.table import Row
 from tests.support import families, spectra
 from tests.support.devices import LAYOUTS, assign, get, put, using
 from tests.support.paths import forcing, scratch_bytes
@@ -102,6 +105,11 @@ def test_no_digit_depends_on_the_order_of_blocks_or_the_size_of_the_card():
 def test_blocks_share_a_matrix_only_where_the_card_has_room(batch, n, resident_limit, kernel):
     names = kernels_of(plan_for((batch, n, n), "float32", False, resident_limit))
     assert {name for name in names if "sytrd" in name} == {kernel}
+
+
+@pytest.mark.parametrize("config", [SyevWarp(4, 2), SytrdBlock(128, 16)], ids=str)
+def test_rows_that_were_tuned_for_the_first_releases_kernels_still_fit(dtype, config):
+    require_fit(Row(dtype, config, {"n": config.order}, measured=True), 90)
 
 
 def test_a_graph_of_resident_blocks_is_replayed_on_new_values(device):
