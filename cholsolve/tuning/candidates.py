@@ -32,7 +32,7 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
         case cholesky.PotrfBlock() | cholesky.PosvBlock():
             yield replace(config, engine="fma")
             yield replace(config, warps=config.order // 32)
-        case InShared() | eigh.SytrdBlock() | eig.GeevBlock():
+        case InShared() | eigh.SytrdBlock() | eigh.SytrdResident() | eig.GeevBlock():
             yield replace(config, warps=8 if config.warps != 8 else 16)
         case cholesky.PosvWarp(lane_rows=2):  # More warps as well might not fit shared memory.
             yield replace(config, warps=2, lane_rows=1)
@@ -61,5 +61,9 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
             yield trsm.TrsmVector(32, 4)
         case gemm.Gemm(rows=128) if size == 4:
             yield replace(config, cols=64, **small_tile)
+        case eigh.SyevThread(order=4):
+            yield eigh.SyevWarp(4, 4)
+        case eigh.SytrdResident() if config.cols == config.order:
+            yield eigh.SytrdBlock(config.order, 8)
         case eig.GeevBlock(resident=2):
             yield replace(config, resident=1)
