@@ -2,60 +2,127 @@
 
 from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
 from cholsolve.algorithms.gemm import subtract_product
-from cholsolve.algorithms.panels import halve, panel_config
+from cholsolve.algorithms.look_ahead import look_ahead
 from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches import lu as kernels
-from cholsolve.launches.arguments import INDEX
-from cholsolve.launches.util import copy
+from cholsolve.launches.arguments import INDEX, MAX_EXTENT
+from cholsolve.launches.util import copy, identity
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.lu import LuBlock
+from cholsolve.runtime.view import PACK_BYTES, DType, View, ceil_div
+from cholsolve.tuning.lu import InRegisters, LuPanel, LuResident, LuTall
 from cholsolve.tuning.table import Table
+
+# The panels of a larger batch fill enough of a card by themselves, so it does not look ahead.
+_FEW = 32
 
 
 def lu_factor(plan: Plan, table: Table, lu: View, pivots: View, a: View) -> None:
-    """P A = L U. `lu` and `pivots` are dense."""
+    """P A = L U. `pivots` is dense, and so is `lu`, which may have the padded order."""
     table, n = table.for_batch(a.count), a.rows
     small = table.find("getrf", lu.dtype, n=n)
-    block = table.choose("lu", lu.dtype, longest=n, elements=kernels.lu_elements(n, n))
+    config = small or table.choose("lu", lu.dtype, longest=n)
+    width = config.width if isinstance(config, InRegisters) and table.batch <= _FEW else 0
     for source, target, swaps in chunks(plan, lu.dtype, [a], [lu, pivots]) if n else ():
         with plan.phase("factor"):
             if small:
                 kernels.getrf(plan.main, small, target, swaps, source)
-            elif isinstance(block, LuBlock):
-                kernels.lu_panel(plan.main, block, target, swaps, source)
+            elif isinstance(config, LuPanel) and n <= config.cols:
+                kernels.lu_panel(plan.main, config, target, swaps, source)
+            elif target.rows == (order := _padded_order(table, lu.dtype, n)):
+                _Blocked(plan, table, target, swaps).factor(source, width)
             else:
-                copy(plan.main, target, source)
-                _recursive(plan, table, target, swaps, 0, n)
+                padded = scratch_for(plan, "padded", target, order, order)
+                _Blocked(plan, table, padded, swaps).factor(source, width)
+                copy(plan.main, target, padded[:n, :n])
 
 
-def _recursive(plan: Plan, table: Table, lu: View, pivots: View, first: int, end: int) -> None:
-    """Factor the columns from `first` to `end`, which are up to date, by halving them."""
-    config, width = panel_config(table, "lu", lu.dtype, lu.rows - first, kernels.lu_elements)
-    if end - first <= width:
-        panel = lu[first:, first:end]
-        with plan.phase("panel"):
-            kernels.lu_panel(plan.main, config, panel, pivots[first:end, :], panel, first)
-            kernels.swap_rows(plan.main, lu, pivots, first, end - first)
-        return
-    middle = first + halve(end - first, width)
-    left, right, below = slice(first, middle), slice(middle, end), slice(middle, None)
+def _padded_order(table: Table, dtype: DType, n: int) -> int:
+    """Products and solves take over twice the instructions on rows that are not aligned."""
+    if n <= 32 or n * dtype.itemsize % PACK_BYTES == 0:
+        return n
+    config = table.choose("lu", dtype, longest=n)
+    return n if isinstance(config, LuPanel) and n <= config.cols else 32 * ceil_div(n, 32)
 
-    # U12 = L11^-1 A12;  A22 -= L21 U12
-    _recursive(plan, table, lu, pivots, first, middle)
-    u, rest = lu[left, right], lu[below, right]
-    solve_triangular(plan, table, u, lu[left, left], u, upper=False, unit_diagonal=True)
-    with plan.phase("update"):
-        subtract_product(plan.main, table, rest, rest, lu[below, left], u)
-    _recursive(plan, table, lu, pivots, middle, end)
+
+class _Blocked:
+    """LU of one chunk of matrices that take several launches, in the corner of `padded`."""
+
+    def __init__(self, plan: Plan, table: Table, padded: View, pivots: View) -> None:
+        self.plan, self.table, self.padded, self.pivots = plan, table, padded, pivots
+        self.lu = padded[: pivots.rows, : pivots.rows]
+        self.resident = kernels.ResidentPanels(plan)
+
+    def factor(self, a: View, width: int) -> None:
+        """With look-ahead by panels of `width`, unless that is 0."""
+        n, whole, backwards = a.rows, slice(0, a.rows), self.padded[::-1, ::-1]
+        # diag(A, I). Only the updates see the padding, so no pivot is ever taken from it.
+        copy(self.plan.main, self.lu, a)
+        for margin in backwards[:-n, :], backwards[:, :-n]:
+            identity(self.plan.main, margin)
+        if not 0 < width < n:
+            self.recursive(whole, whole)
+            return
+
+        def update(panel: slice, cols: slice) -> None:
+            if cols.start == panel.stop:
+                self.swap(panel, cols)
+            else:  # The bulk of the update also takes the swaps in L, which nothing waits for.
+                self.swap(panel, whole, but=slice(panel.start, cols.start))
+            self.update(panel, cols)
+
+        look_ahead(self.plan, n, width, lambda panel: self.recursive(panel, panel), update)
+        last = (n - 1) // width * width
+        self.swap(slice(last, n), slice(0, last))
+
+    def recursive(self, cols: slice, band: slice) -> None:
+        """Factor `cols`, which are up to date, by halving them. Rows are swapped within `band`."""
+        first, count = cols.start, cols.stop - cols.start
+        config = self.kernel_for(self.lu.rows - first)
+        if count > config.cols:
+            middle = first + ceil_div(count, 2 * config.cols) * config.cols
+            left, right = slice(first, middle), slice(middle, cols.stop)
+            self.recursive(left, band)
+            with self.plan.phase("update"):
+                self.update(left, right)
+            self.recursive(right, band)
+            return
+        panel, pivots = self.lu[first:, cols], self.pivots[cols, :]
+        with self.plan.phase("panel"):
+            if isinstance(config, LuPanel):
+                kernels.lu_panel(self.plan.main, config, panel, pivots, None, first)
+            elif isinstance(config, LuResident):
+                self.resident.launch(config, panel, pivots, first)
+            else:
+                kernels.lu_tall(self.plan.main, config, panel, pivots, first)
+            self.swap(cols, band, but=cols)
+
+    def kernel_for(self, rows: int) -> LuPanel | LuResident | LuTall:
+        config = self.table.choose("lu", self.lu.dtype, longest=rows)
+        if isinstance(config, LuResident) and not self.resident.fits(config, rows):
+            return self.table.choose_as(LuTall, self.lu.dtype, longest=MAX_EXTENT)
+        assert isinstance(config, LuPanel | LuResident | LuTall)
+        return config
+
+    def swap(self, panel: slice, cols: slice, but: slice = slice(0, 0)) -> None:
+        kernels.swap_rows(self.plan.main, self.lu, self.pivots, panel, cols, but)
+
+    def update(self, panel: slice, cols: slice) -> None:
+        # U12 = L11^-1 A12;  A22 -= L21 U12
+        plan, table, lu, below = self.plan, self.table, self.padded, slice(panel.stop, None)
+        if cols.start < cols.stop == self.lu.cols:
+            cols = slice(cols.start, None)
+        u, rest = lu[panel, cols], lu[below, cols]
+        solve_triangular(plan, table, u, lu[panel, panel], u, upper=False, unit_diagonal=True)
+        subtract_product(plan.main, table, rest, rest, lu[below, panel], u)
 
 
 def factors_in_scratch(plan: Plan, table: Table, a: View, like: View) -> tuple[View, View]:
     """The factors and pivots of at most one chunk, in the dtype of `like`."""
-    lu = scratch_for(plan, "factor", a, a.rows, a.rows, like.dtype)
-    pivots = scratch_for(plan, "pivots", a, a.rows, 1, INDEX)
+    n, order = a.rows, _padded_order(table, like.dtype, a.rows)
+    lu = scratch_for(plan, "factor", a, order, order, like.dtype)
+    pivots = scratch_for(plan, "pivots", a, n, 1, INDEX)
     lu_factor(plan, table, lu, pivots, a)
-    return lu, pivots
+    return lu[:n, :n], pivots
 
 
 def determinant(plan: Plan, table: Table, values: View, logarithms: View | None, a: View) -> None:

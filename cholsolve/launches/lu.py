@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from cholsolve.launches.arguments import diagonals, entries, integers, typed
-from cholsolve.launches.panels import multi_block, pitch
+from cholsolve.launches.arguments import INDEX, diagonals, entries, integers, typed
+from cholsolve.launches.panels import multi_block
 from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Grid, Stream
-from cholsolve.runtime.view import View
-from cholsolve.tuning.config import Config, Tall
+from cholsolve.runtime.plan import Grid, Plan, Stream, Workspace
+from cholsolve.runtime.view import View, ceil_div, dense
+from cholsolve.tuning.config import Config
+from cholsolve.tuning.lu import LuPanel, LuResident, LuTall
 
 
 def getrf(stream: Stream, config: Config, lu: View, pivots: View, a: View) -> None:
@@ -20,27 +21,52 @@ def getrf_det(stream: Stream, config: Config, values: View, logs: View | None, a
     stream.launch(config.instantiate(a.dtype), Grid(a.count), a, None, None, values, logs)
 
 
-def lu_elements(rows: int, cols: int) -> int:
-    """What `lu_block` keeps in shared memory."""
-    return pitch(rows) * cols
-
-
 def lu_panel(
-    stream: Stream, config: Config, lu: View, pivots: View, a: View, first: int = 0
+    stream: Stream, config: LuPanel, lu: View, pivots: View, a: View | None, first: int = 0
 ) -> None:
-    """Factor a panel with `first` rows above it. For a tall one, `a` must be `lu`."""
-    kernel = config.instantiate(a.dtype)
-    if isinstance(config, Tall):
-        grid, partials, flags = multi_block(stream, config, lu)
-        stream.launch(kernel, grid, lu, pivots, partials, flags, np.int32(first))
-    else:
-        stream.launch(kernel, Grid(a.count), a, lu, pivots, *integers(pitch(a.rows), first))
+    """Factor a panel with `first` rows above it. Without `a`, it is in `lu` already."""
+    stream.launch(config.instantiate(lu.dtype), Grid(lu.count), a, lu, pivots, np.int32(first))
 
 
-def swap_rows(stream: Stream, lu: View, pivots: View, first: int, width: int) -> None:
-    """Make the swaps of the panel at column `first` in the other columns."""
-    grid = Grid(lu.count, cols=lu.cols - width)
-    stream.launch(typed("swap_rows", lu.dtype), grid, lu, pivots, *integers(first, width))
+class ResidentPanels:
+    """Launches `lu_resident`, one panel after another. Each goes on from the counters that the one
+    before has left, so they are cleared only once."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._rounds = plan, 0
+
+    def fits(self, config: LuResident, rows: int) -> bool:
+        return ceil_div(rows, config.rows) <= self._plan.resident_limit
+
+    def launch(self, config: LuResident, lu: View, pivots: View, first: int) -> None:
+        """In place, for as many matrices at a time as the card holds."""
+        plan, stream, limit = self._plan, self._plan.main, self._plan.resident_limit
+        slot, blocks = plan.scratch("panel flags"), ceil_div(lu.rows, config.rows)
+        if not self._rounds:
+            stream.launch(Kernel("clear"), Grid(limit), Workspace(slot, 1, limit), np.int32(limit))
+        kernel, flags = config.instantiate(lu.dtype), dense(slot, INDEX, (limit,))
+        for start in range(0, lu.count, limit // blocks):
+            count = min(limit // blocks, lu.count - start)
+            offers = Workspace(plan.scratch("pivot rows"), count, blocks)
+            numbers = integers(first, start, self._rounds)
+            stream.launch(kernel, Grid(count * blocks), lu, pivots, offers, flags, *numbers)
+            self._rounds += 2 * lu.cols
+
+
+def lu_tall(stream: Stream, config: LuTall, lu: View, pivots: View, first: int) -> None:
+    """In place, for a panel of any height on any card."""
+    grid, partials, flags = multi_block(stream, config, lu)
+    stream.launch(config.instantiate(lu.dtype), grid, lu, pivots, partials, flags, np.int32(first))
+
+
+def swap_rows(
+    stream: Stream, lu: View, pivots: View, swaps: slice, cols: slice, but: slice
+) -> None:
+    """Make some of the swaps in `cols`, except for the columns `but` among them."""
+    part, skipped = lu[:, cols], but.stop - but.start
+    numbers = integers(swaps.start, swaps.stop, but.start - cols.start, skipped)
+    grid = Grid(lu.count, cols=part.cols - skipped)
+    stream.launch(typed("swap_rows", lu.dtype), grid, part, pivots, *numbers)
 
 
 def trace_rows(stream: Stream, sources: View, pivots: View, undo: bool) -> None:

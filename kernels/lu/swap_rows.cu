@@ -1,56 +1,43 @@
-// Makes the `width` <= 32 row swaps of the panel at column `first` in all the other columns.
+// Makes the row swaps from `first` up to `end` in all columns but the `skipped` from `gap` on.
+// Rows are contiguous, and the swaps are whole panels unless they reach the last row.
 //
-// Made one after another, each would wait for memory. So a block first works out where each of
-// the 64 rows that can change comes from, and then moves them all at once in 128 columns. A
-// warp has eight of the rows, and a lane a column.
+// A block takes 128 columns, and a thread one. Each warp works out the moves of one panel.
 #include "core/grid.cuh"
+#include "lu/row_moves.cuh"
+
+constexpr int kWarps = 4, kSpan = 32 * kWarps;
 
 template <class T>
-__global__ void __launch_bounds__(kBlockThreads)
-    swap_rows(Batch<T> a_batch, Batch<const int> pivot_batch, int first, int width) {
-  const int n = a_batch.cols;
-  constexpr int moves = 64 / (kBlockThreads / 32), span = 128;
-  declare_tasks<1, 1, span>();
-  struct Shared {
-    int from[64], to[64];
-  };
-  Shared& shared = shared_memory<Shared>();
-  const unsigned groups = ceil_div(n - width, span), matrix = blockIdx.x / groups;
-  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+__global__ void __launch_bounds__(kSpan, 1)
+    swap_rows(Batch<T> a, Batch<const int> pivots, int first, int end, int gap, int skipped) {
+  declare_tasks<1, 1, kSpan>();
+  RowMoves* const moves = shared_memory<RowMoves[kWarps]>();
+  const unsigned groups = ceil_div(a.cols - skipped, kSpan), matrix = blockIdx.x / groups;
+  const int lane = threadIdx.x % 32, warp = warp_index<kWarps>();
+  const int other = blockIdx.x % groups * kSpan + threadIdx.x;
+  const int col = other < gap ? other : other + skipped;
 
-  // Warp 0 traces the panel's own rows back through the swaps, and warp 1 the rows below it.
-  if (warp < 2) {
-    const Window<const int> pivots = pivot_batch[matrix];
-    const int pivot = lane < width ? pivots.at(first + lane, 0) : 0;
-    const int to = warp ? pivot : first + lane;
-    bool wanted = lane < width && (warp == 0 || to >= first + width);
-    int from = to;
-    for (int j = width - 1; j >= 0; --j) {
-      const int other = shuffle<32>(pivot, j);
-      if (warp && j > lane && other == to) wanted = false; // Lane j has this row.
-      from = from == first + j ? other : from == other ? first + j : from;
-    }
-    shared.to[threadIdx.x] = to;
-    shared.from[threadIdx.x] = wanted && from != to ? from : -1;
-  }
-  __syncthreads(); // The moves are listed.
-
-  const Window<T> a = a_batch[matrix];
 #pragma unroll 1
-  for (int part = 0; part < span / 32; ++part) {
-    const int other = blockIdx.x % groups * span + part * 32 + lane;
-    const int col = other < first ? other : other + width;
-    T values[moves];
+  for (int start = first; start < end; start += kWarps * kPanel) {
+    if (const int top = start + warp * kPanel; top < end) {
+      const int pivot = top + lane < end ? pivots[matrix].at(top + lane, 0) - top : lane;
+      const auto after_swap = [&](int j, int row) {
+        const int partner = shuffle<32>(pivot, j);
+        return row == j ? partner : row == partner ? j : row;
+      };
+      int source = lane, place = lane;
 #pragma unroll
-    for (int i = 0; i < moves; ++i) {
-      const int from = shared.from[warp * moves + i];
-      values[i] = from >= 0 && col < n ? a.at(from, col) : from_real<T>(0);
+      for (int j = 0; j < kPanel; ++j) {
+        place = after_swap(j, place), source = after_swap(kPanel - 1 - j, source);
+      }
+      moves[warp].sources[lane] = source, moves[warp].places[lane] = place;
     }
-    __syncthreads(); // Every row has been read before any is written.
-#pragma unroll
-    for (int i = 0; i < moves; ++i) {
-      const int move = warp * moves + i;
-      if (shared.from[move] >= 0 && col < n) a.at(shared.to[move], col) = values[i];
+    __syncthreads(); // The moves are listed.
+#pragma unroll 1
+    for (int panel = 0; panel < kWarps && start + panel * kPanel < end && col < a.cols; ++panel) {
+      const Column<T> column(a[matrix], start + panel * kPanel, col);
+      moves[panel].apply(column, false, [](int, auto&) {});
     }
+    __syncthreads(); // The lists are free again.
   }
 }

@@ -14,16 +14,16 @@ from cholsolve.algorithms.chunks import CHUNK
 from cholsolve.algorithms.solve import solve
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import adjoint, normal
-from cholsolve.runtime.plan import Launch, Plan
+from cholsolve.runtime.plan import Launch, Plan, Wait
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from tests.support import general
 from tests.support.devices import alias, get, index, put
-from tests.support.paths import panel_path, recorded_plans, scratch_bytes
+from tests.support.lu_paths import LU_PATHS, lu_path
+from tests.support.paths import recorded_plans, scratch_bytes
 from tests.support.strategies import batches, dtypes, layouts
 
 A, S = np.array([[4.0, 2], [2, 10]]), np.array([[1.0, 3], [3, 9]])
-PATHS = {"thread": 4, "warp": 13, "block": 33, "blocked": 66, "tall": 41}
 EDGES = [("default", n) for n in (1, 2, 4, 5, 6, 8, 9, 16, 17, 32, 33, 64, 65)]
 HUGE_BATCH = (3, 30_422_686, 5, 5)
 
@@ -50,17 +50,17 @@ def check_everything(device, a):
     np.testing.assert_allclose(sign, phases.prod(-1), rtol=0, atol=4 * n * eps)
 
 
-@pytest.mark.parametrize(("path", "n"), [*EDGES, ("blocked", 66), ("tall", 41)])
+@pytest.mark.parametrize(("path", "n"), [*EDGES, *[*LU_PATHS.items()][3:]])
 def test_families_on_both_sides_of_every_edge(device, dtype, path, n):
     a = general.regular(n, dtype)
     singular = general.mixed(n, n, dtype, general.SINGULAR)
-    with panel_path(device, dtype, path):
+    with lu_path(device, dtype, path):
         check_everything(device, a)
         assert gates.general_solve(a[:4], np.eye(n), get(cholsolve.inv(put(device, a[:4])))) <= 1
         assert gates.lu(singular, *factors_of(put(device, singular))) <= 1
 
 
-@pytest.mark.parametrize(("dtype", "n"), [("float32", 131), ("float32", 530), ("complex128", 480)])
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 131), ("float32", 530), ("complex128", 290)])
 def test_larger_matrices(unchecked, dtype, n):
     check_everything(unchecked, general.mixed(n, n, dtype, [general.dense]))
 
@@ -86,21 +86,23 @@ def test_real_matrices(unchecked, real_matrix, name, logabsdet):
     assert get(result.sign) == pytest.approx(np.linalg.slogdet(a).sign)
 
 
-@pytest.mark.parametrize(("path", "n"), PATHS.items())
+@pytest.mark.parametrize(("path", "n"), LU_PATHS.items())
 def test_the_paths_reach_their_kernels(device, monkeypatch, path, n):
-    with panel_path(device, "float32", path), recorded_plans(monkeypatch) as plans:
+    with lu_path(device, "float32", path), recorded_plans(monkeypatch) as plans:
         cholsolve.lu_factor(np.eye(n, dtype="float32"))
     names = {step.kernel.name for step in plans[0].steps if isinstance(step, Launch)}
-    if path in ("blocked", "tall"):
-        assert names >= {"lu_block" if path == "blocked" else "lu_tall", "swap_rows"}
+    if path in ("thread", "warp", "block"):
+        assert names == {"lu_panel" if path == "block" else f"getrf_{path}"}
     else:
-        assert names == {"lu_block" if path == "block" else f"getrf_{path}"}
+        kernel = {"blocked": "lu_panel", "tall": "lu_tall"}.get(path, "lu_resident")
+        assert {name for name in names if name.startswith("lu_")} == {kernel}
+    assert any(isinstance(step, Wait) for step in plans[0].steps) == (path == "look-ahead")
 
 
-@pytest.mark.parametrize(("path", "n"), PATHS.items())
+@pytest.mark.parametrize(("path", "n"), LU_PATHS.items())
 def test_factors_pass_to_and_from_scipy(device, dtype, path, n):
     a, b = normal(np, (n, n), dtype), normal(np, (n, 2), dtype, 1)
-    with panel_path(device, dtype, path):
+    with lu_path(device, dtype, path):
         ours, theirs = cholsolve.lu_factor(a), scipy.linalg.lu_factor(a)
     assert ours.piv.dtype == np.int32
     assert np.array_equal(ours.piv, theirs[1])
@@ -109,13 +111,13 @@ def test_factors_pass_to_and_from_scipy(device, dtype, path, n):
         assert gates.general_solve(matrix, b, cholsolve.lu_solve(theirs, b, trans=trans)) <= 1
 
 
-@pytest.mark.parametrize(("path", "n"), PATHS.items())
+@pytest.mark.parametrize(("path", "n"), LU_PATHS.items())
 def test_of_equal_candidates_the_first_is_the_pivot(device, path, n):
     # After the first swap, the order of places is not that of the original rows.
     a = np.tril(np.ones((n, n)))
     a[-1, 0], a[-1, 1:], a[0, 1] = 2, 0, 1
     a[0, -1] = 1
-    with panel_path(device, "float64", path):
+    with lu_path(device, "float64", path):
         assert np.array_equal(cholsolve.lu_factor(a).piv, scipy.linalg.lu_factor(a)[1])
 
 
@@ -141,12 +143,12 @@ def test_any_layout_dtype_and_broadcast(device, batch, n, columns, a_type, b_typ
     assert np.array_equal(get(stored), a)
 
 
-@pytest.mark.parametrize(("path", "n"), PATHS.items())
+@pytest.mark.parametrize(("path", "n"), LU_PATHS.items())
 def test_a_singular_matrix_is_named_and_harms_no_other(device, dtype, path, n):
     a = np.repeat(normal(np, (1, n, n), dtype), 5, axis=0)
     a[1, :, 1], a[2, 0], a[3] = 0, 0, 0
     stored, b = put(device, a), put(device, np.ones(n, dtype))
-    with panel_path(device, dtype, path):
+    with lu_path(device, dtype, path):
         x, info = map(get, cholsolve.solve_ex(stored, b))
         inverse = get(cholsolve.inv(stored, check=False))
         sign, logabsdet = map(get, cholsolve.slogdet(stored))
@@ -161,10 +163,10 @@ def test_a_singular_matrix_is_named_and_harms_no_other(device, dtype, path, n):
     assert (sign[1:4].tolist(), logabsdet[1:4].tolist()) == ([0] * 3, [-np.inf] * 3)
 
 
-@pytest.mark.parametrize(("path", "n"), PATHS.items())
+@pytest.mark.parametrize(("path", "n"), LU_PATHS.items())
 def test_a_multiplier_that_is_rounded_still_finds_a_singular_block(device, dtype, path, n):
     a = scipy.linalg.block_diag(S, np.eye(n - 2)).astype(dtype)
-    with panel_path(device, dtype, path):
+    with lu_path(device, dtype, path):
         assert cholsolve.solve_ex(a, a[0]).info == 2
 
 
@@ -175,7 +177,7 @@ def test_equal_rows_cancel_exactly(dtype, n):
     assert not cholsolve.det(a).any()
 
 
-@pytest.mark.parametrize(("path", "n"), PATHS.items())
+@pytest.mark.parametrize(("path", "n"), LU_PATHS.items())
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 def test_nan_is_never_lost_and_pivots_stay_in_the_matrix(device, dtype, path, n):
     bad = complex(1, np.nan) if "complex" in dtype else np.nan
@@ -184,7 +186,7 @@ def test_nan_is_never_lost_and_pivots_stay_in_the_matrix(device, dtype, path, n)
     for matrix, place in zip(a, 2 * places, strict=True):
         matrix[place] = bad
     a = np.concatenate([a, np.full((2, n, n), [[[bad]], [[np.inf]]], dtype)])
-    with panel_path(device, dtype, path):
+    with lu_path(device, dtype, path):
         pivots = cholsolve.lu_factor(a).piv
         sign, logabsdet = cholsolve.slogdet(a)
         x = cholsolve.solve(a, np.ones(n, dtype), check=False)
@@ -296,7 +298,7 @@ def test_a_batch_past_2_to_the_31_elements(gpu):
 
 @pytest.mark.parametrize("shape", [(10**6, 33, 33), (10**5, 300, 300), (1, 8192, 8192)])
 def test_scratch_is_one_chunk_of_factors(shape):
-    plan, f8 = Plan(2), np.dtype("float64")
+    plan, f8 = Plan(2, resident_limit=132), np.dtype("float64")
     solve(
         plan,
         default_table(90),

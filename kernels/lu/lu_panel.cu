@@ -1,0 +1,60 @@
+// LU of m x n matrices, n <= m <= ROWS, with a block for each; lu/blocked_lu.cuh says which thread
+// owns what. `a` is null if the matrices are in `lu` already.
+//
+// As a panel of a larger matrix it has `first` rows above it, which the pivots count too.
+#include "lu/blocked_lu.cuh"
+
+template <class T> struct OneBlock {
+  static constexpr int own = 0;
+  PivotRow<T> row;
+
+  __forceinline__ void sync() { __syncthreads(); }
+  __forceinline__ PivotRow<T>& offer() { return row; }
+  __forceinline__ const PivotRow<T>& choose(int&) {
+    __syncthreads(); // The pivot row is posted.
+    return row;
+  }
+};
+
+// A thread loads a run of one column before it stores any.
+template <int WARPS, class T>
+__forceinline__ void copy_matrix(const Window<T>& to, const Window<const T>& from) {
+  constexpr int run = 16;
+#pragma unroll 1
+  for (int top = threadIdx.x / 32 * run; top < to.rows; top += WARPS * run) {
+#pragma unroll 1
+    for (int col = threadIdx.x % 32; col < to.cols; col += 32) {
+      const T* source = &from.at(top, col);
+      const Column<T> target(to, top, col);
+      T x[run];
+#pragma unroll
+      for (int i = 0; i < run; ++i) x[i] = top + i < to.rows ? source[i * from.row_stride] : T{};
+#pragma unroll
+      for (int i = 0; i < run; ++i) {
+        if (top + i < to.rows) target[i] = x[i];
+      }
+    }
+  }
+}
+
+// Blocks share a multiprocessor if a thread's rows take at most 64 registers. It then gets 128 in
+// all, or 168 for the wider types.
+template <class T, int LANE_ROWS, int WARPS>
+constexpr int kBlocksToFit =
+    LANE_ROWS * sizeof(T) > 8 ? 1 : larger(1, (sizeof(T) == 4 ? 16 : 12) / WARPS);
+
+template <class T, int ROWS, int LANE_ROWS, int WARPS = ROWS / (32 * LANE_ROWS)>
+__global__ void __launch_bounds__(32 * WARPS, kBlocksToFit<T, LANE_ROWS, WARPS>)
+    lu_panel(Batch<const T> a, Batch<T> lu_batch, Batch<int> pivots, int first) {
+  struct Shared {
+    BlockedLU<T, ROWS, WARPS> lu;
+    OneBlock<T> team;
+  };
+  Shared& shared = shared_memory<Shared>();
+  const Window<T> lu = lu_batch[blockIdx.x];
+  if (a.data) {
+    copy_matrix<WARPS>(lu, a[blockIdx.x]);
+    __syncthreads(); // The whole matrix is in `lu`.
+  }
+  shared.lu.factor(shared.team, lu, pivots[blockIdx.x], first);
+}
