@@ -8,7 +8,7 @@ import numpy as np
 import cholsolve
 from cholsolve.measure import gates, inputs, svd_gates
 from cholsolve.runtime.device import Device
-from cholsolve.tuning import cholesky, eig, eigh, gemm, qr, svd, trsm
+from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, qr, svd, trsm
 from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.config import Config, Small, SmallSolve, Tall, Tiled
 from cholsolve.tuning.table import Row
@@ -16,7 +16,7 @@ from cholsolve.tuning.table import Row
 
 def gate(device: Device, row: Row, config: Config) -> float:
     """On ill-conditioned input with ragged tiles; 1 is the limit."""
-    if isinstance(config, cholesky.PotrfPanel | trsm.TrsmTile) and config.width:
+    if isinstance(config, cholesky.PotrfPanel | trsm.TrsmTile | lu.InRegisters) and config.width:
         config = replace(config, width=config.cols)
     elif isinstance(config, qr.QrTall):
         config = replace(config, reflectors=config.cols)
@@ -67,6 +67,8 @@ def gate(device: Device, row: Row, config: Config) -> float:
 
 def _order(config: Config) -> int:
     match config:
+        case lu.InRegisters():
+            return min(config.rows - 3, 77)
         case Tall():
             return config.rows + 12
         case Tiled() | trsm.TrsmVector():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.tuning import cholesky, eig, eigh, gemm, trsm
+from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, trsm
 from cholsolve.tuning.config import Config, InShared, Small, SmallSolve, Tall, Tiled
 from cholsolve.tuning.table import Row
 
@@ -61,5 +61,8 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
             yield trsm.TrsmVector(32, 4)
         case gemm.Gemm(rows=128) if size == 4:
             yield replace(config, cols=64, **small_tile)
+        case lu.InRegisters() if config.rows > 64 or config.width:
+            yield replace(config, cols=128 if config.cols == 64 else 64)
+            yield from (replace(config, width=w) for w in (config.width // 2, config.width * 2))
         case eig.GeevBlock(resident=2):
             yield replace(config, resident=1)

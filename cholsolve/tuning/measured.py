@@ -16,6 +16,7 @@ from cholsolve.runtime.cache import written_atomically
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.estimated import CONFIGS
 from cholsolve.tuning.fit import require_fit
+from cholsolve.tuning.retired import RETIRED
 from cholsolve.tuning.table import Row
 
 # A file of version 1 gives every kernel the fields of a tile, and keeps these under those names.
@@ -55,7 +56,7 @@ def user_rows(sm: int, card: str) -> list[Row]:
 
 
 def _config(stored: dict[str, Any]) -> Config:
-    if (kind := CONFIGS.get(stored["kernel"])) is None:
+    if (kind := (RETIRED | CONFIGS).get(stored["kernel"])) is None:
         raise ValueError(f"there is no kernel {stored['kernel']!r} any more")
     stored = {new: stored[old] for new, old in _VERSION_1.items() if old in stored} | stored
     # A field that is newer than the file keeps its default.

@@ -10,6 +10,7 @@ from cholsolve.runtime.compiler import compile_kernel
 from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.cholesky import PotrfBlock, PotrfPanel
 from cholsolve.tuning.table import Row
+from tests.support.lu_paths import lu_rows
 
 # An order that reaches each Cholesky path, and is not a multiple of its tile.
 CHOLESKY_PATHS = {
@@ -62,8 +63,8 @@ def scratch_bytes(plan):
 def panel_path(device, dtype, path):
     """Steers LU and QR: "blocked" leaves a block room for one small panel, and "tall" for none."""
     rows = [r for r in default_table(device.sm).rows if r.dtype == dtype]
-    chosen = []
-    for operation in ("lu", "qr") if path in ("blocked", "tall") else ():
+    chosen = lu_rows(dtype, "look-ahead" if path == "tall" else "default")
+    for operation in ("qr",) if path in ("blocked", "tall") else ():
         block, tall = (
             next(r for r in rows if r.config.kernel == f"{operation}_{kind}")
             for kind in ("block", "tall")

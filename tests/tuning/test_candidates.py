@@ -23,7 +23,7 @@ def test_candidate(dtype, config):
 
 
 def test_each_row_is_tuned_on_a_call_that_it_serves():
-    """But for the one that only vectors with a shared matrix reach."""
+    """But for those that only vectors with a shared matrix reach, or a panel that no card holds."""
     rows = [r for r in ROWS if r.dtype == "float32" or (r.dtype == "complex128" and r.limits)]
     missed = [row for row in rows if row not in request_for(row).plan(Emulator()).rows()]
-    assert [(row.operation, row.limits) for row in missed] == [("trsm", {})]
+    assert [(row.operation, row.limits) for row in missed] == [("trsm", {}), ("lu", {})]

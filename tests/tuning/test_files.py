@@ -7,7 +7,7 @@ import pytest
 
 import cholsolve
 from cholsolve.emulator.device import Emulator
-from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, measured, qr, trsm
+from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, measured, qr, retired, trsm
 from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.estimated import CONFIGS, estimated_rows
 from cholsolve.tuning.table import Row
@@ -48,7 +48,7 @@ VERSION_1 = [
     ("getrf_warp", 32, 32, 2, {}, lu.GetrfWarp(order=32, warps=2)),
     ("gesv_thread", 5, 5, 2, {}, lu.GesvThread(order=5, rhs=5, warps=2)),
     ("gesv_warp", 8, 16, 2, {}, lu.GesvWarp(order=8, rhs=16, warps=2)),
-    ("lu_block", 4352, 1, 8, {}, lu.LuBlock(elements=4352, warps=8)),
+    ("lu_block", 4352, 1, 8, {}, retired.LuBlock(elements=4352, warps=8)),
     ("lu_tall", 128, 32, 8, {}, lu.LuTall(rows=128, cols=32, warps=8)),
     ("qr_warp", 16, 16, 2, {}, qr.QrWarp(order=16, warps=2)),
     ("qr_block", 4352, 1, 8, {}, qr.QrBlock(elements=4352, warps=8)),
