@@ -22,6 +22,7 @@ import cholsolve
 from bench import sass
 from bench.counters import SM, Count, counted, fortran, total, worst
 from bench.gemm_counts import deep_products
+from bench.lu_counts import large_lu
 from bench.panel_counts import block_kernels
 from bench.small_counts import small_kernels
 from bench.sweep import SPILL_FREE, kernels_of
@@ -258,6 +259,7 @@ MEASURES = (
     small_kernels,
     block_kernels,
     small_lu_and_qr,
+    large_lu,
     multiply_adds,
     main_loops,
     deep_products,

@@ -42,12 +42,12 @@ def lu(machine: Machine, problem: Problem) -> Case:
         return xp.concatenate([sampled(machine, lu), sampled(machine, pivots)[..., None]], axis=-1)
 
     def residual(result: Any) -> float:
-        lu, pivots, expected = result[..., :n], result[..., n].real.astype(int), sampled(machine, a)
-        each = xp.arange(len(lu))
-        for row in range(n):
-            top = expected[:, row].copy()
-            expected[:, row] = expected[each, pivots[:, row]]
-            expected[each, pivots[:, row]] = top
+        lu, expected = result[..., :n], sampled(machine, a)
+        for matrix, pivots in zip(expected, result[..., n].real.astype(int).tolist(), strict=True):
+            order = list(range(n))
+            for row, pivot in enumerate(pivots):
+                order[row], order[pivot] = order[pivot], order[row]
+            matrix[...] = matrix[xp.asarray(order)]
         error = (xp.tril(lu, -1) + xp.eye(n)) @ xp.triu(lu) - expected
         return float((frobenius(error) / frobenius(expected)).max())
 
