@@ -139,6 +139,14 @@ double flushed_high_word(u64 bits) {
   return std::fpclassify(high) == FP_SUBNORMAL ? 0 * high : high;
 }
 
+// The nearest FP16 number, or the even one of two.
+u32 to_fp16(float x) {
+  const u32 sign = to_bits(x) >> 16 & 0x8000, size = to_bits(std::fabs(x));
+  if (x != x) return 0x7fff;
+  if (std::fabs(x) < 0x1p-14f) return sign | u32(std::nearbyint(std::fabs(x) * 0x1p24f));
+  return sign | std::min((size + 0xfff + (size >> 13 & 1) - (112u << 23)) >> 13, 0x7c00u);
+}
+
 } // namespace
 
 void add_arithmetic(Opcodes& o) {
@@ -166,6 +174,9 @@ void add_arithmetic(Opcodes& o) {
     const bool nan = (a & 0x7fffffff) > 0x7f800000;
     return (nan ? 0x7fffffff : a + 0xfff + (a >> 13 & 1)) & 0xffffe000;
   });
+  define<float, float>(o, "cvt.f16x2.f32",
+                       [](float high, float low) { return to_fp16(high) << 16 | to_fp16(low); });
+  define<u16>(o, "cvt.f32.f16", [](u16 a) { return canonical(from_fp16(a)); });
   define<float>(o, "rsqrt.approx.f32",
                 [](float a) { return estimate<float>(1 / std::sqrt(double(a)), to_bits(a), 23); });
   // These read and write only the high word, and flush subnormals.

@@ -103,6 +103,13 @@ template <class T> inline u64 to_bits(T value) {
   }
 }
 
+// The FP16 number in the low 16 bits.
+inline float from_fp16(u32 bits) {
+  const u32 size = bits & 0x7fff, sign = (bits & 0x8000) << 16;
+  if (size < 0x400) return from_bits<float>(sign | to_bits(size * 0x1p-24f));
+  return from_bits<float>(sign | ((size << 13) + (size < 0x7c00 ? 112u << 23 : 224u << 23)));
+}
+
 template <class Visit> inline void for_lanes(Mask mask, Visit visit) {
   for (; mask; mask &= mask - 1) visit(__builtin_ctz(mask));
 }
