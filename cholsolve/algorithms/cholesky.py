@@ -1,10 +1,13 @@
 """Cholesky factorization, and what is done with a factor."""
 
+import numpy as np
+
 from cholsolve.algorithms.chunks import chunks, scratch_like
 from cholsolve.algorithms.gemm import product, subtract_product
 from cholsolve.algorithms.look_ahead import look_ahead
 from cholsolve.algorithms.trsm import inv_lower, solve_triangular
 from cholsolve.launches import cholesky as kernels
+from cholsolve.launches.gemm import SplitRows, split_fp16, subtract_fp16
 from cholsolve.launches.util import find_pivot
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import DType, View, ceil_div
@@ -30,6 +33,8 @@ def cholesky(plan: Plan, table: Table, factor: View, a: View, info: View | None)
                 kernels.potrf_small(plan.main, config, target, source, status)
             elif not 0 < config.width < a.rows:
                 kernels.potrf_panel(plan.main, config, target, source, status)
+            elif config.fp16_updates:
+                _blocked_fp16(plan, config, target, source, status)
             else:
                 _blocked(plan, table, config, target, source, status)
 
@@ -52,6 +57,39 @@ def _blocked(
         subtract_product(plan.main, table, l[part], latest(panel)[part], left, right, lower=True)
 
     look_ahead(plan, a.rows, config.width, factor, update)
+
+
+def _blocked_fp16(plan: Plan, config: PotrfPanel, l: View, a: View, info: View | None) -> None:
+    """The same with two-term FP16. A panel's terms are kept in its mirror image above the diagonal,
+    which is the right size and would otherwise only hold zeros."""
+    width = config.width
+    # Two columns, since a panel is split while the one before is still in use.
+    scales = plan.scratch_view("row scales", (*l.shape[:-2], 2, l.rows), np.dtype(np.float32)).T
+
+    def latest(panel: slice) -> View:
+        return l if panel.start else a
+
+    def split(panel: slice) -> SplitRows:
+        turn = panel.start // width % 2
+        return SplitRows(l[panel, :].T, scales[:, turn : turn + 1])
+
+    def clear_before(k: int) -> None:
+        """Once the panel at k is final, both updates by the one before it are done."""
+        kernels.clear_mirror(plan.main, l[max(0, k - width) : k, k:])
+
+    def factor(panel: slice) -> None:
+        k, below = panel.start, slice(panel.stop, None)
+        kernels.potrf_panel(plan.main, config, l[k:, k:], latest(panel)[k:, k:], info, first=k)
+        split_fp16(plan.main, split(panel)[below], l[below, panel])
+
+    def update(panel: slice, cols: slice) -> None:
+        if cols.start > panel.stop:  # Not the look-ahead, which the next panel waits for.
+            clear_before(panel.start)
+        rows, l21 = slice(cols.start, None), split(panel)
+        subtract_fp16(plan.main, l[rows, cols], latest(panel)[rows, cols], l21[rows], l21[cols])
+
+    look_ahead(plan, a.rows, width, factor, update)
+    clear_before((a.rows - 1) // width * width)
 
 
 def cho_solve(plan: Plan, table: Table, x: View, l: View, b: View) -> None:

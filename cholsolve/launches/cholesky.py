@@ -58,6 +58,12 @@ def mirror(stream: Stream, a: View) -> None:
     stream.launch(typed("mirror", a.dtype), entries(a), a)
 
 
+def clear_mirror(stream: Stream, a: View) -> None:
+    """Zero a rectangle of the upper triangle that has served as scratch."""
+    a = a if a.row_major else a.T
+    stream.launch(typed("clear_mirror", a.dtype), entries(a), a)
+
+
 def _first_matrix(view: View) -> View:
     """Indices carry their own offsets, so the batch may have any number of axes."""
     return replace(view, axes=view.axes[-2:])

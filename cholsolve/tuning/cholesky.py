@@ -3,6 +3,8 @@ and a problem with none is factored and then solved."""
 
 from dataclasses import dataclass, field, replace
 
+from cholsolve.runtime.compiler import Kernel
+from cholsolve.runtime.view import DType
 from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Engine, Small, SmallSolve, Tiled
 
@@ -31,6 +33,15 @@ class PotrfPanel(Tiled):
     width: int = field(default=0, kw_only=True)  # The most columns in a launch; 0 for all.
     # Rows of tiles, over all matrices, that a launch works on at once.
     group_tiles: int = field(default=512, kw_only=True)
+    # Whether the updates between launches use two-term FP16, and not the rows of `gemm`.
+    fp16_updates: bool = field(default=False, kw_only=True)
+
+    def instantiations(self, dtype: DType) -> list[Kernel]:
+        kernels = super().instantiations(dtype)
+        if self.fp16_updates:
+            kernels += [Kernel("gemm_fp16", (dtype.name, flag)) for flag in ("false", "true")]
+            kernels += [Kernel(name, (dtype.name,)) for name in ("split_fp16", "clear_mirror")]
+        return kernels
 
 
 class PosvThread(SmallSolve):
@@ -72,5 +83,5 @@ def choices(card: Card) -> Choices:
     for n, few in (1024, 4), (4096, 2):
         yield panel, {"n": n, "batch": few}
         yield panel, {"n": n}
-    yield replace(panel, width=512), {"n": 12288}
-    yield replace(panel, width=1024), {}
+    for width, limits in (512, {"n": 12288}), (1024, {}):
+        yield replace(panel, width=width, fp16_updates=card.engine == "tf32"), limits

@@ -1,5 +1,5 @@
 // The tile multiply: one warp adds A B^T to registers, from two operands in shared memory that
-// are one strip (128 bytes) of K. Three engines share the operand layouts and the accumulators.
+// are one strip (128 bytes) of K. All engines share the operand layouts and the accumulators.
 //
 // An operand is a set of lines (rows of A or of B), dealt to eight slots. With g = lane / 4 and
 // t = lane % 4, a lane accumulates the lines of A in slot g against those of B in slots 2t and
@@ -97,6 +97,33 @@ template <class T> struct Split {
   }
 };
 
+// The same four reals as high + low in FP16, which take the 16 bytes of a pack.
+template <class T> struct SplitHalves {
+  HalfPair high[2], low[2];
+
+  // FP16 ends at 65,504, and a low part loses bits where |x| is under 1/4.
+  static __forceinline__ SplitHalves of(const Reals<T>& x) {
+    SplitHalves split;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const HalfPair high = split.high[i] = HalfPair::nearest(x.at[2 * i], x.at[2 * i + 1]);
+      split.low[i] = HalfPair::nearest(x.at[2 * i] - high[0], x.at[2 * i + 1] - high[1]);
+    }
+    return split;
+  }
+
+  __forceinline__ Pack<T> as_pack() const { return __builtin_bit_cast(Pack<T>, *this); }
+  static __forceinline__ SplitHalves in(const Pack<T>& pack) {
+    const auto x = __builtin_bit_cast(SplitHalves, pack);
+    return {{detached(x.high[0]), detached(x.high[1])}, {detached(x.low[0]), detached(x.low[1])}};
+  }
+
+  // As in Reals, for the conjugate of these numbers.
+  __forceinline__ SplitHalves for_part(bool imaginary) const {
+    return imaginary ? SplitHalves{{-high[1], high[0]}, {-low[1], low[0]}} : *this;
+  }
+};
+
 // A warp's ROWS x COLS part of a product. at[i][2j + e] pairs line i of A's slot g with line j of
 // B's slot 2t + e.
 template <class T, int ROWS, int COLS> struct Accumulator {
@@ -118,12 +145,14 @@ template <class T, int ROWS, int COLS> struct Accumulator {
   template <Engine ENGINE> __forceinline__ void multiply(const Fragments& lines, bool conjugate) {
     if constexpr (ENGINE == Engine::fp64) {
       multiply_fp64(lines.a, lines.b, conjugate);
+    } else if constexpr (ENGINE == Engine::fp16) {
+      multiply_fp16(lines.a, lines.b);
     } else {
       multiply_tf32(lines.a, lines.b, conjugate);
     }
   }
 
-  // Adds A B^T, or A B^H if `conjugate`.
+  // Adds A B^T, or A B^H if `conjugate`. The FP16 engine always conjugates.
   template <Engine ENGINE, class A, class B>
   __forceinline__ void multiply(const A& a, const B& b, bool conjugate) {
     if constexpr (ENGINE == Engine::fma) {
@@ -260,11 +289,39 @@ private:
           mma(d[tile], x.at[k], y.at[k], x.at[k + 1], y.at[k + 1], z.at[k], z.at[k + 1]);
         }
       }
+      add_tiles(i, d);
+    }
+  }
+
+  // The same sums, in half the mma.
+  __forceinline__ void multiply_fp16(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN]) {
+    SplitHalves<T> right[kN];
 #pragma unroll
-      for (int tile = 0; tile < kN * kParts; ++tile) {
+    for (int j = 0; j < kN; ++j) right[j] = SplitHalves<T>::in(b[j]);
 #pragma unroll
-        for (int r = 0; r < 4; ++r) fragment(i, tile / kParts, r, tile % kParts) += d[tile][r];
+    for (int i = 0; i < kM; i += 2) {
+      const auto top = SplitHalves<T>::in(a[i]), bottom = SplitHalves<T>::in(a[i + 1]);
+      float d[kN * kParts][4] = {};
+#pragma unroll
+      for (int term = 0; term < 3; ++term) {
+        const auto &x = term == 0 ? top.low : top.high, &y = term == 0 ? bottom.low : bottom.high;
+#pragma unroll
+        for (int tile = 0; tile < kN * kParts; ++tile) {
+          const auto line = right[tile / kParts].for_part(tile % kParts);
+          const auto& z = term == 1 ? line.low : line.high;
+          mma(d[tile], x[0], y[0], x[1], y[1], z[0], z[1]);
+        }
       }
+      add_tiles(i, d);
+    }
+  }
+
+  // Adds the mma tiles that start at line i of A.
+  __forceinline__ void add_tiles(int i, const float (&d)[kN * kParts][4]) {
+#pragma unroll
+    for (int tile = 0; tile < kN * kParts; ++tile) {
+#pragma unroll
+      for (int r = 0; r < 4; ++r) fragment(i, tile / kParts, r, tile % kParts) += d[tile][r];
     }
   }
 };

@@ -151,8 +151,8 @@ private:
 };
 
 // Sums A B^T in registers. One running sum would lose accuracy as K grows, so slices of kSlice
-// columns are summed from zero and then added to the total. The guarded engine spends those
-// registers on larger tiles: its tensor cores already sum 16 terms at a time, so it adds
+// columns are summed from zero and then added to the total. The guarded and FP16 engines spend
+// those registers on larger tiles: their tensor cores already sum 16 terms at a time, so they add
 // straight to the total.
 template <class T, class Shape, bool A_K_MAJOR, bool B_K_MAJOR> class Product {
 public:
@@ -163,9 +163,11 @@ public:
     typename LoaderB::Stage b[Shape::kStages];
   };
 
+  static constexpr bool kGuarded = Shape::kEngine == Engine::guarded_tf32;
+  static constexpr bool kSliced = !kGuarded && Shape::kEngine != Engine::fp16;
+
   // The longest K that it sums as accurately as BLAS does: 128 slices, or sums of a tensor core.
-  static constexpr int kLongest =
-      128 * (Shape::kEngine == Engine::guarded_tf32 ? kStrip<T> / 2 : Shape::kSlice);
+  static constexpr int kLongest = 128 * (kSliced ? Shape::kSlice : kStrip<T> / 2);
 
   __forceinline__ Product(Stages& stages, const Panel<T>& a, const Panel<T>& b, bool conjugate_b)
       : stages(stages), a(a), b(b), conjugate(conjugate_b) {}
@@ -183,8 +185,8 @@ public:
     // While all loads are whole packs, a loop without branches lets them hide among the products.
     if constexpr (OVERLAP && kCanOverlap && Shape::kEngine == Engine::fp64) {
       k = add_overlapped_fp64(k, end);
-    } else if constexpr (OVERLAP && kCanOverlap && kGuarded) {
-      k = add_overlapped_tf32(k, end);
+    } else if constexpr (OVERLAP && kCanOverlap && !kSliced) {
+      k = add_overlapped_single(k, end);
     } else if constexpr (kSteadyStages > 0) {
       constexpr int span = kSteadyStages * kStageK;
 #pragma unroll 1
@@ -209,14 +211,13 @@ public:
   template <class Visit> __forceinline__ void finish(Visit visit) {
     using A = decltype(LoaderA::operand(stages.a[0], 0));
     using B = decltype(LoaderB::operand(stages.b[0], 0));
-    if constexpr (!kGuarded) slice.move_into(total);
+    if constexpr (kSliced) slice.move_into(total);
     total.template for_each_pack<A, B>(
         [&](int row, int col, auto pack) { visit(first_row() + row, first_col() + col, pack); });
   }
 
 private:
   static constexpr int kStageK = kStrip<T>, kSlice = Shape::kSlice;
-  static constexpr bool kGuarded = Shape::kEngine == Engine::guarded_tf32;
   static constexpr int kAhead = Shape::kStages - 1;
   // Several blocks on a multiprocessor overlap each other. With fewer stages, an overlapped loop
   // would wait for copies that it has only just started.
@@ -234,6 +235,8 @@ private:
   using Sums = Accumulator<T, Shape::kWarpRows, Shape::kWarpCols>;
   using Fragments = typename Sums::Fragments;
   Sums slice, total;
+
+  __forceinline__ Sums& sums() { return kSliced ? slice : total; }
 
   static __forceinline__ int first_row() {
     return threadIdx.x / 32 / Shape::kWarpsAcross * Shape::kWarpRows;
@@ -261,9 +264,8 @@ private:
     if (out_of_range) {
       multiply_without_tf32(b_lines);
     } else {
-      (kGuarded ? total : slice)
-          .template multiply<Shape::kEngine>(LoaderA::operand(stages.a[slot], first_row()), b_lines,
-                                             conjugate);
+      sums().template multiply<Shape::kEngine>(LoaderA::operand(stages.a[slot], first_row()),
+                                               b_lines, conjugate);
     }
     slot = next_slot();
   }
@@ -303,8 +305,9 @@ private:
     return k;
   }
 
-  // Each stage is checked during the one before. The first that is out of range ends the loop.
-  __forceinline__ int add_overlapped_tf32(int k, int end) {
+  // The guard checks each stage during the one before. The first that is out of range ends the
+  // loop.
+  __forceinline__ int add_overlapped_single(int k, int end) {
     if (!loads_packs(kStageK, end - k)) return k;
     wait_copies<kAhead - 1>();
     bool out_of_range = sync_and_check(kStageK);
@@ -312,16 +315,18 @@ private:
     for (; !out_of_range && loads_packs(kStageK, end - k); k += kStageK) {
       RangeCheck check;
       wait_copies<kAhead - 2>();
-#pragma unroll 1 // Unrolled, the largest tiles spill.
+#pragma unroll(kGuarded ? 1 : 2) // Unrolled, the largest TF32 tiles spill.
       for (int half = 0; half < 2; ++half) {
-        a.inspect_half(stages.a[next_slot()], half, check);
-        b.inspect_half(stages.b[next_slot()], half, check);
+        if constexpr (kGuarded) {
+          a.inspect_half(stages.a[next_slot()], half, check);
+          b.inspect_half(stages.b[next_slot()], half, check);
+        }
         total.template multiply<Shape::kEngine>(fragments(half), conjugate);
         load_half(previous_slot(), half);
       }
       commit_copies();
       slot = next_slot();
-      out_of_range = __syncthreads_or(check.failed());
+      out_of_range = sync_with(check);
     }
     return k;
   }
@@ -339,7 +344,7 @@ private:
   }
 
   __forceinline__ void end_slice_at(int k) {
-    if (!kGuarded && unsigned(k) % kSlice == 0) slice.move_into(total);
+    if (kSliced && unsigned(k) % kSlice == 0) slice.move_into(total);
   }
 
   // The stage is a slice of its own, summed a band of rows at a time to save registers.
@@ -364,14 +369,17 @@ private:
   }
 
   __forceinline__ bool sync_and_check(int remaining) {
+    RangeCheck check;
     if constexpr (kGuarded) {
-      RangeCheck check;
       a.inspect(stages.a[slot], remaining, check);
       b.inspect(stages.b[slot], remaining, check);
-      return __syncthreads_or(check.failed());
-    } else {
-      __syncthreads();
-      return false;
     }
+    return sync_with(check);
+  }
+
+  static __forceinline__ bool sync_with(const RangeCheck& check) {
+    if constexpr (kGuarded) return __syncthreads_or(check.failed());
+    __syncthreads();
+    return false;
   }
 };

@@ -136,7 +136,26 @@ __forceinline__ float round_to_tf32(float x) {
 #endif
 }
 
-// Both products are D += A B on a 16 x 8 tile. With g = lane / 4 and t = lane % 4, a lane holds
+// Two FP16 numbers in one register. These need sm_80.
+struct HalfPair {
+  unsigned bits;
+
+  static __forceinline__ HalfPair nearest(float first, float second) {
+    HalfPair pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair.bits) : "f"(second), "f"(first));
+    return pair;
+  }
+  __forceinline__ float operator[](int i) const {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(static_cast<unsigned short>(bits >> 16 * i)));
+    return x;
+  }
+  __forceinline__ HalfPair operator-() const { return {bits ^ 0x80008000u}; }
+};
+
+__forceinline__ HalfPair detached(HalfPair x) { return {x.bits ^ threadIdx.y}; }
+
+// Each product is D += A B on a 16 x 8 tile. With g = lane / 4 and t = lane % 4, a lane holds
 // d = {(g, 2t), (g, 2t + 1), (g + 8, 2t), (g + 8, 2t + 1)}.
 
 // K = 8: a = {(g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)}, b = {(t, g), (t + 4, g)}.
@@ -147,6 +166,16 @@ __forceinline__ void mma(float (&d)[4], float a0, float a1, float a2, float a3, 
                : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
                : "r"(__float_as_uint(a0)), "r"(__float_as_uint(a1)), "r"(__float_as_uint(a2)),
                  "r"(__float_as_uint(a3)), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+}
+
+// K = 16: the same, with a pair of neighbours in K for each number.
+__forceinline__ void mma(float (&d)[4], HalfPair a0, HalfPair a1, HalfPair a2, HalfPair a3,
+                         HalfPair b0, HalfPair b1) {
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+               : "r"(a0.bits), "r"(a1.bits), "r"(a2.bits), "r"(a3.bits), "r"(b0.bits),
+                 "r"(b1.bits));
 }
 
 // K = 4: a = {(g, t), (g + 8, t)}, b = (t, g).

@@ -4,9 +4,10 @@
 
 enum class Engine {
   fma,
-  fp64,        // FP64 tensor cores.
-  tf32,        // Three TF32 products; only for operands of moderate size, as in Cholesky.
-  guarded_tf32 // tf32 for the stages whose operands allow it, fma for the others.
+  fp64,         // FP64 tensor cores.
+  tf32,         // Three TF32 products; only for operands of moderate size, as in Cholesky.
+  guarded_tf32, // tf32 for the stages whose operands allow it, fma for the others.
+  fp16          // Three FP16 products, of operands whose packs already hold SplitHalves.
 };
 
 // A ROWS x COLS tile for a block of WARPS_DOWN x WARPS_ACROSS warps, behind a pipeline of STAGES.

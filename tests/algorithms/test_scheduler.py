@@ -11,6 +11,7 @@ from cholsolve.algorithms.chunks import CHUNK, chunks
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import Axis, View, dense
 from cholsolve.tuning.active import default_table
+from cholsolve.tuning.card import Card
 from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.table import DTYPES
 from tests.support import families
@@ -77,10 +78,17 @@ def test_scratch_of_an_in_place_factorization(shape, dtype):
     assert sum(scratch_bytes(plan_for(shape, dtype)).values()) <= allowed
 
 
-def test_large_matrices_look_ahead_on_two_streams():
-    steps = [(s.stream, s.kernel.name) for s in launches(plan_for((8192, 8192)))]
-    assert steps[:4] == [(1, "clear"), (1, "potrf_panel"), (1, "gemm"), (0, "gemm")]
-    width = default_table(90).choose("potrf", F4, n=8192, batch=1).width
+@pytest.mark.parametrize(
+    ("dtype", "updates"),
+    [
+        ("float32", [(1, "split_fp16"), (1, "gemm_fp16"), (0, "gemm_fp16")]),
+        ("float64", [(1, "gemm"), (0, "gemm")]),
+    ],
+)
+def test_large_matrices_look_ahead_on_two_streams(dtype, updates):
+    steps = [(s.stream, s.kernel.name) for s in launches(plan_for((8192, 8192), dtype))]
+    assert steps[: 2 + len(updates)] == [(1, "clear"), (1, "potrf_panel"), *updates]
+    width = default_table(90).choose("potrf", np.dtype(dtype), n=8192, batch=1).width
     assert steps.count((1, "potrf_panel")) == 8192 // width
 
 
@@ -108,6 +116,8 @@ def test_either_stream_may_run_first(device, monkeypatch):
 )
 def test_engines_are_those_that_the_card_has(sm, engines):
     assert {getattr(row.config, "engine", "fma") for row in estimated_rows(sm)} == engines
+    halved = {row.dtype for row in estimated_rows(sm) if getattr(row.config, "fp16_updates", False)}
+    assert halved == ({"float32", "complex64"} if "tf32" in engines else set())
 
 
 def test_an_unknown_card_gets_the_portable_rows():
@@ -131,7 +141,11 @@ def test_the_paths_reach_their_kernels(device, monkeypatch, path, n):
     with cholesky_path(device, "float32", path), recorded_plans(monkeypatch) as plans:
         cholsolve.cholesky(np.eye(n, dtype="float32"))
     names = {step.kernel.name for step in launches(plans[0])} - {"clear", "gemm_thread"}
-    assert names == ({"potrf_panel", "gemm"} if path == "blocked" else {f"potrf_{path.split()[0]}"})
+    updates = {"gemm"}
+    if "fp16" in path and Card(device.sm, F4).engine == "tf32":
+        updates = {"split_fp16", "gemm_fp16", "clear_mirror"}
+    blocked = {"potrf_panel", *updates}
+    assert names == (blocked if "blocked" in path else {f"potrf_{path.split()[0]}"})
 
 
 def test_names_and_nesting_of_ranges(device, ranges):

@@ -19,6 +19,7 @@ CHOLESKY_PATHS = {
     "panel": 150,
     "panel fma": 70,
     "blocked": 200,
+    "blocked fp16": 140,
 }
 
 
@@ -33,6 +34,7 @@ def cholesky_path(device, dtype, path):
         "panel": [panel],
         "panel fma": [portable(PotrfPanel, group_tiles=6)],
         "blocked": [replace(panel, width=64)],
+        "blocked fp16": [replace(panel, width=64, fp16_updates=panel.engine == "tf32")],
     }
     return forcing(device, dtype, *configs.get(path, []))
 
