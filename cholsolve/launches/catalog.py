@@ -18,6 +18,8 @@ def _untuned(name: str) -> list[Kernel]:
     match name:
         case "clear" | "trace_rows":
             return [Kernel(name)]
+        case "gemm_fp16" | "split_fp16" | "clear_mirror":  # Only for the rows that name them.
+            return []
         case "update":
             return [update_kernel(dtype) for dtype in dtypes]
         case "pstrf_warp":

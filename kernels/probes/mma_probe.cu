@@ -1,10 +1,10 @@
 // One warp runs one mma on the registers that it is given: eight for each operand of each lane.
 #include "core/ptx.cuh"
 
-template <class T>
-__global__ void __launch_bounds__(32) mma_probe(const T* a, const T* b, T* accumulator) {
+template <class T, class Sum>
+__global__ void __launch_bounds__(32) mma_probe(const T* a, const T* b, Sum* accumulator) {
   a += 8 * threadIdx.x, b += 8 * threadIdx.x, accumulator += 8 * threadIdx.x;
-  T d[4] = {accumulator[0], accumulator[1], accumulator[2], accumulator[3]};
+  Sum d[4] = {accumulator[0], accumulator[1], accumulator[2], accumulator[3]};
   if constexpr (sizeof(T) == 4) {
     mma(d, a[0], a[1], a[2], a[3], b[0], b[1]);
   } else {

@@ -67,9 +67,12 @@ def _places(operand: str, matrix: Values) -> tuple[Values, Values]:
 
 def mma(device: Device, a: Values, b: Values, c: Values) -> Values:
     """A B + C, by one mma of one warp."""
+    types = {2: ("HalfPair", "float"), 4: ("float", "float"), 8: ("double", "double")}[a.itemsize]
+    if a.itemsize == 2:  # Two neighbours in K share a register, and then lie as one TF32 does.
+        a, b = a.copy().view(np.uint32), b.T.copy().view(np.uint32).T
     held = (matrix[_places(name, matrix)] for name, matrix in zip("abc", (a, b, c), strict=True))
     registers = (np.pad(values, ((0, 0), (0, 8 - values.shape[1]))) for values in held)
-    kernel, d = Kernel("mma_probe", ("float" if a.itemsize == 4 else "double",)), np.empty_like(c)
+    kernel, d = Kernel("mma_probe", types), np.empty_like(c)
     d[_places("c", c)] = launch(device, kernel, 1, *registers)[:, :4]
     return d
 
@@ -79,7 +82,8 @@ def mma(device: Device, a: Values, b: Values, c: Values) -> Values:
 def fragment_layouts(device: Device, dtype: str) -> Any:
     random, k = np.random.default_rng(0), 32 // np.dtype(dtype).itemsize
     a, b, c = (random.integers(-99, 99, s).astype(dtype) for s in ((16, k), (k, 8), (16, 8)))
-    return np.array_equal(mma(device, a, b, c), a @ b + c)
+    c = c.astype(np.result_type(dtype, np.float32))
+    return np.array_equal(mma(device, a, b, c), a.astype(float) @ b + c)
 
 
 @probe("FP64 mma: the precision of FMA", "float64", oldest_sm=80)
@@ -93,6 +97,32 @@ def _cut(device: Device, dtype: str) -> Any:
     zeros, eye, small = np.zeros((16, 8), dtype), np.eye(8, dtype=dtype), np.float32(2.0**-70)
     cut = mma(device, zeros + np.float32(1 + 2**-10 - 2**-23), eye, zeros)
     return (cut == 1).all() and (mma(device, zeros + small, eye * small, zeros) == 2.0**-140).all()
+
+
+# FP16 serves single precision, and is reported under it.
+@probe("FP16 mma: fragment layouts", "float32", oldest_sm=80)
+def _fp16_layouts(device: Device, dtype: str) -> Any:
+    return fragment_layouts(device, "float16")
+
+
+@probe("FP16 mma: exact products, of subnormals too", "float32", oldest_sm=80)
+def _exact(device: Device, dtype: str) -> Any:
+    a = np.zeros((16, 16), np.float16)
+    a[:, 9] = (2 - 2.0**-10) * 2.0 ** np.linspace(-24, 15, 16).round()
+    b = np.tile(a[::2, 9], (16, 1))
+    return np.array_equal(mma(device, a, b, np.zeros((16, 8), dtype)), a.astype(float) @ b)
+
+
+@probe("FP16 rounding", "float32", oldest_sm=80)
+def _fp16_rounding(device: Device, dtype: str) -> Any:
+    """FP16 numbers of every exponent, ties with the next one up, and either side of each tie."""
+    bits = np.arange(0, 0x7BFF, 31, dtype=np.uint16)
+    low, high = (values.view(np.float16).astype(dtype) for values in (bits, bits + 1))
+    tie = (low + high) / 2
+    x = np.concatenate([low, tie, -tie, np.nextafter(tie, low), np.nextafter(tie, high)])
+    x = np.resize(np.append(x, np.array([np.inf, np.nan], dtype)), 64 * 96)
+    rounded = launch(device, Kernel("fp16_probe"), 96, x)
+    return np.array_equal(rounded, x.astype(np.float16), equal_nan=True)
 
 
 def _scalars(device: Device, values: Values) -> Values:
