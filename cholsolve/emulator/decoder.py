@@ -113,7 +113,7 @@ def _parse(ptx: str) -> tuple[list[_Statement], dict[str, int]]:
             scoped[name] = f"%_{name}_{len(statements)}"
         elif line.endswith(":"):
             labels[line[:-1]] = len(statements)
-        elif line and line[0] not in ".{":
+        elif line and line[0] not in ".{" and not line.startswith("pmevent"):  # For a profiler.
             statement = _statement(line, place)
             statement.operands = [scoped.get(name, name) for name in statement.operands]
             statements.append(statement)

@@ -16,12 +16,16 @@ template <class T, int PITCH> struct KMajor {
   // How many of a slot's COUNT lines are neighbours.
   template <int COUNT> static constexpr int kRun = 1;
 
-  // Pack number 2 * pair + half of each line in a slot.
+  // Pack number 2 * pair + half of each line in a slot. That is COUNT packs' worth of loads, of
+  // which it makes those from `begin` up to `end`.
   template <int COUNT>
-  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half) const {
+  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half, int begin = 0,
+                            int end = COUNT) const {
     const T* first = data + slot * PITCH + (2 * pair + half) * kPack<T>;
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) lines[i] = pack_at<kPack<T>>(first + 8 * i * PITCH);
+    for (int i = 0; i < COUNT; ++i) {
+      if (begin <= i && i < end) lines[i] = pack_at<kPack<T>>(first + 8 * i * PITCH);
+    }
   }
 };
 
@@ -37,13 +41,15 @@ template <class T, int LINES> struct MNMajor {
   }
 
   template <int COUNT>
-  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half) const {
+  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half, int begin = 0,
+                            int end = COUNT) const {
     constexpr int run = kRun<COUNT>;
     const T* first = data + pair * kQuarter + half * kPack<T> * LINES + slot * run;
 #pragma unroll
     for (int k = 0; k < kPack<T>; ++k) {
 #pragma unroll
       for (int i = 0; i < COUNT; i += run) {
+        if (const int turn = i + k * run / kPack<T>; turn < begin || turn >= end) continue;
         const Pack<T, run> across = pack_at<run>(first + k * LINES + 8 * i);
 #pragma unroll
         for (int r = 0; r < run; ++r) lines[i + r].at[k] = across.at[r];
@@ -140,15 +146,27 @@ template <class T, int ROWS, int COLS> struct Accumulator {
       a_lines.load(a, g, t, half);
       b_lines.load(b, g, t, half);
     }
+
+    // The same in PARTS calls. B comes first, since every band needs it.
+    template <int PARTS, class A, class B>
+    __forceinline__ void load(const A& a_lines, const B& b_lines, int half, int part) {
+      const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+      const int begin = (kM + kN) * part / PARTS, end = (kM + kN) * (part + 1) / PARTS;
+      b_lines.load(b, g, t, half, begin, end);
+      a_lines.load(a, g, t, half, begin - kN, end - kN);
+    }
   };
 
-  template <Engine ENGINE> __forceinline__ void multiply(const Fragments& lines, bool conjugate) {
+  // Only the bands of 16 rows from `begin` up to `end`.
+  template <Engine ENGINE>
+  __forceinline__ void multiply(const Fragments& lines, bool conjugate, int begin = 0,
+                                int end = kM / 2) {
     if constexpr (ENGINE == Engine::fp64) {
-      multiply_fp64(lines.a, lines.b, conjugate);
+      multiply_fp64(lines.a, lines.b, conjugate, begin, end);
     } else if constexpr (ENGINE == Engine::fp16) {
-      multiply_fp16(lines.a, lines.b);
+      multiply_fp16(lines.a, lines.b, begin, end);
     } else {
-      multiply_tf32(lines.a, lines.b, conjugate);
+      multiply_tf32(lines.a, lines.b, conjugate, begin, end);
     }
   }
 
@@ -244,12 +262,13 @@ private:
     }
   }
 
-  __forceinline__ void multiply_fp64(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN],
-                                     bool conjugate) {
+  __forceinline__ void multiply_fp64(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN], bool conjugate,
+                                     int begin, int end) {
 #pragma unroll
     for (int k = 0; k < 2; ++k) {
 #pragma unroll
       for (int i = 0; i < kM; i += 2) {
+        if (i < 2 * begin || i >= 2 * end) continue;
         const double upper = detached(Reals<T>::of(a[i], false).at[k]);
         const double lower = detached(Reals<T>::of(a[i + 1], false).at[k]);
 #pragma unroll
@@ -268,13 +287,14 @@ private:
 
   // Tensor cores truncate when they add. So each sum starts from zero, takes the small terms
   // first, and after 16 real products is added to the accumulator with proper rounding.
-  __forceinline__ void multiply_tf32(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN],
-                                     bool conjugate) {
+  __forceinline__ void multiply_tf32(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN], bool conjugate,
+                                     int begin, int end) {
     Split<T> right[kN];
 #pragma unroll
     for (int j = 0; j < kN; ++j) right[j] = Split<T>::of(Reals<T>::of(b[j], conjugate), true);
 #pragma unroll
     for (int i = 0; i < kM; i += 2) {
+      if (i < 2 * begin || i >= 2 * end) continue;
       const auto top = Split<T>::of(Reals<T>::of(a[i], false), false);
       const auto bottom = Split<T>::of(Reals<T>::of(a[i + 1], false), false);
       float d[kN * kParts][4] = {};
@@ -294,12 +314,14 @@ private:
   }
 
   // The same sums, in half the mma.
-  __forceinline__ void multiply_fp16(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN]) {
+  __forceinline__ void multiply_fp16(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN], int begin,
+                                     int end) {
     SplitHalves<T> right[kN];
 #pragma unroll
     for (int j = 0; j < kN; ++j) right[j] = SplitHalves<T>::in(b[j]);
 #pragma unroll
     for (int i = 0; i < kM; i += 2) {
+      if (i < 2 * begin || i >= 2 * end) continue;
       const auto top = SplitHalves<T>::in(a[i]), bottom = SplitHalves<T>::in(a[i + 1]);
       float d[kN * kParts][4] = {};
 #pragma unroll

@@ -33,7 +33,6 @@ template <class T> struct Panel {
 template <class T, int LINES, int THREADS, bool K_MAJOR> class OperandLoader {
 public:
   static constexpr int kStageK = kStrip<T>, kPitch = kStageK + kPack<T>;
-  static constexpr bool kHalves = 4 * LINES % THREADS == 0; // A thread has packs in each half.
   struct alignas(16) Stage {
     T data[K_MAJOR ? LINES * kPitch : 4 * MNMajor<T, LINES>::kQuarter];
   };
@@ -71,20 +70,19 @@ public:
     pin(next); // Or an unrolled loop keeps a pointer for each of its stages.
   }
 
-  // load<true> in two calls, of half this thread's packs each.
-  __forceinline__ void load_half(Stage& stage, int half) {
-    const long long step = Packs::kStep * major_stride();
-#pragma unroll
-    for (int i = 0; i < kMajors / 2; i += Packs::kStep, next += step) {
-      copy_async(&pack_in_half(stage, half, i), &pack_at<kPack<T>>(next), true);
-    }
-    if (half) next += panel.advance - kMajors * major_stride();
+  // load<true> in PARTS calls, which share this thread's packs.
+  template <int PARTS> __forceinline__ void load_part(Stage& stage, int part) {
+    for_each_pack_of<PARTS>(stage, part, [&](Pack<T>& pack) {
+      copy_async(&pack, &pack_at<kPack<T>>(next), true);
+      next += Packs::kStep * major_stride();
+    });
+    if (part == PARTS - 1) next += panel.advance - kMajors * major_stride();
     pin(next);
   }
 
-  __forceinline__ void inspect_half(Stage& stage, int half, RangeCheck& check) const {
-#pragma unroll
-    for (int i = 0; i < kMajors / 2; i += Packs::kStep) check.add(pack_in_half(stage, half, i));
+  template <int PARTS>
+  __forceinline__ void inspect_part(Stage& stage, int part, RangeCheck& check) const {
+    for_each_pack_of<PARTS>(stage, part, [&](const Pack<T>& pack) { check.add(pack); });
   }
 
   // Looks at what this thread itself loaded, which it may do before the barrier.
@@ -125,9 +123,12 @@ private:
   const T* next;   // This thread's first pack of the next strip.
   int packed_from; // A strip with this many columns can move in packs.
 
-  static __forceinline__ Pack<T>& pack_in_half(Stage& stage, int half, int i) {
-    constexpr int size = sizeof(stage.data) / sizeof(T);
-    return pack_at<kPack<T>>(Packs::in(stage, i) + half * (size / 2));
+  template <int PARTS, class Visit>
+  static __forceinline__ void for_each_pack_of(Stage& stage, int part, Visit visit) {
+#pragma unroll
+    for (int i = 0; i < kMajors; i += Packs::kStep) {
+      if (i * PARTS / kMajors == part) visit(pack_at<kPack<T>>(Packs::in(stage, i)));
+    }
   }
 
   __forceinline__ long long major_stride() const {
@@ -183,10 +184,8 @@ public:
     slot = 0;
     int k = begin;
     // While all loads are whole packs, a loop without branches lets them hide among the products.
-    if constexpr (OVERLAP && kCanOverlap && Shape::kEngine == Engine::fp64) {
-      k = add_overlapped_fp64(k, end);
-    } else if constexpr (OVERLAP && kCanOverlap && !kSliced) {
-      k = add_overlapped_single(k, end);
+    if constexpr (OVERLAP && kCanOverlap) {
+      k = add_overlapped(k, end);
     } else if constexpr (kSteadyStages > 0) {
       constexpr int span = kSteadyStages * kStageK;
 #pragma unroll 1
@@ -222,7 +221,7 @@ private:
   // Several blocks on a multiprocessor overlap each other. With fewer stages, an overlapped loop
   // would wait for copies that it has only just started.
   static constexpr bool kCanOverlap =
-      Shape::kBlocks == 1 && kAhead >= 3 && LoaderA::kHalves && LoaderB::kHalves;
+      Shape::kBlocks == 1 && kAhead >= 3 && Shape::kEngine != Engine::fma;
   // An FP64 stage is so few instructions that a whole slice is worth unrolling; a TF32 stage is
   // so many that a second loop is not worth compiling.
   static constexpr int kSteadyStages =
@@ -270,77 +269,62 @@ private:
     slot = next_slot();
   }
 
-  // The two overlapped loops add stages from column k while their loads are whole packs, and return
-  // where they stopped. The assembler keeps memory instructions in order and moves mma among them,
-  // so copies come after the loads that the next mma wait for.
-
-  // The barrier comes halfway through a stage, when its second half is already in registers, so no
-  // warp leaves it with nothing to multiply.
-  __forceinline__ int add_overlapped_fp64(int k, int end) {
-    if (!loads_packs(kSlice, end - k)) return k;
-    wait_copies<kAhead - 1>();
-    __syncthreads(); // The first stage has landed for every thread.
-    Fragments first = fragments(0);
+  // Adds stages from column k while their loads are whole packs, and returns where it stopped.
+  //
+  // Loads keep the load/store unit nearly as busy as mma keep the tensor cores, so the two must
+  // alternate. Each band of 16 rows therefore comes with its share of the next half stage's
+  // operands, and of the copies of a later stage.
+  //
+  // A barrier opens two stages, so a warp leaves it with operands in registers. The guard checks
+  // each stage during the one before, and ends the loop at one that is out of range.
+  __forceinline__ int add_overlapped(int k, int end) {
+    constexpr int span = kSliced ? kSlice : kStageK;
+    if (!loads_packs(span, end - k)) return k;
+    wait_copies<kAhead - 2>();
+    bool out_of_range = sync_and_check(kStageK); // Two stages have landed for every thread.
+    Fragments next;
+    read<1>(next, slot, 0, 0);
 #pragma unroll 1
-    for (; loads_packs(kSlice, end - k); k += kSlice) {
+    for (; !out_of_range && loads_packs(span, end - k); k += span) {
       // Both are so already; saying it makes addresses constant and the zeros free.
-      if (kSlice / kStageK % Shape::kStages == 0) slot = 0;
+      if (span / kStageK % Shape::kStages == 0) slot = 0;
       slice = {};
 #pragma unroll
-      for (int i = 0; i < kSlice; i += kStageK) {
-        const int vacant = previous_slot();
-        const Fragments second = fragments(1);
-        load_half(vacant, 0);
-        slice.template multiply<Engine::fp64>(first, conjugate);
-        wait_copies<kAhead - 2>();
-        __syncthreads(); // The next stage has landed, and no warp still reads this one.
-        slot = next_slot();
-        first = fragments(0);
-        load_half(vacant, 1);
-        commit_copies();
-        slice.template multiply<Engine::fp64>(second, conjugate);
-      }
-      slice.move_into(total);
+      for (int i = 0; i < span; i += kStageK) out_of_range = overlapped_step(next);
+      end_slice_at(0);
     }
     return k;
   }
 
-  // The guard checks each stage during the one before. The first that is out of range ends the
-  // loop.
-  __forceinline__ int add_overlapped_single(int k, int end) {
-    if (!loads_packs(kStageK, end - k)) return k;
-    wait_copies<kAhead - 1>();
-    bool out_of_range = sync_and_check(kStageK);
-#pragma unroll 1
-    for (; !out_of_range && loads_packs(kStageK, end - k); k += kStageK) {
-      RangeCheck check;
-      wait_copies<kAhead - 2>();
-#pragma unroll(kGuarded ? 1 : 2) // Unrolled, the largest TF32 tiles spill.
-      for (int half = 0; half < 2; ++half) {
-        if constexpr (kGuarded) {
-          a.inspect_half(stages.a[next_slot()], half, check);
-          b.inspect_half(stages.b[next_slot()], half, check);
-        }
-        total.template multiply<Shape::kEngine>(fragments(half), conjugate);
-        load_half(previous_slot(), half);
+  // Multiplies the stage whose first half is in `next`, and leaves the following one's there.
+  __forceinline__ bool overlapped_step(Fragments& next) {
+    constexpr int bands = Shape::kWarpRows / 16, parts = 2 * bands;
+    RangeCheck check;
+    Fragments now;
+#pragma unroll
+    for (int part = 0; part < parts; ++part) {
+      const int half = part / bands, band = part % bands;
+      keep_order();
+      if (band == 0) now = next;
+      read<bands>(next, half ? next_slot() : slot, 1 - half, band);
+      if constexpr (kGuarded) {
+        a.template inspect_part<parts>(stages.a[next_slot()], part, check);
+        b.template inspect_part<parts>(stages.b[next_slot()], part, check);
       }
-      commit_copies();
-      slot = next_slot();
-      out_of_range = sync_with(check);
+      a.template load_part<parts>(stages.a[previous_slot()], part);
+      b.template load_part<parts>(stages.b[previous_slot()], part);
+      sums().template multiply<Shape::kEngine>(now, conjugate, band, band + 1);
     }
-    return k;
+    commit_copies();
+    slot = next_slot();
+    wait_copies<kAhead - 2>();
+    return sync_with(check); // The stage after next has landed, and no warp still reads this one.
   }
 
-  __forceinline__ void load_half(int into, int half) {
-    a.load_half(stages.a[into], half);
-    b.load_half(stages.b[into], half);
-  }
-
-  __forceinline__ Fragments fragments(int half) const {
-    Fragments lines;
-    lines.load(LoaderA::operand(stages.a[slot], first_row()),
-               LoaderB::operand(stages.b[slot], first_col()), half);
-    return lines;
+  template <int PARTS>
+  __forceinline__ void read(Fragments& lines, int from, int half, int part) const {
+    lines.template load<PARTS>(LoaderA::operand(stages.a[from], first_row()),
+                               LoaderB::operand(stages.b[from], first_col()), half, part);
   }
 
   __forceinline__ void end_slice_at(int k) {

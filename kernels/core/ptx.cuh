@@ -99,6 +99,9 @@ __forceinline__ double detached(double x) {
   return __hiloint2double(__double2hiint(x) ^ threadIdx.y, __double2loint(x));
 }
 
+// The assembler moves no instruction past this one, which only signals to a profiler.
+__forceinline__ void keep_order() { asm volatile("pmevent 0;" ::: "memory"); }
+
 // Makes the compiler finish computing x before this point.
 template <class T> __forceinline__ void pin(const T*& x) { asm volatile("" : "+l"(x)); }
 __forceinline__ void pin(int& x) { asm volatile("" : "+r"(x)); }

@@ -49,8 +49,8 @@ def test_both_sides_of_every_k(device, dtype, k):
 
 
 @pytest.mark.parametrize("trans", ["NT", "TN"])
-def test_overlapped_loops_round_as_the_plain_one_does(device, dtype, trans):
-    """Whole tiles take those loops, and a tile with a row less takes the plain one."""
+def test_the_overlapped_loop_rounds_as_the_plain_one_does(device, dtype, trans):
+    """Whole tiles take that loop, and a tile with a row less takes the plain one."""
     config = tile(device, dtype, "large")
     a, b = normal(np, (config.rows, 333), dtype), normal(np, (333, config.cols), dtype, seed=1)
     a[5, 170] = 2.0**-60  # Out of range for TF32, in a stage that the one before it checks.
