@@ -1,5 +1,5 @@
 // The tile multiply: one warp adds A B^T to registers, from two operands in shared memory that
-// are one strip (128 bytes) of K. Three engines share the operand layouts and the accumulators.
+// are one strip (128 bytes) of K. All engines share the operand layouts and the accumulators.
 //
 // An operand is a set of lines (rows of A or of B), dealt to eight slots. With g = lane / 4 and
 // t = lane % 4, a lane accumulates the lines of A in slot g against those of B in slots 2t and
@@ -16,12 +16,16 @@ template <class T, int PITCH> struct KMajor {
   // How many of a slot's COUNT lines are neighbours.
   template <int COUNT> static constexpr int kRun = 1;
 
-  // Pack number 2 * pair + half of each line in a slot.
+  // Pack number 2 * pair + half of each line in a slot. That is COUNT packs' worth of loads, of
+  // which it makes those from `begin` up to `end`.
   template <int COUNT>
-  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half) const {
+  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half, int begin = 0,
+                            int end = COUNT) const {
     const T* first = data + slot * PITCH + (2 * pair + half) * kPack<T>;
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) lines[i] = pack_at<kPack<T>>(first + 8 * i * PITCH);
+    for (int i = 0; i < COUNT; ++i) {
+      if (begin <= i && i < end) lines[i] = pack_at<kPack<T>>(first + 8 * i * PITCH);
+    }
   }
 };
 
@@ -37,13 +41,15 @@ template <class T, int LINES> struct MNMajor {
   }
 
   template <int COUNT>
-  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half) const {
+  __forceinline__ void load(Pack<T> (&lines)[COUNT], int slot, int pair, int half, int begin = 0,
+                            int end = COUNT) const {
     constexpr int run = kRun<COUNT>;
     const T* first = data + pair * kQuarter + half * kPack<T> * LINES + slot * run;
 #pragma unroll
     for (int k = 0; k < kPack<T>; ++k) {
 #pragma unroll
       for (int i = 0; i < COUNT; i += run) {
+        if (const int turn = i + k * run / kPack<T>; turn < begin || turn >= end) continue;
         const Pack<T, run> across = pack_at<run>(first + k * LINES + 8 * i);
 #pragma unroll
         for (int r = 0; r < run; ++r) lines[i + r].at[k] = across.at[r];
@@ -97,6 +103,33 @@ template <class T> struct Split {
   }
 };
 
+// The same four reals as high + low in FP16, which take the 16 bytes of a pack.
+template <class T> struct SplitHalves {
+  HalfPair high[2], low[2];
+
+  // FP16 ends at 65,504, and a low part loses bits where |x| is under 1/4.
+  static __forceinline__ SplitHalves of(const Reals<T>& x) {
+    SplitHalves split;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const HalfPair high = split.high[i] = HalfPair::nearest(x.at[2 * i], x.at[2 * i + 1]);
+      split.low[i] = HalfPair::nearest(x.at[2 * i] - high[0], x.at[2 * i + 1] - high[1]);
+    }
+    return split;
+  }
+
+  __forceinline__ Pack<T> as_pack() const { return __builtin_bit_cast(Pack<T>, *this); }
+  static __forceinline__ SplitHalves in(const Pack<T>& pack) {
+    const auto x = __builtin_bit_cast(SplitHalves, pack);
+    return {{detached(x.high[0]), detached(x.high[1])}, {detached(x.low[0]), detached(x.low[1])}};
+  }
+
+  // As in Reals, for the conjugate of these numbers.
+  __forceinline__ SplitHalves for_part(bool imaginary) const {
+    return imaginary ? SplitHalves{{-high[1], high[0]}, {-low[1], low[0]}} : *this;
+  }
+};
+
 // A warp's ROWS x COLS part of a product. at[i][2j + e] pairs line i of A's slot g with line j of
 // B's slot 2t + e.
 template <class T, int ROWS, int COLS> struct Accumulator {
@@ -113,17 +146,31 @@ template <class T, int ROWS, int COLS> struct Accumulator {
       a_lines.load(a, g, t, half);
       b_lines.load(b, g, t, half);
     }
+
+    // The same in PARTS calls. B comes first, since every band needs it.
+    template <int PARTS, class A, class B>
+    __forceinline__ void load(const A& a_lines, const B& b_lines, int half, int part) {
+      const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+      const int begin = (kM + kN) * part / PARTS, end = (kM + kN) * (part + 1) / PARTS;
+      b_lines.load(b, g, t, half, begin, end);
+      a_lines.load(a, g, t, half, begin - kN, end - kN);
+    }
   };
 
-  template <Engine ENGINE> __forceinline__ void multiply(const Fragments& lines, bool conjugate) {
+  // Only the bands of 16 rows from `begin` up to `end`.
+  template <Engine ENGINE>
+  __forceinline__ void multiply(const Fragments& lines, bool conjugate, int begin = 0,
+                                int end = kM / 2) {
     if constexpr (ENGINE == Engine::fp64) {
-      multiply_fp64(lines.a, lines.b, conjugate);
+      multiply_fp64(lines.a, lines.b, conjugate, begin, end);
+    } else if constexpr (ENGINE == Engine::fp16) {
+      multiply_fp16(lines.a, lines.b, begin, end);
     } else {
-      multiply_tf32(lines.a, lines.b, conjugate);
+      multiply_tf32(lines.a, lines.b, conjugate, begin, end);
     }
   }
 
-  // Adds A B^T, or A B^H if `conjugate`.
+  // Adds A B^T, or A B^H if `conjugate`. The FP16 engine always conjugates.
   template <Engine ENGINE, class A, class B>
   __forceinline__ void multiply(const A& a, const B& b, bool conjugate) {
     if constexpr (ENGINE == Engine::fma) {
@@ -215,12 +262,13 @@ private:
     }
   }
 
-  __forceinline__ void multiply_fp64(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN],
-                                     bool conjugate) {
+  __forceinline__ void multiply_fp64(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN], bool conjugate,
+                                     int begin, int end) {
 #pragma unroll
     for (int k = 0; k < 2; ++k) {
 #pragma unroll
       for (int i = 0; i < kM; i += 2) {
+        if (i < 2 * begin || i >= 2 * end) continue;
         const double upper = detached(Reals<T>::of(a[i], false).at[k]);
         const double lower = detached(Reals<T>::of(a[i + 1], false).at[k]);
 #pragma unroll
@@ -239,13 +287,14 @@ private:
 
   // Tensor cores truncate when they add. So each sum starts from zero, takes the small terms
   // first, and after 16 real products is added to the accumulator with proper rounding.
-  __forceinline__ void multiply_tf32(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN],
-                                     bool conjugate) {
+  __forceinline__ void multiply_tf32(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN], bool conjugate,
+                                     int begin, int end) {
     Split<T> right[kN];
 #pragma unroll
     for (int j = 0; j < kN; ++j) right[j] = Split<T>::of(Reals<T>::of(b[j], conjugate), true);
 #pragma unroll
     for (int i = 0; i < kM; i += 2) {
+      if (i < 2 * begin || i >= 2 * end) continue;
       const auto top = Split<T>::of(Reals<T>::of(a[i], false), false);
       const auto bottom = Split<T>::of(Reals<T>::of(a[i + 1], false), false);
       float d[kN * kParts][4] = {};
@@ -260,11 +309,41 @@ private:
           mma(d[tile], x.at[k], y.at[k], x.at[k + 1], y.at[k + 1], z.at[k], z.at[k + 1]);
         }
       }
+      add_tiles(i, d);
+    }
+  }
+
+  // The same sums, in half the mma.
+  __forceinline__ void multiply_fp16(const Pack<T> (&a)[kM], const Pack<T> (&b)[kN], int begin,
+                                     int end) {
+    SplitHalves<T> right[kN];
 #pragma unroll
-      for (int tile = 0; tile < kN * kParts; ++tile) {
+    for (int j = 0; j < kN; ++j) right[j] = SplitHalves<T>::in(b[j]);
 #pragma unroll
-        for (int r = 0; r < 4; ++r) fragment(i, tile / kParts, r, tile % kParts) += d[tile][r];
+    for (int i = 0; i < kM; i += 2) {
+      if (i < 2 * begin || i >= 2 * end) continue;
+      const auto top = SplitHalves<T>::in(a[i]), bottom = SplitHalves<T>::in(a[i + 1]);
+      float d[kN * kParts][4] = {};
+#pragma unroll
+      for (int term = 0; term < 3; ++term) {
+        const auto &x = term == 0 ? top.low : top.high, &y = term == 0 ? bottom.low : bottom.high;
+#pragma unroll
+        for (int tile = 0; tile < kN * kParts; ++tile) {
+          const auto line = right[tile / kParts].for_part(tile % kParts);
+          const auto& z = term == 1 ? line.low : line.high;
+          mma(d[tile], x[0], y[0], x[1], y[1], z[0], z[1]);
+        }
       }
+      add_tiles(i, d);
+    }
+  }
+
+  // Adds the mma tiles that start at line i of A.
+  __forceinline__ void add_tiles(int i, const float (&d)[kN * kParts][4]) {
+#pragma unroll
+    for (int tile = 0; tile < kN * kParts; ++tile) {
+#pragma unroll
+      for (int r = 0; r < 4; ++r) fragment(i, tile / kParts, r, tile % kParts) += d[tile][r];
     }
   }
 };

@@ -33,7 +33,6 @@ template <class T> struct Panel {
 template <class T, int LINES, int THREADS, bool K_MAJOR> class OperandLoader {
 public:
   static constexpr int kStageK = kStrip<T>, kPitch = kStageK + kPack<T>;
-  static constexpr bool kHalves = 4 * LINES % THREADS == 0; // A thread has packs in each half.
   struct alignas(16) Stage {
     T data[K_MAJOR ? LINES * kPitch : 4 * MNMajor<T, LINES>::kQuarter];
   };
@@ -71,20 +70,19 @@ public:
     pin(next); // Or an unrolled loop keeps a pointer for each of its stages.
   }
 
-  // load<true> in two calls, of half this thread's packs each.
-  __forceinline__ void load_half(Stage& stage, int half) {
-    const long long step = Packs::kStep * major_stride();
-#pragma unroll
-    for (int i = 0; i < kMajors / 2; i += Packs::kStep, next += step) {
-      copy_async(&pack_in_half(stage, half, i), &pack_at<kPack<T>>(next), true);
-    }
-    if (half) next += panel.advance - kMajors * major_stride();
+  // load<true> in PARTS calls, which share this thread's packs.
+  template <int PARTS> __forceinline__ void load_part(Stage& stage, int part) {
+    for_each_pack_of<PARTS>(stage, part, [&](Pack<T>& pack) {
+      copy_async(&pack, &pack_at<kPack<T>>(next), true);
+      next += Packs::kStep * major_stride();
+    });
+    if (part == PARTS - 1) next += panel.advance - kMajors * major_stride();
     pin(next);
   }
 
-  __forceinline__ void inspect_half(Stage& stage, int half, RangeCheck& check) const {
-#pragma unroll
-    for (int i = 0; i < kMajors / 2; i += Packs::kStep) check.add(pack_in_half(stage, half, i));
+  template <int PARTS>
+  __forceinline__ void inspect_part(Stage& stage, int part, RangeCheck& check) const {
+    for_each_pack_of<PARTS>(stage, part, [&](const Pack<T>& pack) { check.add(pack); });
   }
 
   // Looks at what this thread itself loaded, which it may do before the barrier.
@@ -125,9 +123,12 @@ private:
   const T* next;   // This thread's first pack of the next strip.
   int packed_from; // A strip with this many columns can move in packs.
 
-  static __forceinline__ Pack<T>& pack_in_half(Stage& stage, int half, int i) {
-    constexpr int size = sizeof(stage.data) / sizeof(T);
-    return pack_at<kPack<T>>(Packs::in(stage, i) + half * (size / 2));
+  template <int PARTS, class Visit>
+  static __forceinline__ void for_each_pack_of(Stage& stage, int part, Visit visit) {
+#pragma unroll
+    for (int i = 0; i < kMajors; i += Packs::kStep) {
+      if (i * PARTS / kMajors == part) visit(pack_at<kPack<T>>(Packs::in(stage, i)));
+    }
   }
 
   __forceinline__ long long major_stride() const {
@@ -151,8 +152,8 @@ private:
 };
 
 // Sums A B^T in registers. One running sum would lose accuracy as K grows, so slices of kSlice
-// columns are summed from zero and then added to the total. The guarded engine spends those
-// registers on larger tiles: its tensor cores already sum 16 terms at a time, so it adds
+// columns are summed from zero and then added to the total. The guarded and FP16 engines spend
+// those registers on larger tiles: their tensor cores already sum 16 terms at a time, so they add
 // straight to the total.
 template <class T, class Shape, bool A_K_MAJOR, bool B_K_MAJOR> class Product {
 public:
@@ -163,9 +164,11 @@ public:
     typename LoaderB::Stage b[Shape::kStages];
   };
 
+  static constexpr bool kGuarded = Shape::kEngine == Engine::guarded_tf32;
+  static constexpr bool kSliced = !kGuarded && Shape::kEngine != Engine::fp16;
+
   // The longest K that it sums as accurately as BLAS does: 128 slices, or sums of a tensor core.
-  static constexpr int kLongest =
-      128 * (Shape::kEngine == Engine::guarded_tf32 ? kStrip<T> / 2 : Shape::kSlice);
+  static constexpr int kLongest = 128 * (kSliced ? Shape::kSlice : kStrip<T> / 2);
 
   __forceinline__ Product(Stages& stages, const Panel<T>& a, const Panel<T>& b, bool conjugate_b)
       : stages(stages), a(a), b(b), conjugate(conjugate_b) {}
@@ -181,10 +184,8 @@ public:
     slot = 0;
     int k = begin;
     // While all loads are whole packs, a loop without branches lets them hide among the products.
-    if constexpr (OVERLAP && kCanOverlap && Shape::kEngine == Engine::fp64) {
-      k = add_overlapped_fp64(k, end);
-    } else if constexpr (OVERLAP && kCanOverlap && kGuarded) {
-      k = add_overlapped_tf32(k, end);
+    if constexpr (OVERLAP && kCanOverlap) {
+      k = add_overlapped(k, end);
     } else if constexpr (kSteadyStages > 0) {
       constexpr int span = kSteadyStages * kStageK;
 #pragma unroll 1
@@ -209,19 +210,18 @@ public:
   template <class Visit> __forceinline__ void finish(Visit visit) {
     using A = decltype(LoaderA::operand(stages.a[0], 0));
     using B = decltype(LoaderB::operand(stages.b[0], 0));
-    if constexpr (!kGuarded) slice.move_into(total);
+    if constexpr (kSliced) slice.move_into(total);
     total.template for_each_pack<A, B>(
         [&](int row, int col, auto pack) { visit(first_row() + row, first_col() + col, pack); });
   }
 
 private:
   static constexpr int kStageK = kStrip<T>, kSlice = Shape::kSlice;
-  static constexpr bool kGuarded = Shape::kEngine == Engine::guarded_tf32;
   static constexpr int kAhead = Shape::kStages - 1;
   // Several blocks on a multiprocessor overlap each other. With fewer stages, an overlapped loop
   // would wait for copies that it has only just started.
   static constexpr bool kCanOverlap =
-      Shape::kBlocks == 1 && kAhead >= 3 && LoaderA::kHalves && LoaderB::kHalves;
+      Shape::kBlocks == 1 && kAhead >= 3 && Shape::kEngine != Engine::fma;
   // An FP64 stage is so few instructions that a whole slice is worth unrolling; a TF32 stage is
   // so many that a second loop is not worth compiling.
   static constexpr int kSteadyStages =
@@ -234,6 +234,8 @@ private:
   using Sums = Accumulator<T, Shape::kWarpRows, Shape::kWarpCols>;
   using Fragments = typename Sums::Fragments;
   Sums slice, total;
+
+  __forceinline__ Sums& sums() { return kSliced ? slice : total; }
 
   static __forceinline__ int first_row() {
     return threadIdx.x / 32 / Shape::kWarpsAcross * Shape::kWarpRows;
@@ -261,85 +263,72 @@ private:
     if (out_of_range) {
       multiply_without_tf32(b_lines);
     } else {
-      (kGuarded ? total : slice)
-          .template multiply<Shape::kEngine>(LoaderA::operand(stages.a[slot], first_row()), b_lines,
-                                             conjugate);
+      sums().template multiply<Shape::kEngine>(LoaderA::operand(stages.a[slot], first_row()),
+                                               b_lines, conjugate);
     }
     slot = next_slot();
   }
 
-  // The two overlapped loops add stages from column k while their loads are whole packs, and return
-  // where they stopped. The assembler keeps memory instructions in order and moves mma among them,
-  // so copies come after the loads that the next mma wait for.
-
-  // The barrier comes halfway through a stage, when its second half is already in registers, so no
-  // warp leaves it with nothing to multiply.
-  __forceinline__ int add_overlapped_fp64(int k, int end) {
-    if (!loads_packs(kSlice, end - k)) return k;
-    wait_copies<kAhead - 1>();
-    __syncthreads(); // The first stage has landed for every thread.
-    Fragments first = fragments(0);
+  // Adds stages from column k while their loads are whole packs, and returns where it stopped.
+  //
+  // Loads keep the load/store unit nearly as busy as mma keep the tensor cores, so the two must
+  // alternate. Each band of 16 rows therefore comes with its share of the next half stage's
+  // operands, and of the copies of a later stage.
+  //
+  // A barrier opens two stages, so a warp leaves it with operands in registers. The guard checks
+  // each stage during the one before, and ends the loop at one that is out of range.
+  __forceinline__ int add_overlapped(int k, int end) {
+    constexpr int span = kSliced ? kSlice : kStageK;
+    if (!loads_packs(span, end - k)) return k;
+    wait_copies<kAhead - 2>();
+    bool out_of_range = sync_and_check(kStageK); // Two stages have landed for every thread.
+    Fragments next;
+    read<1>(next, slot, 0, 0);
 #pragma unroll 1
-    for (; loads_packs(kSlice, end - k); k += kSlice) {
+    for (; !out_of_range && loads_packs(span, end - k); k += span) {
       // Both are so already; saying it makes addresses constant and the zeros free.
-      if (kSlice / kStageK % Shape::kStages == 0) slot = 0;
+      if (span / kStageK % Shape::kStages == 0) slot = 0;
       slice = {};
 #pragma unroll
-      for (int i = 0; i < kSlice; i += kStageK) {
-        const int vacant = previous_slot();
-        const Fragments second = fragments(1);
-        load_half(vacant, 0);
-        slice.template multiply<Engine::fp64>(first, conjugate);
-        wait_copies<kAhead - 2>();
-        __syncthreads(); // The next stage has landed, and no warp still reads this one.
-        slot = next_slot();
-        first = fragments(0);
-        load_half(vacant, 1);
-        commit_copies();
-        slice.template multiply<Engine::fp64>(second, conjugate);
-      }
-      slice.move_into(total);
+      for (int i = 0; i < span; i += kStageK) out_of_range = overlapped_step(next);
+      end_slice_at(0);
     }
     return k;
   }
 
-  // Each stage is checked during the one before. The first that is out of range ends the loop.
-  __forceinline__ int add_overlapped_tf32(int k, int end) {
-    if (!loads_packs(kStageK, end - k)) return k;
-    wait_copies<kAhead - 1>();
-    bool out_of_range = sync_and_check(kStageK);
-#pragma unroll 1
-    for (; !out_of_range && loads_packs(kStageK, end - k); k += kStageK) {
-      RangeCheck check;
-      wait_copies<kAhead - 2>();
-#pragma unroll 1 // Unrolled, the largest tiles spill.
-      for (int half = 0; half < 2; ++half) {
-        a.inspect_half(stages.a[next_slot()], half, check);
-        b.inspect_half(stages.b[next_slot()], half, check);
-        total.template multiply<Shape::kEngine>(fragments(half), conjugate);
-        load_half(previous_slot(), half);
+  // Multiplies the stage whose first half is in `next`, and leaves the following one's there.
+  __forceinline__ bool overlapped_step(Fragments& next) {
+    constexpr int bands = Shape::kWarpRows / 16, parts = 2 * bands;
+    RangeCheck check;
+    Fragments now;
+#pragma unroll
+    for (int part = 0; part < parts; ++part) {
+      const int half = part / bands, band = part % bands;
+      keep_order();
+      if (band == 0) now = next;
+      read<bands>(next, half ? next_slot() : slot, 1 - half, band);
+      if constexpr (kGuarded) {
+        a.template inspect_part<parts>(stages.a[next_slot()], part, check);
+        b.template inspect_part<parts>(stages.b[next_slot()], part, check);
       }
-      commit_copies();
-      slot = next_slot();
-      out_of_range = __syncthreads_or(check.failed());
+      a.template load_part<parts>(stages.a[previous_slot()], part);
+      b.template load_part<parts>(stages.b[previous_slot()], part);
+      sums().template multiply<Shape::kEngine>(now, conjugate, band, band + 1);
     }
-    return k;
+    commit_copies();
+    slot = next_slot();
+    wait_copies<kAhead - 2>();
+    return sync_with(check); // The stage after next has landed, and no warp still reads this one.
   }
 
-  __forceinline__ void load_half(int into, int half) {
-    a.load_half(stages.a[into], half);
-    b.load_half(stages.b[into], half);
-  }
-
-  __forceinline__ Fragments fragments(int half) const {
-    Fragments lines;
-    lines.load(LoaderA::operand(stages.a[slot], first_row()),
-               LoaderB::operand(stages.b[slot], first_col()), half);
-    return lines;
+  template <int PARTS>
+  __forceinline__ void read(Fragments& lines, int from, int half, int part) const {
+    lines.template load<PARTS>(LoaderA::operand(stages.a[from], first_row()),
+                               LoaderB::operand(stages.b[from], first_col()), half, part);
   }
 
   __forceinline__ void end_slice_at(int k) {
-    if (!kGuarded && unsigned(k) % kSlice == 0) slice.move_into(total);
+    if (kSliced && unsigned(k) % kSlice == 0) slice.move_into(total);
   }
 
   // The stage is a slice of its own, summed a band of rows at a time to save registers.
@@ -364,14 +353,17 @@ private:
   }
 
   __forceinline__ bool sync_and_check(int remaining) {
+    RangeCheck check;
     if constexpr (kGuarded) {
-      RangeCheck check;
       a.inspect(stages.a[slot], remaining, check);
       b.inspect(stages.b[slot], remaining, check);
-      return __syncthreads_or(check.failed());
-    } else {
-      __syncthreads();
-      return false;
     }
+    return sync_with(check);
+  }
+
+  static __forceinline__ bool sync_with(const RangeCheck& check) {
+    if constexpr (kGuarded) return __syncthreads_or(check.failed());
+    __syncthreads();
+    return false;
   }
 };
