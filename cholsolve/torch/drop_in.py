@@ -14,7 +14,8 @@ from torch import Tensor
 from cholsolve.api.options import flag
 from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.runtime.threads import Lock
-from cholsolve.torch.replacements import REPLACEMENTS, ByColumns, Results
+from cholsolve.torch.layouts import Strided, by_rows
+from cholsolve.torch.replacements import REPLACEMENTS, Results
 
 _DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 
@@ -87,10 +88,11 @@ def _kernel(operator: Any, replacement: Callable[..., Results], original: Any) -
         options = dict(keywords)
         outs = [options.pop(name) for name in out_names]
         operands = dict(zip(tensor_names, arguments, strict=False))
-        results = replacement(*arguments, **options) if _are_ours(operands) else None
-        if results is None or not all(map(_can_take, outs, results)):
+        found = replacement(*arguments, **options) if _are_ours(operands) else None
+        results = [x if isinstance(x, Strided) else by_rows(x) for x in found or ()]
+        if not (results and all(map(Strided.fits, results, outs))):
             return original.call_boxed(keyset, *arguments, **keywords)
-        tensors = [*map(_fill, outs, results)] if outs else [*map(_laid_out, results)]
+        tensors = [*map(Strided.fill, results, outs)] if outs else [x.tensor() for x in results]
         return tuple(tensors) if len(tensors) > 1 else tensors[0]
 
     # After a graph break, Dynamo would trace any Python that the program reaches.
@@ -106,40 +108,3 @@ def _are_ours(operands: dict[str, Tensor]) -> bool:
         and max(x.shape[-2:], default=0) <= MAX_EXTENT
         for name, x in operands.items()
     )
-
-
-def _values(result: Tensor | ByColumns) -> Tensor:
-    return result.matrices if isinstance(result, ByColumns) else result
-
-
-def _strides(result: Tensor | ByColumns) -> list[int]:
-    """PyTorch's, even along axes of length 1."""
-    shape = _values(result).shape
-    fastest_first = [*reversed(range(len(shape)))]
-    if isinstance(result, ByColumns):
-        fastest_first[:2] = fastest_first[1::-1]
-    strides, step = [0] * len(shape), 1
-    for axis in fastest_first:
-        strides[axis], step = step, step * shape[axis]
-    return strides
-
-
-def _laid_out(result: Tensor | ByColumns) -> Tensor:
-    x, strides = _values(result), _strides(result)
-    if (x.mT if isinstance(result, ByColumns) else x).is_contiguous():
-        return x.as_strided(x.shape, strides)
-    return x.new_empty_strided(x.shape, strides).copy_(x)
-
-
-def _can_take(out: Tensor, result: Tensor | ByColumns) -> bool:
-    """For any other `out`, each operator has rules and warnings of its own."""
-    x = _values(result)
-    fits = out.numel() == 0 or (out.shape == x.shape and 0 not in out.stride())
-    return bool(fits and out.dtype == x.dtype and out.device == x.device)
-
-
-def _fill(out: Tensor, result: Tensor | ByColumns) -> Tensor:
-    x = _values(result)
-    if out.shape != x.shape:
-        out.resize_(x.shape).as_strided_(x.shape, _strides(result))
-    return out.copy_(x)

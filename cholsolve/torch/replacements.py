@@ -11,7 +11,7 @@ depends on PyTorch's version.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,15 +23,9 @@ from cholsolve.algorithms import eigh as eigh_algorithm
 from cholsolve.api.operation import Function
 from cholsolve.api.signature import Array, Shape
 from cholsolve.torch import with_info
+from cholsolve.torch.layouts import Strided, by_columns
 
-
-class ByColumns(NamedTuple):
-    """Matrices that PyTorch returns in column-major order. A bare tensor is row-major."""
-
-    matrices: Tensor
-
-
-Results = Sequence[Tensor | ByColumns] | None
+Results = Sequence[Tensor | Strided] | None  # A bare tensor is row-major.
 REPLACEMENTS: dict[str, Callable[..., Results]] = {}
 
 
@@ -91,7 +85,7 @@ def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -
     if not _is_square(a):
         return None
     factor, info = _run(cholsolve.cholesky_ex, a, columns=a.shape, upper=upper)
-    return None if check_errors and info.any() else (ByColumns(factor), info)
+    return None if check_errors and info.any() else (by_columns(factor), info)
 
 
 @_replaces("cholesky")
@@ -104,7 +98,7 @@ def cholesky(a: Tensor, upper: bool = False) -> Results:
 def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Results:
     if not (shape := _solution_shape(factor, b)):
         return None
-    return [ByColumns(*_run(cholsolve.cho_solve, factor, b, columns=shape, upper=upper))]
+    return [by_columns(_run(cholsolve.cho_solve, factor, b, columns=shape, upper=upper)[0])]
 
 
 @_replaces("cholesky_inverse", "cholesky_inverse.out")
@@ -113,7 +107,7 @@ def cholesky_inverse(factor: Tensor, upper: bool = False) -> Results:
         return None
     # The transposed factor is that of the transposed matrix.
     (transposed,) = _run(cholsolve.cho_inverse, factor.mT, upper=not upper)
-    return [ByColumns(transposed.mT)]
+    return [by_columns(transposed.mT)]
 
 
 @_replaces("linalg_solve_triangular", "linalg_solve_triangular.out")
@@ -123,12 +117,12 @@ def solve_triangular(
     """Of all these operators, only this one is given conjugate and negative views."""
     if not (shape := _solution_shape(a, b, left)):
         return None
-    by_rows = a.is_conj() and a.expand(*shape[:-2], -1, -1).mT.is_contiguous()
+    row_major = a.is_conj() and a.expand(*shape[:-2], -1, -1).mT.is_contiguous()
     stored, upper, trans = (a.mH, not upper, "C") if a.is_conj() else (a, upper, "N")
     options = {"upper": upper, "trans": trans, "unit_diagonal": unitriangular, "left": left}
-    columns = None if by_rows else shape
+    columns = None if row_major else shape
     (x,) = _run(cholsolve.solve_triangular, stored, b, columns=columns, check=False, **options)
-    return [x if by_rows else ByColumns(x)]
+    return [x if row_major else by_columns(x)]
 
 
 @_replaces("triangular_solve", "triangular_solve.X")
@@ -140,7 +134,7 @@ def triangular_solve(
     options = {"upper": upper, "trans": "T" if transpose else "N", "unit_diagonal": unitriangular}
     (x,) = _run(cholsolve.solve_triangular, a, b, columns=shape, check=False, **options)
     copy = a.expand(*shape[:-2], -1, -1).mT.clone(memory_format=torch.contiguous_format).mT
-    return ByColumns(x), ByColumns(copy)
+    return by_columns(x), by_columns(copy)
 
 
 @_replaces("linalg_lu_factor_ex", "linalg_lu_factor_ex.out")
@@ -148,7 +142,7 @@ def lu_factor_ex(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     if not (pivot and _is_square(a)):
         return None
     lu, piv, info = _run(with_info.lu_factor_ex, a)
-    return None if check_errors and info.any() else (ByColumns(lu), piv.add_(1), info)
+    return None if check_errors and info.any() else (by_columns(lu), piv.add_(1), info)
 
 
 @_replaces("linalg_lu_solve", "linalg_lu_solve.out")
@@ -164,7 +158,7 @@ def lu_solve(
         return _run(_lu_solve, lu, pivots - 1, side, trans=trans)[0]
 
     if left:
-        return [ByColumns(solve(b, "C" if adjoint else "N"))]
+        return [by_columns(solve(b, "C" if adjoint else "N"))]
     # X A^H = B is A X^H = B^H, and X A = B is A^T X^T = B^T.
     return [solve(b.mH, "N").mH.resolve_conj() if adjoint else solve(b.mT, "T").mT]
 
@@ -178,14 +172,14 @@ def inv_ex(a: Tensor, *, check_errors: bool = False) -> Results:
     if not _is_square(a):
         return None
     inverse, info = _run(with_info.inv_ex, a)
-    return None if check_errors and info.any() else (ByColumns(inverse), info)
+    return None if check_errors and info.any() else (by_columns(inverse), info)
 
 
 @_replaces("linalg_qr", "linalg_qr.out")
 def qr(a: Tensor, mode: str = "reduced") -> Results:
     if a.ndim < 2 or mode not in ("reduced", "complete", "r"):
         return None
-    *q, r = map(ByColumns, _run(cholsolve.qr, a, mode=mode))
+    *q, r = map(by_columns, _run(cholsolve.qr, a, mode=mode))
     return q[0] if q else a.new_empty(0), r
 
 
@@ -194,7 +188,7 @@ def geqrf(a: Tensor) -> Results:
     if a.ndim < 2:
         return None
     transposed, tau = _run(cholsolve.qr, a, mode="raw")
-    return ByColumns(transposed.mT), tau
+    return by_columns(transposed.mT), tau
 
 
 @_replaces("linalg_householder_product", "linalg_householder_product.out")
@@ -203,7 +197,7 @@ def householder_product(h: Tensor, tau: Tensor) -> Results:
         return None
     if not h.shape[-2] >= h.shape[-1] >= tau.shape[-1]:
         return None
-    return [ByColumns(*_run(cholsolve.orgqr, h, tau))]
+    return [by_columns(_run(cholsolve.orgqr, h, tau)[0])]
 
 
 def _eigenproblem(function: Any, largest: int, a: Tensor, **options: Any) -> list[Tensor] | None:
@@ -220,14 +214,14 @@ def eigh(a: Tensor, uplo: str = "L", compute_v: bool = True) -> Results:
         return None
     function = cholsolve.eigh if compute_v else cholsolve.eigvalsh
     found = _eigenproblem(function, eigh_algorithm.LARGEST_ORDER, a, UPLO=uplo)
-    return found and (found[0], ByColumns(found[1]) if compute_v else a.new_empty(0))
+    return found and (found[0], by_columns(found[1]) if compute_v else a.new_empty(0))
 
 
 @_replaces("linalg_eig", "linalg_eig.out")
 def eig(a: Tensor) -> Results:
     found = _eigenproblem(cholsolve.eig, eig_algorithm.LARGEST_ORDER, a)
     # On a GPU, PyTorch's eigenvectors are row-major.
-    return found and (found[0], ByColumns(found[1]) if _on_cpu(a) else found[1])
+    return found and (found[0], by_columns(found[1]) if _on_cpu(a) else found[1])
 
 
 @_replaces("_linalg_eigvals", "linalg_eigvals.out")
