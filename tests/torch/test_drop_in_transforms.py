@@ -59,11 +59,9 @@ def model(a, b):
     return 2 * linalg.solve(a, x), linalg.inv(x) + linalg.qr(x).Q, linalg.eigvalsh(a).exp()
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
-def test_compile(backend):
-    """Inductor asserts the strides of every result that it takes from an operator."""
+def test_compile():
     inputs = [x.requires_grad_() for x in operands(torch.float64)]
-    expected, compiled = model(*inputs), torch.compile(model, backend=backend, fullgraph=True)
+    expected, compiled = model(*inputs), torch.compile(model, backend="aot_eager", fullgraph=True)
     with enabled() as plans:
         found = compiled(*inputs)
         assert plans.call_count == 8
@@ -74,6 +72,20 @@ def test_compile(backend):
     assert plans.call_count == 0
     assert_near(found, expected)
     assert_near(found_gradients, gradients(expected, inputs))
+
+
+@pytest.mark.slow
+def test_inductor():
+    """It asserts the strides of each result. With no other arithmetic, it has nothing to build."""
+
+    def function(a, b):
+        x = linalg.solve_triangular(linalg.cholesky(a), b, upper=False)
+        return linalg.solve(a, x), linalg.inv(x), *linalg.qr(x), linalg.svd(x).S, linalg.eigh(a)[0]
+
+    compiled = torch.compile(function, fullgraph=True)
+    found, expected, plans = both(lambda: compiled(*operands(torch.float64)))
+    assert plans == 8
+    assert_near(found, expected)
 
 
 def test_dynamo_does_not_trace_into_our_kernels():
