@@ -7,7 +7,8 @@ PyTorch, and so is a failed matrix in a call that checks, so that the errors are
 
 PyTorch builds `solve`, `det`, `slogdet` and `lu` from `lu_factor_ex` and `lu_solve`. They need no
 entry, and must have none: whether their backward pass expects the factors of A or of its transpose
-depends on PyTorch's version.
+depends on PyTorch's version. It builds `pinv` and `matrix_rank` from `svd` and `eigh`, with its
+own cut-offs.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from torch import Tensor
 import cholsolve
 from cholsolve.algorithms import eig as eig_algorithm
 from cholsolve.algorithms import eigh as eigh_algorithm
+from cholsolve.algorithms import svd as svd_algorithm
 from cholsolve.api.operation import Function
 from cholsolve.api.signature import Array, Shape
 from cholsolve.torch import with_info
@@ -65,14 +67,20 @@ def _is_square(a: Tensor) -> bool:
     return bool(a.ndim >= 2 and a.shape[-2] == a.shape[-1])
 
 
+def _batch(a: Tensor, b: Tensor) -> Shape | None:
+    """If the two broadcast."""
+    try:
+        return np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        return None
+
+
 def _solution_shape(a: Tensor, b: Tensor, left: bool = True) -> Shape | None:
     """Of X in A X = B or X A = B, if these make a system."""
     if not _is_square(a) or b.ndim < 2 or b.shape[-2 if left else -1] != a.shape[-1]:
         return None
-    try:
-        return (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
-    except ValueError:
-        return None
+    batch = _batch(a, b)
+    return None if batch is None else (*batch, *b.shape[-2:])
 
 
 def _on_cpu(a: Tensor) -> bool:
@@ -227,3 +235,57 @@ def eig(a: Tensor) -> Results:
 @_replaces("_linalg_eigvals", "linalg_eigvals.out")
 def eigvals(a: Tensor) -> Results:
     return _eigenproblem(cholsolve.eigvals, eig_algorithm.LARGEST_ORDER, a)
+
+
+def _has_our_svd(a: Tensor) -> bool:
+    return bool(a.ndim >= 2 and min(a.shape[-2:]) <= svd_algorithm.LARGEST_ORDER)
+
+
+@_replaces("_linalg_svd", "_linalg_svd.U")
+def svd(
+    a: Tensor, full_matrices: bool = False, compute_uv: bool = True, *, driver: str | None = None
+) -> Results:
+    """PyTorch's always checks. A `driver` asks for one of cuSOLVER's routines by name."""
+    if driver is not None or not _has_our_svd(a):
+        return None
+    found = _run(cholsolve.svd, a, full_matrices=full_matrices, compute_uv=compute_uv, check=False)
+    u, s, vh = found if compute_uv else (a.new_empty(0), *found, a.new_empty(0))
+    if s.isnan().any():
+        return None
+    if not compute_uv:
+        return u, s, vh
+    return by_columns(u), s, by_columns(vh) if _on_cpu(a) else vh
+
+
+@_replaces("linalg_lstsq.out")
+def lstsq(
+    a: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
+) -> Results:
+    """The driver says which results there are. `gels` assumes full rank, and ignores `rcond`."""
+    drivers = ("gelsy", "gelsd", "gelss", "gels") if _on_cpu(a) else ("gels",)
+    driver = drivers[0] if driver is None else driver.lower()
+    is_vector = b.shape == a.shape[:-1]
+    b = b[..., None] if is_vector else b
+    if driver not in drivers or not 2 <= a.ndim == b.ndim or a.shape[-2] != b.shape[-2]:
+        return None
+    (m, n), batch, full_rank = a.shape[-2:], _batch(a, b), driver == "gels"
+    by_qr = full_rank and m >= n
+    rcond = max(m, n) * torch.finfo(a.dtype).eps if rcond is None else rcond
+    if batch is None or not (by_qr or _has_our_svd(a)):
+        return None
+    # LAPACK's drivers disagree about any other `rcond`, and PyTorch gives a rank for each A.
+    if not (full_rank or (0 < rcond < 1 and batch == a.shape[:-2])):
+        return None
+    rcond, method = 0 if full_rank else rcond, "qr" if by_qr else "svd"
+    x, residuals, rank, s = _run(cholsolve.lstsq, a, b, rcond=rcond, method=method, check=False)
+    least_rank = int(rank.min())  # -1 for a failure. PyTorch's always checks too.
+    if least_rank < (min(m, n) if full_rank else 0):
+        return None
+    # LAPACK writes X over B, so there is room for the longer of the two.
+    strides = by_columns(x, max(m, n)).strides
+    return (
+        Strided(x[..., 0], strides[:-1]) if is_vector else Strided(x, strides),
+        residuals if m > n == least_rank and driver != "gelsy" else s.new_empty(0),
+        rank.new_empty(0, dtype=torch.int64) if full_rank else rank.long(),
+        s if driver in ("gelsd", "gelss") else s.new_empty(0),
+    )

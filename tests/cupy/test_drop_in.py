@@ -51,6 +51,21 @@ def test_a_captured_call_with_scratch_is_replayed(blocks, capture):
     assert_same("", found, torch.cholesky_inverse(a))
 
 
-def test_eigenvectors_on_a_gpu_are_row_major():
+@pytest.mark.parametrize("function", [torch.linalg.eig, torch.linalg.svd])
+def test_strides_that_differ_on_a_gpu_are_those_that_compiled_code_expects(function):
+    a = operands()[1]
+    with torch._subclasses.FakeTensorMode():
+        traced = function(torch.empty(a.shape, dtype=a.dtype, device="cuda"))
     with enabled():
-        assert torch.linalg.eig(operands()[1]).eigenvectors.is_contiguous()
+        strides = [x.stride() for x in function(a)]
+    assert strides == [x.stride() for x in traced] != [x.stride() for x in function(a)]
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (2, 3)])
+def test_on_a_gpu_lstsq_has_only_gels(shape):
+    a, b = (x[:, : shape[0], : shape[1]] for x in operands())
+    with enabled() as plans:
+        found = torch.linalg.lstsq(a, b)
+        torch.linalg.lstsq(a, b, driver="gelsd")
+    assert plans.call_count == 1
+    assert_same("", found, torch.linalg.lstsq(a, b, driver="gels"))

@@ -45,6 +45,16 @@ def layouts(result):
 def determined(name, result):
     """The results of the function of that name, less the order and phases that are arbitrary."""
     results = listed(result)
+    if "svd" in name and len(results) == 3:
+        u, s, v = results
+        v, k = v.mH if "linalg" in name else v, s.shape[-1]
+        phases = u[..., :k].sum(-2, keepdim=True).conj()
+        return [
+            s,
+            u[..., :k] * phases,
+            v[..., :k] * phases,
+            *(x.detach() @ x.detach().mH for x in (u, v)),
+        ]
     if "eig" not in name or not results[0].numel():
         return results
     w, *vectors = results
@@ -115,8 +125,15 @@ CALLS = {
     "eigvalsh": lambda a, b, **k: linalg.eigvalsh(b, **k),
     "eig": lambda a, b, **k: linalg.eig(b, **k),
     "eigvals": lambda a, b, **k: linalg.eigvals(b, **k),
+    "linalg.svd": lambda a, b, **k: linalg.svd(b[..., :2], **k),
+    "torch.svd": lambda a, b, **k: torch.svd(b[:, :2], **k),
+    "svdvals": lambda a, b, **k: linalg.svdvals(b, **k),
+    "pinv": lambda a, b, **k: linalg.pinv(b[:, :2], **k),
+    "matrix_rank": lambda a, b, **k: linalg.matrix_rank(b[..., [0, 1, 0]], **k),
+    "lstsq": lambda a, b, **k: linalg.lstsq(b[..., :2], a[:1], driver="gels", **k),
+    "lstsq of least norm": lambda a, b, **k: linalg.lstsq(b[:, :2], a[:, 0, :2], **k),
 }
-WITHOUT_GRADIENT = ("qr for R", "geqrf")
+WITHOUT_GRADIENT = ("qr for R", "geqrf", "matrix_rank")
 # These check nothing, and so have no reason to wait for the GPU.
 ASYNCHRONOUS = {
     "cholesky_ex": lambda a, b: linalg.cholesky_ex(a),

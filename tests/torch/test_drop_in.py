@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,6 +88,9 @@ def test_results(name):
     "call",
     [
         *(torch.inverse, torch.det, torch.slogdet, torch.logdet, torch.lu, torch.qr),
+        *(torch.pinverse, linalg.cond, lambda a: linalg.matrix_norm(a, "nuc")),
+        lambda a: torch.svd(a, compute_uv=False),
+        lambda a: linalg.pinv(a, hermitian=True),
         lambda a: torch.orgqr(a, a[:, 0]),
         lambda a: torch.lu_solve(a, a, pivots(a)),
         lambda a: linalg.tensorsolve(a[0], a[1, 0]),
@@ -155,7 +159,7 @@ def test_the_calls_reach_every_replacement(monkeypatch):
         monkeypatch.setitem(REPLACEMENTS, name, noting(name, replacement))
     with enabled():
         for call in CALLS.values():
-            out = tuple(listed(call(*operands())))
+            out = tuple(x.new_empty(0) for x in listed(call(*operands())))
             call(*operands(), out=out if len(out) > 1 else out[0])
         linalg.lu_solve(*linalg.lu_factor(operands()[1]), operands()[0])
     assert reached == set(REPLACEMENTS)
@@ -267,9 +271,40 @@ def test_a_failed_matrix_raises_pytorchs_error(call):
     assert "Error" in found[0]
 
 
-def test_what_eigh_does_with_nan_is_up_to_pytorch():
-    found, expected, plans = both(lambda: outcome(linalg.eigh, failing() * torch.nan))
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: linalg.eigh(a * torch.nan),
+        lambda a: linalg.svd(a * torch.nan),
+        lambda a: linalg.svdvals(a * torch.nan),
+        lambda a: linalg.lstsq(a * torch.nan, a, driver="gels"),
+        lambda a: linalg.lstsq(a, a, driver="gels"),
+        lambda a: linalg.lstsq(a[:, :2], a[:, :2], driver="gels"),
+    ],
+)
+def test_whether_other_failures_raise_is_up_to_pytorch(call):
+    found, expected, plans = both(lambda: outcome(call, failing()))
     assert (found, plans) == (expected, 1)
+
+
+def test_the_default_cut_offs_are_pytorchs():
+    """Our own `pinv` would keep the second singular value."""
+    a = torch.zeros(200, 2, device=DEVICE)
+    a[0, 0], a[1, 1] = 1, 150 * torch.finfo(a.dtype).eps
+    found, expected, plans = both(lambda: (linalg.pinv(a), linalg.matrix_rank(a)))
+    assert (found[0].sum(), found[1], plans) == (1, 1, 2)
+    assert_same("", found, expected)
+
+
+@pytest.mark.parametrize("rcond", [None, 0.05])
+@pytest.mark.parametrize("driver", ["gelsd", "GELSS"])
+def test_lstsq_of_lower_rank_on_the_cpu(driver, rcond):
+    a = torch.tensor([[1, 1, 0], [1, 1, 0], [0, 0, 0.01], [0, 0, 0]], dtype=torch.complex128)
+    expected = linalg.lstsq(a, a.sum(1) + 1, rcond, driver=driver)
+    with enable(cpu=True), counting() as plans:
+        found = linalg.lstsq(a, a.sum(1) + 1, rcond, driver=driver)
+    assert (found.rank, plans.call_count) == (1 if rcond else 2, 1)
+    assert_same("", found, expected)
 
 
 def pivots(a, value=3, dtype=torch.int32):
@@ -295,6 +330,13 @@ LEFT_TO_PYTORCH = {
     "one tau for a batch": lambda a: linalg.householder_product(a, a[0, 0]),
     "a mode": lambda a: linalg.qr(a, "raw"),
     "a triangle": lambda a: linalg.eigh(a, "lower"),
+    "a driver of the SVD": lambda a: linalg.svd(a, driver="gesvd"),
+    "a driver of lstsq": lambda a: linalg.lstsq(a, a, driver="qr"),
+    "a cut-off of 0": lambda a: linalg.lstsq(a, a, 0, driver="gelsd"),
+    "one rank for a batch": lambda a: linalg.lstsq(a[:1], a, driver="gelsd"),
+    "too few observations": lambda a: linalg.lstsq(a, a[:, :2]),
+    "one vector for a batch": lambda a: linalg.lstsq(a, a[0, 0]),
+    "designs that differ": lambda a: linalg.lstsq(a, a.repeat(2, 1, 1), driver="gels"),
 }
 if DEVICE == "cpu":  # On a GPU PyTorch does not look at these.
     LEFT_TO_PYTORCH["a pivot too low"] = lambda a: linalg.lu_solve(a, pivots(a, 0), a)
@@ -331,7 +373,8 @@ def test_other_dtypes_and_shapes_are_left_to_pytorch(spoil):
         lambda a: linalg.solve_triangular(a, a, upper=True),
         lambda a: linalg.lu_solve(a, pivots(a), a),
         lambda a: linalg.householder_product(a, a.sum(-1)),
-        *(linalg.qr, torch.geqrf) * (a.shape != (2, 2, 3)),
+        *(linalg.qr, torch.geqrf, linalg.svd, lambda a: linalg.lstsq(a, a))
+        * (a.shape != (2, 2, 3)),
     ]
     found, expected, plans = both(lambda: [outcome(call, a) for call in calls])
     assert found == expected
@@ -347,6 +390,17 @@ def test_an_order_that_we_would_hand_off_is_left_to_pytorch(family, monkeypatch)
         found, expected, plans = both(lambda: getattr(linalg, family)(a))
         assert_same(family, found, expected)
         assert plans == (largest == 3)
+
+
+@pytest.mark.parametrize("name", ["linalg.svd", "pinv", "lstsq of least norm", "lstsq"])
+def test_an_svd_that_we_would_hand_off_is_left_to_pytorch(name, monkeypatch):
+    """The QR of a tall `gels` is ours at any size."""
+    for largest in 1, 2:
+        limits = SimpleNamespace(LARGEST_ORDER=largest)
+        monkeypatch.setattr("cholsolve.torch.replacements.svd_algorithm", limits)
+        found, expected, plans = both(lambda: CALLS[name](*operands()))
+        assert_same(name, found, expected)
+        assert plans == (largest == 2 or name == "lstsq")
 
 
 @pytest.mark.parametrize(

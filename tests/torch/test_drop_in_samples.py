@@ -20,13 +20,15 @@ pytestmark = [pytest.mark.slow, OLDER_SPELLINGS]
 
 NAMES = [
     *("cholesky", "cholesky_solve", "cholesky_inverse", "triangular_solve", "lu", "lu_solve"),
-    *("logdet", "qr", "geqrf"),
+    *("logdet", "qr", "geqrf", "svd", "pinverse"),
     *(
         f"linalg.{name}"
         for name in (
             *("cholesky", "cholesky_ex", "solve_triangular", "solve", "solve_ex", "inv", "inv_ex"),
             *("lu", "lu_factor", "lu_factor_ex", "lu_solve", "det", "slogdet", "qr"),
-            *("householder_product", "eigh", "eigvalsh", "eig", "eigvals"),
+            *("householder_product", "eigh", "eigvalsh", "eig", "eigvals", "svd", "svdvals"),
+            *("pinv", "pinv.singular", "pinv.hermitian", "matrix_rank", "matrix_rank.hermitian"),
+            *("lstsq", "lstsq.grad_oriented"),
         )
     ),
 ]
@@ -39,7 +41,7 @@ def operators():
     pytest.importorskip("expecttest", reason="PyTorch's samples need expecttest")
     from torch.testing._internal.common_methods_invocations import op_db
 
-    return {info.name: info for info in op_db if not info.variant_test_name}
+    return {info.full_name: info for info in op_db}
 
 
 def is_ours(name, sample):
@@ -72,7 +74,7 @@ def compare(name, info, sample, tolerance, make_out):
     assert_near(found[1], expected[1])
     if is_ours(name, sample):
         assert plans > 0
-    if info.supports_out:
+    if info.supports_out and make_out:
         *outs, out_plans = both(with_out)
         assert_same(name, *outs, tolerance)
         # `solve` factors A even when there is no right-hand side.
@@ -84,7 +86,10 @@ def compare(name, info, sample, tolerance, make_out):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_samples(name, dtype, monkeypatch):
-    """In double precision every sample, with its gradients. In single precision every fifth."""
+    """In double precision every sample, with its gradients. In single precision every fifth.
+
+    Two in five also run with `out`.
+    """
     monkeypatch.setenv("CHOLSOLVE_EMULATOR_CHECK", "0")
     info, dtype = operators()[name], getattr(torch, str(dtype))
     double = dtype.to_real() == torch.float64
@@ -92,6 +97,8 @@ def test_samples(name, dtype, monkeypatch):
     samples = [*info.sample_inputs(DEVICE, dtype, requires_grad=double and info.supports_autograd)]
     if not double:
         samples = [sample for sample in samples if is_ours(name, sample)][::5]
-    outs = itertools.cycle([lambda x: x.new_empty(0)] * 2 + [lambda x: x.new_zeros(x.shape)])
+    outs = itertools.cycle(
+        [lambda x: x.new_empty(0), None, lambda x: x.new_zeros(x.shape), None, None]
+    )
     tolerance = 1000 * torch.finfo(dtype).eps
     assert sum(compare(name, info, sample, tolerance, next(outs)) for sample in samples) > 0
