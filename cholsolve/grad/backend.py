@@ -60,6 +60,11 @@ def norm(xp: Any, x: Array, axis: int | tuple[int, int] = MATRIX_AXES) -> Array:
     return largest * (relative * relative).sum(axis=axis, keepdims=True) ** 0.5
 
 
+def has_a_digit(error: Array, size: Array) -> Array:
+    """Whether a gradient of this size is worth returning, given an estimate of its error."""
+    return error <= size / 8
+
+
 def nan_unless(xp: Any, exists: Array, gradient: Array) -> Array:
     """By a product, so that higher derivatives are NaN too. `exists` has shape (..., 1, 1)."""
     return gradient * xp.where(exists, xp.ones_like(gradient.real[..., :1, :1]), math.nan)

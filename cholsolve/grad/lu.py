@@ -5,6 +5,7 @@ from cholsolve.api.signature import Array
 from cholsolve.grad.backend import (
     MATRIX_AXES,
     Backend,
+    has_a_digit,
     in_chunks,
     is_complex,
     nan_unless,
@@ -45,9 +46,15 @@ def through_cofactors(backend: Backend, step: Step, g: Array) -> list[Array]:
     xp, linalg, (a,), (c,) = backend.xp, backend.linalg, step.inputs, step.results
     if a.shape[-1] == 1:
         return [0 * g]
-    inverse, c = linalg.inv(a, check=False), c.conj()
-    first = (g * c).sum(axis=MATRIX_AXES, keepdims=True) * transpose(inverse).conj()
-    second = linalg.gemm(linalg.gemm(c, g, trans_b="T"), inverse, trans_b="C")
-    # The two terms cancel by as much as the condition number.
-    error = xp.finfo(a.dtype).eps * norm(xp, a) * norm(xp, inverse)
-    return [nan_unless(xp, error < 0.01, first - second)]
+    if a.shape[-1] == 2:  # The cofactors are the entries, rearranged.
+        flipped = xp.flip(g, MATRIX_AXES)
+        return [xp.where(backend.eye(g) == 0, -flipped, flipped)]
+    inverse = transpose(linalg.inv(a, check=False)).conj()
+    # Near a singular matrix the terms cancel, but only if C is a multiple of this very inverse.
+    size = norm(xp, inverse)
+    unit = inverse / size
+    c = unit * (unit * c).conj().sum(axis=MATRIX_AXES, keepdims=True)
+    first = (g * c).sum(axis=MATRIX_AXES, keepdims=True) * inverse
+    hessian = first - linalg.gemm(linalg.gemm(c, g, trans_b="T"), inverse)
+    error = xp.finfo(a.dtype).eps * norm(xp, g * c) * size
+    return [nan_unless(xp, has_a_digit(error, norm(xp, hessian)), hessian)]

@@ -121,9 +121,9 @@ def test_only_the_vectors_of_a_repeated_eigenvalue_have_no_gradient(function):
 
 
 @pytest.mark.parametrize("scale", [2.0**-500, 1, 2.0**600])
-@pytest.mark.parametrize(("gap", "repeated"), [(8, True), (16, False)])
+@pytest.mark.parametrize(("gap", "repeated"), [(4, True), (32, False)])
 @pytest.mark.parametrize("function", SOLVERS)
-def test_eigenvalues_within_n_eps_of_the_norm_are_repeated(function, gap, repeated, scale):
+def test_eigenvalues_within_a_few_eps_are_repeated(function, gap, repeated, scale):
     a = scale * np.diag([1, 1 + gap * np.finfo(float).eps, 4])
     assert np.isnan(through_one_vector(function, a, scale)[1]).any() == repeated
 

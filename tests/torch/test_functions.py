@@ -125,13 +125,12 @@ def test_each_input_gets_a_gradient_of_its_own_dtype_and_only_if_it_asks(case):
         assert_close(gradients(case, ours(case, *only), x)[0], expected[place])
 
 
-def test_det_of_a_singular_matrix_has_a_gradient_and_no_wrong_second_one():
+def test_det_of_a_singular_matrix_of_order_2_has_both_derivatives():
     a = tensor(np.stack([S, [[0.1, 0.3], [0.3, 0.9]], A]), requires_grad=True)
     (gradient,) = torch.autograd.grad(ct.det(a).sum(), a, create_graph=True)
     assert_close(gradient[0], tensor(np.array([[9.0, -3], [-3, 1]])))
     (second,) = torch.autograd.grad(gradient[:, 0, 0].sum(), a)
-    assert second[:2].isnan().all()
-    assert_close(second[2], tensor(np.diag([0.0, 1])))
+    assert_close(second, tensor(np.diag([0.0, 1])).expand(3, 2, 2))
     assert torch.autograd.gradgradcheck(ct.det, tensor(np.zeros((1, 1)), requires_grad=True))
 
 

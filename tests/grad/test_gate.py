@@ -1,0 +1,210 @@
+"""Gradients that exist are given, and those of which rounding leaves no digit are NaN."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import cholsolve
+from cholsolve.grad import vjp
+from cholsolve.measure.inputs import adjoint, normal
+from tests.support.gradient_gate import (
+    assert_gate,
+    assert_nan,
+    gradient,
+    relative_errors,
+    single,
+    with_eigenvalues,
+    with_singular_values,
+)
+from tests.support.tensors import tensor, torch
+
+KINDS = pytest.mark.parametrize("dtype", ["float64", "complex128"])  # Rounded to single later.
+SOLVERS = pytest.mark.parametrize("solver", ["eigh", "eig"])
+
+
+def ascending(linalg, solver, a):
+    if solver == "eigh":
+        return linalg.eigh((a + a.mH) / 2)
+    w, v = linalg.eig(a)
+    order = w.real.argsort(-1)
+    return w.gather(-1, order), v.gather(-1, order[..., None, :].expand_as(v))
+
+
+def matrix_function(f, solver="eigh"):
+    def call(linalg, a):
+        w, v = ascending(linalg, solver, a)
+        return v * f(w)[..., None, :] @ (v.mH if solver == "eigh" else torch.linalg.inv(v))
+
+    return call
+
+
+def one_vector(place, solver="eigh"):
+    return lambda linalg, a: ascending(linalg, solver, a)[1][..., place].abs() ** 2
+
+
+def covariance(count, n, samples, dtype="float64"):
+    x = normal(np, (count, n, samples), dtype)
+    return x @ adjoint(x) / samples
+
+
+def damped(dtype, n=6, rank=3):
+    """Rounding splits its smallest eigenvalue by thousands of eps of itself."""
+    return rank * covariance(16, n, rank, dtype) + 0.001 * np.eye(n)
+
+
+@pytest.mark.parametrize(("count", "n"), [(8, 32), pytest.param(4, 128, marks=pytest.mark.slow)])
+def test_whitening_a_sample_covariance(monkeypatch, count, n):
+    monkeypatch.setenv("CHOLSOLVE_EMULATOR_CHECK", "0")
+    assert_gate(matrix_function(torch.rsqrt), covariance(count, n, n + n // 8))
+
+
+@KINDS
+@pytest.mark.parametrize("f", [torch.sqrt, torch.rsqrt, torch.log])
+def test_a_matrix_function_with_ties_among_its_small_eigenvalues(f, dtype):
+    assert_gate(matrix_function(f), damped(dtype))
+
+
+def test_a_logarithm_near_the_identity():
+    assert_gate(matrix_function(torch.log), with_eigenvalues(1 + 1e-6 * np.arange(4)))
+
+
+@KINDS
+@SOLVERS
+def test_one_vector_beside_or_in_a_tie_of_small_eigenvalues(solver, dtype):
+    assert_gate(one_vector(-1, solver), damped(dtype))
+    for a in damped(dtype), single(damped(dtype)):
+        assert_nan(one_vector(0, solver), a)
+
+
+@SOLVERS
+@pytest.mark.parametrize("small", [1, 1e-3])
+def test_a_gap_of_some_hundred_eps_is_resolved(solver, small):
+    assert_gate(one_vector(0, solver), with_eigenvalues([small, small + 1e-4, 2, 2.5, 3, 4]))
+
+
+def graded(n, dtype="float64"):
+    scales = np.logspace(0, -5, n)
+    return scales[:, None] * covariance(4, n, 4 * n, dtype) * scales
+
+
+@SOLVERS
+def test_the_small_eigenvalues_of_a_graded_matrix_are_distinct(solver):
+    assert_gate(one_vector(0, solver), graded(6))
+
+
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 32), ("complex64", 32), ("complex128", 16)])
+def test_they_are_so_at_every_order_at_which_the_gradient_counts_on_it(dtype, n):
+    a = graded(n, dtype)[:1, ::-1, ::-1].astype(dtype)
+    true = gradient(one_vector(0), a.astype(np.result_type(a, "float64")), torch.linalg)
+    assert relative_errors(gradient(one_vector(0), a), true) < 1e-3
+
+
+def test_a_function_of_a_graded_matrix_through_eig():
+    assert_gate(matrix_function(lambda w: torch.log(1 + w * w), "eig"), graded(6))
+
+
+@SOLVERS
+@pytest.mark.parametrize("coupling", [0.0, 1e-16, 3e-16, 6e-16])
+def test_a_tie_that_rounding_has_opened_at_order_2(solver, coupling):
+    def corner(linalg, a):
+        return matrix_function(torch.sqrt, solver)(linalg, a)[0, 0].real
+
+    a = np.array([[1, coupling], [coupling, 1]])
+    found = gradient(corner, a)
+    assert np.isnan(found).all() or np.allclose(found, gradient(lambda _, a: a[0, 0] / 2, a))
+
+
+@KINDS
+@pytest.mark.parametrize("floor", [False, True])
+@pytest.mark.parametrize("rotated", [False, True])
+def test_cotangents_that_cancel_at_a_tie(rotated, floor, dtype):
+    """A projector on the tie's subspace, and a function that is flat there."""
+    values = np.array([1.37, 1.37, 3, 4])
+    a = with_eigenvalues(values, dtype) if rotated else np.diag(values).astype(dtype)[None]
+    call = matrix_function(lambda w: w.clamp(min=2) if floor else (w < 2).to(w.dtype))
+    nearby = gradient(call, a + 1e-7 * np.diag([1, 0, 0, 0]), torch.linalg)
+    assert relative_errors(gradient(call, single(a)), nearby).max() < 1e-5
+
+
+def test_cotangents_that_cancel_by_symmetry_hide_a_quotient():
+    def entry(linalg, a):
+        return matrix_function(torch.sqrt)(linalg, a)[0, 1]
+
+    assert_nan(entry, np.diag([1.0, 1, 4]))
+
+
+def test_a_single_precision_regression_with_a_nearly_constant_column(monkeypatch):
+    monkeypatch.setenv("CHOLSOLVE_EMULATOR_CHECK", "0")
+    noise = 0.1 * normal(np, (30000,), "float64")
+    a = single(np.stack([np.ones(30000), 100 + noise], axis=1))
+    r, pullback = vjp(cholsolve.qr, a, mode="r")
+    (found,) = pullback(np.diag(1 / np.diag(r)))
+    assert relative_errors(found, np.linalg.pinv(a.astype("float64")).T) < 1e-3
+
+
+def positive_qr(member):
+    def call(linalg, a):
+        q, r = linalg.qr(a)
+        diagonal = r.diagonal(0, -2, -1).real
+        signs = diagonal.sign().detach()
+        return {
+            "q": q * signs[..., None, :],
+            "r": r * signs[..., None],
+            "log": diagonal.abs().log(),
+        }[member]
+
+    return call
+
+
+@KINDS
+@pytest.mark.parametrize("member", ["q", "r", "log"])
+@pytest.mark.parametrize("shape", [(6, 3), (4, 4), (4, 6)])
+def test_qr_of_ill_conditioned_and_graded_matrices(shape, member, dtype):
+    a, (m, n) = normal(np, (8, *shape), dtype), shape
+    assert_gate(
+        positive_qr(member), with_singular_values(np.logspace(0, -4, min(shape)), shape, dtype)
+    )
+    assert_gate(positive_qr(member), a * np.logspace(0, -10, m)[:, None])
+    assert_gate(positive_qr(member), a * np.logspace(-10, 0, n))
+
+
+@KINDS
+@pytest.mark.parametrize("shape", [(6, 3), (3, 3), (3, 5)])
+def test_qr_with_a_column_that_rounding_keeps_from_depending(shape, dtype):
+    a = normal(np, (16, *shape), dtype)
+    a[..., 2] = (a[..., 0] + a[..., 1]) / 3
+    assert_nan(positive_qr("log"), single(a))
+    found = gradient(lambda linalg, a: linalg.qr(a).Q[..., :2], single(a))
+    singular = np.diagonal(cholsolve.qr(single(a), "r"), 0, -2, -1)[:, 2] == 0
+    assert np.isfinite(found[~singular]).all()
+
+
+def cofactors(linalg, a):
+    return torch.autograd.grad(linalg.det(a).real.sum(), a, create_graph=True)[0]
+
+
+@pytest.mark.parametrize("diagonal", [[300, 1 / 300], [1e6, 1e-6], [300, 1 / 300, 1]])
+def test_the_hessian_of_det_at_a_badly_scaled_matrix(diagonal):
+    hessian = torch.autograd.functional.hessian(
+        cholsolve.torch.det, tensor(single(np.diag(diagonal)))
+    )
+    assert_allclose([hessian[0, 0, 1, 1].item(), hessian[1, 1, 0, 0].item()], 1, rtol=1e-6)
+
+
+@KINDS
+@pytest.mark.parametrize("n", [2, 3, 8])
+def test_the_hessian_of_det_at_an_ill_conditioned_matrix(n, dtype):
+    assert_gate(cofactors, with_singular_values(np.logspace(0, -min(n + 1, 5), n), (n, n), dtype))
+    assert_gate(cofactors, normal(np, (8, n, n), dtype) * np.logspace(2, -2, n))
+
+
+def test_the_hessian_of_det_that_cancellation_destroys():
+    assert_nan(cofactors, single(np.diag([1, 2, 1e-9])))
+
+
+def test_a_smooth_loss_beside_a_defective_eigenvalue_that_rounding_has_split():
+    q = np.linalg.qr(normal(np, (16, 4, 4), "float64"))[0]
+    a = q @ (np.diag([1.37, 1.37, 3, 4]) + np.diag([1, 0, 0], 1)) @ q.mT
+    assert_gate(lambda linalg, a: (linalg.eigvals(a) ** 2).sum(-1), a)
+    assert_gate(one_vector(-1, "eig"), a)
+    assert_nan(one_vector(0, "eig"), single(a))
