@@ -1,8 +1,11 @@
 """Rows of the tuning table, and the choice among them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from typing import TypeVar
+
+import numpy as np
 
 from cholsolve.runtime.view import DType
 from cholsolve.tuning.config import Config
@@ -41,6 +44,9 @@ class Table:
     ) -> None:
         self.rows = tuple(rows)
         self._batch, self._watcher = batch, watcher
+        self._rivals: dict[tuple[str, DType], list[Row]] = {}
+        for row in self.rows:
+            self._rivals.setdefault((row.operation, np.dtype(row.dtype)), []).append(row)
 
     def watched(self, watcher: Callable[[Row], None]) -> "Table":
         """A table that reports each row that it finds."""
@@ -64,17 +70,17 @@ class Table:
 
     def for_batch(self, batch: int) -> "Table":
         """A table that chooses for a batch of this size, whichever chunk of it is asked about."""
-        return Table(self.rows, self._batch or batch, self._watcher)
+        table = copy(self)
+        table._batch = self._batch or batch
+        return table
 
     def find(self, operation: str, dtype: DType, **measures: int) -> Config | None:
         if self._batch is not None:
             measures["batch"] = self._batch
         if "entries" in measures:
             measures["outputs"] = measures["entries"] * measures["batch"]
-        for row in self.rows:
-            if (row.operation, row.dtype) == (operation, dtype.name) and all(
-                measures[name] <= limit for name, limit in row.limits.items()
-            ):
+        for row in self._rivals.get((operation, dtype), ()):
+            if all(measures[name] <= limit for name, limit in row.limits.items()):
                 self._watcher(row)
                 return row.config
         return None
