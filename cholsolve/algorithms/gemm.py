@@ -24,10 +24,12 @@ def product(
             _split_k(plan, table, new, left, right, old, alpha, zero if beta is None else beta)
 
 
-def add_product(plan: Plan, table: Table, d: View, c: View, a: View, b: View) -> None:
-    """D = C + A B, for one chunk."""
+def add_product(
+    plan: Plan, table: Table, d: View, c: View, a: View, b: View, *, room: int = 0
+) -> None:
+    """D = C + A B, for one chunk. A `room` limits the elements of scratch for each matrix."""
     one = d.dtype.type(1)
-    _split_k(plan, table, d, a, b, c, one, one)
+    _split_k(plan, table, d, a, b, c, one, one, room=room)
 
 
 def subtract_product(
@@ -43,7 +45,14 @@ def subtract_product(
 
 
 def _split_k(
-    plan: Plan, table: Table, d: View, a: View, b: View, c: View | None, *scalars: Argument
+    plan: Plan,
+    table: Table,
+    d: View,
+    a: View,
+    b: View,
+    c: View | None,
+    *scalars: Argument,
+    room: int = 0,
 ) -> None:
     """D = alpha A B + beta C. If D has too few tiles to fill a card, blocks share K.
 
@@ -53,6 +62,7 @@ def _split_k(
         return
     # Parts this long keep their sums within a quarter of the larger operand.
     most = max(1, a.cols // max(_SHORTEST_PART, 4 * min(d.rows, d.cols)))
+    most = min(most, max(1, room // (d.rows * d.cols))) if room else most
     config, splits = _choose(table, d, a, most), 1
     d, a, b, c, uplo = _oriented(d, a, b, c, 0)
     if isinstance(config, Tiled):
