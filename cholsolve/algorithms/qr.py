@@ -1,51 +1,101 @@
 """Householder QR. `tau` is a column."""
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
-from cholsolve.algorithms.panels import halve, panel_config
-from cholsolve.algorithms.reflectors import Reflectors
-from cholsolve.launches.qr import qr_elements, qr_small, qr_tall
-from cholsolve.launches.util import copy, identity
+from cholsolve.algorithms.look_ahead import look_ahead
+from cholsolve.algorithms.qr_panels import config_for, factor_panel, panel_config, takes
+from cholsolve.algorithms.reflectors import Block, Reflectors, aligned_scratch
+from cholsolve.launches.qr import pad, qr_warp
+from cholsolve.launches.util import copy
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import DType, View
-from cholsolve.tuning.config import Config, Tall
+from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.tuning.config import Config
+from cholsolve.tuning.qr import PANEL, QrWarp
 from cholsolve.tuning.table import Table
+
+# The panels of a larger batch fill most of a card, and leave little room for an update beside them.
+_LOOK_AHEAD_BATCH = 32
+# Past this many, padding a matrix with unaligned rows saves more than a second copy costs.
+_FEW_COLUMNS = 128
 
 
 def _one_launch(table: Table, dtype: DType, rows: int, cols: int) -> Config | None:
-    """The kernel that takes matrices of this shape whole, if there is one."""
-    config = table.choose("qr", dtype, longest=max(rows, cols), elements=qr_elements(rows, cols))
-    return None if isinstance(config, Tall) else config
+    """The kernel that also forms Q, if it takes matrices of this shape."""
+    config = config_for(table, dtype, rows, cols)
+    return config if isinstance(config, QrWarp) else None
 
 
 def geqrf(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
     table = table.for_batch(a.count)
-    whole = _one_launch(table, h.dtype, a.rows, a.cols)
     for source, target, scalars in chunks(plan, h.dtype, [a], [h, tau]) if tau.rows else ():
         with plan.phase("factor"):
-            if whole:
-                qr_small(plan.main, whole, source, scalars, target)
-            else:
+            if takes(config := panel_config(plan, table, target), target):
+                factor_panel(plan, table, config, target, scalars, source)
+            elif target.packed or tau.rows <= _FEW_COLUMNS:
                 copy(plan.main, target, source)
-                _recursive(plan, table, Reflectors(plan, table, target), target, scalars)
+                _in_place(plan, table, target, scalars)
+            else:
+                _padded(plan, table, target, scalars, source)
 
 
-def _recursive(plan: Plan, table: Table, reflectors: Reflectors, h: View, tau: View) -> None:
-    """In place: halve the columns, or take one block of reflectors if that is fewer."""
+def _padded(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
+    """Products are far cheaper on aligned rows and whole tiles, and zeros change no reflector."""
+    rows, cols = (16 * ceil_div(side, 16) for side in (h.rows, h.cols))
+    work = scratch_for(plan, "padded factor", h, rows, cols)
+    scalars = scratch_for(plan, "padded tau", h, min(rows, cols), 1)
+    pad(plan.main, work, a)
+    _in_place(plan, table, work, scalars)
+    copy(plan.main, h, work[: h.rows, : h.cols])
+    copy(plan.main, tau, scalars[: tau.rows, :])
+
+
+def _in_place(plan: Plan, table: Table, h: View, tau: View) -> None:
+    reflectors = Reflectors(plan, table, h)
+    ahead = table.batch <= _LOOK_AHEAD_BATCH and tau.rows > 4 * reflectors.width
+    (_on_two_streams if ahead else _by_blocks)(plan, table, reflectors, h, tau)
+
+
+def _by_blocks(plan: Plan, table: Table, reflectors: Reflectors, h: View, tau: View) -> None:
+    """In place, a block of reflectors at a time, until one kernel takes all that is left."""
     while tau.rows:
-        config, width = panel_config(table, "qr", h.dtype, h.rows, qr_elements)
-        done = min(reflectors.width, tau.rows, halve(tau.rows, width))
+        whole = takes(panel_config(plan, table, h), h)
+        done = h.cols if whole else min(reflectors.width, tau.rows)
         left, scalars = h[:, :done], tau[:done, :]
-        if done > width:
-            _recursive(plan, table, reflectors, left, scalars)
-        else:
-            with plan.phase("panel"):
-                if isinstance(config, Tall):
-                    qr_tall(plan.main, config, left, scalars)
-                else:
-                    qr_small(plan.main, config, left, scalars, left)
+        with plan.phase("panel"):
+            _by_halves(plan, table, left, scalars)
         if done < h.cols:
             reflectors.apply_block(h[:, done:], left, scalars, adjoint=True)
         h, tau = h[done:, done:], tau[done:, :]
+
+
+def _on_two_streams(plan: Plan, table: Table, reflectors: Reflectors, h: View, tau: View) -> None:
+    """The same with look-ahead. Both streams apply a block, while the next one is being built."""
+    blocks: dict[int, Block] = {}
+
+    def factor(panel: slice) -> None:
+        left, scalars = h[panel.start :, panel], tau[panel, :]
+        _by_halves(plan, table, left, scalars)
+        if panel.stop < h.cols:
+            blocks[panel.start] = reflectors.gather(left, scalars, f"block {len(blocks) % 2}")
+
+    def update(panel: slice, columns: slice) -> None:
+        if columns.start < columns.stop:
+            reflectors.apply_gathered(h[panel.start :, columns], blocks[panel.start])
+
+    look_ahead(plan, tau.rows, reflectors.width, factor, update, cols=h.cols)
+
+
+def _by_halves(plan: Plan, table: Table, h: View, tau: View) -> None:
+    """In place: halve the columns until a kernel takes them."""
+    if takes(config := panel_config(plan, table, h), h):
+        factor_panel(plan, table, config, h, tau, h)
+        return
+    half = ceil_div(h.cols, 2 * PANEL) * PANEL
+    left, scalars = h[:, :half], tau[:half, :]
+
+    # A1 = Q1 R1;  A2 = Q1^H A2
+    _by_halves(plan, table, left, scalars)
+    Reflectors(plan, table, left).apply_block(h[:, half:], left, scalars, adjoint=True)
+    _by_halves(plan, table, h[half:, half:], tau[half:, :])
 
 
 def orgqr(plan: Plan, table: Table, q: View, h: View, tau: View) -> None:
@@ -55,9 +105,8 @@ def orgqr(plan: Plan, table: Table, q: View, h: View, tau: View) -> None:
     for source, scalars, target in chunks(plan, q.dtype, [h[:, :k], tau], [q]):
         with plan.phase("form Q"):
             if whole:
-                qr_small(plan.main, whole, source, scalars, None, target, factor=False)
+                qr_warp(plan.main, whole, source, scalars, None, target, factor=False)
             else:
-                identity(plan.main, target)
                 Reflectors(plan, table, source).apply_all(target, source, scalars, identity=True)
 
 
@@ -68,10 +117,10 @@ def qr(plan: Plan, table: Table, q: View | None, r: View, a: View) -> None:
     for source, unitary, upper in chunks(plan, r.dtype, [a], [q, r]):
         if whole:
             with plan.phase("factor"):
-                qr_small(plan.main, whole, source, None, upper, unitary)
+                qr_warp(plan.main, whole, source, None, upper, unitary)
             continue
         # Where R has the shape of A, the reflectors can stay in it.
-        h = upper if r.rows == a.rows else scratch_for(plan, "factor", upper, a.rows, a.cols)
+        h = upper if r.rows == a.rows else aligned_scratch(plan, "factor", upper, a.rows, a.cols)
         tau = scratch_for(plan, "tau", upper, k, 1)
         geqrf(plan, table, h, tau, source)
         if unitary:

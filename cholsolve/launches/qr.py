@@ -1,19 +1,17 @@
-"""The Householder QR kernels, and those that gather reflectors into blocks."""
+"""The Householder QR kernels, and those that gather reflectors into blocks.
 
-from cholsolve.launches.arguments import entries, integers, typed
-from cholsolve.launches.panels import multi_block, pitch
-from cholsolve.runtime.plan import Grid, Stream
-from cholsolve.runtime.view import View
-from cholsolve.tuning.config import Config, InShared, Tall
-from cholsolve.tuning.qr import ReflectBlock
+`head` is the rows that each leaf of TSQR has in its stack (kernels/qr/leaves.cuh). `stacked` is the
+same for a matrix that is itself such a stack, and 1 for any other.
+"""
 
-
-def qr_elements(rows: int, cols: int) -> int:
-    """What `qr_block` keeps in shared memory."""
-    return pitch(rows) * cols + min(rows, cols)
+from cholsolve.launches.arguments import entries, integers, typed, zeroed_flags
+from cholsolve.runtime.plan import Grid, Stream, Workspace
+from cholsolve.runtime.view import View, ceil_div
+from cholsolve.tuning.config import Config
+from cholsolve.tuning.qr import QrPanel, QrResident, ReflectPanel, Slab
 
 
-def qr_small(
+def qr_warp(
     stream: Stream,
     config: Config,
     a: View,
@@ -23,27 +21,58 @@ def qr_small(
     *,
     factor: bool = True,
 ) -> None:
-    """For matrices that fit a warp or a block. Without `tau`, `h` gets R alone.
-
-    Without `factor`, `a` and `tau` are reflectors already.
-    """
-    options = integers(factor, pitch(a.rows)) if isinstance(config, InShared) else integers(factor)
-    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, tau, h, q, *options)
+    """Without `tau`, `h` gets R alone. Without `factor`, `a` and `tau` are reflectors already."""
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, tau, h, q, *integers(factor))
 
 
-def qr_tall(stream: Stream, config: Tall, h: View, tau: View) -> None:
-    grid, partials, flags = multi_block(stream, config, h)
-    stream.launch(config.instantiate(h.dtype), grid, h, tau, partials, flags)
+def qr_panel(stream: Stream, config: QrPanel, h: View, tau: View, a: View, stacked: int) -> None:
+    options = integers(0, stacked - 1)
+    stream.launch(config.instantiate(h.dtype), Grid(h.count), a, h, tau, None, *options)
 
 
-def reflect_elements(rows: int) -> int:
-    """What `reflect_block` keeps in shared memory."""
-    return pitch(rows) * (ReflectBlock.columns + ReflectBlock.group)
+def resident_blocks(config: Slab, panel: View) -> int:
+    """Those that share one matrix."""
+    return ceil_div(panel.rows, config.rows)
 
 
-def reflect(stream: Stream, config: Config, c: View, h: View, tau: View, adjoint: bool) -> None:
-    grid, options = Grid(c.count, cols=c.cols), integers(pitch(h.rows), adjoint)
-    stream.launch(config.instantiate(c.dtype), grid, h, tau, c, *options)
+def qr_resident(
+    stream: Stream, config: QrResident, h: View, tau: View, a: View, stacked: int
+) -> None:
+    """As many matrices as the card holds are in work at once."""
+    blocks = resident_blocks(config, h)
+    groups = min(h.count, stream.plan.resident_limit // blocks)
+    shares = Workspace(stream.plan.scratch("partial results"), groups, blocks)
+    arguments = a, h, tau, shares, zeroed_flags(stream, groups * blocks)
+    options = integers(groups, stacked - 1)
+    stream.launch(config.instantiate(h.dtype), Grid(groups * blocks), *arguments, *options)
+
+
+def factor_leaves(
+    stream: Stream, config: Slab, h: View, tau: View, stack: View, a: View, head: int, stacked: int
+) -> None:
+    grid, options = Grid(h.count, stack.rows // head), integers(head, stacked - 1)
+    stream.launch(config.instantiate(h.dtype), grid, a, h, tau, stack, *options)
+
+
+def reflect_leaves(
+    stream: Stream, config: Slab, h: View, tau: View, stack: View, head: int, stacked: int
+) -> None:
+    """Replace each leaf of `h` with its Q times its triangle of `stack`."""
+    kernel = ReflectPanel(config.rows, config.cols, config.lanes, config.warps).instantiate(h.dtype)
+    grid, options = Grid(h.count, stack.rows // head), integers(False, head, stacked - 1)
+    stream.launch(kernel, grid, h, tau, stack, h, *options)
+
+
+def reflect(
+    stream: Stream, config: Config, c: View, h: View, tau: View, b: View | None, adjoint: bool
+) -> None:
+    """C = Q B, or Q^H B. Without `b`, C = Q."""
+    grid, options = Grid(c.count, cols=c.cols), integers(adjoint, 0, 0)
+    stream.launch(config.instantiate(c.dtype), grid, h, tau, b, c, *options)
+
+
+def pad(stream: Stream, target: View, source: View) -> None:
+    stream.launch(typed("pad", target.dtype), entries(target), source, target)
 
 
 def expand_reflectors(stream: Stream, v: View, h: View, tau: View) -> None:

@@ -1,7 +1,5 @@
 """qr, geqrf and orgqr."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 import scipy.linalg
@@ -18,10 +16,11 @@ from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from tests.support import general
 from tests.support.devices import get, put
-from tests.support.paths import panel_path, recorded_plans, scratch_bytes
+from tests.support.paths import recorded_plans, scratch_bytes
+from tests.support.qr_paths import qr_path
 from tests.support.strategies import batches, dtypes, layouts
 
-PATHS = {"warp": (13, 7), "block": (40, 9), "blocked": (60, 41), "tall": (70, 35)}
+PATHS = {"warp": (13, 7), "panel": (40, 9), "resident": (70, 35), "tsqr": (170, 35)}
 SHAPES = [(1, 1), (1, 4), (4, 1), (5, 5), (8, 3), (9, 16), (17, 17), (32, 32), (33, 20), (7, 40)]
 
 
@@ -36,15 +35,15 @@ def check_factors(device, a, mode="reduced"):
     ("path", "shape"),
     [
         *(("default", s) for s in SHAPES),
-        ("blocked", (60, 41)),
-        ("blocked", (35, 70)),
-        ("tall", (70, 35)),
+        ("resident", (70, 35)),
+        ("resident", (35, 70)),
+        ("tsqr", (99, 33)),  # The last leaf has fewer rows than columns.
     ],
     ids=str,
 )
 def test_families_on_both_sides_of_every_edge(device, dtype, path, shape):
     a = general.mixed(*shape, dtype)
-    with panel_path(device, dtype, path):
+    with qr_path(device, dtype, path):
         check_factors(device, a)
         check_factors(device, a[:2], "complete")
 
@@ -53,7 +52,7 @@ def test_families_on_both_sides_of_every_edge(device, dtype, path, shape):
     ("dtype", "shape"),
     [
         ("float32", (176, 176)),
-        ("float32", (520, 300)),
+        ("float32", (520, 301)),
         ("complex64", (5000, 40)),
         ("float32", (70_001, 3)),
     ],
@@ -67,7 +66,7 @@ def test_larger_matrices(unchecked, dtype, shape):
 @pytest.mark.parametrize("shape", [(1100, 34), (131, 140)], ids=str)
 def test_reflectors_in_blocks(device, dtype, shape):
     """Too many or too long to go one by one. A zero column makes one of them the identity."""
-    with panel_path(device, dtype, "blocked") if shape[0] < 1000 else nullcontext():
+    with qr_path(device, dtype, "resident" if shape[0] < 1000 else "tsqr"):
         check_factors(device, general.mixed(*shape, dtype, [general.zero_columns]))
 
 
@@ -99,13 +98,16 @@ def test_real_matrices(unchecked, real_matrix, name):
 
 @pytest.mark.parametrize(("path", "shape"), PATHS.items())
 def test_the_paths_reach_their_kernels(device, monkeypatch, path, shape):
-    with panel_path(device, "float32", path), recorded_plans(monkeypatch) as plans:
+    with qr_path(device, "float32", path), recorded_plans(monkeypatch) as plans:
         cholsolve.qr(np.eye(*shape, dtype="float32"))
     names = [step.kernel.name for step in plans[0].steps if isinstance(step, Launch)]
-    if path in ("blocked", "tall"):
-        assert set(names) >= {"qr_block" if path == "blocked" else "qr_tall", "reflect_block"}
-    else:
-        assert names == [f"qr_{path}"]
+    expected = {
+        "warp": ["qr_warp"],
+        "panel": ["qr_panel", "reflect_panel", "copy"],
+        "resident": ["clear", "qr_resident", "reflect_panel", "copy"],
+        "tsqr": ["copy", *4 * ["qr_panel"], *4 * ["reflect_panel"]],
+    }[path]
+    assert names[:9] == expected
 
 
 @pytest.mark.parametrize(("path", "shape"), PATHS.items())
@@ -113,7 +115,7 @@ def test_reflectors_are_lapacks(device, dtype, path, shape):
     a, eps = normal(np, shape, dtype), np.finfo(dtype).eps
     their_geqrf, their_orgqr = scipy.linalg.get_lapack_funcs(("geqrf", "orgqr"), (a,))
     theirs = their_geqrf(a)[:2]
-    with panel_path(device, dtype, path):
+    with qr_path(device, dtype, path):
         h, tau = cholsolve.geqrf(a)
         from_theirs = cholsolve.orgqr(np.where(np.tri(*shape, -1), theirs[0], np.nan), theirs[1])
         fewer = cholsolve.orgqr(h, tau[:3])
@@ -129,7 +131,7 @@ def test_reflectors_are_lapacks(device, dtype, path, shape):
 @pytest.mark.parametrize(("path", "shape"), PATHS.items())
 def test_a_triangular_matrix_needs_no_reflection(device, path, shape):
     a = np.triu(normal(np, shape, "float64"))
-    with panel_path(device, "float64", path):
+    with qr_path(device, "float64", path):
         h, tau = cholsolve.geqrf(a)
         assert np.array_equal(cholsolve.orgqr(h, tau), np.eye(*shape))
     assert np.array_equal(h, a)
@@ -139,7 +141,7 @@ def test_a_triangular_matrix_needs_no_reflection(device, path, shape):
 @pytest.mark.parametrize(("path", "shape"), PATHS.items())
 def test_subnormal_columns_give_an_orthogonal_q(device, dtype, path, shape):
     a = normal(np, (shape[0], 1), dtype) * (np.finfo(dtype).smallest_subnormal * 64)
-    with panel_path(device, dtype, path):
+    with qr_path(device, dtype, path):
         q = cholsolve.qr(a).Q
     assert abs(np.linalg.norm(q) - 1) <= 10 * np.finfo(dtype).eps
 
@@ -149,7 +151,7 @@ def test_subnormal_columns_give_an_orthogonal_q(device, dtype, path, shape):
 def test_nan_reaches_r_and_stays_in_its_matrix(device, path, shape, bad):
     a = np.stack([np.eye(*shape, dtype="float32")] * 4)
     a[1, -1, 0], a[2, -1, -1] = bad, bad
-    with panel_path(device, "float32", path):
+    with qr_path(device, "float32", path):
         q, r = cholsolve.qr(a)
     assert np.isfinite(r).all(axis=(1, 2)).tolist() == [True, False, False, True]
     assert np.array_equal(q[::3], a[::3])
@@ -188,12 +190,20 @@ def test_every_matrix_past_a_chunk(unchecked):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("mode", ["reduced", "complete"])
 @pytest.mark.parametrize(
-    "shape", [(10**5, 130, 130), (10**5, 5000, 2), (2, 40, 9000), (1, 65536, 128), (1, 2048, 2048)]
+    "shape",
+    [
+        *((10**5, 130, 130), (10**5, 5000, 2), (2, 40, 9000), (1, 65536, 128), (1, 2048, 2048)),
+        *((1, 2000, 2), (1, 3000, 32), (1, 3000, 33), (1, 1100, 64), (1, 520, 520), (1, 8000, 128)),
+        *((1, 257, 257), (1, 513, 513), (1, 3000, 257), (1, 3000, 513), (1, 513, 3001)),
+    ],
+    ids=str,
 )
-def test_scratch_is_at_most_three_times_a_chunk(dtype, shape):
-    (count, m, n), plan, dtype = shape, Plan(3), np.dtype(dtype)
-    q, r = dense(1, dtype, (count, m, min(m, n))), dense(2, dtype, (count, min(m, n), n))
+def test_scratch_is_at_most_three_times_a_chunk(dtype, mode, shape):
+    (count, m, n), plan, dtype = shape, Plan(3, resident_limit=132), np.dtype(dtype)
+    k = m if mode == "complete" else min(m, n)
+    q, r = dense(1, dtype, (count, m, k)), dense(2, dtype, (count, k, n))
     qr(plan, default_table(90), q, r, dense(0, dtype, shape))
     assert sum(scratch_bytes(plan).values()) <= 3 * min(count, CHUNK) * m * n * dtype.itemsize
 
