@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from cholsolve.launches.arguments import INDEX, diagonals, entries, integers, typed
-from cholsolve.launches.panels import multi_block
+from cholsolve.launches.arguments import INDEX, diagonals, entries, integers, typed, zeroed_flags
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.plan import Grid, Plan, Stream, Workspace
 from cholsolve.runtime.view import View, ceil_div, dense
@@ -55,7 +54,10 @@ class ResidentPanels:
 
 def lu_tall(stream: Stream, config: LuTall, lu: View, pivots: View, first: int) -> None:
     """In place, for a panel of any height on any card."""
-    grid, partials, flags = multi_block(stream, config, lu)
+    slabs = ceil_div(lu.rows, config.rows)
+    partials = Workspace(stream.plan.scratch("partial results"), lu.count, slabs)
+    counters = lu.count * (slabs + 1)
+    grid, flags = Grid(counters * (lu.cols + 1)), zeroed_flags(stream, counters)
     stream.launch(config.instantiate(lu.dtype), grid, lu, pivots, partials, flags, np.int32(first))
 
 

@@ -9,7 +9,7 @@ import cholsolve
 from cholsolve.measure import gates, inputs, svd_gates
 from cholsolve.runtime.device import Device
 from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, qr, svd, trsm
-from cholsolve.tuning.active import default_table, preferring
+from cholsolve.tuning.active import preferring
 from cholsolve.tuning.config import Config, Small, SmallSolve, Tall, Tiled
 from cholsolve.tuning.table import Row
 
@@ -18,16 +18,15 @@ def gate(device: Device, row: Row, config: Config) -> float:
     """On ill-conditioned input with ragged tiles; 1 is the limit."""
     if isinstance(config, cholesky.PotrfPanel | trsm.TrsmTile | lu.InRegisters) and config.width:
         config = replace(config, width=config.cols)
-    elif isinstance(config, qr.QrTall):
-        config = replace(config, reflectors=config.cols)
     n, rows = _order(config), [Row(row.dtype, config)]
-    if row.operation == "reflect":  # Which follows only a panel that is not the whole matrix.
-        table = default_table(device.sm).rows
-        rows += [r for r in table if isinstance(r.config, qr.QrTall) and r.dtype == row.dtype]
+    if isinstance(config, qr.QrResident):  # The row with no limits has to be for TSQR.
+        rows = [Row(row.dtype, config, row.limits)]
     x = inputs.normal(np, (2, n, 1 + n // 4), row.dtype)
     a = x @ inputs.adjoint(x) + np.eye(n, dtype=row.dtype) / 16
     a = (a + inputs.adjoint(a)) / 2
     b, general = x[..., :3].copy(), a[:, ::-1].copy()
+    if isinstance(config, qr.Slab):
+        general = inputs.normal(np, _panel_shape(row, config), row.dtype) + 16
 
     def run(function: Any, *arrays: Any, **options: Any) -> Any:
         results = function(*map(device.upload, arrays), **options)
@@ -63,6 +62,13 @@ def gate(device: Device, row: Row, config: Config) -> float:
             case "gesvj":
                 return svd_gates.svd(general, *run(cholsolve.svd, general, check=False))
     raise AssertionError(row.operation)
+
+
+def _panel_shape(row: Row, config: qr.Slab) -> tuple[int, int]:
+    if isinstance(config, qr.ReflectPanel):
+        return config.rows - 3, qr.PANEL + 3
+    several_blocks = isinstance(config, qr.QrResident) or not row.limits
+    return 2 * config.rows + 12 if several_blocks else config.rows - 3, config.cols - 3
 
 
 def _order(config: Config) -> int:

@@ -1,7 +1,5 @@
 """The call on which the candidates of each row of the tuning table are timed."""
 
-import math
-
 from cholsolve.api.operation import Options
 from cholsolve.measure.request import Request
 from cholsolve.tuning.table import Row
@@ -48,13 +46,11 @@ def _shape(row: Row) -> tuple[int, int, int]:
             n = n or (512 if "columns" in limits else 4096)
             return 2**22 // n**2, n, min(max(n, 16), limits.get("columns", 4096))
         case "reflect":
-            if "elements" in limits:
-                n = min(n, 2 ** int(math.log2(limits["elements"] // 24 - 1)))
             return 2**16 // n, n, 128 if n > 128 else 2048
         case "sytrd":  # Too many for blocks to share a matrix, unless the row limits the batch.
             return 512, n, n
-        case "qr" if not limits:
-            return 1, 65536, 128
-    n = math.isqrt(limits["elements"]) - 1 if "elements" in limits else n or 8192
+        case "qr" if not limits or n > 1024:  # Blocks share one matrix.
+            return 1, n or 65536, limits.get("columns", 128)
+    n = n or 8192
     n, columns = (n, limits["columns"]) if "columns" in limits else (min(n, 16384),) * 2
     return max(2**22 // (n * columns), 256 * (n <= 512)), n, columns

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, trsm
-from cholsolve.tuning.config import Config, InShared, Small, SmallSolve, Tall, Tiled
+from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, qr, trsm
+from cholsolve.tuning.config import Config, Small, SmallSolve, Tall, Tiled
 from cholsolve.tuning.table import Row
 
 
@@ -32,7 +32,7 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
         case cholesky.PotrfBlock() | cholesky.PosvBlock():
             yield replace(config, engine="fma")
             yield replace(config, warps=config.order // 32)
-        case InShared() | eigh.SytrdBlock() | eigh.SytrdResident() | eig.GeevBlock():
+        case eigh.SytrdBlock() | eigh.SytrdResident() | eig.GeevBlock():
             yield replace(config, warps=8 if config.warps != 8 else 16)
         case cholesky.PosvWarp(lane_rows=2):  # More warps as well might not fit shared memory.
             yield replace(config, warps=2, lane_rows=1)
@@ -70,5 +70,7 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
         case lu.InRegisters() if config.rows > 64 or config.width:
             yield replace(config, cols=128 if config.cols == 64 else 64)
             yield from (replace(config, width=w) for w in (config.width // 2, config.width * 2))
+        case qr.Slab(warps=2):
+            yield replace(config, warps=4)
         case eig.GeevBlock(resident=2):
             yield replace(config, resident=1)

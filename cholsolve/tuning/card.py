@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from cholsolve.runtime.architectures import shared_limit
 from cholsolve.runtime.view import DType
-from cholsolve.tuning.config import Config, Engine, InShared
+from cholsolve.tuning.config import Config, Engine
 
 # Elsewhere these instructions compile, but are no faster than FMA.
 _FP64_TENSOR_CORES = (80, 90, 100)
@@ -48,15 +48,6 @@ class Card:
         n = 64 if self.holds(2 * 64 * 64) else 32
         down, blocks = (4, 1) if self.complex and n == 64 else (2, 2)
         return n, n, down, 2, self.stages(n, n, blocks, stages, n * n), blocks
-
-    def in_shared(self, kind: type[InShared]) -> Choices:
-        """A block for whatever fits shared memory, in sizes that leave room for other blocks."""
-        smallest = max(17 * 1024, 35 * 34 * self.size)  # Past what a warp takes.
-        for size, warps in (smallest, 4), (68 * 1024, 8), (self.shared - 64, 16):
-            if size < self.shared:
-                elements = size // self.size
-                # Longer columns would leave each lane too long a sum.
-                yield kind(elements, warps), {"elements": elements, "longest": 4096}
 
     def slab(self, cols: int) -> int:
         """The rows that one block of a multi-block panel takes."""

@@ -51,14 +51,6 @@ class SmallSolve(Config):
 
 
 @dataclass(frozen=True)
-class InShared(Config):
-    """A block for each matrix of any shape that fits this many `elements` of shared memory."""
-
-    elements: int
-    warps: int
-
-
-@dataclass(frozen=True)
 class Tall(Config):
     """A multi-block panel of up to `cols` columns, in slabs of `rows` rows."""
 

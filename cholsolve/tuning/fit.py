@@ -11,6 +11,7 @@ from cholsolve.runtime.threads import once
 from cholsolve.tuning.candidates import candidates
 from cholsolve.tuning.config import Config, Tiled
 from cholsolve.tuning.estimated import estimated_rows
+from cholsolve.tuning.qr import Slab
 from cholsolve.tuning.table import Row
 
 # These may have any value that the kernel is given somewhere in the card's table.
@@ -42,7 +43,7 @@ def require_fit(row: Row, sm: int) -> None:
         allowed = {getattr(peer, name) for peer in peers}
         if name == "warps" and config.kernel.endswith(("_thread", "_warp")):
             allowed |= {1, 2, 4, 8}  # Which work apart from each other.
-        elif name in free:
+        elif name in free and not isinstance(config, Slab):  # Whose warps divide its columns.
             allowed |= values[config.kernel, name]
         elif name == "blocks":
             allowed |= {*range(1, _MOST_BLOCKS + 1)}

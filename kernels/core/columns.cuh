@@ -40,25 +40,3 @@ private:
     }
   }
 };
-
-// Right-looking elimination of the first `steps` of n columns, with one barrier a step: while the
-// other warps apply step j, warp 0 applies it to column j + 1 alone and then prepares that column.
-// Ends with a barrier.
-template <int WARPS, class Prepare, class Apply, class Behind>
-__forceinline__ void eliminate_columns(int steps, int n, Prepare prepare, Apply apply,
-                                       Behind behind) {
-  const int warp = threadIdx.x / 32;
-#pragma unroll 1
-  for (int j = -1; j < steps; ++j) {
-    if (j >= 0) {
-      behind(j);
-#pragma unroll 1
-      for (int col = j + 1 + warp; col < n; col += warp ? WARPS - 1 : n) apply(j, col);
-    }
-    if (warp == 0 && j + 1 < steps) {
-      __syncwarp(); // Column j + 1 is up to date.
-      prepare(j + 1);
-    }
-    __syncthreads(); // Step j is done, and step j + 1 is prepared.
-  }
-}

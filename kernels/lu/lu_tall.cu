@@ -1,7 +1,7 @@
-// LU, in place, of m x n panels with n <= COLS and any m >= n. core/multi_block.cuh gives the
+// LU, in place, of m x n panels with n <= COLS and any m >= n. lu/multi_block.cuh gives the
 // blocks; a thread updates a row of its slab. The panel has `first` rows above it, which the pivots
 // count too.
-#include "core/multi_block.cuh"
+#include "lu/multi_block.cuh"
 #include "lu/pivoting.cuh"
 
 template <class T, int ROWS, int COLS, int WARPS>

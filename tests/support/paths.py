@@ -11,6 +11,7 @@ from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.cholesky import PotrfBlock, PotrfPanel
 from cholsolve.tuning.table import Row
 from tests.support.lu_paths import lu_rows
+from tests.support.qr_paths import qr_rows
 
 # An order that reaches each Cholesky path, and is not a multiple of its tile.
 CHOLESKY_PATHS = {
@@ -63,17 +64,8 @@ def scratch_bytes(plan):
 
 
 def panel_path(device, dtype, path):
-    """Steers LU and QR: "blocked" leaves a block room for one small panel, and "tall" for none."""
-    rows = [r for r in default_table(device.sm).rows if r.dtype == dtype]
-    chosen = lu_rows(dtype, "look-ahead" if path == "tall" else "default")
-    for operation in ("qr",) if path in ("blocked", "tall") else ():
-        block, tall = (
-            next(r for r in rows if r.config.kernel == f"{operation}_{kind}")
-            for kind in ("block", "tall")
-        )
-        if path == "blocked":
-            chosen.append(replace(block, limits={"elements": min(2112, block.config.elements)}))
-        chosen.append(
-            replace(tall, config=replace(tall.config, rows=32)) if path == "tall" else tall
-        )
-    return preferring(device.sm, chosen)
+    """The path "tall" steers both LU and QR into resident panels."""
+    if path != "tall":
+        return preferring(device.sm, [])
+    rows = [*lu_rows(dtype, "look-ahead"), *qr_rows(device.sm, dtype, "resident")]
+    return preferring(device.sm, rows)

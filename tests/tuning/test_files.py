@@ -51,9 +51,9 @@ VERSION_1 = [
     ("lu_block", 4352, 1, 8, {}, retired.LuBlock(elements=4352, warps=8)),
     ("lu_tall", 128, 32, 8, {}, lu.LuTall(rows=128, cols=32, warps=8)),
     ("qr_warp", 16, 16, 2, {}, qr.QrWarp(order=16, warps=2)),
-    ("qr_block", 4352, 1, 8, {}, qr.QrBlock(elements=4352, warps=8)),
-    ("qr_tall", 256, 32, 8, {"width": 64}, qr.QrTall(rows=256, cols=32, warps=8, reflectors=64)),
-    ("reflect_block", 4352, 1, 8, {}, qr.ReflectBlock(elements=4352, warps=8)),
+    ("qr_block", 4352, 1, 8, {}, retired.QrBlock(elements=4352, warps=8)),
+    ("qr_tall", 256, 32, 8, {"width": 64}, retired.QrTall(256, 32, 8, reflectors=64)),
+    ("reflect_block", 4352, 1, 8, {}, retired.ReflectBlock(elements=4352, warps=8)),
     ("syev_warp", 16, 16, 2, {}, eigh.SyevWarp(order=16, warps=2)),
     ("sytrd_block", 128, 1, 16, {}, eigh.SytrdBlock(order=128, warps=16)),
     ("merge_block", 128, 1, 4, {}, eigh.MergeBlock(order=128)),
@@ -92,6 +92,15 @@ def test_a_row_of_version_1_replaces_its_estimate_and_runs(version_1, monkeypatc
         factor = cholsolve.cholesky(put(device, 4 * np.eye(3, dtype="float32")))
     assert [launch.binary.kernel for launch in counts] == ["potrf_thread<float32, 4, 2>"]
     assert np.array_equal(get(factor), 2 * np.eye(3))
+
+
+def test_a_row_of_a_retired_kernel_replaces_no_estimate(tmp_path, monkeypatch):
+    path = tmp_path / "rows.json"
+    measured.write_rows(path, "a card", [Row("float32", retired.QrTall(64, 32, 8))])
+    with monkeypatch.context() as patch:
+        patch.setattr(measured, "path_for", lambda sm: path)
+        with pytest.warns(RuntimeWarning, match="no kernel 'qr_tall'"):
+            assert list(default_table.__wrapped__(90).rows) == list(estimated_rows(90))
 
 
 def test_every_kernels_rows_are_read_as_they_were_written(tmp_path):
