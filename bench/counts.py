@@ -25,6 +25,7 @@ from bench.eigh_counts import eigensolver
 from bench.gemm_counts import deep_products
 from bench.lu_counts import large_lu
 from bench.panel_counts import block_kernels
+from bench.qr_counts import large_qr
 from bench.small_counts import small_kernels
 from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.algorithms.cholesky import cholesky
@@ -261,6 +262,7 @@ MEASURES = (
     block_kernels,
     small_lu_and_qr,
     large_lu,
+    large_qr,
     multiply_adds,
     main_loops,
     deep_products,
