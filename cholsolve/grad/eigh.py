@@ -40,7 +40,7 @@ def eigh(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> li
             gw = without_second_derivative(backend, gw, w, (w[..., 1:] == w[..., :-1])[..., None])
         left = v * gw[..., None, :]
     else:
-        gaps, overlap = gaps_between(backend, w, _background(xp, w, v)), gemm(v, gv, trans_a="C")
+        gaps, overlap = gaps_between(backend, w, background(xp, w, v)), gemm(v, gv, trans_a="C")
         # The Hermitian part would drop out later, but not the rounding errors of its quotients.
         skew = (overlap - transpose(overlap).conj()) / 2
         parts = quotients(xp, gaps, skew, term_sizes(xp, gv), gw)
@@ -53,7 +53,7 @@ def eigh(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> li
     return [plus_adjoint(gemm(left, v, alpha=0.5, trans_b="C"))]
 
 
-def _background(xp: Any, w: Array, v: Array) -> Array:
+def background(xp: Any, w: Array, v: Array) -> Array:
     """The size of the entries of A whose rounding errors reach each eigenvalue."""
     if w.shape[-1] > (16 if v.dtype == xp.complex128 else 32):
         return xp.amax(abs(w), axis=-1, keepdims=True)[..., None]

@@ -42,13 +42,20 @@ def _keeping_the_factors(assume_a: str, upper: bool, check: bool) -> Forward:
     return Forward("solve_by_lu", {"check": check}, 0)
 
 
-@rule(solve_by_cholesky, solve_by_lu, cholsolve.solve_ex, inputs=1, results=True)
+@rule(
+    solve_by_cholesky,
+    solve_by_lu,
+    cholsolve.solve_ex,
+    cholsolve.solve_refined,
+    inputs=1,
+    results=True,
+)
 def solve(backend: Backend, step: Step, g: Array, *_: None) -> list[Array | None]:
     """Y = A^-H G for B, and -Y X^H for A."""
     linalg, (a,), (x, *factors) = backend.linalg, step.inputs, step.results
     positive = step.name == "solve_by_cholesky" or step.options.get("assume_a") == "pos"
     # Nothing records how the factors depend on A, so a second derivative has to start from A.
-    reuse = step.name != "solve_ex" and not backend.differentiated
+    reuse = step.name.startswith("solve_by") and not backend.differentiated
     if reuse and positive:
         y = linalg.cho_solve(*factors, g, upper=step.options["upper"])
     elif reuse:

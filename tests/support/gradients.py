@@ -69,6 +69,11 @@ def _cases():
         yield "gemm", "general", shapes, {"trans_a": trans_a, "trans_b": trans_b, "alpha": alpha}
     yield "gemm", "general", (two, (N,)), {"trans_a": "N", "trans_b": "T", "alpha": 1}
     yield "cholesky_ex", "hermitian", (one,), {}
+    yield "solve_refined", "general", (two, sides), {}
+    yield "solve_refined", "hermitian", (one, (N,)), {"assume_a": "pos", "upper": True}
+    for function in "sqrtmh", "logmh", "expmh":
+        yield function, "hermitian", (two,), {}
+    yield "powmh", "hermitian", (one,), {"p": -0.25, "UPLO": "U"}
     yield "cho_logdet", "triangular", (two,), {}
     yield "solve_ex", "general", (two, sides), {}
     yield "solve_ex", "hermitian", (one, (N,)), {"assume_a": "pos"}
@@ -85,7 +90,10 @@ def _cases():
 
 
 CASES = [Case(*case) for case in _cases()]
-ONE_OF_EACH = list({(case.function, case.matrix): case for case in CASES[::-1]}.values())
+# These are run in single precision too, which solve_refined refuses. It has the rule of solve_ex.
+ONE_OF_EACH = list(
+    {(c.function, c.matrix): c for c in CASES[::-1] if c.function != "solve_refined"}.values()
+)
 
 
 def members(result):

@@ -63,10 +63,14 @@ def theirs(case, a, b=None):
     match case.function:
         case "cholesky" | "cholesky_ex":
             return getattr(linalg, case.function)(a, upper=upper)
-        case "cho_solve" | "solve" | "solve_ex":
+        case "cho_solve" | "solve" | "solve_ex" | "solve_refined":
             return solve(a, b)
         case "cho_inverse" | "inv_triangular" | "inv":
             return linalg.inv(a)
+        case "sqrtmh" | "logmh" | "expmh" | "powmh":
+            w, v = linalg.eigh(a)
+            f = w ** options["p"] if "p" in options else getattr(w, case.function[:-2])()
+            return v * f[..., None, :] @ v.mH
         case "cho_logdet":
             return linalg.slogdet(a).logabsdet
         case "solve_triangular" if options["left"]:

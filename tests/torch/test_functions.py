@@ -83,7 +83,10 @@ def test_gradients_agree_with_torch_linalg(case, dtype):
     assert not any(g.is_conj() or g.is_neg() for g in found)
 
 
-@pytest.mark.parametrize("case", [c for c in ONE_OF_EACH if "eig" not in c.function], ids=str)
+# The gradient of a matrix function is only products, and its eigenproblem would take long here.
+@pytest.mark.parametrize(
+    "case", [c for c in ONE_OF_EACH if "eig" not in c.function and "mh" not in c.function], ids=str
+)
 def test_gradients_beyond_one_tile(case):
     case = case._replace(shapes=[[70 if n == N else n for n in shape] for shape in case.shapes])
     if "unit_diagonal" in case.options:  # With one, a random triangle is numerically singular.
