@@ -33,10 +33,9 @@ def test_it_reaches_every_kernel_in_every_dtype_and_every_engine(sm):
     device, rows = Emulator(sm), default_table(sm).rows
     checks = suite.checks_for(device)
     missed = {*map(kind, kernels_of(rows))} - {*map(kind, suite.kernels_for(checks, device))}
-    # The jitter's kernels follow a read, which no plan shows. `convert` also narrows pivots.
-    assert {(name, dtype) for name, dtype in missed if "jitter" not in name} <= {
-        ("convert", ("int32",))
-    }
+    # These follow a read, which no plan shows. `convert` also narrows pivots.
+    unseen = {"jitter_amount", "jitter_gather", "jitter_scatter", "move_matrices"}
+    assert {each for each in missed if each[0] not in unseen} <= {("convert", ("int32",))}
     for row in rows:
         for engine in {getattr(config, "engine", "") for config in candidates(row)}:
             assert any(c.dtype == row.dtype and engine in c.name for c in checks), (row, engine)

@@ -9,8 +9,8 @@ from tests.support.calls import CALLS, shape_of, sizes_for
 def request_of(call, batch, n, dtype):
     shapes = tuple((*batch, *shape_of(core, sizes_for(n))) for core in call.signature.operands)
     required = call.operation.options.keys() - call.operation.defaults.keys()
-    given = dict.fromkeys(required, False) | call.changes
-    return Request(call.operation.name, shapes, dtype, given)
+    given = {name: call.options[name] for name in sorted(required)} | call.changes
+    return Request(call.operation.name, shapes, call.accepted(dtype).name, given)
 
 
 def words(request):
