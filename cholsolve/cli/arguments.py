@@ -140,8 +140,6 @@ def _option(operation: Operation, text: str) -> tuple[str, object]:
             return name, _FLAGS[value.lower()] if value.lower() in _FLAGS else flag(name, value)
     if value == "None" and type(None) in kinds:
         return name, None
-    if typing.Any in kinds and re.fullmatch(r"\d+(x\d+)+", value):  # An array.
-        return name, _shape(value)
     with contextlib.suppress(ValueError, SyntaxError, TypeError):
         if isinstance(number := ast.literal_eval(value), int | float | complex):
             return name, number

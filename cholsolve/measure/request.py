@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Request(NamedTuple):
     function: str
     shapes: tuple[Shape, ...]
     dtype: str
-    given: Options  # The options that were named. One that is an array is given as its shape.
+    given: Options  # The options that were named.
 
     def __str__(self) -> str:
         shapes = ("x".join(map(str, shape)) for shape in self.shapes)
@@ -50,10 +50,7 @@ class Request(NamedTuple):
         return Planner(like).follow(lambda device: self._call(device.empty))
 
     def _call(self, empty: Callable[[Shape, DType], Array]) -> None:
-        options: dict[str, Any] = {
-            name: empty(value, np.dtype(self.dtype)) if isinstance(value, tuple) else value
-            for name, value in self.options.items()
-        }
+        options = self.options
         if options.get("beta"):  # The one option with which `out` is an input too.
             options["out"] = empty(*self.outputs.results[0])
         self.operation.apply([empty(*operand) for operand in self._operands()], options)
