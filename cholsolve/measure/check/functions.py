@@ -66,6 +66,12 @@ def _product_of_integers(x: Inputs) -> float:
     return gates.gemm(a.astype(x.dtype), b, x.run(cholsolve.gemm, a, b))
 
 
+def _padded_qr(x: Inputs) -> float:
+    """Of many columns whose rows are not aligned."""
+    h, tau = x.run(cholsolve.geqrf, a := x.normal(195, 129))
+    return gates.qr(a, x.run(cholsolve.orgqr, h, tau), np.triu(h[:129]))
+
+
 def _tall_qr(x: Inputs) -> float:
     a = x.normal(1100, 40)
     return gates.qr(a, *x.run(cholsolve.qr, a))
@@ -120,7 +126,7 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
         ),
         "lu_solve": _lu_solve,
     },
-    "qr": {"a tall qr": _tall_qr},
+    "qr": {"a tall qr": _tall_qr, "a padded qr": _padded_qr},
     "eigh": {
         "eigvalsh": lambda x: gates.eigvalsh(x.positive, x.run(cholsolve.eigvalsh, x.positive)),
         **{name: partial(_matrix_function, name, []) for name in ("sqrtmh", "logmh", "expmh")},
