@@ -1,6 +1,6 @@
 """Matrices too large for the SVD kernels, which go to the device's library one at a time.
 
-One matrix is what CuPy gives to cuSOLVER's `gesvd`. A batch could reach the approximate `gesvda`.
+CuPy gives each to cuSOLVER's `gesvd`. It would only loop over a batch, and fail it as a whole.
 """
 
 from collections.abc import Callable, Sequence

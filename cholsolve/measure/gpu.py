@@ -132,6 +132,7 @@ def unwrapped_parameters(name: str) -> str | None:
     parameters = {
         "gemm3m": "iiiiippipippi",
         "gemm3mStridedBatched": "iiiiippilpilppili",
+        "gelsBatched": "iiiipipippi",
         "geqrfBatched": "iipippi",
         "matinvBatched": "ipipipi",
         "potri_bufferSize": "iipip",
@@ -139,6 +140,8 @@ def unwrapped_parameters(name: str) -> str | None:
         "trsv_v2": "iiiipipi",
         "Xgeqrf_bufferSize": "plliplipipp",
         "Xgeqrf": "plliplipiplplp",
+        "Xgesvdp_bufferSize": "piilliplipipliplipp",
+        "Xgesvdp": "piilliplipiplipliplplpp",
         "Xpotrf_bufferSize": "piliplipp",
         "Xpotrf": "pilipliplplp",
         **SYEV_BATCHED,

@@ -197,6 +197,54 @@ class _OneType:
 
     heevjBatched_bufferSize, heevjBatched = syevjBatched_bufferSize, syevjBatched
 
+    def gesvd_bufferSize(self, *arguments: int) -> int:
+        return _SIZES[0]
+
+    gesvdj_bufferSize = gesvdjBatched_bufferSize = gesvd_bufferSize
+    gesvdaStridedBatched_bufferSize = gesvd_bufferSize
+
+    def gesvd(self, *arguments: int) -> None:
+        job, _job, m, n, a, lda, s, u, ldu, vh, ldv, work, size, _real_work, _info = arguments
+        _use_workspace(work, size, _SIZES[0])
+        if m < n:
+            raise ValueError("the SVDs are given no wide matrix")
+        left, values, right = scipy.linalg.svd(self._at(a, m, n, lda), job == ord("A"))
+        _column_major(values.dtype.name, s, n)[:, 0], self._at(a, m, n, lda)[...] = values, np.nan
+        if job != ord("N"):
+            self._at(u, m, left.shape[1], ldu)[...], self._at(vh, n, n, ldv)[...] = left, right
+
+    def gesvdj(self, *arguments: int) -> None:
+        vectors, reduced, m, n, *matrices, v, ldv, work, size, info, _options = arguments
+        job = ord("AS"[reduced] if vectors else "N")
+        self.gesvd(job, job, m, n, *matrices, v, ldv, work, size, 0, info)
+        self._at(v, n, n, ldv)[...] = self._at(v, n, n, ldv).conj().T
+
+    def gesvdjBatched(self, *arguments: int) -> None:
+        vectors, m, n, a, lda, s, u, ldu, v, ldv, work, size, info, _options, batch = arguments
+        if m > 32:
+            raise ValueError("gesvdjBatched takes orders up to 32")
+        arrays = a, lda, lda * n, s, n, u, ldu, ldu * m, v, ldv, ldv * n
+        self._each_svd(vectors, 0, m, n, *arrays, work, size, info, 0, batch)
+
+    def gesvdaStridedBatched(self, *arguments: int) -> None:
+        vectors, rank, m, n, *rest = arguments
+        self._each_svd(vectors, 1, m, min(n, rank), *rest)
+
+    def _each_svd(self, *arguments: int) -> None:
+        *head, a, lda, a_step, s, s_step, u, ldu, u_step, v, ldv, v_step = arguments[:-5]
+        work, size, info, _residuals, batch = arguments[-5:]
+        item, real = np.dtype(self._dtype).itemsize, np.finfo(self._dtype).dtype.itemsize
+        for at in range(batch):
+            first = a + at * a_step * item, lda, s + at * s_step * real
+            vectors = u + at * u_step * item, ldu, v + at * v_step * item, ldv
+            self.gesvdj(*head, *first, *vectors, work, size, info, 0)
+
+    def gelsBatched(self, *arguments: int) -> None:
+        _trans, m, n, columns, matrices, lda, rhs, ldb, _valid, _info, batch = arguments
+        for a, b in zip(_pointers(matrices, batch), _pointers(rhs, batch), strict=True):
+            x = self._at(b, m, columns, ldb)
+            x[:n] = scipy.linalg.lstsq(self._at(a, m, n, lda), x)[0]
+
 
 _SIZES = 16, 8  # Of the workspaces on the device and on the host.
 
@@ -214,7 +262,7 @@ class _AnyType:
         for address, size in zip(arguments[-2:], _SIZES, strict=True):
             _column_major("uint64", address, 1)[...] = size
 
-    geqrf_bufferSize = potrf_bufferSize
+    geqrf_bufferSize = gesvdp_bufferSize = potrf_bufferSize
 
     def potrf(self, *arguments: int) -> None:
         _options, upper, n, kind, a, lda, compute, *spaces, info = arguments
@@ -237,6 +285,13 @@ class _AnyType:
 
     def syevd(self, *arguments: int) -> None:
         self.syevBatched(*arguments, 1)
+
+    def gesvdp(self, *arguments: int) -> None:
+        _options, *head, kind, a, lda, _real, s, u_kind, u, ldu, v_kind, v, ldv = arguments[:-7]
+        compute, *spaces, info, _error = arguments[-7:]
+        _one_type(spaces, kind, u_kind, v_kind, compute).gesvdj(
+            *head, a, lda, s, u, ldu, v, ldv, *spaces[:2], info, 0
+        )
 
     def geev_bufferSize(self, *arguments: int) -> tuple[int, int]:
         return _SIZES

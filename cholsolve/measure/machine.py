@@ -29,7 +29,7 @@ class Machine(Protocol):
         """A function of "cusolver" or "cublas" as CuPy wraps it, with the handle filled in."""
 
     def options(self, kind: str) -> int:
-        """cuSOLVER's default "Params" or "SyevjInfo"."""
+        """cuSOLVER's default "Params", "SyevjInfo" or "GesvdjInfo"."""
 
     def on_streams(self, builders: Sequence[Callable[["Machine"], Work]]) -> Work:
         """Deal out what each builds to several streams, which then rejoin the current one."""

@@ -137,7 +137,6 @@ def test_the_hand_off_keeps_the_gates(unchecked, ranges, dtype):
 @pytest.mark.emulator
 def test_the_librarys_failure_is_one_matrixs(monkeypatch):
     def svd(a, compute_uv):
-        assert a.ndim == 2  # CuPy may give a batch to the approximate gesvda.
         if a[0, 0]:
             raise np.linalg.LinAlgError("SVD did not converge")
         return a.diagonal()

@@ -68,7 +68,7 @@ def test_the_check_can_fail():
 def test_the_vendors_names_and_constants():
     assert cupy.linalg.LinAlgError is np.linalg.LinAlgError
     solver = importlib.import_module("cupy_backends.cuda.libs.cusolver")
-    assert {"createParams", "createSyevjInfo"} <= set(dir(solver))
+    assert {"createParams", "createSyevjInfo", "createGesvdjInfo"} <= set(dir(solver))
     codes = {char: cupy._core._dtype.to_cuda_dtype(np.dtype(char)) for char in DATA_TYPES}
     assert codes == DATA_TYPES
 

@@ -68,6 +68,9 @@ EXPECTED = {
     "cholesky_pivoted": {},
     "solve_refined": GETRS,
     "sqrtmh": {"XsyevBatched": ([2], 2)},
+    "svd": dict.fromkeys(
+        ("gesvdjBatched", "gesvdaStridedBatched", "gesvdj", "gesvd", "Xgesvdp"), ONCE
+    ),
     "gemm": {"gemmStridedBatched": ONCE, "gemm3mStridedBatched": ONCE},
 }
 ONE_COLUMN = {"trsm": {"trsv_v2": ([0], 2)}} | {

@@ -5,7 +5,7 @@ A function needs no entry here if it has a case of its own name, and is called a
 
 from collections.abc import Callable
 
-from cholsolve.measure.calls import derived, eigen, gemm, lu, qr, triangular
+from cholsolve.measure.calls import derived, eigen, gemm, lu, qr, svd, triangular
 from cholsolve.measure.calls.adapter import Adapter, NoRouteError
 from cholsolve.measure.case import Case
 from cholsolve.measure.cases import CASES
@@ -14,7 +14,7 @@ from cholsolve.measure.request import Request
 
 CALLS: dict[str, Callable[[Adapter], Case]] = {
     name: build
-    for family in (triangular, lu, qr, eigen, gemm, derived)
+    for family in (triangular, lu, qr, eigen, svd, gemm, derived)
     for name, build in family.CALLS.items()
 }
 

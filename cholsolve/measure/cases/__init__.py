@@ -12,6 +12,7 @@ from cholsolve.measure.cases import (
     gemm,
     lu,
     qr,
+    svd,
     trsm,
 )
 from cholsolve.measure.machine import Machine
@@ -19,7 +20,7 @@ from cholsolve.measure.machine import Machine
 CASES: dict[str, Callable[[Machine, Problem], Case]] = dict(
     sorted(
         item
-        for family in (cholesky, cholesky_backward, trsm, gemm, lu, qr, eigh, eig, derived)
+        for family in (cholesky, cholesky_backward, trsm, gemm, lu, qr, eigh, eig, svd, derived)
         for item in family.CASES.items()
     )
 )
