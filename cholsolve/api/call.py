@@ -24,7 +24,8 @@ from cholsolve.tuning.table import Table
 # Moving an element costs the emulator about as much as this many multiply-adds.
 ELEMENT_WORK = 50
 
-_HOST_PIVOTS = np.dtype(np.int64)  # Narrowing could bring a bad pivot into range.
+# Narrowing could bring a bad pivot into range.
+_HOST_KINDS: dict[str, DType] = {"pivots": np.dtype(np.int64), "float64": np.dtype(np.float64)}
 
 
 def require_within_limit(device: Device, work: int) -> None:
@@ -102,7 +103,7 @@ class Call:
         device, out = prepared.device, self._out
         prepared.refuse_capture()  # Before a copy, whose own error would not name the cause.
         inputs = [
-            device.upload(_compact(array, _HOST_PIVOTS if core.kind else self.dtype))
+            device.upload(_compact(array, _HOST_KINDS.get(core.kind, self.dtype)))
             for core, array in zip(self.signature.operands, self.inputs, strict=True)
         ]
         results = prepared.enqueue(

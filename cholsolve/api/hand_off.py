@@ -40,9 +40,13 @@ def hand_off(
                 f"a matrix of order {order} is handed to CuPy, which graph capture forbids"
             )
         dense = (device.lend(call.dense_copy(device, at)) for at in range(len(call.inputs)))
+        cores = [
+            x.shape[-2:] if core.axes else ()
+            for x, core in zip(call.inputs, call.signature.operands, strict=True)
+        ]
         matrices, *others = (
-            xp.broadcast_to(x, call.batch + x.shape[-2:]).reshape(count, *x.shape[-2:])
-            for x in dense
+            xp.broadcast_to(x, call.batch + core).reshape(count, *core)
+            for x, core in zip(dense, cores, strict=True)
         )
         results = [xp.empty(shape, dtype) for shape, dtype in call.results]
         stacks = [x.reshape(count, *x.shape[axes:]) for x in results]
