@@ -6,6 +6,8 @@ value that overflows still gives the right rank.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
 from cholsolve.algorithms.gemm import product, subtract_product
 from cholsolve.algorithms.reflectors import Reflectors
@@ -13,12 +15,12 @@ from cholsolve.algorithms.svd import Factors, ScaledQr, decompose, is_tall, scal
 from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches import svd as kernels
 from cholsolve.launches.arguments import INDEX
-from cholsolve.launches.svd import Stored
-from cholsolve.runtime.plan import Argument, Plan
+from cholsolve.launches.svd import CutOff, Stored
+from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import DType, View
 from cholsolve.tuning.table import Table
 
-Tolerances = tuple[Argument, Argument]  # Relative, and absolute.
+_FLOAT64 = np.dtype(np.float64)
 
 
 class Solution(NamedTuple):
@@ -63,15 +65,15 @@ def matrix_rank(
     rank: View,
     a: View,
     stored: Stored,
-    tolerances: Tolerances,
+    cut_off: CutOff,
     info: View | None,
 ) -> None:
     table = table.for_batch(a.count)
-    for source, found, status in chunks(plan, dtype, [a], [rank, info]):
+    dtypes, inputs = [dtype, _FLOAT64], [a, cut_off.factors]
+    for source, factors, found, status in chunks(plan, dtypes, inputs, [rank, info]):
+        own = cut_off._replace(factors=factors)
         _, s, _, exponents = _scaled_svd(plan, table, source, stored, vectors=False)
-        kernels.divide_by_values(
-            plan.main, dtype, s, exponents, tolerances, rank=found, info=status
-        )
+        kernels.divide_by_values(plan.main, dtype, s, exponents, own, rank=found, info=status)
 
 
 def pinv(
@@ -80,16 +82,18 @@ def pinv(
     x: View,
     a: View,
     stored: Stored,
-    tolerances: Tolerances,
+    cut_off: CutOff,
     info: View | None,
 ) -> None:
     """X = V S^+ U^H, for A that is not empty."""
     table, one = table.for_batch(a.count), x.dtype.type(1)
-    for source, target, status in chunks(plan, x.dtype, [a], [x, info]):
+    dtypes, inputs = [x.dtype, _FLOAT64], [a, cut_off.factors]
+    for source, factors, target, status in chunks(plan, dtypes, inputs, [x, info]):
+        own = cut_off._replace(factors=factors)
         u, s, vh, exponents = _scaled_svd(plan, table, source, stored)
         shorter = vh if a.rows >= a.cols else u.T
         kernels.divide_by_values(
-            plan.main, x.dtype, s, exponents, tolerances, c=shorter, y=shorter, info=status
+            plan.main, x.dtype, s, exponents, own, c=shorter, y=shorter, info=status
         )
         product(plan, table, target, vh.H, u.H, one, None)
         kernels.restore_exponent(plan.main, target, exponents)
@@ -101,7 +105,7 @@ def lstsq(
     solution: Solution,
     a: View,
     b: View,
-    tolerances: Tolerances,
+    cut_off: CutOff,
     info: View | None,
     *,
     by_qr: bool,
@@ -112,7 +116,7 @@ def lstsq(
         plan, dtype, [a, b], [*solution, info]
     ):
         # It starts as B, and ends as the residual, or as Q^H times that.
-        rest, of_b = scaled_copy(plan, "B", rhs, spoil=False)
+        rest, of_b = scaled_copy(plan, "B", rhs, by_columns=True)
         matrix, batch, n = distinct(source), x.shape[:-2], x.rows
         qr = None
         if by_qr or (is_tall(matrix) and 0 < n < matrix.rows):
@@ -121,7 +125,7 @@ def lstsq(
 
         if qr and by_qr:
             r, of_a = qr.r.broadcast(batch), qr.exponents.broadcast(batch)
-            kernels.require_full_rank(plan.main, rank, status, r, tolerances[0])
+            kernels.require_full_rank(plan.main, rank, status, r, cut_off.relative)
             solve_triangular(plan, table, x, r, rest[:n, :], upper=True)
             rest = rest[n:, :]
         else:
@@ -140,7 +144,7 @@ def lstsq(
                 dtype,
                 values,
                 of_a,
-                tolerances,
+                cut_off,
                 c=c,
                 y=y,
                 values=s,

@@ -97,18 +97,19 @@ def decompose(
 
 def scaled_qr(plan: Plan, table: Table, a: View) -> ScaledQr:
     """For one chunk that is not wide. NaN or Inf makes all of a matrix's R NaN."""
-    h, exponents = scaled_copy(plan, "A", a, spoil=True)
+    h, exponents = scaled_copy(plan, "A", a, by_columns=False)
     tau = scratch_for(plan, "tau of A", a, a.cols, 1)
     geqrf(plan, table, h, tau, h)
     return ScaledQr(h, tau, exponents)
 
 
-def scaled_copy(plan: Plan, name: str, a: View, *, spoil: bool) -> tuple[View, View]:
-    """2^-exponent A, with entries near 1 and laid out as A is; and the exponents."""
+def scaled_copy(plan: Plan, name: str, a: View, *, by_columns: bool) -> tuple[View, View]:
+    """2^-exponent A, with entries near 1 and laid out as A is; and the exponents. Unless each
+    column has its own, NaN or Inf spreads to the whole matrix."""
     like = a if a.row_major else a.T
     copy = scratch_for(plan, f"scaled {name}", a, like.rows, like.cols)
     copy = copy if a.row_major else copy.T
-    exponents = scratch_for(plan, f"exponents of {name}", a, 1, 1, INDEX)
+    exponents = scratch_for(plan, f"exponents of {name}", a, 1, a.cols if by_columns else 1, INDEX)
     with plan.phase("scale"):
-        take_exponent(plan.main, copy, exponents, a, spoil=spoil)
+        take_exponent(plan.main, copy, exponents, a, spoil=not by_columns)
     return copy, exponents

@@ -1,67 +1,50 @@
 """Least squares, the pseudo-inverse and the rank: an SVD with a cut-off."""
 
 import math
-import numbers
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from cholsolve.algorithms import lstsq as algorithm
-from cholsolve.api import svd_hand_off
+from cholsolve.api import cut_offs, svd_hand_off
 from cholsolve.api.call import Call
 from cholsolve.api.failures import Failure
 from cholsolve.api.operation import operation
 from cholsolve.api.options import choose, flag
-from cholsolve.api.signature import Array, DType, Signature
+from cholsolve.api.signature import Array, Shape, Signature
 from cholsolve.api.svd import NO_SVD, stored_as, svd_work
 from cholsolve.errors import LinAlgError
-from cholsolve.launches.svd import Stored
+from cholsolve.launches.svd import CutOff
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
-# A larger cut-off in single precision would drop a real column of a tall design.
-_MOST_SINGLE_EPS = 100
-_NO_ATOL = np.float64(0)
+# By `hermitian`.
+_PINV = {False: "a(m,n) -> x(n,m)", True: "a(n,n) -> x(n,n)"}
+_RANK = {False: "A(m,n?) -> rank():int64", True: "A(n,n) -> rank():int64"}
+_PLAIN = {text: Signature(text, failure=NO_SVD) for text in (*_PINV.values(), *_RANK.values())}
 
 
-def _tolerance(name: str, value: Any) -> float:
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, numbers.Real):
-        raise TypeError(
-            f"{name} must be one real number on the host, for the whole batch, not "
-            f"{type(value).__name__}"
-        )
-    if math.isnan(value):
-        raise ValueError(f"{name} must not be NaN")
-    return max(float(value), 0)
+@cache
+def _with_cut_offs(text: str, name: str) -> Signature:
+    return Signature(text.replace(" ->", f", {name}():float64 ->"), failure=NO_SVD)
 
 
-def _refuse_both(**tolerances: object) -> None:
-    if all(value is not None for value in tolerances.values()):
-        raise ValueError(f"give {' or '.join(tolerances)}, not both")
+def _call(text: str, a: Array, **options: Any) -> tuple[Call, float | None]:
+    """The call, and the cut-off if one is given. If each matrix has its own, it is 1 times that."""
+    name, value = cut_offs.one_of(**options)
+    if cut_offs.is_array(value):
+        return Call(_with_cut_offs(text, name), a, value), 1.0
+    return Call(_PLAIN[text], a), None if value is None else cut_offs.number(name, value)
 
 
-def _eps(call: Call) -> float:
-    return float(np.finfo(call.dtype).eps)
+def _describe_pinv(rcond: object, hermitian: bool, rtol: object, **_: object) -> Signature:
+    cut_offs.require_numbers(rcond=rcond, rtol=rtol)
+    return _PLAIN[_PINV[flag("hermitian", hermitian)]]
 
 
-def _cut_off(call: Call, name: str, given: object) -> float:
-    if given is not None:
-        return _tolerance(name, given)
-    longest: int = max(call.inputs[0].shape[-2:])
-    return _eps(call) * (min(longest, _MOST_SINGLE_EPS) if call.dtype.char in "fF" else longest)
-
-
-_PINV = {
-    False: Signature("a(m,n) -> x(n,m)", failure=NO_SVD),
-    True: Signature("a(n,n) -> x(n,n)", failure=NO_SVD),
-}
-
-
-@operation(lambda hermitian, **_: _PINV[flag("hermitian", hermitian)])
+@operation(_describe_pinv)
 def pinv(
     a: Array,
     rcond: float | None = None,
@@ -77,7 +60,8 @@ def pinv(
     Args:
         a: Shape (..., m, n), of any rank.
         rcond: The cut-off, as a multiple of each matrix's largest singular value. By default it is
-            max(m, n) eps, but in single precision at most 100 eps.
+            max(m, n) eps, but in single precision at most 100 eps. An array gives one for each
+            matrix, and broadcasts with the batch.
         hermitian: A is Hermitian, and only its lower triangle is read.
         rtol: Another name for `rcond`.
         check: Synchronize, and raise if a matrix fails. If False, its result is NaN.
@@ -93,36 +77,30 @@ def pinv(
         array([[0.25, 0.25],
                [0.25, 0.25]])
     """
-    _refuse_both(rcond=rcond, rtol=rtol)
     hermitian = flag("hermitian", hermitian)
-    call = Call(_PINV[hermitian], a)
-    cut_off = _cut_off(call, "rcond", rcond) if rtol is None else _tolerance("rtol", rtol)
+    call, given = _call(_PINV[hermitian], a, rcond=rcond, rtol=rtol)
+    shape = call.inputs[0].shape
+    relative = cut_offs.cut_off(shape, call.dtype) if given is None else given
     if svd_hand_off.is_handed_off(call):
-        solver = partial(svd_hand_off.pinv, rtol=cut_off)
+        solver = partial(svd_hand_off.pinv, rtol=relative)
         return svd_hand_off.one_by_one(call, solver, hermitian, check)
-    return call.run(
-        _plan_pinv,
-        stored_as(hermitian),
-        work=svd_work(call),
-        check=check and 0 not in call.inputs[0].shape[-2:],
-        scalars=[np.float64(cut_off)],
-    )
+    check, scalars = check and 0 not in shape[-2:], [np.float64(relative)]
+    stored = stored_as(hermitian)
+    return call.run(_plan_pinv, stored, work=svd_work(call), check=check, scalars=scalars)
 
 
-def _plan_pinv(
-    plan: Plan, table: Table, a: View, x: View, info: View | None, rtol: Scalar, stored: Stored
-) -> None:
+def _plan_pinv(plan: Plan, table: Table, a: View, *rest: Any) -> None:
+    *factors, x, info, relative, stored = rest
     if 0 not in x.shape:
-        algorithm.pinv(plan, table, x, a, stored, (rtol, _NO_ATOL), info)
+        algorithm.pinv(plan, table, x, a, stored, CutOff(relative, np.float64(0), *factors), info)
 
 
-_RANK = {
-    False: Signature("A(m,n?) -> rank():int64", failure=NO_SVD),
-    True: Signature("A(n,n) -> rank():int64", failure=NO_SVD),
-}
+def _describe_rank(tol: object, hermitian: bool, rtol: object, **_: object) -> Signature:
+    cut_offs.require_numbers(tol=tol, rtol=rtol)
+    return _PLAIN[_RANK[flag("hermitian", hermitian)]]
 
 
-@operation(lambda hermitian, **_: _RANK[flag("hermitian", hermitian)])
+@operation(_describe_rank)
 def matrix_rank(
     A: Array,
     tol: float | None = None,
@@ -140,7 +118,7 @@ def matrix_rank(
         tol: The cut-off itself, in place of `rtol`.
         hermitian: A is Hermitian, and only its lower triangle is read.
         rtol: The cut-off as a multiple of each matrix's largest singular value. By default it is
-            max(m, n) eps.
+            max(m, n) eps. Either may be an array, which broadcasts with the batch.
         check: Synchronize, and raise if a matrix fails. If False, its rank is -1.
 
     Returns:
@@ -153,16 +131,10 @@ def matrix_rank(
         >>> cholsolve.matrix_rank([[[1, 2], [2, 4]], [[1, 2], [3, 4]]])
         array([1, 2])
     """
-    _refuse_both(tol=tol, rtol=rtol)
     hermitian = flag("hermitian", hermitian)
-    call = Call(_RANK[hermitian], A)
-    shape = call.inputs[0].shape
-    if tol is not None:
-        relative, absolute = 0.0, _tolerance("tol", tol)
-    elif rtol is not None:
-        relative, absolute = _tolerance("rtol", rtol), 0.0
-    else:
-        relative, absolute = max(shape[-2:]) * _eps(call) if len(shape) > 1 else 0.0, 0.0
+    call, given = _call(_RANK[hermitian], A, tol=tol, rtol=rtol)
+    size = cut_offs.rank_cut_off(call.inputs[0].shape, call.dtype) if given is None else given
+    relative, absolute = (size, 0.0) if tol is None else (0.0, size)
     if svd_hand_off.is_handed_off(call):
         solver = partial(svd_hand_off.matrix_rank, rtol=relative, atol=absolute)
         return svd_hand_off.one_by_one(call, solver, hermitian, check)
@@ -171,18 +143,10 @@ def matrix_rank(
     return call.run(_plan_rank, *options, work=svd_work(call), check=check, scalars=scalars)
 
 
-def _plan_rank(
-    plan: Plan,
-    table: Table,
-    a: View,
-    rank: View,
-    info: View | None,
-    rtol: Scalar,
-    atol: Scalar,
-    dtype: DType,
-    stored: Stored,
-) -> None:
-    algorithm.matrix_rank(plan, table, dtype, rank, a, stored, (rtol, atol), info)
+def _plan_rank(plan: Plan, table: Table, a: View, *rest: Any) -> None:
+    *factors, rank, info, relative, absolute, dtype, stored = rest
+    cut_off = CutOff(relative, absolute, *factors)
+    algorithm.matrix_rank(plan, table, dtype, rank, a, stored, cut_off, info)
 
 
 class LstsqResult(NamedTuple):
@@ -190,6 +154,14 @@ class LstsqResult(NamedTuple):
     residuals: Array
     rank: Array
     s: Array
+
+
+def _require_not_wide(shape: Shape, _: Shape) -> None:
+    if shape[-2] < shape[-1]:
+        raise ValueError(
+            f"a has shape {shape}, but method='qr' needs at least as many rows as columns: use "
+            "method='svd'"
+        )
 
 
 _DEFICIENT = Failure(
@@ -200,11 +172,16 @@ _DEFICIENT = Failure(
 _LSTSQ = "a(m,n), b(m,k?) -> x(n,k?), residuals(columns):real, rank():int32, s({}):real"
 _METHODS = {
     "svd": Signature(_LSTSQ.format("minmn"), LstsqResult, failure=NO_SVD),
-    "qr": Signature(_LSTSQ.format("0"), LstsqResult, failure=_DEFICIENT),
+    "qr": Signature(_LSTSQ.format("0"), LstsqResult, failure=_DEFICIENT, require=_require_not_wide),
 }
 
 
-@operation(lambda method, **_: choose("method", method, _METHODS))
+def _describe_lstsq(rcond: object, method: str, **_: object) -> Signature:
+    cut_offs.require_numbers(rcond=rcond)
+    return choose("method", method, _METHODS)
+
+
+@operation(_describe_lstsq)
 def lstsq(
     a: Array, b: Array, rcond: float | None = None, *, method: str = "svd", check: bool = True
 ) -> LstsqResult:
@@ -239,12 +216,9 @@ def lstsq(
         (array([0.5, 2.5]), array([1.5]))
     """
     call, by_qr = Call(choose("method", method, _METHODS), a, b), method == "qr"
-    cut_off = _cut_off(call, "rcond", rcond) or _eps(call) / 2  # As in LAPACK.
-    if by_qr and call.sizes["m"] < call.sizes["n"]:
-        raise ValueError(
-            f"a has shape {call.inputs[0].shape}, but method='qr' needs at least as many rows as "
-            "columns: use method='svd'"
-        )
+    default = cut_offs.cut_off(call.inputs[0].shape, call.dtype)
+    cut_off = default if rcond is None else cut_offs.number("rcond", rcond)
+    cut_off = cut_off or float(np.finfo(call.dtype).eps) / 2  # As in LAPACK.
     if not by_qr and svd_hand_off.is_handed_off(call):
         solver = partial(svd_hand_off.lstsq, rtol=cut_off)
         return cast(LstsqResult, svd_hand_off.one_by_one(call, solver, False, check))
@@ -268,4 +242,4 @@ def _plan_lstsq(
     by_qr: bool,
 ) -> None:
     solution = algorithm.Solution(x, residuals, rank, s)
-    algorithm.lstsq(plan, table, solution, a, b, (rtol, _NO_ATOL), info, by_qr=by_qr)
+    algorithm.lstsq(plan, table, solution, a, b, CutOff(rtol), info, by_qr=by_qr)

@@ -56,12 +56,13 @@ class Signature:
     Axes before those named are batch axes, which broadcast. An operand with an axis marked ? may be
     one vector without it. A result may also have the axes `minmn`, which is min(m, n); `columns`,
     which is k?, or 1 for a vector; `r`, which is n unless `with_most_columns` limits it; and `0`.
-    Operands promote to one dtype, which results have
-    unless they are marked :real, :complex, :int32, :int64 or :pivots (int32 row numbers).
+    Operands promote to one dtype, which results have unless they are marked :real, :complex, :int32,
+    :int64 or :pivots (int32 row numbers). An operand marked :pivots or :float64 has no say in it.
 
     `result_type` is the named tuple for several results, `failure` raises for `check=True`, and
     `in_place` names the operand that `out` may be. The last `factors` results are factors of the
-    first operand alone: they have its batch axes, and are real if it is.
+    first operand alone: they have its batch axes, and are real if it is. `require` is given the
+    operands' shapes, and raises for what the text cannot say.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class Signature:
         failure: Failure | None = None,
         in_place: str | None = None,
         factors: int = 0,
+        require: Callable[..., None] = lambda *_: None,
     ) -> None:
         self.operands, self.results = (
             tuple(
@@ -82,7 +84,7 @@ class Signature:
         )
         self.names = tuple(core.name for core in self.operands)
         self.result_type, self.failure, self.in_place = result_type, failure, in_place
-        self.factors = factors
+        self.factors, self.require = factors, require
         self._most_columns: int | None = None
         self._limited: dict[int, Signature] = {}
 
@@ -109,15 +111,15 @@ class Signature:
         batches, ranks = [], []
         for core, shape in zip(self.operands, shapes, strict=True):
             axes = core.axes_with(len(shape))
-            sizes = dict(zip(axes, shape[-len(axes) :], strict=False)) | sizes
-            batches.append(shape[: -len(axes)])
+            sizes = dict(zip(axes, shape[len(shape) - len(axes) :], strict=False)) | sizes
+            batches.append(shape[: len(shape) - len(axes)])
             ranks.append(len(axes))
         if "m" in sizes and "n" in sizes:
             sizes["minmn"] = minimum(sizes["m"], sizes["n"])
         if any("r" in core.axes for core in self.results):
             most = self._most_columns
             sizes["r"] = sizes["n"] if most is None else minimum(sizes["n"], most)
-        known = {"0": 0, "columns": sizes.get("k?", 1)} | sizes
+        sizes = {"0": 0, "columns": sizes.get("k?", 1)} | sizes
 
         dtype, batch, results = self._common_dtype(dtypes), broadcast(*batches), []
         real = np.finfo(dtype).dtype
@@ -126,7 +128,7 @@ class Signature:
         for from_end, core in enumerate(self.results, -len(self.results)):
             is_factor = from_end >= -self.factors
             plain = real if is_factor and dtypes[0].kind != "c" else dtype
-            extents = [known[axis] for axis in core.axes if axis in known]
+            extents = [sizes[axis] for axis in core.axes if axis in sizes]
             shape = (*(batches[0] if is_factor else batch), *extents)
             results.append((shape, kinds[core.kind] if core.kind else plain))
             ranks.append(len(extents))
@@ -148,8 +150,10 @@ def _checked_outputs(signature: Signature, *operands: tuple[Shape, DType]) -> Ou
     seen: dict[str, tuple[str, Shape, int]] = {}
     for core, shape, dtype in zip(signature.operands, shapes, dtypes, strict=True):
         name, axes = core.name, core.axes_with(len(shape))
-        if core.kind and dtype.kind not in "iu" and 0 not in shape:
+        if core.kind == "pivots" and dtype.kind not in "iu" and 0 not in shape:
             raise TypeError(f"{name} has dtype {dtype}, but must hold integers")
+        if core.kind == "float64" and common_dtype(**{name: dtype}).kind == "c":
+            raise TypeError(f"{name} has dtype {dtype}, but must be real")
         require_core(core, shape)
         for at, axis in enumerate(axes, -len(axes)):
             other, other_shape, size = seen.setdefault(axis, (name, shape, shape[at]))
@@ -161,6 +165,7 @@ def _checked_outputs(signature: Signature, *operands: tuple[Shape, DType]) -> Ou
                     f"{other} has shape {other_shape} and {name} has shape {shape}, but {name} "
                     f"needs {size} {unit}{hint}"
                 )
+    signature.require(*shapes)
     try:
         return signature.infer(shapes, dtypes)
     except ValueError:
@@ -179,7 +184,7 @@ def require_ndim(core: Core, shape: Shape) -> None:
 def require_core(core: Core, shape: Shape) -> None:
     require_ndim(core, shape)
     has = f"{core.name} has shape {shape}"
-    if max(shape[-len(core.axes) :]) > MAX_EXTENT:
+    if core.axes and max(shape[-len(core.axes) :]) > MAX_EXTENT:
         raise ValueError(f"{has}; rows and columns are limited to {MAX_EXTENT}")
     if len(set(core.axes)) < len(core.axes) and shape[-2] != shape[-1]:
         raise LinAlgError(f"{has}, but its last two dimensions must be square")

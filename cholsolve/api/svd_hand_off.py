@@ -13,6 +13,7 @@ from cholsolve.api.call import Call
 from cholsolve.api.hand_off import hand_off
 from cholsolve.api.plans import enqueue
 from cholsolve.api.signature import INT32, Array
+from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import restore_exponent, take_exponent
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Plan
@@ -46,25 +47,27 @@ def one_by_one(
 
 
 class Scaled:
-    """A = 2^exponent `matrix`. Our kernels scale, because CuPy's flush subnormals to zero."""
+    """A = `matrix` 2^exponents, with one exponent or one for each column. Our kernels scale,
+    because CuPy's flush subnormals to zero."""
 
-    def __init__(self, device: Device, xp: Any, a: Array) -> None:
+    def __init__(self, device: Device, xp: Any, a: Array, count: int = 1) -> None:
         self.device, self.xp = device, xp
-        copy, exponent = device.empty(a.shape, a.dtype), device.empty((), INT32)
-        enqueue(device, _plan_take, (device.reclaim(a), copy, exponent), (2, 2, 0))
-        self.matrix, self.exponent = device.lend(copy), int(device.download(exponent))
+        copy, exponents = device.empty(a.shape, a.dtype), device.empty((1, count), INT32)
+        enqueue(device, _plan_take, (device.reclaim(a), copy, exponents), (2, 2, 2))
+        self.matrix, self.exponents = device.lend(copy), device.download(exponents)[0]
 
-    def times(self, x: Array, exponent: int) -> Array:
-        """2^exponent x."""
-        device = self.device
-        arrays = device.reclaim(x.copy()), device.upload(np.array(-exponent, INT32))
-        enqueue(device, _plan_restore, arrays, (x.ndim, 0))
-        return device.lend(arrays[0])
+    def times(self, x: Array, exponents: Array) -> Array:
+        """x 2^exponents."""
+        device, row = self.device, np.broadcast_to(exponents, (1, x.shape[-1])).copy()
+        arrays = device.reclaim(self.xp.atleast_2d(x).copy()), device.upload(row)
+        enqueue(device, _plan_restore, arrays, (2, 2))
+        return device.lend(arrays[0]).reshape(x.shape)
 
     def rank(self, s: Array, rtol: float, atol: float = 0) -> int:
         values = self.device.download(self.device.reclaim(s)).astype(np.float64)
         with np.errstate(over="ignore"):
-            return int((values > max(rtol * values[0], np.ldexp(atol, -self.exponent))).sum())
+            least = np.maximum(rtol * values[0], np.ldexp(atol, -self.exponents))
+        return int((values > least).sum())
 
     def truncated(self, rtol: float) -> tuple[Array, Array, Array]:
         """U and V S^-1 for the singular values above the cut-off, and all of S."""
@@ -73,33 +76,41 @@ class Scaled:
         return u[:, :rank], vh[:rank].conj().T / s[:rank], s
 
 
-def _plan_take(plan: Plan, table: Table, a: View, copy: View, exponent: View) -> None:
-    take_exponent(plan.main, copy, exponent, a, spoil=False)
+def _plan_take(plan: Plan, table: Table, a: View, copy: View, exponents: View) -> None:
+    take_exponent(plan.main, copy, exponents, a, spoil=False)
 
 
-def _plan_restore(plan: Plan, table: Table, x: View, exponent: View) -> None:
-    restore_exponent(plan.main, x, exponent)
+def _plan_restore(plan: Plan, table: Table, x: View, exponents: View) -> None:
+    restore_exponent(plan.main, x, None, exponents)
 
 
 def svd(a: Scaled, *, full: bool, vectors: bool) -> Sequence[Array]:
     if not vectors:
-        return [a.times(a.xp.linalg.svd(a.matrix, compute_uv=False), a.exponent)]
+        return [a.times(a.xp.linalg.svd(a.matrix, compute_uv=False), a.exponents)]
     u, s, vh = a.xp.linalg.svd(a.matrix, full_matrices=full)
-    return u, a.times(s, a.exponent), vh
+    return u, a.times(s, a.exponents), vh
 
 
-def matrix_rank(a: Scaled, *, rtol: float, atol: float) -> Sequence[Array]:
-    return [a.rank(a.xp.linalg.svd(a.matrix, compute_uv=False), rtol, atol)]
+def _factor(own: Array) -> float:
+    """A matrix's own cut-off, which arrives in the dtype of the call."""
+    if np.isnan(factor := complex(own).real):
+        raise LinAlgError
+    return max(factor, 0)
 
 
-def pinv(a: Scaled, *, rtol: float) -> Sequence[Array]:
-    u, v, _ = a.truncated(rtol)
-    return [a.times(v @ u.conj().T, -a.exponent)]
+def matrix_rank(a: Scaled, own: Array = 1, *, rtol: float, atol: float) -> Sequence[Array]:
+    s, factor = a.xp.linalg.svd(a.matrix, compute_uv=False), _factor(own)
+    return [a.rank(s, factor * rtol, factor * atol)]
+
+
+def pinv(a: Scaled, own: Array = 1, *, rtol: float) -> Sequence[Array]:
+    u, v, _ = a.truncated(_factor(own) * rtol)
+    return [a.times(v @ u.conj().T, -a.exponents)]
 
 
 def lstsq(a: Scaled, rhs: Array, *, rtol: float) -> Sequence[Array]:
-    (u, v, s), b = a.truncated(rtol), Scaled(a.device, a.xp, rhs)
+    (u, v, s), b = a.truncated(rtol), Scaled(a.device, a.xp, rhs, rhs.shape[1])
     c = u.conj().T @ b.matrix
     squares = (abs(b.matrix - u @ c) ** 2).sum(axis=0)
-    x = a.times(v @ c, b.exponent - a.exponent)
-    return x, a.times(squares, 2 * b.exponent), u.shape[1], a.times(s, a.exponent)
+    x = a.times(v @ c, b.exponents - a.exponents)
+    return x, a.times(squares, 2 * b.exponents), u.shape[1], a.times(s, a.exponents)

@@ -5,6 +5,7 @@ An *exponent* is the power of two that was taken out of a matrix to bring its en
 
 import math
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,14 @@ class Stored(IntEnum):
     GENERAL = 0
     HERMITIAN_LOWER = 1
     UPPER_TRIANGLE = 2
+
+
+class CutOff(NamedTuple):
+    """A singular value counts if it is above both. All are float64."""
+
+    relative: Argument  # To the largest.
+    absolute: Argument = np.float64(0)
+    factors: View | None = None  # Of both, for each matrix.
 
 
 def real_of(dtype: DType) -> DType:
@@ -56,19 +65,27 @@ def _runs(length: int) -> int:
     return max(1, min(length // _SHORTEST_RUN, math.isqrt(length)))
 
 
+def _lanes(run: int) -> int:
+    return min(32, 1 << (run // 8).bit_length())
+
+
 def take_exponent(stream: Stream, copy: View, exponents: View, a: View, *, spoil: bool) -> None:
-    parts, kernel = _runs(a.rows * a.cols), typed("take_exponent", a.dtype)
-    grid, options, sizes = Grid(a.count, parts), integers(parts, spoil), None
+    """`exponents` has one column, or one for each column of A."""
+    if (columns := exponents.cols) == 0:
+        return
+    length, kernel = a.rows * a.cols // columns, typed("take_exponent", a.dtype)
+    parts, lanes, sizes = _runs(length), _lanes(length), None
+    grid, options = Grid(a.count, parts * columns, lanes), integers(columns, parts, lanes, spoil)
     if parts > 1:
-        sizes = stream.plan.scratch_view("sizes", (a.count, parts), real_of(a.dtype))
+        sizes = stream.plan.scratch_view("sizes", (a.count, columns * parts), real_of(a.dtype))
         stream.launch(kernel, grid, a, copy, sizes, None, *options)
     stream.launch(kernel, grid, a, copy, sizes, exponents, *options)
 
 
 def restore_exponent(
-    stream: Stream, x: View, of_a: View, of_b: View | None = None, rank: View | None = None
+    stream: Stream, x: View, of_a: View | None, of_b: View | None = None, rank: View | None = None
 ) -> None:
-    x = x if x.row_major else x.T
+    """`of_b` is a row, with an exponent for each column of X."""
     stream.launch(typed("restore_exponent", x.dtype), entries(x), x, of_a, of_b, rank)
 
 
@@ -77,7 +94,7 @@ def divide_by_values(
     dtype: DType,
     s: View,
     exponents: View,
-    tolerances: tuple[Argument, Argument],
+    cut_off: CutOff,
     *,
     c: View | None = None,
     y: View | None = None,
@@ -85,11 +102,11 @@ def divide_by_values(
     rank: View | None = None,
     info: View | None = None,
 ) -> None:
-    """The tolerances are float64, the relative one first. `rank` is int32 or int64."""
+    """`rank` is int32 or int64."""
     grid = Grid(s.count, max(s.rows, 1), max(y.cols, 1) if y else 1)
     ranks = (rank, None) if rank and rank.dtype == INDEX else (None, rank)
     kernel = typed("divide_by_values", dtype)
-    stream.launch(kernel, grid, s, exponents, *tolerances, c, y, values, *ranks, info)
+    stream.launch(kernel, grid, s, exponents, *cut_off, c, y, values, *ranks, info)
 
 
 def require_full_rank(
@@ -100,10 +117,10 @@ def require_full_rank(
 
 
 def squared_norms(stream: Stream, squares: View, r: View, exponents: View, rank: View) -> None:
-    """Of the columns of 2^exponent R."""
+    """Of the columns of R, each times 2^exponent."""
 
     def launch(source: View, partial: View | None, run: int) -> None:
-        lanes = min(32, 1 << (run // 8).bit_length())
+        lanes = _lanes(run)
         grid = Grid(r.count, r.cols * (partial.rows if partial else 1), lanes)
         arguments = source, partial, squares, exponents, rank, *integers(run, lanes)
         stream.launch(typed("column_norms", r.dtype), grid, *arguments)

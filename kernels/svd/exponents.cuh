@@ -2,6 +2,14 @@
 #pragma once
 #include "core/scaling.cuh"
 
+// Over each group of `lanes` lanes, a power of two. All 32 lanes call it.
+template <class R, class Combine> __forceinline__ R across(int lanes, R value, Combine combine) {
+  for (int other = lanes / 2; other > 0; other /= 2) {
+    value = combine(value, shuffle<32>(value, threadIdx.x ^ other));
+  }
+  return value;
+}
+
 // floor(log2 size), for subnormals too; 0 for zero.
 template <class R> __forceinline__ int full_exponent(R size) {
   return size == 0 ? 0 : exponent_of(size) + exponent_of(size * normalizer(size));

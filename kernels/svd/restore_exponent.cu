@@ -1,5 +1,5 @@
-// X = 2^(b - a) X in place, where a and b are the exponents that were taken out of A and B; a
-// thread for each run of entries. Where `rank` is negative, X becomes NaN. `b` and `rank` are
+// X = 2^(b - a) X in place, where a is the exponent that was taken out of A, and b that of a column
+// of B; a thread for each run of entries. Where `rank` is negative, X becomes NaN. All three are
 // optional.
 #include "core/grid.cuh"
 #include "svd/exponents.cuh"
@@ -9,9 +9,11 @@ __global__ void __launch_bounds__(kBlockThreads)
     restore_exponent(Batch<T> x_batch, Batch<const int> a, const int* b, const int* rank) {
   fill_in_runs(x_batch, [&](unsigned matrix) {
     const Window<T> x = x_batch[matrix];
-    const Power<Real<T>> scale((b ? b[matrix] : 0) - a[matrix].at(0, 0));
+    const int of_a = a.data ? a[matrix].at(0, 0) : 0;
     const bool failed = rank && rank[matrix] < 0;
-    return
-        [=](int row, int col) { return failed ? not_a_number<T>() : scale.times(x.at(row, col)); };
+    return [=](int row, int col) {
+      const Power<Real<T>> scale((b ? b[1ll * matrix * x.cols + col] : 0) - of_a);
+      return failed ? not_a_number<T>() : scale.times(x.at(row, col));
+    };
   });
 }

@@ -98,6 +98,27 @@ def test_the_cut_offs(n):
         assert cholsolve.matrix_rank(a, 8 * relative) == rank
 
 
+@pytest.mark.parametrize("n", [3, 129])
+def test_a_cut_off_for_each_matrix(device, n):
+    a = np.stack([np.diag([8, 2, 1, *[0] * (n - 3)]).astype("complex64")] * 2)[:, None]
+    relative = np.array([0.1, 0.125, 0.3])
+    assert_allclose(cholsolve.pinv(a, relative), np.linalg.pinv(a.repeat(3, 1), relative))
+    assert cholsolve.matrix_rank(a, rtol=relative.tolist()).tolist() == [[3, 2, 1]] * 2
+    stored = put(device, a[:, 0])
+    for sizes, ranks in ([1, 2], [2, 1]), ([0, -1], [3, 3]), (np.float32(1.5), [2, 2]):
+        assert get(cholsolve.matrix_rank(stored, put(device, sizes))).tolist() == ranks
+    assert cholsolve.matrix_rank(a[0, 0], [np.inf, np.nan], check=False).tolist() == [0, -1]
+
+
+@pytest.mark.parametrize(("m", "n"), [(4, 3), (2100, 3), (130, 129)])
+def test_right_hand_sides_of_very_different_sizes(unchecked, m, n):
+    a, scales = of_rank(m, n, n, "float32"), np.float32([2.0**100, 1, 2.0**-100])
+    b = normal(np, (m, 1), "float32")
+    x, residuals, *_ = map(get, cholsolve.lstsq(put(unchecked, a), put(unchecked, b * scales)))
+    assert_allclose(x / scales, x[:, [1, 1, 1]], atol=1e-5)
+    assert_residuals(a, b, x[:, 1:2], residuals[1:2])
+
+
 def test_the_default_cut_offs():
     eps = np.finfo("float32").eps
     a = np.stack([planted(300, 2, [1, small * eps], "float32") for small in (50, 200, 400)])
@@ -153,7 +174,9 @@ def test_empty_matrices_and_vectors_are_as_in_numpy():
         ("pinv", {"rcond": 0.1, "rtol": 0.1}, ValueError, "give rcond or rtol, not both"),
         ("matrix_rank", {"tol": 0.1, "rtol": 0.1}, ValueError, "give tol or rtol, not both"),
         ("pinv", {"rtol": np.nan}, ValueError, "rtol must not be NaN"),
-        ("matrix_rank", {"tol": 1j}, TypeError, "tol must be .*real"),
+        ("matrix_rank", {"tol": 1j}, TypeError, "tol must be a real number"),
+        ("matrix_rank", {"tol": [1j]}, TypeError, "tol has dtype complex128, but must be real"),
+        ("pinv", {"rtol": ["1"]}, TypeError, "rtol has dtype"),
     ],
 )
 def test_bad_cut_offs_are_named(name, options, error, message):

@@ -1,0 +1,54 @@
+"""The size up to which a singular value counts as zero: its defaults and its checks."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from cholsolve.api.signature import DType, Shape
+
+# A larger cut-off in single precision would drop a real column of a tall design.
+_MOST_SINGLE_EPS = 100
+
+
+def rank_cut_off(shape: Shape, dtype: DType) -> float:
+    """NumPy's, as a multiple of the largest singular value. A vector has none."""
+    return max(shape[-2:]) * float(np.finfo(dtype).eps) if len(shape) > 1 else 0.0
+
+
+def cut_off(shape: Shape, dtype: DType) -> float:
+    """That of `lstsq` and `pinv`."""
+    most = _MOST_SINGLE_EPS * float(np.finfo(dtype).eps) if dtype.char in "fF" else np.inf
+    return min(rank_cut_off(shape, dtype), most)
+
+
+def is_array(value: object) -> bool:
+    """Even one number is, if it lies on a device."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.ndim > 0
+    return isinstance(value, list | tuple) or hasattr(value, "shape")
+
+
+def one_of(**cut_offs: Any) -> tuple[str, Any]:
+    """The name and value of the one that is given, or of the last."""
+    given = [(name, value) for name, value in cut_offs.items() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"give {' or '.join(cut_offs)}, not both")
+    return given[0] if given else (list(cut_offs)[-1], None)
+
+
+def require_numbers(**cut_offs: Any) -> None:
+    """Where a call is described: only the plain functions take a cut-off for each matrix."""
+    name, value = one_of(**cut_offs)
+    if is_array(value):
+        raise TypeError(f"{name} must be one number here, for the whole batch, and not an array")
+
+
+def number(name: str, value: Any) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a real number on the host, not {type(value).__name__}")
+    if value != value:
+        raise ValueError(f"{name} must not be NaN")
+    return max(float(value), 0)
