@@ -2,14 +2,14 @@
 
 They take and return Dask arrays, and otherwise mean what their namesakes do. A batch is computed
 chunk by chunk. One 2-D matrix goes by tiles, at any size, in the Cholesky functions and triangular
-solves; in the others it must fit one worker. `out` must be None, and a matrix that fails raises
-when the result is computed.
+solves, and a tall one by chunks of rows in the SVD and least squares; otherwise it must fit one
+worker. `out` must be None, and a matrix that fails raises when the result is computed.
 """
 
 import sys
 
 import cholsolve
-from cholsolve.dask import tiles
+from cholsolve.dask import tall, tiles
 from cholsolve.dask.functions import on_chunks
 
 cho_logdet = on_chunks(cholsolve.cho_logdet, tiles.cho_logdet)
@@ -21,9 +21,9 @@ eigh = on_chunks(cholsolve.eigh)
 expmh = on_chunks(cholsolve.expmh)
 inv = on_chunks(cholsolve.inv)
 logmh = on_chunks(cholsolve.logmh)
-lstsq = on_chunks(cholsolve.lstsq)
-matrix_rank = on_chunks(cholsolve.matrix_rank)
-pinv = on_chunks(cholsolve.pinv)
+lstsq = on_chunks(cholsolve.lstsq, tall=tall.lstsq)
+matrix_rank = on_chunks(cholsolve.matrix_rank, tall=tall.matrix_rank)
+pinv = on_chunks(cholsolve.pinv, tall=tall.pinv)
 powmh = on_chunks(cholsolve.powmh)
 qr = on_chunks(cholsolve.qr)
 slogdet = on_chunks(cholsolve.slogdet)
@@ -31,8 +31,8 @@ solve = on_chunks(cholsolve.solve, tiles.solve)
 solve_refined = on_chunks(cholsolve.solve_refined)
 solve_triangular = on_chunks(cholsolve.solve_triangular, tiles.solve_triangular)
 sqrtmh = on_chunks(cholsolve.sqrtmh)
-svd = on_chunks(cholsolve.svd)
-svdvals = on_chunks(cholsolve.svdvals)
+svd = on_chunks(cholsolve.svd, tall=tall.svd)
+svdvals = on_chunks(cholsolve.svdvals, tall=tall.svdvals)
 
 __all__ = [name for name in cholsolve.__all__ if name in globals()]
 

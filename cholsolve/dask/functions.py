@@ -10,9 +10,15 @@ from cholsolve.dask.batches import map_batches
 from cholsolve.dask.operands import as_dask
 
 
-def on_chunks(function: Function, tiled: Callable[..., da.Array | None] | None = None) -> Function:
+def on_chunks(
+    function: Function,
+    tiled: Callable[..., da.Array | None] | None = None,
+    *,
+    tall: Callable[..., list[da.Array] | None] | None = None,
+) -> Function:
     """`tiled` builds the graph for one matrix, or returns None. It is given the operands, the
-    result's dtype and the options, with `checked` in place of `check`."""
+    result's dtype and the options, with `checked` in place of `check`. `tall` does so for any
+    number of results, and is given the call's Outputs, the operands and the options."""
     operation = OPERATIONS[function.__name__]
 
     def implementation(*arguments: Any, **keywords: Any) -> Any:
@@ -23,7 +29,10 @@ def on_chunks(function: Function, tiled: Callable[..., da.Array | None] | None =
         arrays = as_dask(**dict(zip(signature.names, operands, strict=True)))
         outputs = signature.outputs(*arrays)
         failure = signature.failure if options.get("check") else None
-        if tiled is not None and arrays[0].ndim == 2 and arrays[0].size > 0:
+        single = arrays[0].ndim == 2 and arrays[0].size > 0
+        if single and tall is not None and (results := tall(outputs, *arrays, **options)):
+            return signature.pack(results)
+        if single and tiled is not None:
             how = dict(options)
             if how.pop("check", None) is not None:
                 how["checked"] = outputs.batch if failure else None

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dask
@@ -42,6 +42,18 @@ def as_dask(**operands: Any) -> list[da.Array]:
 
 def starts(sizes: Sizes) -> list[int]:
     return [0, *itertools.accumulate(sizes[:-1])]
+
+
+def runs(order: Sequence[int], sizes: Sizes, depth: int) -> Iterator[Sequence[int]]:
+    """Cut `order` into runs of chunks that are together no deeper than `depth`, or single."""
+    first = total = 0
+    for at, k in enumerate(order):
+        if total and total + sizes[k] > depth:
+            yield order[first:at]
+            first, total = at, 0
+        total += sizes[k]
+    if total:
+        yield order[first:]
 
 
 def common_cuts(axes: Iterable[Sizes]) -> Sizes:

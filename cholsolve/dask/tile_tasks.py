@@ -14,7 +14,7 @@ _STRIPS = 4  # Of a diagonal tile, whose update then costs 5/8 of a full product
 _ALIGNMENT = 16  # Elements, so that every strip keeps the kernels' wide loads.
 
 
-def _joined(tiles: Sequence[Array], axis: int) -> Array:
+def joined(tiles: Sequence[Array], axis: int) -> Array:
     for tile in tiles:  # Joining would drop a mask.
         refuse_lookalike("a chunk", tile)
     return tiles[0] if len(tiles) == 1 else np.concatenate(tiles, axis=axis)
@@ -29,8 +29,8 @@ def subtract_product(
     dtype: np.dtype[Any],
 ) -> Array:
     """tile - sum op(left) op(right), as one product, whose kernel keeps a long sum accurate."""
-    a = _joined(lefts, -1 if trans_a == "N" else -2)
-    b = _joined(rights, -2 if trans_b == "N" else -1)
+    a = joined(lefts, -1 if trans_a == "N" else -2)
+    b = joined(rights, -2 if trans_b == "N" else -1)
     rest = tile.astype(dtype, order="C")
     return cholsolve.gemm(a, b, alpha=-1, beta=1, trans_a=trans_a, trans_b=trans_b, out=rest)
 
@@ -38,7 +38,7 @@ def subtract_product(
 def subtract_gram(tile: Array, panels: Sequence[Array], upper: bool, dtype: np.dtype[Any]) -> Array:
     """One triangle of tile - sum P P^H, or with `upper` of tile - sum P^H P."""
     rest, n = tile.astype(dtype, order="C"), len(tile)
-    lower, p = (rest.T, _joined(panels, 0).T) if upper else (rest, _joined(panels, 1))
+    lower, p = (rest.T, joined(panels, 0).T) if upper else (rest, joined(panels, 1))
     height = -(-n // (_STRIPS * _ALIGNMENT)) * _ALIGNMENT
     for top in range(0, n, height):
         strip, before = slice(top, top + height), slice(top + height)
@@ -86,7 +86,7 @@ def diagonal(tile: Array) -> Array:
 
 def logdet(diagonals: Sequence[Array], real: np.dtype[Any]) -> Array:
     """In double precision throughout, as the tiles' shares may cancel."""
-    entries = _joined(diagonals, 0)
+    entries = joined(diagonals, 0)
     wide = entries.astype(np.result_type(entries.dtype, np.float64))
     logs = cholsolve.cho_logdet(wide[:, None, None])
     return cholsolve.gemm(logs[None], np.ones_like(logs)).astype(real).reshape(())

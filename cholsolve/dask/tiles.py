@@ -1,6 +1,5 @@
 """The tile graphs for one matrix. Only the tiles of one triangle are ever named."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dask.array as da
@@ -11,7 +10,7 @@ from dask.task_spec import List
 from cholsolve.api.signature import Shape
 from cholsolve.dask import tile_tasks as tasks
 from cholsolve.dask.graph import Graph, chunk
-from cholsolve.dask.operands import Sizes, rechunked, square_tiles, starts
+from cholsolve.dask.operands import rechunked, runs, square_tiles, starts
 
 # An update takes several tiles' products as one, of a depth between these. Each update rounds the
 # tile once more and costs the scheduler a task, while a deep one holds many tiles and starts late.
@@ -20,18 +19,6 @@ _SHALLOW, _DEEP = 128, 16384
 
 def _depth(columns: int) -> int:
     return max(_SHALLOW, min(columns // 8, _DEEP))
-
-
-def _runs(order: Sequence[int], sizes: Sizes, depth: int) -> Iterator[Sequence[int]]:
-    """Cut `order` into runs of tiles that are together no deeper than `depth`, or single."""
-    first = total = 0
-    for at, k in enumerate(order):
-        if total and total + sizes[k] > depth:
-            yield order[first:at]
-            first, total = at, 0
-        total += sizes[k]
-    if total:
-        yield order[first:]
 
 
 def cholesky(a: da.Array, dtype: np.dtype[Any], upper: bool, checked: Shape | None) -> da.Array:
@@ -44,13 +31,13 @@ def cholesky(a: da.Array, dtype: np.dtype[Any], upper: bool, checked: Shape | No
     like = meta_from_array(a, dtype=dtype)
     rows: list[list[object]] = [[] for _ in sizes]  # Of L, or the columns of U.
     for j, first in enumerate(starts(sizes)):
-        runs = list(_runs(range(j), sizes, _depth(len(a))))
+        deep = list(runs(range(j), sizes, _depth(len(a))))
         for i in range(j, len(sizes)):
             at = (j, i) if upper else (i, j)
 
             # A_ij -= sum_k L_ik L_jk^H, or A_ji -= sum_k U_kj^H U_ki
             tile = chunk(a, *at)
-            for run in runs:
+            for run in deep:
                 ours, theirs = (List(*(rows[row][k] for k in run)) for row in (i, j))
                 update: tuple[Any, ...]
                 if i == j:
@@ -117,7 +104,7 @@ def solve_triangular(
 
             # B_i -= sum_k op(A)_ik X_k, or B_i -= sum_k X_k op(A)_ki
             tile = chunk(b, *at)
-            for run in _runs(order[:done], sizes, depth):
+            for run in runs(order[:done], sizes, depth):
                 of_a = List(*(chunk(a, i, k) if along_rows else chunk(a, k, i) for k in run))
                 of_x = List(*(solved[k] for k in run))
                 terms = (of_a, of_x, trans, "N") if left else (of_x, of_a, "N", trans)

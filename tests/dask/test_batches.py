@@ -151,6 +151,8 @@ def test_without_check_a_chunk_needs_no_other():
         *((name, [(2, 3)], "float64", {}) for name in ("cholesky", "cho_logdet", "inv", "eigh")),
         *((name, [(3,)], "float64", {}) for name in ("slogdet", "qr", "eig")),
         ("cholesky", [(2, 2)], "float16", {}),
+        ("lstsq", [(2, 3), (2,)], "float64", {"method": "qr"}),
+        ("pinv", [(2, 3)], "float64", {"rcond": 1, "rtol": 1}),
         ("solve", [(2, 3, 3), (2, 3)], "float64", {}),
         ("solve", [(3, 3), (3,)], "float64", {"assume_a": "sym"}),
         ("cho_solve", [(2, 3, 3), (4, 3, 1)], "float64", {}),
@@ -178,6 +180,8 @@ def test_what_only_dask_gets_wrong_is_refused():
         lazy.cholesky(a, out=a)
     with pytest.raises(ValueError, match=r"b\.compute_chunk_sizes"):
         lazy.cho_solve(a, a[0][a[0] > 0])
+    with pytest.raises(TypeError, match="rtol must be one number here"):
+        lazy.pinv(a, rtol=[0.1, 0.2])
     with pytest.raises(TypeError, match="SciPy's"):
         lazy.cho_solve((a, True), a)
     with pytest.raises(ValueError, match=r"factor has .*Foreign, b has numpy\.ndarray"):

@@ -1,0 +1,211 @@
+"""The SVD family for one tall matrix, through a tree of QRs.
+
+Each task factors a few chunks of rows, or a few of the R below it. The last stack of R has the
+singular values of A, and goes to the plain function. What that gives for its rows is multiplied
+by each Q on the way back down.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import getitem
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import List
+
+import cholsolve
+from cholsolve.api.cut_offs import cut_off, rank_cut_off
+from cholsolve.api.signature import Array, Outputs
+from cholsolve.dask.graph import Graph, chunk
+from cholsolve.dask.operands import Sizes, common_cuts, rechunked, runs, starts
+from cholsolve.dask.tile_tasks import joined, subtract_product
+
+_FEWEST_JOINED = 4  # Of the R in one task.
+_Levels = list[list[Sequence[int]]]  # For each task of each level, the pieces below it.
+_Results = list[da.Array] | None  # None leaves the call to one worker.
+
+
+class _Tree(NamedTuple):
+    levels: _Levels  # From the chunks up. The last has one task.
+    heights: list[Sizes]  # Of the pieces that each level joins.
+
+    @staticmethod
+    def of(a: da.Array) -> "_Tree":
+        sizes, n = a.chunks[0], a.shape[1]
+        tree, most = _Tree([], []), max(*sizes, _FEWEST_JOINED * n)
+        while not tree.levels or len(sizes) > 1:
+            tree.levels.append(list(runs(range(len(sizes)), sizes, most)))
+            tree.heights.append(sizes)
+            sizes = tuple(min(n, sum(sizes[at] for at in run)) for run in tree.levels[-1])
+        return tree
+
+    def up(self, graph: Graph, pieces: list[Any], task: Callable[..., Any]) -> tuple[Any, ...]:
+        """The pieces for the root, and the tasks below it. Each returns its piece last."""
+        tasks = []
+        for level, groups in enumerate(self.levels[:-1]):
+            stacks = (List(*(pieces[at] for at in run)) for run in groups)
+            found = [graph.add("qr", (level, i), task, stack) for i, stack in enumerate(stacks)]
+            pieces = [graph.add("r", (level, i), getitem, x, -1) for i, x in enumerate(found)]
+            tasks.append(found)
+        return List(*pieces), tasks
+
+    def down(self, graph: Graph, root: Any, tasks: list[list[Any]], adjoint: bool) -> None:
+        """The step "long": the chunks of Q `root`, or with `adjoint` of `root` Q^H."""
+        products = [root]
+        for level in reversed(range(len(self.levels))):
+            parts = []
+            for product, run in zip(products, self.levels[level], strict=True):
+                heights = tuple(self.heights[level][at] for at in run)
+                for at, top, height in zip(run, starts(heights), heights, strict=True):
+                    index = (level, at) if level else (0, at) if adjoint else (at, 0)
+                    arguments = product, top, height, adjoint
+                    parts.append(graph.add("part" if level else "long", index, _part, *arguments))
+            if level:
+                products = [
+                    graph.add("product", (level, at), _times_q, tasks[level - 1][at], x, adjoint)
+                    for at, x in enumerate(parts)
+                ]
+
+
+def _is_tall(a: da.Array) -> bool:
+    return a.numblocks[0] > 1 and a.shape[0] >= 2 * a.shape[1]
+
+
+def _by_rows(a: da.Array) -> da.Array:
+    """In chunks of whole rows, none of them empty."""
+    a = rechunked(a, {1: (a.shape[1],)})
+    return rechunked(a, {0: common_cuts([a.chunks[0]]), 1: a.chunks[1]})
+
+
+def _through_qr(
+    function: Callable[..., Any], a: da.Array, *, keep_q: bool, **options: Any
+) -> tuple[Graph, Any, Callable[[Any, bool], None]]:
+    """The graph, its task that calls `function` on the last stack of R, and the way down."""
+    graph, tree = Graph(function.__name__, [a], keep_q, options), _Tree.of(a)
+    chunks = [chunk(a, at, 0) for at in range(a.numblocks[0])]
+    stack, tasks = tree.up(graph, chunks, partial(_factor, keep_q=keep_q))
+    root = graph.add("root", (), _on_stack, function, stack, **options)
+    return graph, root, lambda start, adjoint: tree.down(graph, start, tasks, adjoint)
+
+
+def _whole(graph: Graph, outputs: Outputs, at: int, *task: Any) -> da.Array:
+    """Result number `at`, as one chunk."""
+    shape, dtype = outputs.results[at]
+    graph.add(f"result{at}", [0] * len(shape), *task)
+    return graph.array(f"result{at}", [(n,) for n in shape], dtype)
+
+
+def _one_result(
+    function: Callable[..., Any], outputs: Outputs, a: da.Array, **options: Any
+) -> _Results:
+    """Of a function that is the same for A and its transpose."""
+    if not _is_tall(a := a if a.shape[0] >= a.shape[1] else a.T):
+        return None
+    graph, root, _ = _through_qr(function, _by_rows(a), keep_q=False, **options)
+    return [_whole(graph, outputs, 0, _same, root)]
+
+
+def svdvals(outputs: Outputs, x: da.Array, *, check: bool) -> _Results:
+    return _one_result(cholsolve.svdvals, outputs, x, check=check)
+
+
+def matrix_rank(
+    outputs: Outputs, a: da.Array, *, tol: float | None, rtol: float | None, **options: Any
+) -> _Results:
+    if tol is None and rtol is None:
+        rtol = rank_cut_off(a.shape, outputs.dtype)
+    return _one_result(cholsolve.matrix_rank, outputs, a, tol=tol, rtol=rtol, **options)
+
+
+def svd(
+    outputs: Outputs, a: da.Array, *, full_matrices: bool, compute_uv: bool, check: bool, **_: bool
+) -> _Results:
+    if not compute_uv:
+        return svdvals(outputs, a, check=check)
+    wide = a.shape[0] < a.shape[1]
+    if full_matrices or not _is_tall(a := a.T if wide else a):
+        return None
+    a, options = _by_rows(a), {"full_matrices": False, "check": check}
+    graph, root, down = _through_qr(cholsolve.svd, a, keep_q=True, **options)
+    down(graph.add("u", (), getitem, root, 0), False)
+    u = graph.array("long", a.chunks, outputs.dtype)
+    s = _whole(graph, outputs, 1, getitem, root, 1)
+    vh = _whole(graph, outputs, 0 if wide else 2, getitem, root, 2)
+    return [vh.T, s, u.T] if wide else [u, s, vh]
+
+
+def pinv(
+    outputs: Outputs, a: da.Array, *, rcond: float | None, rtol: float | None, **options: Any
+) -> _Results:
+    wide = a.shape[0] < a.shape[1]
+    if not _is_tall(a := a.T if wide else a):
+        return None
+    if rcond is None and rtol is None:
+        rtol = cut_off(a.shape, outputs.dtype)
+    a, options = _by_rows(a), options | {"rcond": rcond, "rtol": rtol}
+    graph, root, down = _through_qr(cholsolve.pinv, a, keep_q=True, **options)
+    down(root, True)
+    x = graph.array("long", a.chunks[::-1], outputs.dtype)
+    return [x.T if wide else x]
+
+
+def lstsq(
+    outputs: Outputs, a: da.Array, b: da.Array, *, rcond: float | None, **options: Any
+) -> _Results:
+    if b.ndim > 2 or not _is_tall(a):
+        return None
+    a, b = _by_rows(a), _by_rows(b[:, None] if (vector := b.ndim == 1) else b)
+    cuts = common_cuts([a.chunks[0], b.chunks[0]])
+    a, b = (rechunked(x, {0: cuts, 1: x.chunks[1]}) for x in (a, b))
+    options["rcond"] = cut_off(a.shape, outputs.dtype) if rcond is None else rcond
+    graph = Graph("lstsq", [a, b], vector, options)
+    systems = [List(chunk(a, at, 0), chunk(b, at, 0), 0) for at in range(len(cuts))]
+    stack, _ = _Tree.of(a).up(graph, systems, partial(_reduce, dtype=outputs.dtype))
+    root = graph.add("root", (), _solve, stack, vector, **options)
+    return [_whole(graph, outputs, at, getitem, root, at) for at in range(4)]
+
+
+# The tasks.
+
+
+def _factor(pieces: Sequence[Array], keep_q: bool) -> Sequence[Array]:
+    stack = joined(pieces, 0)
+    return tuple(cholsolve.qr(stack)) if keep_q else (cholsolve.qr(stack, "r"),)
+
+
+def _on_stack(function: Callable[..., Any], pieces: Sequence[Array], **options: Any) -> Any:
+    return function(joined(pieces, 0), **options)
+
+
+def _same(result: Array) -> Array:
+    return result
+
+
+def _part(product: Array, top: int, height: int, adjoint: bool) -> Array:
+    return product[:, top : top + height] if adjoint else product[top : top + height]
+
+
+def _times_q(factors: Sequence[Array], x: Array, adjoint: bool) -> Array:
+    return cholsolve.gemm(x, factors[0], trans_b="C") if adjoint else cholsolve.gemm(factors[0], x)
+
+
+def _stacked(systems: Sequence[Sequence[Array]]) -> tuple[Array, Array, Array]:
+    """A system is A, B, and the squared norms of what has been split off the columns of B."""
+    matrices, sides, squares = zip(*systems, strict=True)
+    return joined(matrices, 0), joined(sides, 0), sum(squares)
+
+
+def _reduce(systems: Sequence[Sequence[Array]], dtype: np.dtype[Any]) -> tuple[Sequence[Array]]:
+    a, b, squares = _stacked(systems)
+    q, r = cholsolve.qr(a.astype(dtype, copy=False))
+    c = cholsolve.gemm(q, b, trans_a="C")
+    rest = subtract_product(b, [q], [c], "N", "N", dtype)
+    # With no columns to fit by, the residuals are the squared norms of the right-hand sides.
+    return ((r, c, squares + cholsolve.lstsq(q[:, :0], rest, check=False).residuals),)
+
+
+def _solve(systems: Sequence[Sequence[Array]], vector: bool, **options: Any) -> Sequence[Array]:
+    a, b, squares = _stacked(systems)
+    x, residuals, rank, s = cholsolve.lstsq(a, b[:, 0] if vector else b, **options)
+    return x, residuals + squares, rank, s

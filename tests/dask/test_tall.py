@@ -1,0 +1,95 @@
+"""The SVD family on one tall matrix, which no task holds whole."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import cholsolve
+from cholsolve.measure import svd_gates as gates
+from cholsolve.measure.inputs import normal
+from tests.support.singular import hard_matrices, of_rank, planted
+
+da = pytest.importorskip("dask.array", reason="Dask is not installed")
+
+import cholsolve.dask as lazy  # noqa: E402
+from cholsolve.dask import tall  # noqa: E402
+from tests.support.lazy import compute, failure, never_computed  # noqa: E402
+
+# One level of tasks; three; and chunks that are uneven, empty, shorter than wide and cut across.
+CHUNKS = [(12, (6, -1)), (100, (5, -1)), (40, ((1, 0, 2, 14, 13, 10), (2, 1)))]
+each_chunking = pytest.mark.parametrize(("m", "chunks"), CHUNKS, ids=str)
+
+
+@pytest.fixture(autouse=True)
+def few_rows_in_a_task(monkeypatch):
+    def joined(pieces, axis):
+        stack = np.concatenate(pieces, axis)
+        assert len(stack) <= 14 or len(pieces) == 1
+        return stack
+
+    monkeypatch.setattr(tall, "joined", joined)
+
+
+@each_chunking
+@pytest.mark.parametrize("wide", [False, True])
+def test_svd(m, chunks, wide):
+    matrices = hard_matrices(m, 3, "complex64")
+    for name in "gaussian", "graded", "rank 1", "zero rows":
+        a = da.from_array(matrices[name], chunks)
+        a, plain = (a.T, matrices[name].T) if wide else (a, matrices[name])
+        result = lazy.svd(a, full_matrices=False)
+        assert result[2 * wide].npartitions > 1
+        u, s, vh, *values = compute(*result, lazy.svdvals(a), lazy.svd(a, compute_uv=False))
+        assert gates.svd(plain, u, s, vh) <= 1, name
+        assert max(gates.svdvals(plain, x) for x in values) <= 1, name
+
+
+@each_chunking
+@pytest.mark.parametrize(("rank", "method"), [(2, "svd"), (3, "qr")])
+def test_least_squares(m, chunks, rank, method):
+    plain, b = of_rank(m, 3, rank, "float64"), normal(np, (m, 2), "complex128")
+    a = da.from_array(plain, chunks)
+    for rhs in b, b[:, 0]:
+        found = compute(*lazy.lstsq(a, da.from_array(rhs, 7), method=method))
+        for ours, theirs in zip(found, cholsolve.lstsq(plain, rhs, method=method), strict=True):
+            assert_allclose(ours, theirs, atol=1e-12, strict=True)
+    z = da.from_array(1j * plain, chunks)
+    for turn in (lambda x: x), np.transpose:
+        assert_allclose(compute(lazy.pinv(turn(z))), turn(np.linalg.pinv(1j * plain)), atol=1e-12)
+        assert compute(lazy.matrix_rank(turn(a))) == rank
+
+
+def test_the_default_cut_offs_are_those_of_the_whole_matrix():
+    a = da.from_array(planted(80, 2, [1, 40 * np.finfo(float).eps], "float64"), (8, -1))
+    assert compute(lazy.matrix_rank(a)) == compute(lazy.lstsq(a, a[:, 0]).rank) == 1
+    assert abs(compute(lazy.pinv(a))).max() < 1
+    assert compute(lazy.matrix_rank(a, 1e-15)) == compute(lazy.lstsq(a, a[:, 0], 1e-15).rank) == 2
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("name", ["svd", "svdvals", "pinv", "matrix_rank", "lstsq"])
+def test_a_failure_is_the_plain_functions(name, bad):
+    a = normal(np, (40, 3), "float64")
+    a[-1, -1] = bad
+    more = {"svd": [False], "lstsq": [np.ones(40)]}.get(name, [])
+
+    def results(**options):
+        found = getattr(lazy, name)(da.from_array(a, (10, -1)), *more, **options)
+        return found if isinstance(found, tuple) else [found]
+
+    with pytest.raises(cholsolve.LinAlgError) as plain:
+        getattr(cholsolve, name)(a, *more)
+    for checked, unchecked in zip(results(), results(check=False), strict=True):
+        with pytest.raises(cholsolve.LinAlgError) as ours:
+            compute(checked)
+        assert failure(ours.value) == failure(plain.value)
+        x = compute(unchecked)
+        assert (x == -1 if x.dtype.kind == "i" else np.isnan(x)).all()
+
+
+def test_the_graph_grows_with_the_chunks_and_other_calls_are_gathered():
+    a = never_computed((2**30, 64), (2**20, -1))
+    u = lazy.svd(a, full_matrices=False).U
+    assert u.chunks == a.chunks
+    assert len(u.dask) - len(a.dask) < 6 * a.npartitions
+    assert lazy.svd(never_computed((40, 3), 10)).U.npartitions == 1
