@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
+from scipy.spatial.transform import Rotation
 
 from cholsolve.measure.gates import wide
 from cholsolve.measure.inputs import adjoint
@@ -86,3 +87,11 @@ def test_gptq(run):
     assert_allclose(
         e.upper[-160:, -160:], scipy.linalg.cholesky(scipy.linalg.inv(corner)), atol=1e-5
     )
+
+
+def test_kabsch(run):
+    e = run("kabsch")
+    for at in SOME:
+        expected = Rotation.align_vectors(wide(e.q[at]), wide(e.p[at]))[0].as_matrix().T
+        assert_allclose(e.rotation[at], expected, atol=1e-5)
+    assert_allclose(e.rotation, e.turn, atol=0.05)
