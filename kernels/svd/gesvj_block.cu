@@ -123,8 +123,8 @@ __global__ void __launch_bounds__(4 * N, 1)
   __syncthreads(); // A has arrived.
 
   Preconditioned<T, N, 4, pitch, Block<threads>> problem{team, ledger, w, z, m, n, u.cols};
-  problem.start(stored, true);
-  problem.finish({given, kept, info}, matrix, true, sweep_in_memory<T, N>(problem, sweeps));
+  problem.start(stored);
+  problem.finish({given, kept, info}, matrix, sweep_in_memory<T, N>(problem, sweeps));
 
   if (threadIdx.x < n) s[matrix].at(threadIdx.x, 0) = ledger.values[threadIdx.x];
   if (!u.data) return;

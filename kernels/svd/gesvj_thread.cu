@@ -14,10 +14,10 @@ template <class T, int N> struct Vector {
     for (int i = 0; i < N; ++i) x.at[i] = from_real<T>(i == axis);
     return x;
   }
-  __forceinline__ R squares(R scale = 1) const {
+  __forceinline__ R squares() const {
     R sum = 0;
 #pragma unroll
-    for (int i = 0; i < N; ++i) sum = minus_norm(sum, at[i] * scale);
+    for (int i = 0; i < N; ++i) sum = minus_norm(sum, at[i]);
     return -sum;
   }
   __forceinline__ T dot(const Vector& y) const {
@@ -25,20 +25,6 @@ template <class T, int N> struct Vector {
 #pragma unroll
     for (int i = 0; i < N; ++i) sum = mul_add(conj(at[i]), y.at[i], sum);
     return sum;
-  }
-  __forceinline__ R largest() const {
-    R size = 0;
-#pragma unroll
-    for (int i = 0; i < N; ++i) size = fmax(size, magnitude(at[i]));
-    return size;
-  }
-  // Returns the norm that it had.
-  __forceinline__ R normalize() {
-    const R scale = normalizer(largest());
-    const Length<R> length(scale, squares(scale));
-#pragma unroll
-    for (int i = 0; i < N; ++i) at[i] = length.divide(at[i]);
-    return length.norm();
   }
   __forceinline__ void rotate_with(Vector& y, const Rotation<T>& rotation) {
 #pragma unroll
@@ -77,7 +63,7 @@ template <class T, int N> __forceinline__ void complete(Vector<T, N> (&w)[N], in
     project();
   }
   project();
-  w[j].normalize();
+  normalize(w[j].at);
 }
 
 template <class T, int N, int WARPS>
@@ -113,7 +99,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
         entry = i == j ? from_real<T>(real(entry)) : conj(w[i].at[j]);
       }
     }
-    v[j] = Vector<T, N>::unit(j), largest = fmax(largest, w[j].largest());
+    v[j] = Vector<T, N>::unit(j), largest = fmax(largest, largest_in(w[j].at));
   }
   bool done = largest == infinity<R>();
   const int exponent = full_exponent(largest);
@@ -143,7 +129,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   R norms[N];
 #pragma unroll
   for (int j = 0; j < N; ++j) {
-    norms[j] = w[j].normalize();
+    norms[j] = normalize(w[j].at);
 #pragma unroll
     for (int k = j; k > 0; --k) { // An insertion sort, which leaves the padding last.
       const bool swap = norms[k - 1] < norms[k];

@@ -1,4 +1,12 @@
 // The rules of one-sided Jacobi, which rotates pairs of columns until all are orthogonal.
+//
+// In a warp or a block, QR with column pivoting first gives A = Q R, and the sweeps rotate the
+// columns of W = R^H and Z = Q alike. Z W^H = A holds throughout, so they end with Z = U and
+// W = V S. The QR sorts the columns by size, without which a graded matrix takes several times the
+// sweeps.
+//
+// A negligible column of W is not orthogonal to the others, and may be zero. The Q of W, taken in
+// the order of S, mends those and changes the others only by rounding, once its signs are put back.
 #pragma once
 #include "core/rotation.cuh"
 #include "core/tile.cuh"
@@ -30,6 +38,10 @@ struct Status {
     return Power<R>((kept ? 0 : exponent) - kWorkingExponent);
   }
 };
+
+// Bits that order sizes roughly, with room for a column's number below them.
+__forceinline__ int sort_key(float size) { return __float_as_int(size) & ~127; }
+__forceinline__ int sort_key(double size) { return __double2hiint(size) & ~127; }
 
 // What one sweep has seen. Another is needed only if it has seen both.
 struct Sweep {
@@ -86,6 +98,25 @@ template <class R> struct Length {
   }
   __forceinline__ Complex<R> divide(Complex<R> x) const { return {divide(x.re), divide(x.im)}; }
 };
+
+template <class T, int N> __forceinline__ Real<T> largest_in(const T (&x)[N]) {
+  Real<T> size = 0;
+#pragma unroll
+  for (int i = 0; i < N; ++i) size = fmax(size, magnitude(x[i]));
+  return size;
+}
+
+// Returns the norm that it had.
+template <class T, int N> __forceinline__ Real<T> normalize(T (&x)[N]) {
+  const Real<T> scale = normalizer(largest_in(x));
+  Real<T> sum = 0;
+#pragma unroll
+  for (int i = 0; i < N; ++i) sum = minus_norm(sum, x[i] * scale);
+  const Length<Real<T>> length(scale, fabs(sum));
+#pragma unroll
+  for (int i = 0; i < N; ++i) x[i] = length.divide(x[i]);
+  return length.norm();
+}
 
 // Whether the rotations may have left a column of this norm alone.
 template <class R> __forceinline__ bool was_negligible(R norm) {

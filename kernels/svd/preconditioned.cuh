@@ -1,16 +1,9 @@
-// All of an SVD but its sweeps, for a team that shares one matrix with n <= m <= N.
-//
-// QR with column pivoting gives A = Q R, and the sweeps rotate the columns of W = R^H and Z = Q
-// alike. Z W^H = A holds throughout, so they end with Z = U and W = V S. The QR sorts the columns
-// by size, without which a graded matrix takes several times the sweeps.
+// All of a block's SVD but its sweeps, for one matrix with n <= m <= N (svd/jacobi.cuh).
 //
 // LANES neighbouring threads own each column of W and of Z. Columns never move: `order` lists them.
 #pragma once
 #include "core/reflector.cuh"
 #include "svd/jacobi.cuh"
-
-// Up to this order the QR of a square matrix costs more than it saves, and W = A^H, Z = I.
-constexpr int kLargestWithoutQr = 8;
 
 // A team's notes, in shared memory.
 template <class T, int N> struct Ledger {
@@ -18,10 +11,6 @@ template <class T, int N> struct Ledger {
   Real<T> values[N];
   int order[N];
 };
-
-// Bits that order sizes roughly, with room for a column's number below them.
-__forceinline__ int sort_key(float size) { return __float_as_int(size) & ~127; }
-__forceinline__ int sort_key(double size) { return __double2hiint(size) & ~127; }
 
 template <class T, int N, int LANES, int PITCH, class Team> struct Preconditioned {
   using R = Real<T>;
@@ -39,13 +28,13 @@ template <class T, int N, int LANES, int PITCH, class Team> struct Preconditione
   __forceinline__ T* w_column(int j) const { return w + ledger.order[j] * PITCH; }
   __forceinline__ T* z_column(int j) const { return z + ledger.order[j] * PITCH; }
 
-  // From A to W and Z. A team that is not `present` works on zeros, as does one with NaN or Inf.
-  __forceinline__ void start(int stored, bool present) {
+  // From A to W and Z. One with NaN or Inf is taken as zeros.
+  __forceinline__ void start(int stored) {
     T* const x = z + own() * PITCH;
     const int rows = own() < n ? m : 0;
-    if (stored != kGeneral || !present) {
+    if (stored != kGeneral) {
       share(lanes, 0, rows, [&](int i) {
-        if (!present || (stored == kUpperTriangle && i > own())) {
+        if (stored == kUpperTriangle && i > own()) {
           x[i] = from_real<T>(0);
         } else if (stored == kHermitianLower && i <= own()) {
           x[i] = i == own() ? from_real<T>(real(x[i])) : conj(z[i * PITCH + own()]);
@@ -60,26 +49,19 @@ template <class T, int N, int LANES, int PITCH, class Team> struct Preconditione
     const Power<R> scale(kWorkingExponent - exponent);
     share(lanes, 0, rows, [&](int i) { x[i] = finite ? scale.times(x[i]) : from_real<T>(0); });
 
-    const bool plain = N <= kLargestWithoutQr && m == n;
-    int place = n;
-    if (!plain) {
-      place = triangularize<true>(z, m, true, n);
-    } else {
-      if (lanes.rank() == 0) ledger.order[own()] = own();
-      team.sync(); // The order is posted.
-    }
+    const int place = triangularize<true>(z, m, n);
     share(lanes, 0, own() < n ? n : 0,
           [&](int i) { w_column(i)[own()] = i <= place ? conj(x[i]) : from_real<T>(0); });
     lanes.sync(); // R has been read.
-    if (own() < u_cols && (plain || own() >= n)) {
+    if (own() < u_cols && own() >= n) {
       share(lanes, 0, m, [&](int i) { x[i] = from_real<T>(i == own()); });
     }
-    if (u_cols && !plain) form_q(z, m, own() < u_cols, own() < n ? place : own());
+    if (u_cols) form_q(z, m, own() < u_cols, own() < n ? place : own());
     team.sync(); // W and Z are ready.
   }
 
   // From orthogonal columns, after a barrier, to U in Z, V in W and S in `values`.
-  __forceinline__ void finish(const Status& status, unsigned matrix, bool present, bool converged) {
+  __forceinline__ void finish(const Status& status, unsigned matrix, bool converged) {
     T* const x = w + own() * PITCH;
     const int rows = own() < n ? n : 0;
     const R scale = normalizer(largest_of(lanes, 0, rows, [&](int i) { return magnitude(x[i]); }));
@@ -98,7 +80,7 @@ template <class T, int N, int LANES, int PITCH, class Team> struct Preconditione
     team.sync(); // And have been read.
 
     const bool failed = !(finite && converged);
-    if (present && lanes.rank() == 0) {
+    if (lanes.rank() == 0) {
       const Power<R> factor = status.finish<R>(matrix, exponent, failed, own() == 0);
       ledger.values[place] = failed ? not_a_number<R>() : factor.times(norm);
       ledger.order[place] = own();
@@ -106,14 +88,11 @@ template <class T, int N, int LANES, int PITCH, class Team> struct Preconditione
     team.sync(); // The final order is posted.
     if (!u_cols) return;
 
-    // A negligible column is not orthogonal to the others, and may be zero. The Q of W, taken in
-    // order, mends those and changes the others only by rounding, once its signs are put back.
-    const bool deficient = team.largest(int(present && rows && was_negligible(norm)));
-    if (__ballot_sync(kWholeWarp, deficient)) {
-      triangularize<false>(w, n, deficient, place);
-      const bool flip = deficient && rows && real(x[place]) < 0;
+    if (team.largest(int(rows && was_negligible(norm)))) {
+      triangularize<false>(w, n, place);
+      const bool flip = rows && real(x[place]) < 0;
       lanes.sync(); // The diagonal has been read.
-      form_q(w, n, deficient && rows, place);
+      form_q(w, n, rows, place);
       share(lanes, 0, flip ? n : 0, [&](int i) { x[i] = -x[i]; });
     }
     if (failed) {
@@ -147,12 +126,11 @@ private:
     lanes.sync(); // The next step deals the rows to other lanes.
   }
 
-  // Householder QR in place, if `active`. With PIVOTING the longest column goes next, and this
+  // Householder QR in place. With PIVOTING the longest column goes next, and this
   // returns the step at which the thread's own went; otherwise `place` gives that step.
-  template <bool PIVOTING>
-  __forceinline__ int triangularize(T* a, int rows, bool active, int place) {
+  template <bool PIVOTING> __forceinline__ int triangularize(T* a, int rows, int place) {
     T* const x = a + own() * PITCH;
-    bool waiting = active && own() < n;
+    bool waiting = own() < n;
     lanes.sync(); // The column is up to date.
 #pragma unroll 1
     for (int j = 0; j < n; ++j) {
@@ -161,7 +139,7 @@ private:
         if (team.largest(waiting ? key : -1) == key && waiting) place = j;
       }
       const bool pivot = waiting && place == j;
-      if (LANES == 1 || __ballot_sync(kWholeWarp, pivot)) {
+      if (__ballot_sync(kWholeWarp, pivot)) {
         const int end = pivot ? rows : 0;
         const Reflector<T> reflector = find_reflector(lanes, pivot ? x[j] : from_real<T>(0), j + 1,
                                                       end, [&](int i) { return x[i]; });
