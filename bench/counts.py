@@ -27,6 +27,7 @@ from bench.lu_counts import large_lu
 from bench.panel_counts import block_kernels
 from bench.qr_counts import large_qr
 from bench.small_counts import small_kernels
+from bench.svd_counts import small_svds
 from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.emulator.device import Emulator, LaunchCounts
@@ -261,6 +262,7 @@ MEASURES = (
     small_kernels,
     block_kernels,
     small_lu_and_qr,
+    small_svds,
     large_lu,
     large_qr,
     multiply_adds,
