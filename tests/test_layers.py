@@ -15,7 +15,6 @@ LAYERS = (
     *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "api", "__init__"),
     *("grad", "scipy", "torch", "dask", "measure", "matrix_file", "cli", "__main__"),
 )
-FAMILIES = ("cholesky", "trsm", "gemm", "lu", "qr", "eigh", "eig", "svd", "pivoted", "refine")
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
     "cupy": ("runtime/cu", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),
@@ -106,7 +105,8 @@ def test_the_docs_give_the_same_order():
 
 def test_kernels_are_in_small_folders_by_family():
     folders = list((ROOT / "kernels").iterdir())
-    assert {folder.name for folder in folders} == {"core", "util", "probes", *FAMILIES}
+    launched = {path.stem for path in ROOT.glob("cholsolve/launches/*.py")}
+    assert {folder.name for folder in folders} - launched == {"core", "probes"}
     assert max(len(list(folder.iterdir())) for folder in folders) <= 22
 
 

@@ -132,6 +132,8 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
     from torch.utils._python_dispatch import TorchDispatchMode
 
     from cholsolve.api.operation import OPERATIONS
+    from cholsolve.torch import operators
+    from tests.support.calls import CALLS, sizes_for
 
     seen = set()
 
@@ -161,12 +163,10 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
             ct.orgqr(*ct.geqrf(x))
             ct.qr(x, "complete")
             torch.ops.cholsolve.qr_r(x)
-            for options in {}, {"full_matrices": False}, {"compute_uv": False}:
-                ct.svd(x, **options)
-            for function in ct.svdvals, ct.pinv, ct.matrix_rank:
-                function(x)
-            ct.lstsq(x, x[:, 0])
-        ct.lstsq(tall, tall, method="qr")
+        for call in CALLS:
+            operands = [*map(torch.from_numpy, call.inputs((2,), sizes_for(4), "float64"))]
+            unchecked = {"check": False} if "check" in call.options else {}
+            operators.run(call.operation.name, operands, call.options | unchecked)
     assert seen == set(OPERATIONS)
 
 
