@@ -69,7 +69,7 @@ class _Tree(NamedTuple):
 
 
 def _is_tall(a: da.Array) -> bool:
-    return a.numblocks[0] > 1 and a.shape[0] >= 2 * a.shape[1]
+    return bool(a.numblocks[0] > 1 and a.shape[0] >= 2 * a.shape[1])
 
 
 def _by_rows(a: da.Array) -> da.Array:

@@ -21,7 +21,7 @@ def test_a_wrong_result_has_a_large_residual(op):
     case = prepare(machine, Problem(op, "complex64", 3, 5, 2))
     result = case.result(case.routes[0])
     assert case.residual(result) < 1e-6
-    result[-1, -1, 0] += 0.1
+    (result[0] if isinstance(result, tuple) else result)[-1, -1, 0] += 0.1
     assert case.residual(result) > 1e-3
 
 

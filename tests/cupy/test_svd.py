@@ -1,0 +1,44 @@
+"""The SVD family's hand-off and its tall Dask graph, on CuPy arrays."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import cholsolve
+from cholsolve.api import svd_hand_off
+
+A, B = np.array([[4, -2j], [2j, 10]]), np.array([1, 2j])
+
+
+def test_the_hand_off(cupy, monkeypatch, standin):
+    def svd(a, **options):
+        found = np.linalg.svd(a.get(), **options)
+        return [*map(cupy.asarray, found)] if isinstance(found, tuple) else cupy.asarray(found)
+
+    monkeypatch.setattr(svd_hand_off, "LARGEST_ORDER", 1)
+    if standin:  # Which has no cuSOLVER or cuBLAS.
+        monkeypatch.setattr(cupy.linalg, "svd", svd)
+        monkeypatch.setattr(
+            cupy.ndarray, "__matmul__", lambda x, y: cupy.asarray(x.get() @ y.get())
+        )
+    a, values = cupy.asarray([A, A + np.diag([0, np.nan])]), np.linalg.svdvals(A)
+    u, s, vh = (x.get() for x in cholsolve.svd(cupy.tril(a), hermitian=True, check=False))
+    assert_allclose((u[0] * s[0]) @ vh[0], A, atol=1e-14)
+    assert np.isnan(u[1]).all()
+    assert cholsolve.matrix_rank(a, cupy.asarray([5.0, 0]), check=False).tolist() == [1, -1]
+    assert_allclose(cholsolve.pinv(a[0]).get(), np.linalg.inv(A), atol=1e-15)
+    expected = np.linalg.solve(A, B), [0], 2, values
+    for ours, theirs in zip(cholsolve.lstsq(a[0], cupy.asarray(B)), expected, strict=True):
+        assert_allclose(ours.get(), theirs, atol=1e-14)
+
+
+def test_a_tall_dask_matrix(cupy):
+    da = pytest.importorskip("dask.array", reason="Dask is not installed")
+    from cholsolve import dask as lazy
+
+    plain, b = np.vander(np.linspace(0, 1, 24), 2), np.linspace(0, 1, 24) ** 2
+    a, rhs = (da.from_array(cupy.asarray(x), 6, asarray=False) for x in (plain, b))
+    found = da.compute(lazy.pinv(a), *lazy.lstsq(a, rhs), scheduler="sync")
+    expected = np.linalg.pinv(plain), *np.linalg.lstsq(plain, b)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_allclose(ours.get(), theirs, atol=1e-14)
