@@ -109,8 +109,9 @@ def pinv(a: Scaled, own: Array = 1, *, rtol: float) -> Sequence[Array]:
 
 
 def lstsq(a: Scaled, rhs: Array, *, rtol: float) -> Sequence[Array]:
-    (u, v, s), b = a.truncated(rtol), Scaled(a.device, a.xp, rhs, rhs.shape[1])
+    columns = rhs if rhs.ndim == 2 else rhs[:, None]
+    (u, v, s), b = a.truncated(rtol), Scaled(a.device, a.xp, columns, columns.shape[1])
     c = u.conj().T @ b.matrix
     squares = (abs(b.matrix - u @ c) ** 2).sum(axis=0)
-    x = a.times(v @ c, b.exponents - a.exponents)
+    x = a.times(v @ c, b.exponents - a.exponents).reshape(len(v), *rhs.shape[1:])
     return x, a.times(squares, 2 * b.exponents), u.shape[1], a.times(s, a.exponents)

@@ -159,6 +159,16 @@ def test_hermitian_reads_only_the_lower_triangle(n):
     assert gates.lstsq(a, np.eye(n), cholsolve.pinv(stored, hermitian=True), 2, CUT_OFF) <= 1
 
 
+@pytest.mark.parametrize("shape", [(129,), (129, 0), (3, 1, 129, 2)], ids=str)
+def test_the_hand_off_takes_every_shape_of_b(device, shape):
+    a, b = np.stack([2 * np.eye(129, 130), 4 * np.eye(129, 130)]), normal(np, shape, "float32")
+    x, residuals, rank, s = map(get, cholsolve.lstsq(put(device, a), put(device, b, "strided")))
+    assert_allclose(x, np.linalg.pinv(a) @ b, atol=1e-15, strict=True)
+    assert residuals.shape == (*rank.shape, shape[-1] if len(shape) > 1 else 1)
+    assert (rank == 129).all()
+    assert (s == [[2], [4]]).all()
+
+
 def test_empty_matrices_and_vectors_are_as_in_numpy():
     for shape in (0, 3), (3, 0):
         a, b = np.ones(shape), np.ones((shape[0], 2))
