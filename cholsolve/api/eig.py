@@ -4,13 +4,19 @@ from typing import Any, NamedTuple
 
 from cholsolve.algorithms import eig as algorithm
 from cholsolve.api.call import Call
-from cholsolve.api.eigensolvers import refusing_second_matrix, solve_eigenproblem
+from cholsolve.api.eigensolvers import refuse_matrix, solve_eigenproblem
 from cholsolve.api.failures import NOT_CONVERGED
 from cholsolve.api.hand_off import hand_off
 from cholsolve.api.operation import operation
 from cholsolve.api.signature import Array, Signature
 
-_refuse_b = refusing_second_matrix("for a well-conditioned b, take w, v = eig(solve(b, a))")
+
+def _refuse_b(a: object = None, b: object = None, *_: object, **__: object) -> None:
+    refuse_matrix(
+        b,
+        "this function takes one matrix: the generalized problem A v = w B v is not supported. "
+        "To reduce it, for a well-conditioned b, take w, v = eig(solve(b, a))",
+    )
 
 
 class EigResult(NamedTuple):

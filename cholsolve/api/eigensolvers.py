@@ -11,12 +11,17 @@ from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
 
+def eigenproblem_work(call: Call, cubic_work: int) -> int:
+    """`cubic_work` is the multiply-adds over n^3."""
+    n = call.sizes["n"]
+    return n * call.work(cubic_work * n + 19 * ELEMENT_WORK)
+
+
 def solve_eigenproblem(
     call: Call, algorithm: Callable[..., None], cubic_work: int, check: bool, adjoint: bool = False
 ) -> Any:
-    """`cubic_work` is the multiply-adds over n^3. With `adjoint`, `algorithm` is given A^H."""
-    n = call.sizes["n"]
-    work = n * call.work(cubic_work * n + 19 * ELEMENT_WORK)
+    """With `adjoint`, `algorithm` is given A^H."""
+    n, work = call.sizes["n"], eigenproblem_work(call, cubic_work)
     build = _plan if len(call.results) == 2 else _plan_values
     return call.run(build, algorithm, call.dtype, adjoint, work=work, check=check and n > 0)
 
@@ -40,14 +45,8 @@ def _plan_values(plan: Plan, table: Table, a: View, w: View, *rest: Any) -> None
     _plan(plan, table, a, w, None, *rest)
 
 
-def refusing_second_matrix(reduction: str) -> Callable[..., None]:
-    """For SciPy's `eigh(a, b)`."""
-
-    def refuse(a: object = None, b: object = None, *_: object, **__: object) -> None:
-        if isinstance(b, list | tuple) or (hasattr(b, "shape") and not isinstance(b, str)):
-            raise (TensorError if hasattr(b, "requires_grad") else OperandError)(
-                "this function takes one matrix: the generalized problem A v = w B v is not "
-                f"supported. To reduce it, {reduction}"
-            )
-
-    return refuse
+def refuse_matrix(second: object, advice: str) -> None:
+    """For SciPy's `eigh(a, b)` and `eig(a, b)`."""
+    is_array = hasattr(second, "shape") and not isinstance(second, str)
+    if is_array or isinstance(second, list | tuple):
+        raise (TensorError if hasattr(second, "requires_grad") else OperandError)(advice)

@@ -3,19 +3,21 @@
 from typing import Any, NamedTuple
 
 from cholsolve.algorithms import eigh as algorithm
+from cholsolve.api import pencils
 from cholsolve.api.call import Call
-from cholsolve.api.eigensolvers import refusing_second_matrix, solve_eigenproblem
+from cholsolve.api.eigensolvers import refuse_matrix, solve_eigenproblem
 from cholsolve.api.failures import NOT_CONVERGED
 from cholsolve.api.hand_off import hand_off
 from cholsolve.api.operation import Describe, operation
 from cholsolve.api.signature import Array, Signature
 
-_refuse_b = refusing_second_matrix(
-    "for a positive definite b and both triangles of a, take l = cholesky(b); "
-    "c = solve_triangular(l, a, upper=False); "
-    "c = solve_triangular(l, c, upper=False, trans='C', left=False); "
-    "w, y = eigh(c); v = solve_triangular(l, y, upper=False, trans='C')"
-)
+
+def _refuse_b(a: object = None, UPLO: object = None, *_: object, **__: object) -> None:
+    refuse_matrix(
+        UPLO,
+        "the second argument is UPLO, not a matrix. For the generalized problem A v = w B v, "
+        "take w, v = eigh(a, b=b)",
+    )
 
 
 class EighResult(NamedTuple):
@@ -33,26 +35,47 @@ def either_triangle(signature: Signature) -> Describe:
     return lambda UPLO, **_: (reads_upper(UPLO), signature)[1]
 
 
+_PENCIL = Signature("a(n,n), b(n,n) -> w(n):real, v(n,n)", EighResult, failure=pencils.FAILURE)
+_PENCIL_VALUES = Signature("a(n,n), b(n,n) -> w(n):real", failure=pencils.FAILURE)
+
+
+@operation(either_triangle(_PENCIL))
+def eigh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
+    """What `eigh` stands for when it is given `b`."""
+    result: EighResult = pencils.decompose(Call(_PENCIL, a, b), reads_upper(UPLO), check, eigh)
+    return result
+
+
+@operation(either_triangle(_PENCIL_VALUES))
+def eigvalsh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> Array:
+    """What `eigvalsh` stands for when it is given `b`."""
+    return pencils.decompose(Call(_PENCIL_VALUES, a, b), reads_upper(UPLO), check, eigvalsh)
+
+
 _EIGH = Signature("a(n,n) -> w(n):real, v(n,n)", EighResult, failure=NOT_CONVERGED)
 
 
-@operation(either_triangle(_EIGH), refuse=_refuse_b)
-def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
+@operation(either_triangle(_EIGH), refuse=_refuse_b, extended=eigh_generalized)
+def eigh(a: Array, UPLO: str = "L", *, b: Array | None = None, check: bool = True) -> EighResult:
     """Decompose Hermitian matrices: A = V diag(w) V^H.
 
+    With `b`, solve the generalized problem A V = B V diag(w), where V^H B V = I.
     Above order 512 the work is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n). Only one triangle is read.
         UPLO: "L" reads the lower triangle, and "U" the upper.
+        b: Positive definite, of shape (..., n, n), and read as `a` is. Batches broadcast.
         check: Synchronize, and raise if a matrix fails. If False, its results are NaN.
 
     Returns:
         (eigenvalues, eigenvectors), of shapes (..., n) and (..., n, n). The eigenvalues are real
-        and ascending. The columns of V are orthonormal, and unique only up to sign or phase.
+        and ascending. The columns of V are unique only up to sign or phase, and without `b` they
+        are orthonormal.
 
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
+        NotPositiveDefiniteError: With `check`, if a `b` is not positive definite.
 
     Example:
         >>> w, v = cholsolve.eigh([[2, 1], [1, 2]])
@@ -62,6 +85,8 @@ def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
         array([[2., 1.],
                [1., 2.]])
     """
+    if b is not None:
+        return eigh_generalized(a, b, UPLO, check=check)
     result: EighResult = _decompose(_EIGH, a, reads_upper(UPLO), check)
     return result
 
@@ -69,15 +94,17 @@ def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
 _EIGVALSH = Signature("a(n,n) -> w(n):real", failure=NOT_CONVERGED)
 
 
-@operation(either_triangle(_EIGVALSH), refuse=_refuse_b)
-def eigvalsh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
+@operation(either_triangle(_EIGVALSH), refuse=_refuse_b, extended=eigvalsh_generalized)
+def eigvalsh(a: Array, UPLO: str = "L", *, b: Array | None = None, check: bool = True) -> Array:
     """Compute w of A = V diag(w) V^H for Hermitian matrices, without the work for V.
 
+    With `b`, compute w of the generalized problem A V = B V diag(w).
     Above order 512 the work is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n). Only one triangle is read.
         UPLO: "L" reads the lower triangle, and "U" the upper.
+        b: Positive definite, of shape (..., n, n), and read as `a` is. Batches broadcast.
         check: Synchronize, and raise if a matrix fails. If False, its eigenvalues are NaN.
 
     Returns:
@@ -85,11 +112,16 @@ def eigvalsh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
 
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
+        NotPositiveDefiniteError: With `check`, if a `b` is not positive definite.
 
     Example:
         >>> cholsolve.eigvalsh([[2, 1], [1, 2]])
         array([1., 3.])
+        >>> cholsolve.eigvalsh([[2, 1], [1, 2]], b=[[4, 0], [0, 4]])
+        array([0.25, 0.75])
     """
+    if b is not None:
+        return eigvalsh_generalized(a, b, UPLO, check=check)
     return _decompose(_EIGVALSH, a, reads_upper(UPLO), check)
 
 

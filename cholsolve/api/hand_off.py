@@ -10,6 +10,7 @@ import nvtx
 from cholsolve.api.call import Call
 from cholsolve.api.signature import Array
 from cholsolve.errors import LinAlgError
+from cholsolve.runtime.device import Device
 from cholsolve.runtime.executor import NVTX_DOMAIN
 
 CHUNK_BYTES = 2**31 - 1  # The most that XsyevBatched takes at once.
@@ -17,6 +18,13 @@ CHUNK_BYTES = 2**31 - 1  # The most that XsyevBatched takes at once.
 # Is given the device, its array library, and a stack of each operand, of which it may overwrite
 # the first. Returns a stack of each result, or raises LinAlgError if any matrix fails.
 Solver = Callable[..., Sequence[Array]]
+
+
+def refuse_capture(device: Device, order: int) -> None:
+    if device.current_stream().is_capturing():
+        raise ValueError(
+            f"a matrix of order {order} is handed to CuPy, which graph capture forbids"
+        )
 
 
 def hand_off(
@@ -34,11 +42,7 @@ def hand_off(
     shape, count, axes = call.inputs[0].shape, math.prod(call.batch), len(call.batch)
     device = call.device_for(call.work(0, count * math.prod(shape[-2:])))
     with device.activated(), device.library() as xp, nvtx.annotate("hand-off", domain=NVTX_DOMAIN):
-        if device.current_stream().is_capturing():
-            order = min(shape[-2:])
-            raise ValueError(
-                f"a matrix of order {order} is handed to CuPy, which graph capture forbids"
-            )
+        refuse_capture(device, min(shape[-2:]))
         dense = (device.lend(call.dense_copy(device, at)) for at in range(len(call.inputs)))
         matrices, *others = (
             xp.broadcast_to(x, call.batch + x.shape[-2:]).reshape(count, *x.shape[-2:])

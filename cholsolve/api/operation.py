@@ -21,13 +21,18 @@ _REQUIRED = inspect.Parameter.empty
 
 class Operation:
     """A function takes its arrays first, and then options: each has a default, is given by keyword
-    or is a float."""
+    or is a float.
+
+    One more array may be optional, and given by keyword. A call with it stands for the operation
+    `extended`, which takes it as its last array and has the same options.
+    """
 
     def __init__(
         self,
         function: Callable[..., Any],
         signature: Signature | Describe,
         refuse: Callable[..., None] | None = None,
+        extended: Callable[..., Any] | None = None,
     ) -> None:
         self.name, self.function, self._refuse = function.__name__, function, refuse
         self.describe: Describe = signature if callable(signature) else lambda **_: signature
@@ -36,10 +41,10 @@ class Operation:
         required = [parameters[k] for k in self._positional if parameters[k].default is _REQUIRED]
         self.arrays = [p.name for p in required if p.annotation is not float]
         self.has_out = "out" in parameters
+        self.extended = None if extended is None else OPERATIONS[extended.__name__]
+        arrays: list[str] = (self.extended or self).arrays
         # The type of each option.
-        self.options = {
-            k: p.annotation for k, p in parameters.items() if k not in (*self.arrays, "out")
-        }
+        self.options = {k: p.annotation for k, p in parameters.items() if k not in (*arrays, "out")}
         self.defaults = {k: p.default for k, p in parameters.items() if p.default is not _REQUIRED}
         self._flags = {name for name, kind in self.options.items() if kind is bool}
         self._all = set(parameters)
@@ -67,6 +72,19 @@ class Operation:
             operands = [*operands[0], *operands[1:]]
         return operands, values.get("out"), options
 
+    def route(
+        self, arguments: Sequence[Any], keywords: Options
+    ) -> tuple["Operation", list[Any], Any, Options]:
+        """The operation that a call stands for, and then what `bind` gives for that one."""
+        operands, out, options = self.bind(arguments, keywords)
+        if self.extended is None or (last := keywords.get(self.extended.arrays[-1])) is None:
+            return self, operands, out, options
+        return self.extended, [*operands, last], out, options
+
+    def taking(self, count: int) -> "Operation":
+        """For callers that are given every array by position."""
+        return self.extended if self.extended and count == len(self.extended.arrays) else self
+
     def apply(self, operands: Sequence[Array], options: Options) -> tuple[Array, ...]:
         """The reverse of `bind`: call the function, and return each of its results."""
         if grouped := len(operands) - len(self.arrays):
@@ -79,7 +97,9 @@ OPERATIONS: dict[str, Operation] = {}
 
 
 def operation(
-    signature: Signature | Describe, refuse: Callable[..., None] | None = None
+    signature: Signature | Describe,
+    refuse: Callable[..., None] | None = None,
+    extended: Callable[..., Any] | None = None,
 ) -> Callable[[Function], Function]:
     """Makes a public function: records it, reads its flags and gives it a profiler range.
 
@@ -97,7 +117,7 @@ def operation(
             with profiled:
                 return with_shortcut(in_full, arguments, options)
 
-        record = Operation(public, signature, refuse)
+        record = Operation(public, signature, refuse, extended)
         return cast(Function, public)
 
     return decorate

@@ -78,12 +78,12 @@ def request_from(arguments: argparse.Namespace, required: bool = False) -> Reque
     dtype = _DEFAULT_DTYPE if arguments.dtype is None else arguments.dtype
     if dtype not in DTYPES:
         raise UsageError(f"--dtype must be {_listed(DTYPES)}, not {dtype!r}")
-    operation = OPERATIONS[name]
+    operation = OPERATIONS[name].taking(len(shapes))
     given = dict(_option(operation, text) for text in arguments.option)
     if missing := [key for key in operation.options if key not in operation.defaults | given]:
         values = "true or false" if operation.options[missing[0]] is bool else "VALUE"
         raise UsageError(f"{name} needs --option {missing[0]}={values}")
-    request = Request(name, tuple(map(_shape, shapes)), dtype, given)
+    request = Request(operation.name, tuple(map(_shape, shapes)), dtype, given)
     with _as_usage():
         cores = request.signature.operands
         if len(shapes) != len(cores):

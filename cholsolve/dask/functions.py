@@ -16,10 +16,10 @@ def on_chunks(function: Function, tiled: Callable[..., da.Array | None] | None =
     operation = OPERATIONS[function.__name__]
 
     def implementation(*arguments: Any, **keywords: Any) -> Any:
-        operands, out, options = operation.bind(arguments, keywords)
+        called, operands, out, options = operation.route(arguments, keywords)
         if out is not None:
             raise TypeError("out must be None: a Dask array cannot be written to")
-        signature = operation.describe(**options)
+        signature = called.describe(**options)
         arrays = as_dask(**dict(zip(signature.names, operands, strict=True)))
         outputs = signature.outputs(*arrays)
         failure = signature.failure if options.get("check") else None
@@ -29,6 +29,6 @@ def on_chunks(function: Function, tiled: Callable[..., da.Array | None] | None =
                 how["checked"] = outputs.batch if failure else None
             if (result := tiled(*arrays, outputs.results[0][1], **how)) is not None:
                 return result
-        return signature.pack(map_batches(function, arrays, outputs, failure, options))
+        return signature.pack(map_batches(called.function, arrays, outputs, failure, options))
 
     return variant(function, implementation, "cholsolve.dask")

@@ -33,7 +33,7 @@ def vjp(
 
     Args:
         fn: A function of cholsolve that has a gradient.
-        inputs: Its arrays, NumPy's or CuPy's.
+        inputs: Its arrays, NumPy's or CuPy's. The `b` of `eigh` and `eigvalsh` goes second.
         options: Its other arguments, except `out`.
 
     Returns:
@@ -54,8 +54,8 @@ def vjp(
         array([[10., -2.],
                [-2.,  4.]])
     """
-    names, inputs, options = _bind(fn, inputs, options)
-    name, options, asked = forward_call(fn.__name__, options)
+    name, names, inputs, options = _bind(fn, inputs, options)
+    name, options, asked = forward_call(name, options)
     devices, arrays = zip(*map(placement.locate, inputs, names), strict=True)
     rule_for(name, options, arrays[0].shape)
     device = devices[0]
@@ -88,14 +88,14 @@ def vjp(
 
 def _bind(
     fn: Callable[..., Any], inputs: tuple[Array, ...], keywords: Options
-) -> tuple[tuple[str, ...], tuple[Array, ...], Options]:
-    """The names of the operands, the operands, and every option."""
+) -> tuple[str, tuple[str, ...], tuple[Array, ...], Options]:
+    """The operation's name, the names of the operands, the operands, and every option."""
     name = getattr(fn, "__name__", "")
     if name not in OPERATIONS or getattr(cholsolve, name, None) is not fn:
         raise TypeError(f"vjp takes a function of cholsolve, such as cholsolve.solve, not {fn!r}")
     if name not in differentiable():
         raise no_gradient(name)
-    operation = OPERATIONS[name]
+    operation = OPERATIONS[name].taking(sum(not isinstance(x, str) for x in inputs))
     operation.read(inputs, keywords)  # Its own message for a second matrix comes first.
     if len(inputs) != len(operation.arrays):
         raise TypeError(
@@ -104,8 +104,10 @@ def _bind(
         )
     if keywords.get("out") is not None:
         raise ValueError("vjp takes no out, which could overwrite what the backward pass reads")
-    operands, _, options = operation.bind(inputs, keywords)
-    return operation.describe(**options).names, tuple(operands), options
+    called, operands, _, options = operation.route(inputs, keywords)
+    if called is not operation:
+        raise TypeError(f"pass {' and '.join(called.arrays)} of {name} by position")
+    return operation.name, operation.describe(**options).names, tuple(operands), options
 
 
 def _members(cotangent: Any, result: Any) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ def _untuned(name: str) -> list[Kernel]:
     """A kernel that has no row in the table is, as a rule, compiled once for each dtype."""
     dtypes = [np.dtype(dtype) for dtype in DTYPES]
     match name:
-        case "clear" | "trace_rows":
+        case "clear" | "merge_info" | "trace_rows":
             return [Kernel(name)]
         case "gemm_fp16" | "split_fp16" | "clear_mirror":  # Only for the rows that name them.
             return []

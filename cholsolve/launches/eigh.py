@@ -3,6 +3,7 @@
 import numpy as np
 
 from cholsolve.launches.arguments import entries, integers, typed, zeroed_flags
+from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.plan import Grid, Stream
 from cholsolve.runtime.view import View, ceil_div
 from cholsolve.tuning.config import Config
@@ -59,3 +60,7 @@ def merge(
     """`results` is the scales, the eigenvalues and `info` at the last level, and None before it."""
     grid, sizes = Grid(u.count * (u.rows // u.cols)), integers(bands.cols, z.rows, z.cols)
     stream.launch(config.instantiate(u.dtype), grid, bands, z, w, u, *results, *sizes)
+
+
+def merge_info(stream: Stream, info: View, pivots: View) -> None:
+    stream.launch(Kernel("merge_info"), entries(info), pivots, info)

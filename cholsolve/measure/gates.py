@@ -217,6 +217,25 @@ def eigh(a: Matrix, w: Matrix, v: Matrix) -> float:
     return _worst(ratios)
 
 
+def eigh_generalized(a: Matrix, b: Matrix, w: Matrix, v: Matrix) -> float:
+    """||A V - B V diag(w)|| and ||I - V^H B V|| over the sizes of their terms, against sygvd."""
+
+    def errors(m: Matrix, metric: Matrix, values: Matrix, x: Matrix) -> tuple[float, float]:
+        (m, values), metric, x = _normalized(m, values), wide(metric), wide(x)
+        terms = _norm(m) * _norm(x) + _norm(metric) * _norm(x * values)
+        residual = _norm(m @ x - metric @ x * values) / max(terms, 1e-300)
+        products = abs(x).T @ abs(metric) @ abs(x) / len(m) ** 0.5
+        return residual, _relative(np.eye(len(m)) - adjoint(x) @ metric @ x, products)
+
+    ratios = [0 if (w[..., :-1] <= w[..., 1:]).all() else np.inf]
+    for index in np.ndindex(a.shape[:-2]):
+        pencil = a[index], b[index]
+        reference = errors(*pencil, *scipy.linalg.eigh(*pencil, driver="gvd"))
+        for ours, theirs in zip(errors(*pencil, w[index], v[index]), reference, strict=True):
+            ratios += _within_lapack(ours, theirs, a, a.shape[-1])
+    return _worst(ratios)
+
+
 def eigvalsh(a: Matrix, w: Matrix) -> float:
     """The distance from Rayleigh quotients taken in higher precision, over ||A||."""
     ratios = []

@@ -136,6 +136,8 @@ def unwrapped_parameters(name: str) -> str | None:
         "matinvBatched": "ipipipi",
         "potri_bufferSize": "iipip",
         "potri": "iipipip",
+        **dict.fromkeys(("sygvd_bufferSize", "hegvd_bufferSize"), "iiiipipipp"),
+        **dict.fromkeys(("sygvd", "hegvd"), "iiiipipippip"),
         "trsv_v2": "iiiipipi",
         "Xgeqrf_bufferSize": "plliplipipp",
         "Xgeqrf": "plliplipiplplp",

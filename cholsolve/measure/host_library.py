@@ -197,6 +197,24 @@ class _OneType:
 
     heevjBatched_bufferSize, heevjBatched = syevjBatched_bufferSize, syevjBatched
 
+    def sygvd_bufferSize(self, *arguments: int) -> None:
+        _kind, _vectors, _upper, n, _a, _lda, _b, _ldb, _w, size = arguments
+        _column_major("int32", size, 1)[...] = n
+
+    def sygvd(self, *arguments: int) -> None:
+        kind, _vectors, upper, n, a, lda, b, ldb, w, work, size, _info = arguments
+        if kind != 1:
+            raise ValueError("the problem A v = w B v is of type 1")
+        _use_workspace(work, size, n)
+        matrix, values = (
+            self._at(a, n, n, lda),
+            _column_major(np.finfo(self._dtype).dtype.name, w, n),
+        )
+        found = scipy.linalg.eigh(matrix, self._at(b, n, n, ldb), lower=not upper)
+        values[:, 0], matrix[...] = found
+
+    hegvd_bufferSize, hegvd = sygvd_bufferSize, sygvd
+
 
 _SIZES = 16, 8  # Of the workspaces on the device and on the host.
 

@@ -1,15 +1,22 @@
 """cuSOLVER's eigensolvers, set up as the calls of vendor.py are. Each returns its work, and
 the arrays in which that leaves its results."""
 
+import ctypes
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.vendor import (
+    LEFT,
+    RIGHT,
     as_work,
+    in_turn,
+    potrf,
     routine,
     starts,
+    trsm,
     workspace_sizes,
     workspaces,
 )
@@ -48,6 +55,27 @@ def xsyevd(machine: Machine, a: Any, fill: int, vectors: int = VECTORS) -> tuple
     space, alive = workspaces(machine, *machine.vendor("cusolver", "xsyevd_bufferSize")(*heads[0]))
     calls = [(*head, *space, machine.address(info)) for head in heads]
     return as_work(machine.vendor("cusolver", "xsyevd"), calls, a, w, alive, info), w
+
+
+def sygvd(machine: Machine, a: Any, b: Any, fill: int, vectors: int = VECTORS) -> tuple[Work, Any]:
+    (batch, n), at, xp = a.shape[:2], machine.address, machine.xp
+    name, size = "hegvd" if a.dtype.kind == "c" else "sygvd", ctypes.c_int()
+    w, info = xp.empty((batch, n), a.real.dtype), xp.zeros(1, "int32")
+    heads = [(1, vectors, fill, n, x, n, y, n, values) for x, y, values in starts(machine, a, b, w)]
+    routine(machine, "cusolver", a, f"{name}_bufferSize")(*heads[0], ctypes.addressof(size))
+    space = xp.empty(size.value, a.dtype)
+    calls = [(*head, at(space), size.value, at(info)) for head in heads]
+    return as_work(routine(machine, "cusolver", a, name), calls, a, b, w, space, info), w
+
+
+def reduced_in_batches(
+    machine: Machine, a: Any, b: Any, fill: int, vectors: int = VECTORS
+) -> tuple[Work, Any]:
+    """The steps of sygvd, which has no batched form."""
+    solve = partial(trsm, machine, True, b, a, fill=fill)
+    decompose, w = xsyev_batched(machine, a, fill, vectors)
+    steps = potrf(machine, True, b, fill=fill), solve(side=LEFT), solve(side=RIGHT), decompose
+    return in_turn(*steps, *[solve(side=LEFT, adjoint=True)] * vectors), w
 
 
 def xgeev(machine: Machine, a: Any, vectors: int = VECTORS) -> tuple[Work, Any, Any]:

@@ -31,13 +31,16 @@ def eigh(
     """The ascending eigenvalues w and the eigenvectors v of a Hermitian matrix, or w alone.
 
     `subset_by_index=[i, j]` keeps eigenvalues i to j, both included, and `subset_by_value=[x, y]`
-    those above x and up to y. `driver` is checked, and has no other effect. `b` is not built.
+    those above x and up to y. `driver` is checked, and has no other effect. With `b` the problem
+    is A v = w B v; `type` 2 and 3 are not built.
 
     Example:
         >>> cholsolve.scipy.eigh([[2, 1], [1, 2]], eigvals_only=True, subset_by_index=[1, 1])
         array([3.])
     """
-    refuse("eigh", b=b is not None)
+    if b is not None and type not in (1, 2, 3):
+        raise ValueError(f"type must be 1, 2 or 3, not {type!r}")
+    refuse("eigh", type=b is not None and type != 1)
     if subset_by_index is not None and subset_by_value is not None:
         raise ValueError("give subset_by_index or subset_by_value, not both")
     is_subset = subset_by_index is not None or subset_by_value is not None
@@ -45,11 +48,12 @@ def eigh(
     if driver is not None and not choose("driver", driver, drivers) and is_subset:
         raise ValueError(f"driver {driver!r} cannot compute a subset")
     triangle = "L" if flag("lower", lower) else "U"
-    with operands(check_finite, a=a) as (a,):
+    with operands(check_finite, a=a, **({} if b is None else {"b": b})) as (a, *others):
+        b = others[0] if others else None
         if flag("eigvals_only", eigvals_only):
-            w, v = cholsolve.eigvalsh(a, triangle), None
+            w, v = cholsolve.eigvalsh(a, triangle, b=b), None
         else:
-            w, v = cholsolve.eigh(a, triangle)
+            w, v = cholsolve.eigh(a, triangle, b=b)
         kept = _subset(w, subset_by_index, subset_by_value)
         return w[..., kept] if v is None else (w[..., kept], v[..., kept])
 

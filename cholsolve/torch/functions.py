@@ -17,15 +17,15 @@ def on_tensors(function: Function) -> Function:
     numbers = [key for key, kind in operation.options.items() if kind in _NUMBERS]
 
     def implementation(*arguments: Any, **keywords: Any) -> Any:
-        tensors, out, options = operation.bind(arguments, keywords)
+        called, tensors, out, options = operation.route(arguments, keywords)
         for key in numbers:
             if options[key] is not operation.defaults.get(key, ...):
                 options[key] = _number(key, options[key])
         if out is None:
-            results = call(name, *tensors, **options)
+            results = call(called.name, *tensors, **options)
         else:
-            results = out, *call_into(name, out, *tensors, **options)
-        return operation.describe(**options).pack(results)
+            results = out, *call_into(called.name, out, *tensors, **options)
+        return called.describe(**options).pack(results)
 
     public = vars(LINALG)[name] = variant(function, implementation, "cholsolve.torch")
     return public

@@ -156,15 +156,17 @@ def test_each_function_compiles_by_itself():
 def test_a_second_matrix_is_refused(entry):
     for name in {"eigh", "eigvalsh", "eig", "eigvals"} & set(names_at(entry)):
         function, a, hermitian = getattr(library(entry), name), A, name.endswith("h")
-        kind = ValueError if hermitian and entry != "vjp" else TypeError
+        kind = ValueError if hermitian else TypeError
         if entry == "torch":
             a, kind = pytest.importorskip("torch").tensor(A), RuntimeError if hermitian else kind
         call = (lambda *x, f=function, **k: vjp(f, *x, **k)) if entry == "vjp" else function
-        advice = "generalized .* not supported.*" + ("cholesky" if hermitian else r"solve\(b, a\)")
-        with pytest.raises(kind, match=advice):
-            call(a, a)
-        with pytest.raises(TypeError, match=advice):
-            call(a, b=a)
+        advice = r"eigh\(a, b=b\)" if hermitian else r"not supported.*solve\(b, a\)"
+        if not (hermitian and entry == "vjp"):
+            with pytest.raises(kind, match=advice):
+                call(a, a)
+        if not hermitian or entry == "vjp":
+            with pytest.raises(TypeError, match="a and b .* by position" if hermitian else advice):
+                call(a, b=a)
 
 
 @pytest.mark.parametrize("name", ["eigh", "eig"])

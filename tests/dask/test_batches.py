@@ -241,3 +241,14 @@ def test_task_names_follow_the_arguments(batch):
 def test_the_package_alone_imports_no_dask():
     code = "import sys, cholsolve; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_generalized_eigenproblem_blames_each_chunks_own_matrix():
+    a, b = np.tile(np.diag([2.0, 4]), (4, 1, 1)), np.tile(2 * np.eye(2), (4, 1, 1))
+    w, v = compute(*lazy.eigh(da.from_array(a, (2, 2, 2)), b=da.from_array(b[0])))
+    np.testing.assert_allclose(w, [[1, 2]] * 4)
+    np.testing.assert_allclose(v**2, b / 4)
+    a[0, 0, 0], b[3, 1, 1] = np.nan, 0
+    with pytest.raises(cholsolve.NotPositiveDefiniteError, match="index 3") as caught:
+        lazy.eigvalsh(da.from_array(a, (2, 2, 2)), b=da.from_array(b, (1, 2, 2))).compute()
+    assert caught.value.info.tolist() == [-1, 0, 0, 2]

@@ -64,6 +64,7 @@ EXPECTED = {
     "inv": GETRS | {"getriBatched": ONCE, "matinvBatched": ONCE},
     "geqrf": {"geqrf": ONCE, "geqrfBatched": ONCE, "Xgeqrf": ONCE},
     "eigh": {"XsyevBatched": ([2], 2), "xsyevd": ([2], 2), "heevjBatched": ([1], 2)},
+    "eigh_generalized": {"potrfBatched": ([0], 2), "hegvd": ([2], 2), "XsyevBatched": ([2], 2)},
     "eig": {"xgeev": ONCE},
     "cholesky_pivoted": {},
     "solve_refined": GETRS,

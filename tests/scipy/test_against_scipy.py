@@ -139,6 +139,15 @@ def test_eigh(xp, dtype, options):
     compare(xp, "eigvalsh", dominant(dtype), **options)
 
 
+@pytest.mark.parametrize(
+    "options", [{"driver": "gvd"}, {"lower": False, "subset_by_index": [1, 2]}]
+)
+def test_generalized_eigh(xp, dtype, options):
+    a, b = random(dtype, *dominant(dtype).shape), dominant(dtype)
+    compare(xp, "eigh", a, b, up_to_phase=True, **options)
+    compare(xp, "eigvalsh", a, b, **options)
+
+
 def test_eig_has_real_vectors_only_for_a_real_spectrum(xp):
     for a in np.triu(dominant("float64")), np.array([[1.0, -2], [2, 1]]):
         compare(xp, "eig", a, up_to_phase=True)
@@ -246,7 +255,7 @@ def test_a_hard_matrix_that_still_has_correct_digits_gives_no_warning():
         ("lstsq", {"lapack_driver": "gelsy", "b": [1, 1]}),
         ("eig", {"b": np.eye(2)}),
         ("eigvals", {"b": np.eye(2)}),
-        ("eigh", {"b": np.eye(2)}),
+        ("eigh", {"type": 2, "b": np.eye(2)}),
         ("eigvalsh", {"subset_by_value": [0, 1.5]}),
     ],
 )

@@ -88,4 +88,5 @@ def _forms(operation):
                 yield call
 
 
-CALLS = [call for name in cholsolve.__all__ if name.islower() for call in _forms(OPERATIONS[name])]
+_PUBLIC = [OPERATIONS[name] for name in cholsolve.__all__ if name.islower()]
+CALLS = [call for x in _PUBLIC for form in (x, x.extended) if form for call in _forms(form)]

@@ -155,6 +155,8 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
                 ours(case, *(x.detach() for x in inputs))
         a, tall = tensor([[4, 2], [2, 10]]), tensor(np.eye(3, 2))
         ct.det(tensor(A, requires_grad=True)).backward()
+        ct.eigh(a, b=a.expand(3, 2, 2))
+        ct.eigvalsh(a, b=a)
         ct.lu_solve(ct.lu_factor(a.float()), a[0].float())
         ct.cho_update(ct.cholesky_jitter(a).factor, a.expand(3, 2, 2))
         for x in tall, tall.mT:

@@ -17,7 +17,7 @@ from cholsolve.runtime.progress import progress
 
 OUT_OF_TIME = 6  # An exit status that pytest and argparse do not give.
 # The vendor's loops over matrices take seconds, whatever their flops.
-_SLOW = "geqrf", "eigh", "eig"
+_SLOW = "geqrf", "eigh", "eigh_generalized", "eig"
 _ROWS_PER_START = 8  # Starting a process on a card is taken to cost as much as this many rows.
 
 

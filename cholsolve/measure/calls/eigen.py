@@ -7,6 +7,7 @@ from typing import Any
 from cholsolve.measure import vendor, vendor_eigen
 from cholsolve.measure.calls.adapter import Adapter, NoRouteError
 from cholsolve.measure.case import Case, Route, library_route, torch_routes
+from cholsolve.measure.cases.eigh import eigh_generalized
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.residuals import frobenius, sampled
 from cholsolve.measure.vendor_eigen import NO_VECTORS
@@ -37,10 +38,10 @@ def _theirs(routine: Callable[..., Any], *given: Any) -> Any:
     return work, lambda _: w
 
 
-def _hermitian(call: Adapter) -> Case:
+def _hermitian(call: Adapter, op: str = "eigh") -> Case:
     if unknown := call.request.given.keys() - {"UPLO", "check"}:
         raise NoRouteError(f"there is no vendor route for {', '.join(unknown)}")
-    return call.like("eigh")
+    return call.like(op)
 
 
 def eigvalsh(call: Adapter) -> Case:
@@ -61,9 +62,29 @@ def eigvalsh(call: Adapter) -> Case:
     return _values_alone(call, case, routes, 2 / 3)
 
 
+def eigvalsh_generalized(call: Adapter) -> Case:
+    """Judged by the eigenvalues of the vendor's route with vectors."""
+    machine, whole = call.machine, call.case("eigh_generalized")
+    expected = whole.result(whole.routes[1])[:, :1].real
+
+    def residual(w: Any) -> float:
+        error = frobenius(sampled(machine, w)[:, None] - expected)
+        return float((error / frobenius(expected)).max())
+
+    case = eigh_generalized(machine, call.problem("eigh_generalized"), NO_VECTORS)
+    flops = call.problem("eigvalsh").flops(3 * call.sizes["n"] ** 3 / 2)
+    return call.through(case)._replace(residual=residual, flops=flops, bytes=case.bytes // 2)
+
+
 def eigvals(call: Adapter) -> Case:
     geev = Route("vendor", "Xgeev", partial(_theirs, partial(vendor_eigen.xgeev, call.machine)))
     return _values_alone(call, call.case("eig"), [geev], 5)
 
 
-CALLS = {"eigh": _hermitian, "eigvalsh": eigvalsh, "eigvals": eigvals}
+CALLS = {
+    "eigh": _hermitian,
+    "eigvalsh": eigvalsh,
+    "eigvals": eigvals,
+    "eigh_generalized": partial(_hermitian, op="eigh_generalized"),
+    "eigvalsh_generalized": eigvalsh_generalized,
+}

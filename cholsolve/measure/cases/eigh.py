@@ -48,4 +48,31 @@ def eigh(machine: Machine, problem: Problem) -> Case:
     return Case((a,), routes, judge, flops, 3 * a.nbytes // 2, handed_off=n > LARGEST_ORDER)
 
 
-CASES = {"eigh": eigh}
+def eigh_generalized(
+    machine: Machine, problem: Problem, vectors: int = vendor_eigen.VECTORS
+) -> Case:
+    xp, n, join = machine.xp, problem.n, partial(joined, machine)
+    a = inputs.normal(xp, (problem.batch, n, n), problem.dtype)
+    a, b = a + inputs.adjoint(a), inputs.positive_definite(xp, problem.batch, n, problem.dtype)
+
+    def theirs(routine: Any, fill: int, work: Any, metric: Any) -> Any:
+        call, w = routine(machine, work, metric, fill, vectors)
+        return call, lambda _: join(w, inputs.adjoint(work)) if vectors else w
+
+    def judge(result: Any) -> float:
+        w, v, left, right = result[:, :1], result[:, 1:], sampled(machine, a), sampled(machine, b)
+        size = frobenius(left) * frobenius(v) / n**0.5
+        return float((frobenius(left @ v - right @ v * w) / size).max())
+
+    routines = {"potrfBatched, trsmBatched, XsyevBatched": vendor_eigen.reduced_in_batches}
+    if problem.batch <= vendor.LONGEST_LOOP:
+        routines["sygvd"] = vendor_eigen.sygvd
+    routes = [our_route(machine, lambda x, y: cholsolve.eigh(x, b=y, check=False), join, arrays=2)]
+    for name, routine in routines.items():
+        for triangle, fill in vendor.FILLS.items():
+            routes.append(Route("vendor", f"{name} {triangle}", partial(theirs, routine, fill)))
+    flops = problem.flops(13 * n**3 / 3)
+    return Case((a, b), routes, judge, flops, 2 * a.nbytes, handed_off=n > LARGEST_ORDER)
+
+
+CASES = {"eigh": eigh, "eigh_generalized": eigh_generalized}

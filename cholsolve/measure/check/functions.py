@@ -71,6 +71,12 @@ def _tall_qr(x: Inputs) -> float:
     return gates.qr(a, *x.run(cholsolve.qr, a))
 
 
+def _generalized_eigh(x: Inputs) -> float:
+    a = x.general + x.general.swapaxes(-1, -2).conj()
+    found = x.run(lambda a, b: cholsolve.eigh(a, b=b), a, x.positive)
+    return gates.eigh_generalized(a, x.positive, *found)
+
+
 def _least_squares(x: Inputs, method: str) -> float:
     a, b = x.normal(_ORDER, 4), x.b[0]
     return svd_gates.lstsq(a, b, x.run(cholsolve.lstsq, a, b, method=method)[0], 4, 1e-4)
@@ -123,6 +129,7 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
     "qr": {"a tall qr": _tall_qr},
     "eigh": {
         "eigvalsh": lambda x: gates.eigvalsh(x.positive, x.run(cholsolve.eigvalsh, x.positive)),
+        "generalized eigh": _generalized_eigh,
         **{name: partial(_matrix_function, name, []) for name in ("sqrtmh", "logmh", "expmh")},
         "powmh": partial(_matrix_function, "powmh", [-0.25]),
     },

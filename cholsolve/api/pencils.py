@@ -1,0 +1,96 @@
+"""The generalized Hermitian eigenproblem, of a pencil of matrices A and B."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cholsolve.algorithms import eigh as ordinary
+from cholsolve.algorithms.cholesky import cholesky
+from cholsolve.algorithms.eigh_generalized import eigh_generalized, reduce
+from cholsolve.api.call import Call
+from cholsolve.api.eigensolvers import eigenproblem_work
+from cholsolve.api.failures import NOT_CONVERGED, NOT_POSITIVE, Failure
+from cholsolve.api.hand_off import refuse_capture
+from cholsolve.api.signature import DType, Signature
+from cholsolve.api.trsm import solve_triangular
+from cholsolve.errors import LinAlgError
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+
+_B_FAILED = NOT_POSITIVE._replace(problem=f"is paired with a b that {NOT_POSITIVE.problem}")
+
+
+class _EitherMatrix(Failure):
+    """`info` is the pivot at which B failed, or -1 for any other failure. B is blamed first."""
+
+    def raise_for(self, info: NDArray[np.int32]) -> None:
+        try:
+            _B_FAILED.raise_for(np.maximum(info, 0))
+        except LinAlgError as error:
+            vars(error)["info"] = info
+            raise
+        super().raise_for(info)
+
+
+FAILURE = _EitherMatrix(*NOT_CONVERGED)
+_REDUCED = Signature("a(n,n), b(n,n) -> c(n,n), factor(n,n), info():int32", lambda *x: x)
+
+
+def decompose(call: Call, upper: bool, check: bool, solver: Callable[..., Any]) -> Any:
+    """`solver` is the public function for the ordinary problem."""
+    n = call.sizes["n"]
+    if n > ordinary.LARGEST_ORDER and 0 not in call.batch:
+        return _around_a_hand_off(call, upper, check, solver)
+    build, work = _plan if len(call.results) == 2 else _plan_values, eigenproblem_work(call, 12)
+    return call.run(build, call.dtype, upper, work=work, check=check and n > 0)
+
+
+def _plan(
+    plan: Plan,
+    table: Table,
+    a: View,
+    b: View,
+    w: View,
+    v: View | None,
+    info: View | None,
+    dtype: DType,
+    upper: bool,
+) -> None:
+    if 0 not in w.shape:
+        eigh_generalized(plan, table, dtype, w, v, a, b, info, upper)
+
+
+def _plan_values(plan: Plan, table: Table, a: View, b: View, w: View, *rest: Any) -> None:
+    _plan(plan, table, a, b, w, None, *rest)
+
+
+def _around_a_hand_off(call: Call, upper: bool, check: bool, solver: Callable[..., Any]) -> Any:
+    """Only the ordinary problem is handed off."""
+    reduction, device = Call(_REDUCED, *call.inputs), call.device_for(0)
+    with device.activated():
+        refuse_capture(device, n := call.sizes["n"])
+    c, factor, pivots = reduction.run(_plan_reduction, upper, work=reduction.work(2 * n))
+    try:
+        found = solver(c, "U" if upper else "L", check=check)
+    except LinAlgError as error:  # Also for a failed pivot, which has made C NaN.
+        with device.activated():
+            pivots = pivots if call.on_host else device.download(pivots)
+        info = np.where(pivots, pivots, -vars(error)["info"])
+    else:
+        if len(call.results) == 2:
+            v, trans = found.eigenvectors, "N" if upper else "C"
+            solve_triangular(factor, v, upper=upper, trans=trans, out=v, check=False)
+        return found
+    FAILURE.raise_for(info)
+
+
+def _plan_reduction(
+    plan: Plan, table: Table, a: View, b: View, c: View, factor: View, info: View, upper: bool
+) -> None:
+    if upper:
+        a, b, c, factor = a.T, b.T, c.T, factor.T
+    cholesky(plan, table, factor, b, info)
+    reduce(plan, table, c, factor, a)
