@@ -31,8 +31,13 @@ def _with_vectors(**options: object) -> Forward:
 
 
 @rule(cholsolve.eigh, results=True, needs_entries=True)
-def eigh(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> list[Array]:
-    """The Hermitian part of V (diag(gw) + V^H Gv / (w[j] - w[i])) V^H."""
+def eigh(
+    backend: Backend, step: Step, gw: Array | None, gv: Array | None, by_jacobi: bool = True
+) -> list[Array]:
+    """The Hermitian part of V (diag(gw) + V^H Gv / (w[j] - w[i])) V^H.
+
+    Without `by_jacobi`, no order keeps the small eigenvalues more accurate than the large.
+    """
     xp, gemm, (w, v) = backend.xp, backend.linalg.gemm, step.results
     given, gw = gw, xp.zeros_like(w) if gw is None else gw
     if gv is None:
@@ -40,7 +45,8 @@ def eigh(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> li
             gw = without_second_derivative(backend, gw, w, (w[..., 1:] == w[..., :-1])[..., None])
         left = v * gw[..., None, :]
     else:
-        gaps, overlap = gaps_between(backend, w, _background(xp, w, v)), gemm(v, gv, trans_a="C")
+        gaps = gaps_between(backend, w, _background(xp, w, v, by_jacobi))
+        overlap = gemm(v, gv, trans_a="C")
         # The Hermitian part would drop out later, but not the rounding errors of its quotients.
         skew = (overlap - transpose(overlap).conj()) / 2
         parts = quotients(xp, gaps, skew, term_sizes(xp, gv), gw)
@@ -53,9 +59,9 @@ def eigh(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> li
     return [plus_adjoint(gemm(left, v, alpha=0.5, trans_b="C"))]
 
 
-def _background(xp: Any, w: Array, v: Array) -> Array:
+def _background(xp: Any, w: Array, v: Array, by_jacobi: bool) -> Array:
     """The size of the entries of A whose rounding errors reach each eigenvalue."""
-    if w.shape[-1] > (16 if v.dtype == xp.complex128 else 32):
+    if not by_jacobi or w.shape[-1] > (16 if v.dtype == xp.complex128 else 32):
         return xp.amax(abs(w), axis=-1, keepdims=True)[..., None]
     # Jacobi's method keeps the small rows of a graded matrix apart, down to eps of the large ones.
     shares = abs(v) ** 2

@@ -25,7 +25,7 @@ def _both(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> l
         return [eigh(backend, step, g, None)[0] if x.wanted else None for x, g in cotangents]
     overlap = gemm(v, gv, trans_a="C")
     identity = xp.zeros_like(v) + backend.eye(v)
-    (q,) = eigh(backend, step._replace(results=(w, identity)), gw, overlap)
+    (q,) = eigh(backend, step._replace(results=(w, identity)), gw, overlap, by_jacobi=False)
     middles = zip(step.operands, (q, -(q * w[..., None, :] + overlap / 2)), strict=True)
     return [
         plus_adjoint(gemm(gemm(v, middle), v, alpha=0.5, trans_b="C")) if x.wanted else None
