@@ -27,13 +27,16 @@ struct PanelTask {
   static __forceinline__ PanelTask of(unsigned ticket, unsigned count, unsigned group, int down,
                                       int across) {
     const unsigned tiles = across * down - across * (across - 1) / 2;
-    const unsigned first = ticket / (group * tiles) * group, size = min(group, count - first);
+    // The whole block waits for these divisions, which one group or one matrix can do without.
+    const unsigned first = count <= group ? 0 : ticket / (group * tiles) * group;
+    const unsigned size = min(group, count - first);
     const unsigned turn = ticket - first * tiles;
-    int place = turn / size, j = 0;
+    int place = size == 1 ? turn : turn / size, j = 0;
+    const int matrix = first + turn - place * size;
 #pragma unroll 1
     for (; place >= down - j; ++j) place -= down - j;
     const int prepares = place == 0 && j > 0;
-    return {int(first + turn % size), j + place + prepares, j, prepares};
+    return {matrix, j + place + prepares, j, prepares};
   }
 };
 
@@ -108,16 +111,19 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     Window<const T> factor = tile_of(done, j, j);
     factor.rows = factor.cols = size; // Since there are rows below it.
     const T* own = &factor.at(threadIdx.x, threadIdx.x);
-    pin(factor.data), pin(own); // Before the wait, which is the time to spare.
+    Window<T> result = tile_of(l, i, j);
+    result.cols = size;
+    const T* start = result.data;
+    pin(factor.data), pin(own), pin(start); // Before the wait, which is the time to spare.
+    result.data = const_cast<T*>(start);
     __builtin_assume(__isGlobal(own));
+    __builtin_assume(__isGlobal(start));
     wait_for(progress(j), j);
     T diagonal{};
     if (threadIdx.x < size) diagonal = *own; // On its way while the copy starts.
     load_tile<threads>(corner, factor, Triangle::lower());
     if (threadIdx.x < size) shared.scratch.diagonal[threadIdx.x] = RootDivisor<T>::of(diagonal);
     finish_loads<threads>();
-    Window<T> result = tile_of(l, i, j);
-    result.cols = size;
     solve_tile<Shape::kEngine, threads>(result, tile, corner, shared.scratch.diagonal, true, [&] {
       if (factors && !early) load_next();
     });
