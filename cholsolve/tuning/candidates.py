@@ -57,8 +57,8 @@ def _variations(config: Config, size: int) -> Iterator[Config]:
             yield from (replace(config, width=w) for w in (config.width // 2, config.width * 2))
             if isinstance(config, cholesky.PotrfPanel) and not config.width:
                 yield from (replace(config, group_tiles=tiles) for tiles in (128, 2048))
-            if isinstance(config, cholesky.PotrfPanel) and config.fp16_updates:
-                yield replace(config, fp16_updates=False)
+            if isinstance(config, cholesky.PotrfPanel) and config.width and config.engine == "tf32":
+                yield replace(config, fp16_updates=not config.fp16_updates)
         case trsm.TrsmVector(rows=64):
             yield trsm.TrsmVector(32, 4)
         case gemm.Gemm(rows=128) if size == 4:

@@ -83,5 +83,7 @@ def choices(card: Card) -> Choices:
     for n, few in (1024, 4), (4096, 2):
         yield panel, {"n": n, "batch": few}
         yield panel, {"n": n}
-    for width, limits in (512, {"n": 12288}), (1024, {}):
-        yield replace(panel, width=width, fp16_updates=card.engine == "tf32"), limits
+    # FP16 works for complex64 too, but has not passed every family at these orders yet.
+    blocked = replace(panel, fp16_updates=card.engine == "tf32" and not card.complex)
+    yield replace(blocked, width=512), {"n": 12288}
+    yield replace(blocked, width=1024), {}

@@ -39,9 +39,9 @@ def uniform(n, dtype, seed):
 
 def panels_of(device, dtype, width):
     config = default_table(device.sm).choose("potrf", np.dtype(dtype), n=8192, batch=1)
-    if not config.fp16_updates:
+    if config.engine != "tf32":
         pytest.skip("this card does not use FP16")
-    return forcing(device, dtype, replace(config, width=width))
+    return forcing(device, dtype, replace(config, width=width, fp16_updates=True))
 
 
 @SINGLE
