@@ -78,12 +78,12 @@ def request_from(arguments: argparse.Namespace, required: bool = False) -> Reque
     dtype = _DEFAULT_DTYPE if arguments.dtype is None else arguments.dtype
     if dtype not in DTYPES:
         raise UsageError(f"--dtype must be {_listed(DTYPES)}, not {dtype!r}")
-    operation = OPERATIONS[name]
+    operation = OPERATIONS[name].taking(len(shapes))
     given = dict(_option(operation, text) for text in arguments.option)
     if missing := [key for key in operation.options if key not in operation.defaults | given]:
         values = "true or false" if operation.options[missing[0]] is bool else "VALUE"
         raise UsageError(f"{name} needs --option {missing[0]}={values}")
-    request = Request(name, tuple(map(_shape, shapes)), dtype, given)
+    request = Request(operation.name, tuple(map(_shape, shapes)), dtype, given)
     with _as_usage():
         cores = request.signature.operands
         if len(shapes) != len(cores):
@@ -140,8 +140,6 @@ def _option(operation: Operation, text: str) -> tuple[str, object]:
             return name, _FLAGS[value.lower()] if value.lower() in _FLAGS else flag(name, value)
     if value == "None" and type(None) in kinds:
         return name, None
-    if typing.Any in kinds and re.fullmatch(r"\d+(x\d+)+", value):  # An array.
-        return name, _shape(value)
     with contextlib.suppress(ValueError, SyntaxError, TypeError):
         if isinstance(number := ast.literal_eval(value), int | float | complex):
             return name, number

@@ -52,7 +52,7 @@ def matrix_function(
             backend.linalg.gemm,
             *map(step.options.get, ("function", "p")),
         )
-        background = eigenpairs.background(xp, w, v)
+        background = eigenpairs.background(xp, w, v, by_jacobi=True)
         exists = xp.isfinite(f[..., :1, :1])
         if function != "exp" and p < 1 and (p != 0 or function == "log"):
             # The slope is infinite at 0, so it has no digit at an eigenvalue that may be 0.

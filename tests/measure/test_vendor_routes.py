@@ -64,10 +64,14 @@ EXPECTED = {
     "inv": GETRS | {"getriBatched": ONCE, "matinvBatched": ONCE},
     "geqrf": {"geqrf": ONCE, "geqrfBatched": ONCE, "Xgeqrf": ONCE},
     "eigh": {"XsyevBatched": ([2], 2), "xsyevd": ([2], 2), "heevjBatched": ([1], 2)},
+    "eigh_generalized": {"potrfBatched": ([0], 2), "hegvd": ([2], 2), "XsyevBatched": ([2], 2)},
     "eig": {"xgeev": ONCE},
     "cholesky_pivoted": {},
     "solve_refined": GETRS,
     "sqrtmh": {"XsyevBatched": ([2], 2)},
+    "svd": dict.fromkeys(
+        ("gesvdjBatched", "gesvdaStridedBatched", "gesvdj", "gesvd", "Xgesvdp"), ONCE
+    ),
     "gemm": {"gemmStridedBatched": ONCE, "gemm3mStridedBatched": ONCE},
 }
 ONE_COLUMN = {"trsm": {"trsv_v2": ([0], 2)}} | {

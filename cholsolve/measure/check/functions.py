@@ -66,9 +66,21 @@ def _product_of_integers(x: Inputs) -> float:
     return gates.gemm(a.astype(x.dtype), b, x.run(cholsolve.gemm, a, b))
 
 
+def _padded_qr(x: Inputs) -> float:
+    """Of many columns whose rows are not aligned."""
+    h, tau = x.run(cholsolve.geqrf, a := x.normal(195, 129))
+    return gates.qr(a, x.run(cholsolve.orgqr, h, tau), np.triu(h[:129]))
+
+
 def _tall_qr(x: Inputs) -> float:
     a = x.normal(1100, 40)
     return gates.qr(a, *x.run(cholsolve.qr, a))
+
+
+def _generalized_eigh(x: Inputs) -> float:
+    a = x.general + x.general.swapaxes(-1, -2).conj()
+    found = x.run(lambda a, b: cholsolve.eigh(a, b=b), a, x.positive)
+    return gates.eigh_generalized(a, x.positive, *found)
 
 
 def _least_squares(x: Inputs, method: str) -> float:
@@ -120,9 +132,10 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
         ),
         "lu_solve": _lu_solve,
     },
-    "qr": {"a tall qr": _tall_qr},
+    "qr": {"a tall qr": _tall_qr, "a padded qr": _padded_qr},
     "eigh": {
         "eigvalsh": lambda x: gates.eigvalsh(x.positive, x.run(cholsolve.eigvalsh, x.positive)),
+        "generalized eigh": _generalized_eigh,
         **{name: partial(_matrix_function, name, []) for name in ("sqrtmh", "logmh", "expmh")},
         "powmh": partial(_matrix_function, "powmh", [-0.25]),
     },
