@@ -80,6 +80,7 @@ def test_single_precision_is_close_to_the_double_precision_factor(device, dtype,
     assert gates.acceptance(a, lower_factor(device, a)) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["default", "panel fma"])
 def test_long_sums_in_single_precision(unchecked, path):
     n = 3000
@@ -129,6 +130,7 @@ def test_real_indefinite_matrix(device, real_matrix):
     assert get(cholsolve.cholesky_ex(put(device, real_matrix("tumorAntiAngiogenesis_2"))).info) == 7
 
 
+@pytest.mark.slow  # It compiles what `make sweep` does.
 @pytest.mark.emulator
 @pytest.mark.parametrize("sm", [75, 80, 86, 100, 120, 130])
 def test_other_architectures_in_the_emulator(sm, dtype):
