@@ -20,6 +20,7 @@ from cholsolve.grad.eigensolvers import (
     resolved,
     root_mean_square,
     term_sizes,
+    ties,
     without_second_derivative,
 )
 from cholsolve.grad.rules import Forward, Step, forward, rule
@@ -36,8 +37,8 @@ def eigh(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> li
     xp, gemm, (w, v) = backend.xp, backend.linalg.gemm, step.results
     given, gw = gw, xp.zeros_like(w) if gw is None else gw
     if gv is None:
-        if backend.differentiated and w.shape[-1] > 1:
-            gw = without_second_derivative(backend, gw, w, (w[..., 1:] == w[..., :-1])[..., None])
+        if backend.differentiated:
+            gw = without_second_derivative(backend, gw, w, ties(backend, w))
         left = v * gw[..., None, :]
     else:
         gaps, overlap = gaps_between(backend, w, _background(xp, w, v)), gemm(v, gv, trans_a="C")

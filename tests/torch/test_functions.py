@@ -83,7 +83,12 @@ def test_gradients_agree_with_torch_linalg(case, dtype):
     assert not any(g.is_conj() or g.is_neg() for g in found)
 
 
-@pytest.mark.parametrize("case", [c for c in ONE_OF_EACH if "eig" not in c.function], ids=str)
+ITERATIVE = ("eig", "svd", "pinv", "lstsq")
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in ONE_OF_EACH if not c.function.startswith(ITERATIVE)], ids=str
+)
 def test_gradients_beyond_one_tile(case):
     case = case._replace(shapes=[[70 if n == N else n for n in shape] for shape in case.shapes])
     if "unit_diagonal" in case.options:  # With one, a random triangle is numerically singular.
