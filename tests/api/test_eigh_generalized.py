@@ -22,10 +22,10 @@ KINDS = spectra.indefinite, spectra.repeated, spectra.graded, spectra.ones, spec
 
 
 @pytest.fixture(params=["kernels", "hand-off"])
-def path(request, device, monkeypatch):
+def path(request, device, standin, monkeypatch):
     if request.param == "hand-off":
-        if device.work_limit == np.inf:
-            pytest.skip("tests/cupy has the hand-off on a card")
+        if standin:
+            pytest.skip("the stand-in has no cuSOLVER")
         monkeypatch.setattr(eigh, "LARGEST_ORDER", 1)
     with forcing(device, "float64"):  # A table of its own keeps these calls from other tests.
         yield

@@ -16,7 +16,12 @@ def request_of(call, batch, n, dtype):
 def words(request):
     shapes = ("x".join(map(str, shape)) for shape in request.shapes)
     options = (f"--option={name}={value}" for name, value in request.given.items())
-    return [request.function, *shapes, f"--dtype={request.dtype}", *options]
+    return [
+        request.function.removesuffix("_generalized"),
+        *shapes,
+        f"--dtype={request.dtype}",
+        *options,
+    ]
 
 
 def _odd(function, *shapes, **given):
