@@ -7,10 +7,12 @@ from cholsolve.grad import (  # noqa: F401
     eigh,
     eigh_generalized,
     gemm,
+    lstsq,
     lu,
     matrix_functions,
     qr,
     solve,
+    svd,
     trsm,
 )
 from cholsolve.grad.pullback import vjp

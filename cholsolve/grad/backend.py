@@ -43,8 +43,12 @@ def diagonal(x: Array) -> Array:
     return x.diagonal(0, -2, -1)
 
 
+def adjoint(x: Array) -> Array:
+    return transpose(x).conj()
+
+
 def plus_adjoint(x: Array) -> Array:
-    return x + transpose(x).conj()
+    return x + adjoint(x)
 
 
 def triangle(xp: Any, x: Array, upper: bool, strict: bool = False) -> Array:

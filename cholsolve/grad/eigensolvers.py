@@ -76,6 +76,10 @@ def gaps_between(backend: Backend, w: Array, background: Array) -> Gaps:
     return Gaps(widths, spacing, error, usual, backend.eye(widths) == 0)
 
 
+def ties(backend: Backend, w: Array) -> Array:
+    return gaps_between(backend, w, w[..., None, :]).tied
+
+
 def without_second_derivative(backend: Backend, gw: Array, w: Array, repeated: Array) -> Array:
     """`gw`, with a derivative of NaN where values repeat. Differentiating the formulas there
     would drop the terms that couple the equal values."""
@@ -143,7 +147,8 @@ def _error_and_size(xp: Any, parts: Quotients) -> tuple[Array, Array]:
     # The numerator of a matrix function shrinks with the gap, so that the gap's error cancels. Any
     # other quotient inherits it.
     smooth = sizes <= _SMOOTH * xp.amax(slopes, axis=-1, keepdims=True)
-    inherited = xp.where(smooth & (slopes != 0), 0, sizes * _ratio(xp, gaps.error, widths))
+    smooth = (smooth & (slopes != 0)) | (sizes == 0)
+    inherited = xp.where(smooth, 0, sizes * _ratio(xp, gaps.error, widths))
     rounded = _ratio(xp, xp.finfo(terms.dtype).eps * terms, widths) / 2
     # f may round two values to one, which leaves their quotient out.
     missing = xp.where(gaps.tied, _TIED, _ratio(xp, gaps.spacing, widths))

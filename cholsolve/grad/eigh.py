@@ -20,6 +20,7 @@ from cholsolve.grad.eigensolvers import (
     resolved,
     root_mean_square,
     term_sizes,
+    ties,
     without_second_derivative,
 )
 from cholsolve.grad.rules import Forward, Step, forward, rule
@@ -41,8 +42,8 @@ def eigh(
     xp, gemm, (w, v) = backend.xp, backend.linalg.gemm, step.results
     given, gw = gw, xp.zeros_like(w) if gw is None else gw
     if gv is None:
-        if backend.differentiated and w.shape[-1] > 1:
-            gw = without_second_derivative(backend, gw, w, (w[..., 1:] == w[..., :-1])[..., None])
+        if backend.differentiated:
+            gw = without_second_derivative(backend, gw, w, ties(backend, w))
         left = v * gw[..., None, :]
     else:
         gaps = gaps_between(backend, w, background(xp, w, v, by_jacobi))

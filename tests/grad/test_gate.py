@@ -82,6 +82,15 @@ def test_a_gap_of_some_hundred_eps_is_resolved(solver, small):
     assert_gate(one_vector(0, solver), with_eigenvalues([small, small + 1e-4, 2, 2.5, 3, 4]))
 
 
+@SOLVERS
+def test_one_vector_beside_an_exact_tie_at_zero(solver):
+    a = np.zeros((4, 4))
+    a[2:, 2:] = [[2, 1], [1, 3]]
+    nearby = gradient(one_vector(-1), a + np.diag([1e-9, 0, 0, 0]), torch.linalg)
+    found = gradient(one_vector(-1, solver), a)
+    assert_allclose((found + found.T) / 2, nearby, atol=1e-8)
+
+
 def graded(n, dtype="float64"):
     scales = np.logspace(0, -5, n)
     return scales[:, None] * covariance(4, n, 4 * n, dtype) * scales

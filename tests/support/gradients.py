@@ -85,6 +85,18 @@ def _cases():
         yield "qr", "general", (shape,), {}
     yield "qr", "general", ((4, 2),), {"mode": "r"}
     yield "qr", "general", ((2, 4),), {"mode": "complete"}
+    tall, wide = (4, N), (2, N, 4)
+    for shape in two, tall, wide:
+        yield "svd", "general", (shape,), {"full_matrices": False}
+        yield "pinv", "general", (shape,), {}
+    for shape in (5, N), wide:
+        yield "svd", "general", (shape,), {"full_matrices": True}
+        yield "svdvals", "general", (shape,), {}
+    yield "svd", "hermitian", (two,), {"compute_uv": False, "hermitian": True}
+    yield "pinv", "hermitian", (two,), {"hermitian": True}
+    for pair in (tall, (2, 4, 2)), (wide, (N,)):
+        yield "lstsq", "general", pair, {}
+    yield "lstsq", "general", ((2, *tall), (4,)), {"method": "qr"}
     for function, uplo in itertools.product(["eigh", "eigvalsh"], "LU"):
         yield function, "hermitian", (two,), {"UPLO": uplo}
 
@@ -100,6 +112,16 @@ def members(result):
     return list(result) if isinstance(result, tuple) else [result]
 
 
+def has_singular_vectors(case):
+    return case.function == "svd" and case.options.get("compute_uv", True)
+
+
+def without_phases(u, s, vh):
+    """What an SVD determines."""
+    u, vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
+    return (u * u.conj()).real, s, (vh * vh.conj()).real, u @ vh
+
+
 def _places(eigenvalues):
     """The rank of each eigenvalue in an order that every solver agrees on."""
     values = np.array(eigenvalues.tolist())
@@ -109,6 +131,8 @@ def _places(eigenvalues):
 def weights_for(case, result):
     """Random, for `loss`: an array like each member, or a Hermitian matrix for each eigenvector."""
     found = []
+    if has_singular_vectors(case):
+        result = without_phases(*result)
     for place, member in enumerate(members(result)):
         dtype, shape = str(member.dtype).removeprefix("torch."), tuple(member.shape)
         if dtype == "int32":
@@ -132,8 +156,8 @@ def _halved_slopes(vectors, forms):
 
 def loss(case, result, convert=np.asarray):
     """Real and linear in the result, but v^H C v in an eigenvector, whose phase is arbitrary."""
-    total = 0
-    for member, weight in zip(members(result), weights_for(case, result), strict=True):
+    total, parts = 0, without_phases(*result) if has_singular_vectors(case) else members(result)
+    for member, weight in zip(parts, weights_for(case, result), strict=True):
         if weight is not None:
             weight = convert(weight)
             weight = _halved_slopes(member, weight) if weight.ndim > member.ndim else weight
@@ -143,6 +167,12 @@ def loss(case, result, convert=np.asarray):
 
 def cotangent(case, result):
     """That of `loss`."""
+    if has_singular_vectors(case):
+        (u, s, vh), (on_u, gs, on_vh, on_both) = result, weights_for(case, result)
+        gu, gvh, k = np.zeros_like(u), np.zeros_like(vh), s.shape[-1]
+        gu[..., :k] = 2 * on_u * u[..., :k] + on_both @ adjoint(vh[..., :k, :])
+        gvh[..., :k, :] = 2 * on_vh * vh[..., :k, :] + adjoint(u[..., :k]) @ on_both
+        return gu, gs, gvh
     found = [
         2 * _halved_slopes(member, w) if w is not None and w.ndim > member.ndim else w
         for member, w in zip(members(result), weights_for(case, result), strict=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.gradients import loss, members
+from tests.support.gradients import has_singular_vectors, loss, members, without_phases
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
@@ -34,6 +34,8 @@ def smooth(case):
         results = members(ours(case, (a + a.mH) / 2 if case.matrix == "hermitian" else a, *others))
         if case.function in ("eig", "eigh"):
             results[1] = results[1] * results[1][..., :1, :].conj()
+        if has_singular_vectors(case):
+            results = without_phases(*results)
         return tuple(x for x in results if x.dtype != torch.int32)
 
     return function
@@ -80,6 +82,15 @@ def theirs(case, a, b=None):
             return x if b.ndim == 1 else x.mT
         case "gemm":
             return options["alpha"] * (op(a, options["trans_a"]) @ op(b, options["trans_b"]))
+        case "svd" if not has_singular_vectors(case):
+            return linalg.svdvals(a)
+        case "lstsq":
+            columns = b[:, None] if b.ndim == 1 else b
+            x = linalg.pinv(a) @ columns
+            residuals = ((columns - a @ x).abs() ** 2).sum(-2)
+            s = linalg.svdvals(a).expand(*x.shape[:-2], -1)
+            s = s[..., :0] if options.get("method") == "qr" else s
+            return x[..., 0] if b.ndim == 1 else x, residuals, linalg.matrix_rank(a).int(), s
         case "qr" if options.get("mode") == "r":
             return linalg.qr(a).R
     return getattr(linalg, case.function)(a, **options)

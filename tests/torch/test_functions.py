@@ -83,9 +83,12 @@ def test_gradients_agree_with_torch_linalg(case, dtype):
     assert not any(g.is_conj() or g.is_neg() for g in found)
 
 
-# The gradient of a matrix function is only products, and its eigenproblem would take long here.
+# The gradients of these are only products, and their iterations would take long here.
+ITERATIVE = ("eig", "mh", "svd", "pinv", "lstsq")
+
+
 @pytest.mark.parametrize(
-    "case", [c for c in ONE_OF_EACH if "eig" not in c.function and "mh" not in c.function], ids=str
+    "case", [c for c in ONE_OF_EACH if not any(x in c.function for x in ITERATIVE)], ids=str
 )
 def test_gradients_beyond_one_tile(case):
     case = case._replace(shapes=[[70 if n == N else n for n in shape] for shape in case.shapes])
