@@ -38,6 +38,8 @@ def choices(card: Card) -> Choices:
             yield SyevWarp(n, card.warps(32 * n)), {"n": n}
     for n in (128, 512):
         cols = min(n, 128 * 1024 // (n * card.size))  # Half a multiprocessor's registers.
+        if card.size == 16:  # More would spill.
+            cols = min(cols, 32)
         if cols == n:
             yield SytrdResident(n, 8, cols), {"n": n}
         else:  # Up to a few blocks for each multiprocessor of a large card.

@@ -212,5 +212,6 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
         if (writes && i < n) reflectors[at * n + i] = u[i];
       });
     }
+    if (alone) return; // It has one matrix, and offsets kept for another could spill.
   }
 }
