@@ -47,11 +47,8 @@ def matrix_function(
     if gw is not None or gv is not None:
         parts += eigenpairs.eigh(backend, step._replace(results=(w, v)), gw, gv)
     if g is not None:
-        xp, gemm, function, p = (
-            backend.xp,
-            backend.linalg.gemm,
-            *map(step.options.get, ("function", "p")),
-        )
+        xp, gemm = backend.xp, backend.linalg.gemm
+        function, p = step.options["function"], step.options["p"]
         background = eigenpairs.background(xp, w, v, by_jacobi=True)
         exists = xp.isfinite(f[..., :1, :1])
         if function != "exp" and p < 1 and (p != 0 or function == "log"):
