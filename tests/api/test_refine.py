@@ -54,6 +54,15 @@ def test_what_single_precision_cannot_hold_is_exact_in_every_entry(device):
     assert iterations.tolist() == [-1, -1, -1, -1, 0]
 
 
+@pytest.mark.parametrize("unit", [1, 1 + 1j])
+def test_a_badly_scaled_matrix_gets_double_precision(device, unit):
+    """Its first residual already passes the criterion of dsgesv."""
+    diagonal = unit * np.array([3e5, 3e-5])
+    x, iterations = solved(device, np.diag(diagonal), np.ones(2))
+    assert iterations > 0
+    np.testing.assert_allclose(x, 1 / diagonal, rtol=1e-15)
+
+
 def test_a_matrix_keeps_its_result_while_others_go_on(device):
     a = np.stack([general.dense(4, 4, "float64", 0), np.ones((4, 4)) + 1e-6 * np.eye(4)])
     x, iterations = solved(device, a, b := np.arange(4.0))
