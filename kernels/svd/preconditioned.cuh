@@ -105,8 +105,9 @@ template <class T, int N, int LANES, int PITCH, class Team> struct Preconditione
 
 private:
   __forceinline__ R squares(const T* x, int begin, int end, R scale) {
-    return -sum_of<R>(lanes, begin, end,
-                      [&](int i, R sum) { return minus_norm(sum, x[i] * scale); });
+    // Not a minus sign, which would give a singular value of -0.
+    return fabs(
+        sum_of<R>(lanes, begin, end, [&](int i, R sum) { return minus_norm(sum, x[i] * scale); }));
   }
 
   // If `wanted`, applies reflector j of `a`, or its adjoint, to this thread's column.

@@ -27,6 +27,7 @@ def decompose(device, a, **options):
 def assert_gates(device, matrices, full):
     a = np.stack([*matrices.values()])
     u, s, vh = decompose(device, a, full_matrices=full)
+    assert not np.signbit(s).any()
     for at, name in enumerate(matrices):
         assert gates.svd(a[at], u[at], s[at], vh[at]) <= 1, name
         assert gates.svdvals(a[at], s[at]) <= 1, name
