@@ -22,6 +22,12 @@ def cut_off(shape: Shape, dtype: DType) -> float:
     return min(rank_cut_off(shape, dtype), most)
 
 
+def of_lstsq(rcond: Any, shape: Shape, dtype: DType) -> float:
+    """As in LAPACK, one that is not between 0 and 1 stands for the rounding unit."""
+    wanted = cut_off(shape, dtype) if rcond is None else number("rcond", rcond)
+    return wanted if 0 < wanted < 1 else float(np.finfo(dtype).eps) / 2
+
+
 def is_array(value: object) -> bool:
     """Even one number is, if it lies on a device."""
     if isinstance(value, np.ndarray | np.generic):
@@ -44,10 +50,13 @@ def require_numbers(**cut_offs: Any) -> None:
         raise TypeError(f"{name} must be one number here, for the whole batch, and not an array")
 
 
+def plain(value: Any) -> Any:
+    """The number in a host array without axes. Anything else stays as it is."""
+    return value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value
+
+
 def number(name: str, value: Any) -> float:
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value := plain(value), numbers.Real):
         raise TypeError(f"{name} must be a real number on the host, not {type(value).__name__}")
     if value != value:
         raise ValueError(f"{name} must not be NaN")

@@ -15,7 +15,8 @@ from cholsolve.errors import OperandError, TensorError
 
 # A named tuple from elsewhere is the caller's own, and counts as a sequence.
 _RESULT_MODULES = ("cholsolve.", "numpy.linalg", "cupy.linalg", "jax.", "torch.return_types")
-_NOT_MATRICES = ("info", "jitter", "piv", "pivots", "tau")  # Fields that nobody means to pass.
+# Fields that nobody means to pass.
+_NOT_MATRICES = ("info", "iterations", "jitter", "piv", "pivots", "rank", "tau")
 
 
 def refuse_lookalike(name: str, operand: object) -> None:

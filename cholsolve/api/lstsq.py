@@ -194,7 +194,8 @@ def lstsq(
         b: Shape (..., m, k), or one vector of shape (m,). Its batch axes broadcast with those of
             `a`.
         rcond: Singular values up to this multiple of a matrix's largest count as zero. By default
-            it is max(m, n) eps, but in single precision at most 100 eps. Zero or less means eps/2.
+            it is max(m, n) eps, but in single precision at most 100 eps. One that is not
+            between 0 and 1 means eps/2, as in LAPACK.
         method: "svd" takes any shape and rank. "qr" is quicker, but needs m >= n and full rank,
             and applies `rcond` to the diagonal of R.
         check: Synchronize, and raise if a matrix fails. If False, its rank is -1 and its other
@@ -216,9 +217,7 @@ def lstsq(
         (array([0.5, 2.5]), array([1.5]))
     """
     call, by_qr = Call(choose("method", method, _METHODS), a, b), method == "qr"
-    default = cut_offs.cut_off(call.inputs[0].shape, call.dtype)
-    cut_off = default if rcond is None else cut_offs.number("rcond", rcond)
-    cut_off = cut_off or float(np.finfo(call.dtype).eps) / 2  # As in LAPACK.
+    cut_off = cut_offs.of_lstsq(rcond, call.inputs[0].shape, call.dtype)
     if not by_qr and svd_hand_off.is_handed_off(call):
         solver = partial(svd_hand_off.lstsq, rtol=cut_off)
         return cast(LstsqResult, svd_hand_off.one_by_one(call, solver, False, check))

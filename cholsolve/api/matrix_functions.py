@@ -9,6 +9,7 @@ import numpy as np
 
 from cholsolve.algorithms import matrix_functions as algorithm
 from cholsolve.algorithms.eigh import LARGEST_ORDER
+from cholsolve.api import cut_offs
 from cholsolve.api.call import ELEMENT_WORK, Call
 from cholsolve.api.eigh import eigh, either_triangle, reads_upper
 from cholsolve.api.failures import Failure
@@ -156,7 +157,7 @@ def from_eigenpairs(function: str, w: Array, v: Array, p: float, check: bool) ->
 
 
 def _exponent(p: Any) -> np.float64:
-    if not isinstance(p, numbers.Real):
+    if not isinstance(p := cut_offs.plain(p), numbers.Real):
         raise TypeError(f"p must be one real number on the host, not {type(p).__name__}")
     if not math.isfinite(p):
         raise ValueError(f"p must be finite, not {p}")

@@ -1,11 +1,13 @@
 """Cholesky with diagonal pivoting, for semidefinite matrices and low-rank approximations."""
 
+import functools
 import numbers
 from typing import NamedTuple
 
 import numpy as np
 
 from cholsolve.algorithms import pivoted as algorithm
+from cholsolve.api import cut_offs
 from cholsolve.api.call import Call
 from cholsolve.api.failures import Failure
 from cholsolve.api.operation import operation
@@ -36,12 +38,21 @@ _SIGNATURES = {
 }
 
 
-def _signature(upper: bool, max_rank: int | None, **_: object) -> Signature:
+def _most_columns(max_rank: int | None) -> int | None:
     if max_rank is None:
-        return _SIGNATURES[bool(upper)]
-    if not isinstance(max_rank, numbers.Integral) or max_rank < 0:
+        return None
+    if not isinstance(whole := cut_offs.plain(max_rank), numbers.Integral) or whole < 0:
         raise ValueError(f"max_rank must be a whole number from 0 up, or None, not {max_rank!r}")
-    return _SIGNATURES[bool(upper)].with_most_columns(int(max_rank))
+    return int(whole)
+
+
+def _signature(upper: bool, max_rank: int | None, **_: object) -> Signature:
+    signature, most = _SIGNATURES[bool(upper)], _most_columns(max_rank)
+    return signature if most is None else signature.with_most_columns(most)
+
+
+# Checked shapes are remembered by the signature's identity. torch.compile cannot trace a cache.
+_same_signature = functools.lru_cache(maxsize=256)(_signature)
 
 
 @operation(_signature)
@@ -84,9 +95,10 @@ def cholesky_pivoted(
         >>> piv, int(rank)
         (array([1, 0], dtype=int32), 1)
     """
+    tol = cut_offs.plain(tol)
     if tol is not None and not (isinstance(tol, numbers.Real) and tol >= 0):
         raise ValueError(f"tol must be a number from 0 up, or None, not {tol!r}")
-    call = Call(_signature(upper, max_rank), a)
+    call = Call(_same_signature(upper, _most_columns(max_rank)), a)
     scalars = [np.float64(-1 if tol is None else tol)]
     work = call.work(call.sizes["r"])
     result: PivotedResult = call.run(_plan, upper, work=work, check=check, scalars=scalars)

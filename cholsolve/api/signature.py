@@ -87,14 +87,11 @@ class Signature:
         self.result_type, self.failure, self.in_place = result_type, failure, in_place
         self.factors, self.require = factors, require
         self._most_columns: int | None = None
-        self._limited: dict[int, Signature] = {}
 
     def with_most_columns(self, most: int) -> "Signature":
-        """The same object each time, since checked shapes are remembered by it."""
-        if most not in self._limited:
-            self._limited[most] = limited = copy.copy(self)
-            limited._most_columns = most
-        return self._limited[most]
+        limited = copy.copy(self)
+        limited._most_columns = most
+        return limited
 
     def pack(self, results: Sequence[Array]) -> Any:
         """As the function returns them."""

@@ -59,7 +59,7 @@ def lstsq(
     z, rank = step.results[0], step.results[2][..., None, None]
     a, b = (backend.cast(x, z.dtype) for x in step.inputs)
     (m, n), cut_off = a.shape[-2:], step.options["rcond"]
-    if cut_off is not None and cut_off <= 0:
+    if cut_off is not None and not 0 < cut_off < 1:  # As in the forward pass.
         cut_off = float(xp.finfo(z.dtype).eps) / 2
     if by_qr := step.options["method"] == "qr":
         q, r = linalg.qr(a)

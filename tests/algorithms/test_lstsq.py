@@ -125,7 +125,7 @@ def test_the_default_cut_offs():
     assert cholsolve.lstsq(a, a[0]).rank.tolist() == [1, 2, 2]
     assert (abs(cholsolve.pinv(a)).max(axis=(1, 2)) > 1).tolist() == [False, True, True]
     assert cholsolve.matrix_rank(a).tolist() == [1, 1, 2]  # NumPy's.
-    for rcond in -1, 0:
+    for rcond in -1, 0, 1, 2:
         assert cholsolve.lstsq(np.diag([1, 1.5e-16, 1e-16]), [1, 1, 1], rcond).rank == 2
 
 

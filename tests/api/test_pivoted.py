@@ -71,9 +71,9 @@ def test_upper_gives_the_adjoint_and_only_the_chosen_columns_are_read(device, n)
 
 def test_tol_is_absolute_and_max_rank_is_capped():
     a = np.diag([1.0, 9, 1e-30, 4])
-    ranks = [cholsolve.cholesky_pivoted(a, tol=tol).rank for tol in (None, 0, 1, np.inf)]
+    ranks = [cholsolve.cholesky_pivoted(a, tol=tol).rank for tol in (None, 0, np.array(1), np.inf)]
     assert ranks == [3, 4, 2, 0]
-    shapes = [cholsolve.cholesky_pivoted(a, max_rank=r).factor.shape for r in (0, 3, 9)]
+    shapes = [cholsolve.cholesky_pivoted(a, max_rank=r).factor.shape for r in (0, np.array(3), 9)]
     assert shapes == [(4, 0), (4, 3), (4, 4)]
 
 

@@ -220,6 +220,15 @@ def test_compile_with_out_and_with_a_failure():
         function(-a)
 
 
+def test_compile_with_a_changing_rank():
+    function = compiled(lambda a, rank: ct.cholesky_pivoted(a, max_rank=rank).factor)
+    a = tensor(np.diag([1.0, 9, 4]))
+    for rank in 1, 2, 3, 4:
+        assert_close(
+            function(a, rank), tensor(np.array([[0.0, 0, 1], [3, 0, 0], [0, 2, 0]])[:, :rank])
+        )
+
+
 def test_compile_keeps_the_gradient_of_repeated_eigenvalues():
     a = tensor(np.diag([1.0, 1, 4]), requires_grad=True)
     (compiled(ct.eigh)(a).eigenvalues ** 2).sum().backward()
