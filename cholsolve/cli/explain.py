@@ -15,7 +15,7 @@ USAGE = "CALL [--sm N] [--json]"
 EXAMPLE = "slogdet 3x30422686x5x5 --dtype float32"
 _ENDINGS = {
     None: "No hand-off.",
-    "hand-off": "Hand-off: the matrices then go to CuPy.",
+    "hand-off": "Hand-off: the matrices then go to cuSOLVER.",
     "read": "The call then reads results on the host, which decide what else it launches. Only its "
     "first plan is shown.",
 }

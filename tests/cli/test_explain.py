@@ -78,7 +78,7 @@ def test_streams_tiles_and_engines(command, plan):
 
 
 def test_it_says_where_the_plan_ends(command):
-    assert "go to CuPy" in command("explain eig 200x200")[1]
+    assert "go to cuSOLVER" in command("explain eig 200x200")[1]
     assert "Only its first plan is shown" in command("explain cholesky_jitter 5x5")[1]
     assert "0 launches" in command("explain cholesky 0x5x5")[1]
 
