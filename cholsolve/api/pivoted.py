@@ -96,7 +96,7 @@ def cholesky_pivoted(
         (array([1, 0], dtype=int32), 1)
     """
     tol = cut_offs.plain(tol)
-    if tol is not None and not (isinstance(tol, numbers.Real) and tol >= 0):
+    if tol is not None and not (isinstance(tol, numbers.Real) and float(tol) >= 0):
         raise ValueError(f"tol must be a number from 0 up, or None, not {tol!r}")
     call = Call(_same_signature(upper, _most_columns(max_rank)), a)
     scalars = [np.float64(-1 if tol is None else tol)]
