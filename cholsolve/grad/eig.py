@@ -46,7 +46,9 @@ def eig(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> lis
     gw = without_second_derivative(backend, gw, w, gaps.repeated)
 
     terms = 0 * reach if gv is None else term_sizes(xp, gv)
-    exists = ~_defective(xp, v, inverse, gaps, reach, gw, terms)
+    # An inverse that overflows makes the gaps' errors NaN, and then no pair counts as repeated.
+    exists = xp.isfinite(inverse).all(axis=MATRIX_AXES, keepdims=True)
+    exists = exists & ~_defective(xp, v, inverse, gaps, reach, gw, terms)
     if gv is None:
         right = gw[..., None] * transpose(v).conj()
     else:
