@@ -49,7 +49,8 @@ def library(entry):
 
 def operands(name):
     parameters = inspect.signature(getattr(cholsolve, name)).parameters
-    return [A, B][: len({"a", "A", "x", "factor", "b", "v"} & set(parameters))]
+    required = {key for key, p in parameters.items() if p.default is p.empty}
+    return [A, B][: len({"a", "A", "x", "factor", "b", "v"} & required)]
 
 
 def outcome(entry, name, options, transform=lambda function: function):
@@ -57,7 +58,7 @@ def outcome(entry, name, options, transform=lambda function: function):
     function, inputs = getattr(library(entry), name), operands(name)
     parameters = inspect.signature(function).parameters
     options = {
-        k: v for k, v in (("upper", False), ("assume_a", "pos")) if k in parameters
+        k: v for k, v in (("upper", False), ("assume_a", "pos"), ("p", 0.5)) if k in parameters
     } | options
     if entry == "vjp":
         result, pullback = vjp(function, *inputs, **options)
