@@ -30,7 +30,9 @@ def of_lstsq(rcond: Any, shape: Shape, dtype: DType) -> float:
 
 def is_array(value: object) -> bool:
     """Even one number is, if it lies on a device."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, int | float):  # torch.compile cannot ask a changing number for its shape.
+        return False
+    if isinstance(value, (np.ndarray, np.generic)):  # Nor trace the union of these.
         return value.ndim > 0
     return isinstance(value, list | tuple) or hasattr(value, "shape")
 

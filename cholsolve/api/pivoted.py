@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -41,9 +42,13 @@ _SIGNATURES = {
 def _most_columns(max_rank: int | None) -> int | None:
     if max_rank is None:
         return None
-    if not isinstance(whole := cut_offs.plain(max_rank), numbers.Integral) or whole < 0:
+    try:
+        most = operator.index(max_rank)  # torch.compile's symbolic integers are not Integral.
+    except TypeError:
+        most = -1
+    if most < 0:
         raise ValueError(f"max_rank must be a whole number from 0 up, or None, not {max_rank!r}")
-    return int(whole)
+    return most
 
 
 def _signature(upper: bool, max_rank: int | None, **_: object) -> Signature:

@@ -229,6 +229,22 @@ def test_compile_with_a_changing_rank():
         )
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, x: ct.pinv(a, rtol=x),
+        lambda a, x: ct.lstsq(a, a, rcond=x).x,
+        lambda a, x: ct.matrix_rank(a, rtol=x),
+        lambda a, x: ct.powmh(a, x),
+        lambda a, x: ct.cholesky_pivoted(a, tol=9 * x).factor,
+    ],
+)
+def test_compile_with_a_changing_number(function):
+    a, traced = tensor(np.diag([1.0, 9, 4])), compiled(function)
+    for x in 0.01, 0.2, 0.5:
+        assert_close(traced(a, x), function(a, x))
+
+
 def test_compile_keeps_the_gradient_of_repeated_eigenvalues():
     a = tensor(np.diag([1.0, 1, 4]), requires_grad=True)
     (compiled(ct.eigh)(a).eigenvalues ** 2).sum().backward()
