@@ -11,8 +11,9 @@ struct Alone {
   int count = 1, own = 0;
 };
 
+// With no least number of blocks for an SM, the assembler spills on sm_80 to fit one more.
 template <class T, bool RESIDENT>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, 2)
     pstrf_block(Batch<const T> a_batch, Batch<T> f_batch, int* piv, int* ranks, int* info,
                 double tol, char* space, Flags* flags, int peer_count) {
   using R = Real<T>;
