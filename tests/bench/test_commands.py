@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench import benchmark, counts, gpu_run, profile, sass, tune
+from bench import benchmark, gpu_run, profile, tune
+from bench.counts import __main__ as counts
+from bench.counts import sass
 from cholsolve.api import placement
 from cholsolve.measure import tuner
 from cholsolve.measure.benchmark import report

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import cholsolve
-from bench.counters import Count, counted, fortran, total, worst
+from bench.counts.counters import Count, counted, fortran, total, worst
 from cholsolve.measure import inputs
 from cholsolve.tuning.table import DTYPES
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import cholsolve
-from bench.counters import Count, counted, fortran, total, worst
+from bench.counts.counters import Count, counted, fortran, total, worst
 from cholsolve.api.operation import OPERATIONS
 from cholsolve.measure import inputs
 from cholsolve.tuning.table import DTYPES

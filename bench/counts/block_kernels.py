@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.counters import SM, Count, counted, total
+from bench.counts.counters import SM, Count, counted, total
 from cholsolve import cholesky
 from cholsolve.measure import inputs
 from cholsolve.tuning.active import default_table, preferring

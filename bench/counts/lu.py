@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from bench.counters import SM, Count, counted, total, worst
+from bench.counts.counters import SM, Count, counted, total, worst
 from cholsolve import lu_factor
 from cholsolve.algorithms import lu
 from cholsolve.api.plans import enqueue

@@ -11,6 +11,7 @@ from cholsolve.emulator.device import Emulator, LaunchCounts
 from cholsolve.emulator.memory import EmulatedArray
 
 SM = 90
+SMALL_ORDERS = (2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 31, 32, 33, 48, 63, 64)
 
 
 class Count(NamedTuple):
@@ -73,3 +74,7 @@ def total(counts: Iterable[LaunchCounts], field: str, pattern: str = "") -> int:
 
 def fortran(a: Any) -> Any:
     return np.ascontiguousarray(a.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+
+def conflicts(counts: list[LaunchCounts]) -> float:
+    return total(counts, "wavefronts") / total(counts, "ideal_wavefronts")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench.counters import SM, Count, counted, fortran, total, worst
+from bench.counts.counters import SM, Count, counted, fortran, total, worst
 from cholsolve import geqrf
 from cholsolve.algorithms import qr
 from cholsolve.emulator.device import Emulator

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import cholsolve
-from bench.counters import Count, counted, fortran, total, worst
+from bench.counts.counters import Count, counted, fortran, total, worst
 from cholsolve.measure import inputs
 
 
