@@ -114,7 +114,7 @@ def test_numerically_singular_input_passes_the_gate_or_sets_info(device, dtype, 
         ("bcsstk02", 499.46823579),
         ("494_bus", 1628.40603261),
         ("1138_bus", 4240.82118450),
-        ("mhd1280b", -7960.33375754),
+        pytest.param("mhd1280b", -7960.33375754, marks=pytest.mark.slow),
     ],
 )
 def test_real_matrices(device, real_matrix, name, logdet):

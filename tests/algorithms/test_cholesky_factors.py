@@ -76,7 +76,7 @@ def check_update(device, lower, v, upper=False, layout=("C", "C")):
         assert (error <= 10 * np.finfo(more.dtype).eps * size).all()
 
 
-@pytest.mark.parametrize("n", [1, 2, 31, 32, 33, 64, 65, 130])
+@pytest.mark.parametrize("n", [1, 2, 31, 32, 33, 64, 65, pytest.param(130, marks=pytest.mark.slow)])
 def test_update_of_every_family(device, dtype, n):
     lower = get(cholsolve.cholesky(put(device, families.mixed(n, dtype))))
     for k, upper in (1, False), (4, True), (9, False):

@@ -36,7 +36,10 @@ def test_families_on_both_sides_of_every_edge(device, dtype, n):
     check(device, a[:2], upper=True)
 
 
-@pytest.mark.parametrize("name", ["LF10", "bcsstk01", "bcsstk02", "494_bus", "1138_bus"])
+@pytest.mark.parametrize(
+    "name",
+    ["LF10", "bcsstk01", "bcsstk02", "494_bus", pytest.param("1138_bus", marks=pytest.mark.slow)],
+)
 def test_real_matrices(unchecked, real_matrix, name):
     check(unchecked, real_matrix(name), upper=False)
 

@@ -141,7 +141,14 @@ def test_the_largest_orders(unchecked, dtype, n):
 
 
 @pytest.mark.parametrize(
-    "name", ["LF10", "bcsstk01", "bcsstk02", "tumorAntiAngiogenesis_2", "494_bus"]
+    "name",
+    [
+        "LF10",
+        "bcsstk01",
+        "bcsstk02",
+        "tumorAntiAngiogenesis_2",
+        pytest.param("494_bus", marks=pytest.mark.slow),
+    ],
 )
 def test_real_matrices(unchecked, real_matrix, name):
     check(unchecked, real_matrix(name))

@@ -35,15 +35,17 @@ def test_without_a_gpu_it_says_so_and_writes_nothing(monkeypatch, tmp_path, caps
     assert (capsys.readouterr().out, list(tmp_path.iterdir())) == ("", [])
 
 
-def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsys):
-    assert benchmark.main(["--rehearse", f"--results={tmp_path}"]) == 0
+BASIC = ["cholesky", "gemm", "trsm", "solve"]
+
+
+@pytest.mark.parametrize(
+    "ops", [BASIC, pytest.param([op for op in CASES if op not in BASIC], marks=pytest.mark.slow)]
+)
+def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsys, ops):
+    assert benchmark.main(["--rehearse", f"--results={tmp_path}", "--op", *ops]) == 0
     results = json.loads((tmp_path / "rehearsal.json").read_text())
     assert {"device", "commit", "versions", "rows"} <= set(results)
-    assert (
-        {row["op"] for row in results["rows"]}
-        == set(CASES)
-        >= {"cholesky", "gemm", "trsm", "solve"}
-    )
+    assert {row["op"] for row in results["rows"]} == set(ops)
     for row in results["rows"]:
         assert (row["dropped"], row["ours_us"], row["vendor_us"]) == ({}, None, None)
         assert row["residual"] < 1e-6

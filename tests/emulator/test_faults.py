@@ -72,7 +72,13 @@ MUTATIONS = {
 }
 
 
-@pytest.mark.parametrize("missing", MUTATIONS)
+# Each compiles a kernel of its own.
+QUICK = "block barrier", "warp barrier", "cp.async wait", "release", "flag"
+
+
+@pytest.mark.parametrize(
+    "missing", [m if m in QUICK else pytest.param(m, marks=pytest.mark.slow) for m in MUTATIONS]
+)
 def test_missing_synchronisation_in_a_real_kernel(kernel_folder, missing):
     name, text, replacement, n, report = MUTATIONS[missing]
     source = (kernel_folder / name).read_text()

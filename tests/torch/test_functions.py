@@ -101,7 +101,11 @@ def test_gradients_beyond_one_tile(case):
 
 
 @pytest.mark.parametrize("dtype", DOUBLES)
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [c if c in ONE_OF_EACH else pytest.param(c, marks=pytest.mark.slow) for c in CASES],
+    ids=str,
+)
 def test_first_and_second_derivatives(case, dtype):
     torch.manual_seed(0)
     function, inputs = smooth(case), leaves(case, dtype)
