@@ -18,16 +18,16 @@ struct Pattern {
 struct Leaf {
   unsigned matrix;
   int top, rows, head, place; // `place` is its first row in the stack.
-  bool kept;
 
   __forceinline__ Leaf(unsigned task, int m, int height, int head) : head(head) {
     const unsigned leaves = head ? 1 + ceil_div(m - head, height) : 1;
     const int index = task % leaves;
-    matrix = task / leaves, place = index * head, kept = head && !index;
-    top = index ? head + (index - 1) * height : 0, rows = kept ? head : min(height, m - top);
+    matrix = task / leaves, place = index * head;
+    top = index ? head + (index - 1) * height : 0, rows = kept() ? head : min(height, m - top);
   }
 
-  __forceinline__ int reflectors(int n) const { return kept ? 0 : min(rows, n); }
+  __forceinline__ bool kept() const { return head && !place; }
+  __forceinline__ int reflectors(int n) const { return kept() ? 0 : min(rows, n); }
   template <class T> __forceinline__ Window<T> of(const Batch<T>& panel) const {
     return panel[matrix].part(top, 0, rows, panel.cols);
   }
