@@ -102,6 +102,7 @@ def pinv(
             return cholsolve.pinv(a, rtol=rtol)
         u, s, vh = cholsolve.svd(a, full_matrices=False)
         kept = s > (atol or 0) + rtol * s[..., :1]
-        scaled = u / library_of(a).where(kept, s, s.dtype.type(np.inf))[..., None, :]
+        # Not a division by Inf, which CuPy turns into NaN for complex numbers.
+        scaled = u * kept[..., None, :] / library_of(a).where(kept, s, 1)[..., None, :]
         inverse = cholsolve.gemm(vh, scaled, trans_a="C", trans_b="C")
         return (inverse, kept.sum(axis=-1)) if return_rank else inverse

@@ -27,7 +27,8 @@ def machine(driver, cupy, monkeypatch):
         return call
 
     monkeypatch.setattr(cupy.ndarray, "__matmul__", on_host(np.matmul))
-    for name in "cholesky", "det", "eigh", "eigvalsh", "inv", "qr", "slogdet", "solve", "svd":
+    decompositions = "cholesky", "eigh", "eigvalsh", "qr", "svd"
+    for name in *decompositions, "det", "inv", "matrix_rank", "pinv", "slogdet", "solve":
         monkeypatch.setattr(cupy.linalg, name, on_host(getattr(np.linalg, name)))
     triangular = on_host(scipy.linalg.solve_triangular)
     monkeypatch.setattr("cupyx.scipy.linalg.solve_triangular", triangular)
