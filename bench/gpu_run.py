@@ -44,7 +44,8 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
     pytest += ["-p", "bench.early_failures"]
     files = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/**/test_*.py"))
     (primitives,) = (file for file in files if Path(file).name == "test_primitives.py")
-    # A rehearsal only collects the tests: `make test` is what runs them in the emulator.
+    # A rehearsal only collects a file of each folder: `make test` runs the tests in the emulator.
+    files = [*{Path(file).parent: file for file in files}.values()] if rehearse else files
     chosen = ["-m", "not emulator and not slow", *["--collect-only"] * rehearse]
     rehearsal = ["--rehearse"] * rehearse
     warm_ups = {

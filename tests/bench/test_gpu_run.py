@@ -131,4 +131,7 @@ def test_the_whole_run(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(list(tmp_path.iterdir())) == 7
-    assert len((tmp_path / "summary.txt").read_text().splitlines()) < 24
+    _, *lines, _ = (tmp_path / "summary.txt").read_text().splitlines()
+    assert sorted(line.split()[0].rstrip(":") for line in lines) == sorted(
+        [*stages(tmp_path), *CASES]
+    )
