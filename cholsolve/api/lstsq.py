@@ -55,7 +55,7 @@ def pinv(
 ) -> Array:
     """Compute the pseudo-inverse V diag(1/S) U^H, over the singular values above a cut-off.
 
-    With min(m, n) above 128 the work is handed to CuPy, which always synchronizes.
+    With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
 
     Args:
         a: Shape (..., m, n), of any rank.
@@ -111,7 +111,7 @@ def matrix_rank(
 ) -> Array:
     """Count the singular values above a cut-off.
 
-    With min(m, n) above 128 the work is handed to CuPy, which always synchronizes.
+    With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
 
     Args:
         A: Shape (..., m, n), or one vector.
@@ -187,7 +187,7 @@ def lstsq(
 ) -> LstsqResult:
     """Find the X that minimises |B - A X|, and among several the one of least norm.
 
-    With "svd" and min(m, n) above 128 the work is handed to CuPy, which always synchronizes.
+    With "svd" and min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
 
     Args:
         a: Shape (..., m, n).

@@ -51,7 +51,7 @@ def svd(
 ) -> Any:
     """Decompose A = U diag(S) V^H, with orthonormal columns in U and V at every rank.
 
-    With k = min(m, n) above 128 the work is handed to CuPy, which always synchronizes.
+    With k = min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
 
     Args:
         a: Shape (..., m, n).
@@ -86,7 +86,7 @@ _SVDVALS = Signature("x(m,n) -> s(minmn):real", failure=NO_SVD)
 def svdvals(x: Array, *, check: bool = True) -> Array:
     """Compute S of X = U diag(S) V^H, without the work for U and V.
 
-    With min(m, n) above 128 the work is handed to CuPy, which always synchronizes.
+    With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
 
     Args:
         x: Shape (..., m, n).

@@ -71,7 +71,7 @@ def table(row: Row) -> list[str]:
     if row["vendor_route"]:
         lines.append(f"The vendor's route is {row['vendor_route']}.")
     if row["handed_off"]:
-        lines.append("cholsolve hands matrices of this size to CuPy.")
+        lines.append("cholsolve hands matrices of this size to cuSOLVER.")
     return lines + [f"DROPPED {name}: {why}" for name, why in row["dropped"].items()]
 
 

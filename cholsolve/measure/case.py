@@ -47,7 +47,7 @@ class Case(NamedTuple):
     residual: Callable[[Any], float]
     flops: float
     bytes: int  # Each input read once and each result written once.
-    handed_off: bool = False  # Whether our call only passes the matrices on to CuPy.
+    handed_off: bool = False  # Whether our call only passes the matrices on to cuSOLVER.
     gate: float = 10  # Our residual may be this many eps, or this many times the vendor's.
 
     def bind(self, route: Route) -> Bound:

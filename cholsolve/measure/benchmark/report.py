@@ -16,7 +16,7 @@ def ratio(row: Row, against: str = "vendor") -> float | None:
 
 
 def describe(row: Row) -> str:
-    parts = ["HANDED OFF to CuPy"] if row["handed_off"] else []
+    parts = ["HANDED OFF to cuSOLVER"] if row["handed_off"] else []
     if (speed_up := ratio(row)) is not None:
         parts.append(
             f"{speed_up:.2f}x {row['vendor_route']}; ours {row['ours_us']:.1f} us "
