@@ -1,6 +1,5 @@
 """Which arguments of a function are arrays, and what the shapes and dtypes of its results are."""
 
-import copy
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -89,8 +88,12 @@ class Signature:
         self._most_columns: int | None = None
 
     def with_most_columns(self, most: int) -> "Signature":
-        limited = copy.copy(self)
-        limited._most_columns = most
+        # PyTorch 2.11 can compile neither copy.copy nor a loop over vars(self).
+        limited = object.__new__(Signature)
+        limited.operands, limited.results, limited.names = self.operands, self.results, self.names
+        limited.result_type, limited.failure = self.result_type, self.failure
+        limited.in_place, limited.factors = self.in_place, self.factors
+        limited.require, limited._most_columns = self.require, most
         return limited
 
     def pack(self, results: Sequence[Array]) -> Any:
