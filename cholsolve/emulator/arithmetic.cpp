@@ -88,6 +88,14 @@ template <class T> void define_float(Opcodes& o, const std::string& type) {
 
 // The low bits of these results depend only on the low bits of the operands, so one 64-bit form
 // serves every width, and predicates too.
+template <class Half> void unpack(Warp& warp, const Instruction& instruction, Mask mask) {
+  const Register whole = warp.registers[instruction.operand[2]];
+  for (int half = 0; half < 2; ++half) {
+    warp.assign(instruction.operand[half], mask,
+                [&](int lane) { return Half(whole.lane[lane] >> 8 * sizeof(Half) * half); });
+  }
+}
+
 void define_bits(Opcodes& o) {
   define<u64>(o, "mov", [](u64 a) { return a; });
   define<u64>(o, "not", std::bit_not<u64>{});
@@ -106,12 +114,9 @@ void define_bits(Opcodes& o) {
     return (b & ~field) | (a << at % 64 & field);
   });
 
-  define<u32, u32>(o, "pack", [](u32 low, u32 high) { return u64(high) << 32 | low; });
-  o.add("unpack", [](Warp& warp, const Instruction& instruction, Mask mask) {
-    const Register whole = warp.registers[instruction.operand[2]];
-    warp.assign(instruction.operand[0], mask, [&](int lane) { return u32(whole.lane[lane]); });
-    warp.assign(instruction.operand[1], mask, [&](int lane) { return whole.lane[lane] >> 32; });
-  });
+  define<u32, u32>(o, "pack.b64", [](u32 low, u32 high) { return u64(high) << 32 | low; });
+  o.add("unpack.b64", unpack<u32>);
+  o.add("unpack.b32", unpack<u16>);
   define<u32, u32, u32>(o, "shf.l.wrap.u32", [](u32 low, u32 high, u32 n) {
     return u32((u64(high) << 32 | low) << n % 32 >> 32);
   });

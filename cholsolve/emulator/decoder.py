@@ -76,8 +76,8 @@ def _statement(text: str, place: str) -> _Statement:
         result.target = rest
         return result
     if result.opcode == "mov" and "{" in rest:
-        halves = opcode.endswith("64") and rest.count(",") == 2
-        result.opcode = opcode if not halves else "unpack" if rest[0] == "{" else "pack"
+        in_halves = ("unpack" if rest[0] == "{" else "pack") + opcode.removeprefix("mov")
+        result.opcode = in_halves if rest.count(",") == 2 else opcode
     if result.opcode.startswith("shfl") and "|" not in rest:
         rest = rest.replace(",", "|_,", 1)
     if offset := re.search(r"\+(-?\d+)\]", rest):

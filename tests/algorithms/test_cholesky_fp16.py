@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cholsolve
+from cholsolve.emulator.device import Emulator
 from cholsolve.launches import gemm
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import adjoint
@@ -59,6 +60,15 @@ def test_whole_tiles_through_the_overlapped_loop(device, dtype, upper):
     a = families.make(families.row_scaled, 320, dtype)
     with panels_of(device, dtype, 192):
         assert gates.cholesky(a, lower_factor(device, a, upper)) <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.emulator
+@pytest.mark.parametrize("sm", [80, 100])
+def test_other_architectures(sm):
+    a, device = families.make(families.row_scaled, 140, "float32"), Emulator(sm, check=True)
+    with panels_of(device, "float32", 64):
+        assert gates.cholesky(a, lower_factor(device, a)) <= 1
 
 
 def test_a_panel_wider_than_one_sum(unchecked, monkeypatch):
