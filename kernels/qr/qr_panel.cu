@@ -20,14 +20,15 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   Shared& shared = shared_memory<Shared>();
   Leaf leaf(blockIdx.x, a.rows, ROWS, head);
   if (threadIdx.x == 0) shared.leaf = leaf;
-  const int steps = leaf.reflectors(a.cols);
+  // Past eight warps a thread has no register to spare for this.
+  const auto steps = [&] { return (WARPS > 8 ? shared.leaf : leaf).reflectors(a.cols); };
   shared.staged.load(leaf.of(a), {mask, leaf.top});
   finish_loads<Held::kThreads>();
   Held slab(shared.staged, leaf.rows, a.cols);
   __syncthreads(); // No warp still reads A from shared memory.
 
 #pragma unroll 1
-  for (int j = 0; j < steps; ++j) {
+  for (int j = 0; j < steps(); ++j) {
     typename Held::Posted& posted = shared.v[j & 1];
     if (slab.warp_has(j)) {
       typename Held::Column column, v;
@@ -49,11 +50,11 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     __syncthreads(); // Reflector j is posted, and no warp still reads the one before.
     slab.reflect(j + 1, conj(shared.tau[j]), [&](auto& v) { posted.read(v); });
   }
-  slab.write(shared.staged, steps);
+  slab.write(shared.staged, steps());
   __syncthreads(); // H is in shared memory.
   leaf = shared.leaf;
   shared.staged.store(leaf.of(h), {mask, leaf.top});
   if (head) shared.staged.store(leaf.in_stack(stack), leaf.stack_pattern());
-  if (threadIdx.x < steps)
+  if (threadIdx.x < steps())
     tau[leaf.matrix].at(leaf.place + threadIdx.x, 0) = shared.tau[threadIdx.x];
 }
