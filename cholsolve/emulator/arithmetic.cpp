@@ -86,8 +86,6 @@ template <class T> void define_float(Opcodes& o, const std::string& type) {
   define<T>(o, "abs" + type, [](T a) { return std::fabs(a); });
 }
 
-// The low bits of these results depend only on the low bits of the operands, so one 64-bit form
-// serves every width, and predicates too.
 template <class Half> void unpack(Warp& warp, const Instruction& instruction, Mask mask) {
   const Register whole = warp.registers[instruction.operand[2]];
   for (int half = 0; half < 2; ++half) {
@@ -96,6 +94,8 @@ template <class Half> void unpack(Warp& warp, const Instruction& instruction, Ma
   }
 }
 
+// The low bits of these results depend only on the low bits of the operands, so one 64-bit form
+// serves every width, and predicates too.
 void define_bits(Opcodes& o) {
   define<u64>(o, "mov", [](u64 a) { return a; });
   define<u64>(o, "not", std::bit_not<u64>{});
