@@ -22,10 +22,14 @@ def cut_off(shape: Shape, dtype: DType) -> float:
     return min(rank_cut_off(shape, dtype), most)
 
 
+def as_in_lapack(rcond: float, eps: float) -> float:
+    """One that is not between 0 and 1 stands for the rounding unit."""
+    return rcond if 0 < rcond < 1 else eps / 2
+
+
 def of_lstsq(rcond: Any, shape: Shape, dtype: DType) -> float:
-    """As in LAPACK, one that is not between 0 and 1 stands for the rounding unit."""
     wanted = cut_off(shape, dtype) if rcond is None else number("rcond", rcond)
-    return wanted if 0 < wanted < 1 else float(np.finfo(dtype).eps) / 2
+    return as_in_lapack(wanted, float(np.finfo(dtype).eps))
 
 
 def is_array(value: object) -> bool:

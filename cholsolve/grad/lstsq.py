@@ -3,6 +3,7 @@
 import math
 
 import cholsolve
+from cholsolve.api.cut_offs import as_in_lapack
 from cholsolve.api.signature import Array
 from cholsolve.grad.backend import (
     MATRIX_AXES,
@@ -59,8 +60,8 @@ def lstsq(
     z, rank = step.results[0], step.results[2][..., None, None]
     a, b = (backend.cast(x, z.dtype) for x in step.inputs)
     (m, n), cut_off = a.shape[-2:], step.options["rcond"]
-    if cut_off is not None and not 0 < cut_off < 1:  # As in the forward pass.
-        cut_off = float(xp.finfo(z.dtype).eps) / 2
+    if cut_off is not None:
+        cut_off = as_in_lapack(cut_off, float(xp.finfo(z.dtype).eps))
     if by_qr := step.options["method"] == "qr":
         q, r = linalg.qr(a)
         x = linalg.solve_triangular(r, adjoint(q), upper=True, check=False)
