@@ -154,6 +154,8 @@ def main(arguments: list[str] | None = None) -> int:
         variables |= {"CHOLSOLVE_DEVICE": "emulator", "CHOLSOLVE_EMULATOR_CHECK": "1"}
         todo = [stage._replace(seconds=10 * stage.seconds) for stage in todo]
     lines, passed = run_stages(todo, results, variables)
+    if passed:  # With a line for each operation too, the summary would not fit a screen.
+        lines = ["; ".join(" ".join(line.split()[:3]) for line in lines)]
 
     # The benchmark may have been stopped before it drew its chart.
     wanted = benchmark.problems(SHAPES, DTYPES, options.rehearse)

@@ -131,7 +131,7 @@ def test_the_whole_run(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(list(tmp_path.iterdir())) == 7
-    _, *lines, _ = (tmp_path / "summary.txt").read_text().splitlines()
-    assert sorted(line.split()[0].rstrip(":") for line in lines) == sorted(
-        [*stages(tmp_path), *CASES]
-    )
+    _, times, *operations, _ = lines = (tmp_path / "summary.txt").read_text().splitlines()
+    assert len(lines) < 24
+    assert [part.split()[0] for part in times.split("; ")] == [*stages(tmp_path)]
+    assert sorted(line.partition(":")[0] for line in operations) == sorted(CASES)
