@@ -39,13 +39,13 @@ BASIC = ["cholesky", "gemm", "trsm", "solve"]
 
 
 @pytest.mark.parametrize(
-    "ops", [BASIC, pytest.param([op for op in CASES if op not in BASIC], marks=pytest.mark.slow)]
+    ("chosen", "ops"), [(["--op", *BASIC], BASIC), pytest.param([], CASES, marks=pytest.mark.slow)]
 )
-def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsys, ops):
-    assert benchmark.main(["--rehearse", f"--results={tmp_path}", "--op", *ops]) == 0
+def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsys, chosen, ops):
+    assert benchmark.main(["--rehearse", f"--results={tmp_path}", *chosen]) == 0
     results = json.loads((tmp_path / "rehearsal.json").read_text())
     assert {"device", "commit", "versions", "rows"} <= set(results)
-    assert {row["op"] for row in results["rows"]} == set(ops)
+    assert {row["op"] for row in results["rows"]} == set(ops) >= set(BASIC)
     for row in results["rows"]:
         assert (row["dropped"], row["ours_us"], row["vendor_us"]) == ({}, None, None)
         assert row["residual"] < 1e-6
