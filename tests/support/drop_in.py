@@ -25,6 +25,10 @@ def enabled():
         yield plans
 
 
+def pivots(a, value=3, dtype=torch.int32):
+    return torch.full(a.shape[:-1], value, dtype=dtype, device=a.device)
+
+
 def both(work):
     """The result on our kernels, the one on PyTorch's, and the number of our plans."""
     with counting() as plans:
