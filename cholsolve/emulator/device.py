@@ -108,6 +108,9 @@ class Emulator:
             stream.wait_event(event := other.record())
         return event
 
+    def keep_for_graph(self, resources: object) -> None:
+        self.current_stream().keep_for_graph(resources)
+
     def library(self) -> AbstractContextManager[Any]:
         return nullcontext(np)
 

@@ -2,7 +2,7 @@
 leave unordered is passed to the race checker."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cholsolve.emulator.library import EmulatorError
@@ -12,11 +12,12 @@ Serials = tuple[int, int]  # A launch, as the range of its blocks' serial number
 
 @dataclass
 class Graph:
-    """Captured work. Like a CUDA graph it holds addresses, and keeps no array alive."""
+    """Captured work. Like a CUDA graph it holds addresses, and keeps alive only what it is given."""
 
     origin: "Stream"
     streams: list["Stream"]
     steps: "list[tuple[Stream, Callable[[Stream], None] | Event]]"
+    kept: list[object] = field(default_factory=list)
 
     def launch(self, stream: "Stream") -> None:
         replays = {captured: Stream(stream.in_flight) for captured in self.streams}
@@ -90,6 +91,10 @@ class Stream:
 
     def is_capturing(self) -> bool:
         return self._graph is not None
+
+    def keep_for_graph(self, resources: object) -> None:
+        assert self._graph is not None
+        self._graph.kept.append(resources)
 
     def begin_capture(self) -> None:
         self._graph = Graph(self, [self], [])
