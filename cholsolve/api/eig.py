@@ -6,7 +6,7 @@ from cholsolve.algorithms import eig as algorithm
 from cholsolve.api.call import Call
 from cholsolve.api.eigensolvers import refuse_matrix, solve_eigenproblem
 from cholsolve.api.failures import NOT_CONVERGED
-from cholsolve.api.hand_off import hand_off
+from cholsolve.api.hand_off import CHUNK_BYTES, hand_off
 from cholsolve.api.operation import operation
 from cholsolve.api.signature import Array, Signature
 
@@ -87,4 +87,5 @@ def _decompose(call: Call, check: bool) -> Any:
     if call.sizes["n"] <= algorithm.LARGEST_ORDER or 0 in call.batch:
         return solve_eigenproblem(call, algorithm.eig, 100, check)
     vectors = len(call.results) == 2
-    return hand_off(call, lambda device, _, a: device.geev(a, vectors), check)
+    size = CHUNK_BYTES // 4  # Unpacking the vectors of real matrices takes a dozen copies.
+    return hand_off(call, lambda device, _, a: device.geev(a, vectors), check, chunk_bytes=size)

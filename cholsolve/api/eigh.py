@@ -131,8 +131,12 @@ def _decompose(signature: Signature, a: Array, upper: bool, check: bool) -> Any:
         return solve_eigenproblem(call, algorithm.eigh, 10, check, adjoint=upper)
 
     def lower_triangle(xp: Any, a: Array) -> Array:
-        a = xp.tril(a.swapaxes(1, 2).conj() if upper else a)
-        return xp.where(xp.eye(a.shape[1], dtype=bool), a.real, a) if a.dtype.kind == "c" else a
+        a = xp.tril(a.swapaxes(1, 2) if upper else a)
+        if a.dtype.kind == "c":
+            xp.copyto(a.imag, 0, where=xp.eye(a.shape[1], dtype=bool))
+            if upper:
+                xp.conjugate(a, out=a)
+        return a
 
     vectors = len(call.results) == 2
     return hand_off(call, lambda device, _, a: device.syev(a, vectors), check, lower_triangle)

@@ -1,5 +1,6 @@
 """The generalized Hermitian eigenproblem, of a pencil of matrices A and B."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,9 @@ from cholsolve.algorithms.eigh_generalized import eigh_generalized, reduce
 from cholsolve.api.call import Call
 from cholsolve.api.eigensolvers import eigenproblem_work
 from cholsolve.api.failures import NOT_CONVERGED, NOT_POSITIVE, Failure
-from cholsolve.api.hand_off import refuse_capture
-from cholsolve.api.signature import DType, Signature
+from cholsolve.api.hand_off import CHUNK_BYTES, refuse_capture
+from cholsolve.api.in_chunks import in_chunks
+from cholsolve.api.signature import Array, DType, Signature
 from cholsolve.api.trsm import solve_triangular
 from cholsolve.errors import LinAlgError
 from cholsolve.runtime.plan import Plan
@@ -69,22 +71,25 @@ def _plan_values(plan: Plan, table: Table, a: View, b: View, w: View, *rest: Any
 
 def _around_a_hand_off(call: Call, upper: bool, check: bool, solver: Callable[..., Any]) -> Any:
     """Only the ordinary problem is handed off."""
-    reduction, device = Call(_REDUCED, *call.inputs), call.device_for(0)
-    with device.activated():
-        refuse_capture(device, n := call.sizes["n"])
-    c, factor, pivots = reduction.run(_plan_reduction, upper, work=reduction.work(2 * n))
-    try:
-        found = solver(c, "U" if upper else "L", check=check)
-    except LinAlgError as error:  # Also for a failed pivot, which has made C NaN.
-        with device.activated():
-            pivots = pivots if call.on_host else device.download(pivots)
-        info = np.where(pivots, pivots, -vars(error)["info"])
-    else:
+    n = call.sizes["n"]
+    device = call.device_for(call.work(2 * n, math.prod(call.batch) * n * n))
+
+    def work(xp: Any, chunk: Call) -> tuple[list[Array], NDArray[np.int32]]:
+        pencil = (chunk.dense_copy(device, at) for at in range(2))
+        c, factor, pivots = Call(_REDUCED, *pencil).run(_plan_reduction, upper, work=0)
+        found = solver(c, "U" if upper else "L", check=False)
+        results = found if len(call.results) == 2 else [found]
         if len(call.results) == 2:
             v, trans = found.eigenvectors, "N" if upper else "C"
             solve_triangular(factor, v, upper=upper, trans=trans, out=v, check=False)
-        return found
-    FAILURE.raise_for(info)
+        pivots, failed = device.download(pivots), np.isnan(device.download(results[0])).any(axis=-1)
+        stacks = [device.lend(x).reshape(-1, *x.shape[len(chunk.batch) :]) for x in results]
+        return stacks, np.where(pivots, pivots, -1 * failed).ravel()
+
+    with device.activated():
+        refuse_capture(device, n)
+    # C, the factor and V come on top of the hand-off's own copies.
+    return in_chunks(call, device, work, check, CHUNK_BYTES // 2)
 
 
 def _plan_reduction(

@@ -14,8 +14,10 @@ import cupyx
 import numpy as np
 
 from cholsolve.errors import LinAlgError
-from cholsolve.runtime.foreign import DATA_TYPES, SYEV_BATCHED, through_ctypes
+from cholsolve.runtime.foreign import DATA_TYPES, SYEV_BATCHED, batch_parts, through_ctypes
 
+# Beyond one matrix's. XsyevBatched asks for under five times its input, so a chunk is one call.
+WORKSPACE_BYTES = 5 * 2**27
 _UPPER = 1
 
 
@@ -38,24 +40,43 @@ def _solving(count: int) -> Iterator[tuple[Any, tuple[int, int], int]]:
         cusolver.destroyParams(options)
 
 
-def _workspaces(on_device: int, on_host: int) -> tuple[tuple[int, ...], object]:
-    """The four arguments, and what must stay alive."""
-    spaces = cupy.empty(on_device, np.uint8), cupyx.empty_pinned(on_host, np.uint8)
-    return (spaces[0].data.ptr, on_device, spaces[1].ctypes.data, on_host), spaces
+class _Workspaces:
+    """On the device and on the host."""
+
+    def __init__(self, on_device: int, on_host: int) -> None:
+        self._device = cupy.empty(on_device, np.uint8)
+        self._host = cupyx.zeros_pinned(on_host, np.uint8)
+
+    def zeroed(self) -> tuple[int, ...]:
+        """The four arguments. Left-over bytes give wrong eigenvectors in cuSOLVER 11.7.1."""
+        self._device.fill(0)
+        return self._device.data.ptr, self._device.size, self._host.ctypes.data, self._host.size
 
 
 def syev(a: Any, vectors: bool) -> list[Any]:
     # The library is column-major, so it sees the upper triangle of conj(A).
     a, (count, n) = cupy.ascontiguousarray(a), a.shape[:2]
-    w, sizes = cupy.empty((count, n), a.real.dtype), (ctypes.c_size_t(), ctypes.c_size_t())
+    w = cupy.empty((count, n), a.real.dtype)
     kind, real = DATA_TYPES[a.dtype.char], DATA_TYPES[w.dtype.char]
     query, solve = (through_ctypes("cusolver", *entry) for entry in SYEV_BATCHED.items())
     with _solving(count) as (_, first, info):
-        head = *first, int(vectors), _UPPER, n, kind, a.data.ptr, n, real, w.data.ptr, kind
-        query(*head, *map(ctypes.addressof, sizes), count)
-        space, _alive = _workspaces(*(size.value for size in sizes))
-        solve(*head, *space, info, count)
-    return [w, a.swapaxes(1, 2).conj()] if vectors else [w]
+
+        def head(at: int) -> tuple[int, ...]:
+            problem = int(vectors), _UPPER, n, kind, a[at].data.ptr, n, real, w[at].data.ptr, kind
+            return *first, *problem
+
+        def sizes(batch: int) -> list[int]:
+            found = ctypes.c_size_t(), ctypes.c_size_t()
+            query(*head(0), *map(ctypes.addressof, found), batch)
+            return [size.value for size in found]
+
+        parts, largest = batch_parts(count, sizes, WORKSPACE_BYTES)
+        spaces = _Workspaces(*largest)
+        for at, batch in parts:
+            solve(*head(at), *spaces.zeroed(), info + 4 * at, batch)
+    if vectors and a.dtype.kind == "c":
+        cupy.conjugate(a, out=a)
+    return [w, a.swapaxes(1, 2)] if vectors else [w]
 
 
 def geev(a: Any, vectors: bool) -> list[Any]:
@@ -68,9 +89,9 @@ def geev(a: Any, vectors: bool) -> list[Any]:
             problem = 0, int(vectors), n, kind, a[at].data.ptr, n, values, w[at].data.ptr
             return *first, *problem, *(kind, rows[at].data.ptr, n) * 2, kind
 
-        space, _alive = _workspaces(*cusolver.xgeev_bufferSize(*head(0)))
+        spaces = _Workspaces(*cusolver.xgeev_bufferSize(*head(0)))
         for at in range(count):
-            cusolver.xgeev(*head(at), *space, info + 4 * at)
+            cusolver.xgeev(*head(at), *spaces.zeroed(), info + 4 * at)
     if not vectors:
         return [w]
     if a.dtype.kind == "f":  # A conjugate pair shares a real and an imaginary part, in that order.

@@ -122,6 +122,38 @@ def test_a_hand_off_is_one_call_for_each_chunk(monkeypatch, limit, chunks):
     assert sorted(calls) == chunks
 
 
+@pytest.mark.emulator
+@pytest.mark.parametrize("layout", [None, "reversed", "batch last", "misaligned"])
+@pytest.mark.parametrize("most", [1, 2, 4, 7, 13])
+def test_chunks_cover_a_batch_of_any_shape_and_layout(monkeypatch, layout, most):
+    def eigvalsh(a):
+        calls.append(len(a))
+        return a.diagonal(0, 1, 2)
+
+    calls, values = [], np.arange(18).reshape(3, 1, 2, 3)
+    monkeypatch.setattr(np.linalg, "eigvalsh", eigvalsh)
+    monkeypatch.setattr("cholsolve.algorithms.eigh.LARGEST_ORDER", 1)
+    limited = partial(hand_off.hand_off, chunk_bytes=most * 32)
+    monkeypatch.setattr("cholsolve.api.eigh.hand_off", limited)
+    a = values[..., None, None] * np.diag([1.0, 2])
+    w = get(cholsolve.eigvalsh(put(Emulator(), a, layout))) if layout else cholsolve.eigvalsh(a)
+    assert np.array_equal(w, values[..., None] * [1, 2])
+    assert calls == {1: [1] * 18, 2: [2, 1] * 6, 4: [3] * 6, 7: [6] * 3, 13: [12, 6]}[most]
+
+
+@pytest.mark.emulator
+def test_chunks_of_pencils_broadcast_and_keep_their_failures(monkeypatch):
+    monkeypatch.setattr("cholsolve.algorithms.eigh.LARGEST_ORDER", 1)
+    monkeypatch.setattr("cholsolve.api.pencils.CHUNK_BYTES", 2 * 2 * 32)
+    i, j = np.array([1.0, 2])[:, None], np.array([1.0, 4, -1])
+    device = Emulator()
+    a, b = (put(device, k[..., None, None] * np.eye(2)) for k in (i, j))
+    w = get(cholsolve.eigvalsh(a, b=b, check=False))
+    assert np.array_equal(w[..., 0], [[1, 0.25, np.nan], [2, 0.5, np.nan]], equal_nan=True)
+    with pytest.raises(cholsolve.NotPositiveDefiniteError, match=r"index \(0, 2\).* 2 of 6"):
+        cholsolve.eigh(a, b=b)
+
+
 def test_a_hand_off_is_refused_during_capture_without_spoiling_it(device):
     small, large = put(device, np.diag([2.0, 1])), put(device, np.eye(129))
     get(cholsolve.eigvalsh(small))
