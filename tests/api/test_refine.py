@@ -55,6 +55,28 @@ def test_what_single_precision_cannot_hold_is_exact_in_every_entry(device):
 
 
 @pytest.mark.parametrize("unit", [1, 1 + 1j])
+@pytest.mark.parametrize("assume_a", ["gen", "pos"])
+def test_underflow_is_not_taken_for_convergence(device, assume_a, unit):
+    last_entries = [
+        *((1e-44, 1e-44 / 3), (1e-35, 1e-35 / 3), (1, 1e-50)),  # The residual underflows.
+        *((1e30, 1e-10 / 3), (1e30, 1e-20)),  # The correction does.
+        *((1e-44, 1e-10 / 3), (1e-42, 1e-10 / 3)),  # The matrix does.
+    ]
+    a = np.stack([np.diag([1, entry]) for entry, _ in last_entries])
+    b = unit * np.array([[1, entry] for _, entry in last_entries])[..., None]
+    x, _ = solved(device, a, b, assume_a=assume_a)
+    np.testing.assert_allclose(x, b / a.diagonal(0, 1, 2)[..., None], rtol=1e-15)
+
+
+def test_underflow_that_costs_no_digit_is_no_reason_to_give_up(device):
+    points = np.arange(34.0)
+    a = np.exp(-((points - points[:, None]) ** 2)) * np.array([1e-12, 1, 1e12])[:, None, None]
+    x, iterations = solved(device, a, b := right_hand_sides(a, 2, "float64"))
+    assert (iterations > 0).all()
+    assert gates.solve_refined(a, b, x, iterations) <= 1
+
+
+@pytest.mark.parametrize("unit", [1, 1 + 1j])
 def test_a_badly_scaled_matrix_gets_double_precision(device, unit):
     """Its first residual already passes the criterion of dsgesv."""
     diagonal = unit * np.array([3e5, 3e-5])
