@@ -2,6 +2,9 @@
 //
 // Rows never move. Each knows the place to which LAPACK's swaps would have taken it, since the
 // first place wins a tie.
+//
+// As in LAPACK, a row's squares are summed apart from its diagonal entry. Subtracting them one by
+// one would leave pivots far smaller than the rounding errors that they then divide.
 #pragma once
 #include "core/grid.cuh"
 #include "core/team.cuh"

@@ -32,7 +32,8 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   constexpr int groups = kBlockThreads / kRowLanes;
   const Window<const T> a = a_batch[peers.matrix];
   const Window<T> f = f_batch[peers.matrix];
-  // The state of each row, which only its first lane uses, and then two buffers of candidates.
+  // The state of each row, which only its first lane uses, and then two buffers of candidates. A
+  // state's size is the row's sum of squares.
   Row* const rows = workspace<Row, Row>(space, peers.matrix, n + 2 * peers.count);
 
   // Also a barrier for all the matrix's blocks: after it they can read every finished column.
@@ -52,15 +53,16 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 #pragma unroll 1
     for (int row = begin + group; lane == 0 && row < end; row += groups) visit(row);
   };
+  const auto untouched = [&](int row) { return Row{real(a.at(row, row)), row, row}; };
 
   Row best = Row::none();
   each_own_row([&](int row) {
-    rows[row] = {real(a.at(row, row)), row, row};
-    best = best.or_better(rows[row].judged(-infinity<R>()));
+    rows[row] = {0, row, row};
+    best = best.or_better(untouched(row).judged(-infinity<R>()));
   });
   const Limits<R> limits(elect(best).size, n, tol);
   best = Row::none();
-  each_own_row([&](int row) { best = best.or_better(rows[row].judged(limits.floor)); });
+  each_own_row([&](int row) { best = best.or_better(untouched(row).judged(limits.floor)); });
 
   int rank = 0;
   Row pivot;
@@ -77,6 +79,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
       Row own = leads ? rows[row] : Row{0, -1, -1};
       const bool open = shuffle<kRowLanes>(own.place, 0) >= rank && row != pivot.row;
       const T stored = leads && open ? hermitian_entry(a, row, pivot.row) : from_real<T>(0);
+      const R diagonal = leads && open ? untouched(row).size : 0;
       Lanes<kRowLanes> team;
       const T sum = sum_of<T>(team, 0, open ? rank : 0, [&](int k, T so_far) {
         return mul_add(f.at(row, k), conj(f.at(pivot.row, k)), so_far);
@@ -84,7 +87,8 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
       if (!leads) continue;
       const T entry = row == pivot.row ? from_real<T>(root) : (stored - sum) / root;
       f.at(row, rank) = entry;
-      rows[row] = own = {minus_norm(own.size, entry), own.swapped(rank, pivot), row};
+      rows[row] = own = {own.size + abs_squared(entry), own.swapped(rank, pivot), row};
+      own.size = diagonal - own.size;
       if (open) best = best.or_better(own.judged(limits.floor));
     }
   }

@@ -17,7 +17,9 @@ __global__ void __launch_bounds__(32 * kWarps)
   const bool exists = matrix < a_batch.count, has_row = exists && row < n;
   const Window<const T> a = a_batch[matrix];
 
-  Candidate<R> own = {has_row ? real(a.at(row, row)) : 0, row, row};
+  const R diagonal = has_row ? real(a.at(row, row)) : 0;
+  R squares = 0;
+  Candidate<R> own = {diagonal, row, row};
   const Limits<R> limits(team.largest(own.size > 0 ? own.size : 0), n, tol);
   Candidate<R> pivot;
   int rank = 0;
@@ -37,7 +39,7 @@ __global__ void __launch_bounds__(32 * kWarps)
 #pragma unroll 4
         for (int k = 0; k < j; ++k) sum = mul_add(f[row][k], conj(f[pivot.row][k]), sum);
         entry = (stored - sum) / root;
-        own.size = minus_norm(own.size, entry);
+        squares += abs_squared(entry), own.size = diagonal - squares;
       }
       f[row][j] = entry;
       own.place = own.swapped(j, pivot);

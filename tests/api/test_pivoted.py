@@ -69,6 +69,16 @@ def test_upper_gives_the_adjoint_and_only_the_chosen_columns_are_read(device, n)
     assert_array_equal(factored(device, spoiled, max_rank=2, upper=True)[0], adjoint(factor))
 
 
+@pytest.mark.parametrize(("n", "rank", "count"), [(8, 3, 400), (20, 5, 40), (40, 8, 20)])
+def test_pivots_made_of_rounding_errors_do_no_harm(unchecked, dtype, n, rank, count):
+    parts = np.random.default_rng(n).integers(-3, 4, (2, count, n, rank))
+    x = parts[0] + 1j * parts[1] if "complex" in dtype else parts[0]
+    factor, _, found = factored(unchecked, (a := x @ adjoint(x)).astype(dtype), tol=0)
+    assert (found > rank).any()
+    errors = np.linalg.norm(a - factor @ adjoint(factor), axis=(1, 2))
+    assert (errors <= 10 * np.finfo(dtype).eps * np.linalg.norm(a, axis=(1, 2))).all()
+
+
 def test_tol_is_absolute_and_max_rank_is_capped():
     a = np.diag([1.0, 9, 1e-30, 4])
     ranks = [cholsolve.cholesky_pivoted(a, tol=tol).rank for tol in (None, 0, np.array(1), np.inf)]
