@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
-from cholsolve.algorithms.gemm import product, subtract_product
+from cholsolve.algorithms.gemm import add_product, product, subtract_product
 from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.algorithms.svd import Factors, ScaledQr, decompose, is_tall, scaled_copy, scaled_qr
 from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches import svd as kernels
 from cholsolve.launches.arguments import INDEX
+from cholsolve.launches.qr import pad
 from cholsolve.launches.svd import CutOff, Stored
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import DType, View
@@ -139,6 +140,10 @@ def lstsq(
 
             # C = U^H B;  X = V S^+ C;  B - A X = B - U C, with the rows of C past the rank zeroed
             product(plan, table, c, u.H, top, one, None)
+            if 0 < matrix.rows < n and c.cols:
+                # U^H inverts U only to eps, which is much beside a small row of A. So refine C.
+                subtract_product(plan.main, table, y, top, u, c)
+                add_product(plan, table, c, c, u.H, y)
             kernels.divide_by_values(
                 plan.main,
                 dtype,
@@ -158,6 +163,21 @@ def lstsq(
         if 0 not in matrix.shape:
             kernels.restore_exponent(plan.main, x, of_a, of_b, rank)
         kernels.squared_norms(plan.main, residuals, rest, of_b, rank)
+
+
+def solve_wide(plan: Plan, table: Table, adjoint: View, b: View, x: View, rank: View) -> None:
+    """The X of least norm with A X = B, at any scale of A's rows: if A^H = Q R, X = Q R^-H B. The
+    rank is -1 where R has a zero on its diagonal."""
+    table = table.for_batch(adjoint.count)
+    for source, rhs, target, found in chunks(plan, x.dtype, [adjoint, b], [x, rank]):
+        y, of_b = scaled_copy(plan, "B", rhs, by_columns=True)
+        factors = scaled_qr(plan, table, distinct(source))
+        qr = ScaledQr(*(view.broadcast(target.shape[:-2]) for view in factors))
+        kernels.require_full_rank(plan.main, found, None, qr.r, np.float64(0))
+        solve_triangular(plan, table, y, qr.r.H, y, upper=False)
+        pad(plan.main, target, y)
+        Reflectors(plan, table, qr.h).apply_all(target, qr.h, qr.tau, identity=False)
+        kernels.restore_exponent(plan.main, target, qr.exponents, of_b, found)
 
 
 def _apply_adjoint(plan: Plan, table: Table, c: View, qr: ScaledQr) -> None:

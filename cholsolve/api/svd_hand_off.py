@@ -76,6 +76,12 @@ class Scaled:
         return u[:, :rank], vh[:rank].conj().T / s[:rank], s
 
 
+def _dual_basis(xp: Any, w: Array) -> Array:
+    """The M in the span of W's columns with W^H M = I, in double precision."""
+    q, r = xp.linalg.qr(w.astype(np.result_type(w.dtype, np.float64)))
+    return xp.linalg.solve(r, q.conj().T).conj().T
+
+
 def _plan_take(plan: Plan, table: Table, a: View, copy: View, exponents: View) -> None:
     take_exponent(plan.main, copy, exponents, a, spoil=False)
 
@@ -113,5 +119,9 @@ def lstsq(a: Scaled, rhs: Array, *, rtol: float) -> Sequence[Array]:
     (u, v, s), b = a.truncated(rtol), Scaled(a.device, a.xp, columns, columns.shape[1])
     c = u.conj().T @ b.matrix
     squares = (abs(b.matrix - u @ c) ** 2).sum(axis=0)
-    x = a.times(v @ c, b.exponents - a.exponents).reshape(len(v), *rhs.shape[1:])
+    if u.shape[1] == len(u) < len(v):  # An SVD's errors are large beside a small row.
+        x = (_dual_basis(a.xp, a.matrix.conj().T) @ b.matrix).astype(c.dtype)
+    else:
+        x = v @ c
+    x = a.times(x, b.exponents - a.exponents).reshape(len(v), *rhs.shape[1:])
     return x, a.times(squares, 2 * b.exponents), u.shape[1], a.times(s, a.exponents)

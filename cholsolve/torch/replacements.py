@@ -22,9 +22,9 @@ import cholsolve
 from cholsolve.algorithms import eig as eig_algorithm
 from cholsolve.algorithms import eigh as eigh_algorithm
 from cholsolve.algorithms import svd as svd_algorithm
+from cholsolve.api import with_info
 from cholsolve.api.operation import Function
 from cholsolve.api.signature import Array, Shape
-from cholsolve.torch import with_info
 from cholsolve.torch.layouts import Strided, by_columns
 
 Results = Sequence[Tensor | Strided] | None  # A bare tensor is row-major.
@@ -269,17 +269,20 @@ def lstsq(
     if driver not in drivers or not 2 <= a.ndim == b.ndim or a.shape[-2] != b.shape[-2]:
         return None
     (m, n), batch, full_rank = a.shape[-2:], _batch(a, b), driver == "gels"
-    by_qr = full_rank and m >= n
     rcond = max(m, n) * torch.finfo(a.dtype).eps if rcond is None else rcond
-    if batch is None or not (by_qr or _has_our_svd(a)):
+    if batch is None or not (full_rank or _has_our_svd(a)):
         return None
     # LAPACK's drivers disagree about any other `rcond`, and PyTorch gives a rank for each A.
     if not (full_rank or (0 < rcond < 1 and batch == a.shape[:-2])):
         return None
-    rcond, method = 0 if full_rank else rcond, "qr" if by_qr else "svd"
-    x, residuals, rank, s = _run(cholsolve.lstsq, a, b, rcond=rcond, method=method, check=False)
-    least_rank = int(rank.min())  # -1 for a failure. PyTorch's always checks too.
-    if least_rank < (min(m, n) if full_rank else 0):
+    if full_rank and m < n:
+        x, rank = _run(with_info.wide_gels, a.mH, b)
+        residuals = s = a.real.new_empty(0)
+    else:
+        rcond, method = (0, "qr") if full_rank else (rcond, "svd")
+        options = {"rcond": rcond, "method": method, "check": False}
+        x, residuals, rank, s = _run(cholsolve.lstsq, a, b, **options)
+    if (least_rank := int(rank.min())) < 0:  # A failure. PyTorch's always checks too.
         return None
     # LAPACK writes X over B, so there is room for the longer of the two.
     strides = by_columns(x, max(m, n)).strides

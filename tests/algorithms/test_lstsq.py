@@ -119,6 +119,21 @@ def test_right_hand_sides_of_very_different_sizes(unchecked, m, n):
     assert_residuals(a, b, x[:, 1:2], residuals[1:2])
 
 
+@pytest.mark.parametrize(
+    ("m", "n", "dtype", "small"),
+    [
+        *((3, n, "float32", 1e-5) for n in (4, 8, 40)),
+        (3, 8, "complex128", 1e-12),
+        (129, 200, "float64", 1e-11),
+    ],
+)
+def test_a_wide_system_loses_no_digits_to_a_small_row(m, n, dtype, small):
+    a, b = normal(np, (3, m, n), dtype), normal(np, (3, m, 1), dtype, seed=1)
+    scales = np.where(np.eye(3, m), small, 1).astype(a.real.dtype)[..., None]
+    x, expected = cholsolve.lstsq(a * scales, b * scales).x, np.linalg.pinv(wide(a)) @ b
+    assert_allclose(x, expected, atol=100 * np.finfo(dtype).eps * abs(expected).max(), rtol=0)
+
+
 def test_the_default_cut_offs():
     eps = np.finfo("float32").eps
     a = np.stack([planted(300, 2, [1, small * eps], "float32") for small in (50, 200, 400)])
