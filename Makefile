@@ -64,10 +64,9 @@ ncu: $(READY)
 gpu: $(READY)
 	$(PYTHON) -m bench.gpu_run --results $(RESULTS) $(ARGS)
 
-# CuPy's two wheels overwrite each other, and the driver may have been updated since the last time.
+# The wheels of CUDA 12 and 13 do not mix, so another driver gets a new environment.
 .venv/.installed-%: pyproject.toml
-	python3 -m venv .venv
-	$(if $(findstring cuda13,$*),.venv/bin/python -m pip uninstall --quiet --yes cupy-cuda12x)
+	python3 -m venv $(if $(filter-out $@,$(wildcard .venv/.installed-*)),--clear) .venv
 	.venv/bin/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 

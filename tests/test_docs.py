@@ -129,6 +129,18 @@ def test_make_installs_the_extra_that_suits_the_driver(tmp_path, output, extras)
     assert f"'.[test,lint{extras}]'" in done.stdout
 
 
+@pytest.mark.parametrize(("before", "cleared"), [("test,lint", False), ("test,lint,cuda13", True)])
+def test_make_never_installs_over_another_extra(tmp_path, before, cleared):
+    (tmp_path / ".venv").mkdir()
+    for name in "pyproject.toml", f".venv/.installed-{before}":
+        (tmp_path / name).touch()
+    command = ["make", "-nB", "-f", ROOT / "Makefile", ".venv/.installed-test,lint"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env={"PATH": os.environ["PATH"]}, stdout=subprocess.PIPE
+    )
+    assert (b"venv --clear" in done.stdout, done.returncode) == (cleared, 0)
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_and_make_targets(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):

@@ -107,5 +107,16 @@ def test_every_install_line_resolves(requirements):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize(
+    "requirements",
+    [".[cuda12]", *(f".[cuda13] torch=={v}" for v in ("2.11.0", "2.14.1", "2.16.0"))],
+)
+def test_each_install_has_an_assembler_with_the_fix(requirements):
+    wheels = dict(re.findall(r"^(\S+)==(\S+)", resolve(requirements).stdout, re.M))
+    version = wheels["nvidia-cuda-nvcc" if "torch" in wheels else "nvidia-nvjitlink"]
+    assert (*map(int, version.split(".")[:2]),) >= (13, 3)
+    assert ("nvidia-cuda-runtime" in wheels) == ("torch" in wheels)  # CUDA 13's headers.
+
+
 def test_extras_that_conflict_do_not():
     assert "No solution found" in resolve(".[cuda12,cuda13]").stderr

@@ -125,4 +125,4 @@ class Planner:
     def _never(self, *_: Any, **__: Any) -> NoReturn:
         raise AssertionError("nothing runs on a Planner")
 
-    load = new_stream = record = wait = reclaim = syev = geev = _never
+    load = new_stream = record = wait = keep_for_graph = reclaim = syev = geev = _never

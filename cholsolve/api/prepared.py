@@ -14,11 +14,10 @@ import numpy as np
 
 from cholsolve.api.overlap import overlaps, same_view
 from cholsolve.api.placement import NATIVE
-from cholsolve.api.planner import Planned, Planner
-from cholsolve.api.plans import Builder, executable_for, layout_of
+from cholsolve.api.planner import Planner
+from cholsolve.api.plans import Builder, Cooperative, Runnable, executable_for, layout_of
 from cholsolve.api.signature import INT32, Array, Outputs, Signature
 from cholsolve.runtime.device import Device
-from cholsolve.runtime.executor import Executable
 from cholsolve.tuning.active import active_table
 
 _MOST_SHORTCUTS = 512
@@ -48,7 +47,7 @@ class PreparedCall:
         self._allocated = outputs.results + ((outputs.batch, INT32),) * bool(self.failure)
         self._no_info = [None] * (check is not None and not self.failure)
         self._last_values = [0] * len(self._no_info) + [*scalars]
-        self._executable: Executable | Planned | None = None
+        self._executable: Runnable | None = None
 
     def refuse_capture(self) -> None:
         if self.failure and self.device.current_stream().is_capturing():
@@ -82,6 +81,7 @@ class PreparedCall:
                 self._scalars,
                 self._options,
             )
+            assert not (self.signature.in_place and isinstance(self._executable, Cooperative))
         self._executable.run([*map(_address, arrays), *self._last_values])
         if self.failure:
             # The status decides no launch, so a Planner need not stop for it.

@@ -13,7 +13,7 @@ from cholsolve.launches.catalog import kernels_of
 from cholsolve.measure.check import suite
 from cholsolve.measure.compiling import precompile
 from cholsolve.measure.request import Request
-from cholsolve.runtime.cache import cache_path
+from cholsolve.runtime.cache import UnwrittenWarning, cache_path
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.progress import progress
@@ -68,7 +68,11 @@ def run(arguments: argparse.Namespace) -> int:
     request, device = shared.request_from(arguments), shared.device_from(arguments.sm)
     kernels = dict.fromkeys(kernel for card in _cards(device) for kernel in needed(request, card))
     emulated = isinstance(device, Emulator)
-    compiled = precompile(kernels, device.sm, _build_emulator if emulated else lambda: None)
+    try:
+        with warnings.catch_warnings(action="error", category=UnwrittenWarning):
+            compiled = precompile(kernels, device.sm, _build_emulator if emulated else lambda: None)
+    except UnwrittenWarning as warning:
+        raise OSError(warning) from None
     for error in filter(None, compiled.values()):
         raise error
     print(

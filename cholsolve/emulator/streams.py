@@ -12,7 +12,7 @@ Serials = tuple[int, int]  # A launch, as the range of its blocks' serial number
 
 @dataclass
 class Graph:
-    """Captured work. Like a CUDA graph it holds addresses, and keeps alive only what it is given."""
+    """Captured work. Like a CUDA graph it holds addresses, and owns only what it is given."""
 
     origin: "Stream"
     streams: list["Stream"]

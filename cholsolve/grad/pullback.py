@@ -155,7 +155,7 @@ def _working_on(
             return
         from cholsolve.runtime.cuda import keeping_for_graph
 
-        with device.activated(), keeping_for_graph(read):
+        with device.activated(), keeping_for_graph(device, read):
             yield
             if any(hasattr(x, "__dlpack__") and type(x) is not type(adopted[0]) for x in given):
                 keep_until_done(device, adopted)

@@ -3,16 +3,23 @@
 import multiprocessing
 import os
 import signal
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 
 from cholsolve.emulator.decoder import decode
 from cholsolve.emulator.library import EmulatorError
 from cholsolve.runtime.architectures import shared_limit
+from cholsolve.runtime.cache import UnwrittenWarning
 from cholsolve.runtime.compiler import CompileError, Kernel, compile_kernel, is_compiled
 from cholsolve.runtime.progress import progress
 
 SPILL_FREE = (80, 90)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to report.
+    warnings.simplefilter("error", UnwrittenWarning)
 
 
 def precompile(
@@ -26,8 +33,7 @@ def precompile(
     pool = ProcessPoolExecutor(
         len(os.sched_getaffinity(0)),
         multiprocessing.get_context("spawn"),  # The parent may have started CUDA.
-        signal.signal,
-        (signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is for the parent to report.
+        _start_worker,
     )
     outcomes: dict[Kernel, CompileError | None] = dict.fromkeys(missing)
     try:
@@ -39,6 +45,9 @@ def precompile(
                     job.result()
                 except CompileError as error:
                     outcomes[jobs[job]] = error
+                except UnwrittenWarning as warning:  # No other process can use their work.
+                    warnings.warn(warning, stacklevel=1)
+                    break
                 bar.advance()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,14 +1,23 @@
 """The disk cache of compiled kernels and of the emulator's library. It is safe to delete."""
 
+import ctypes
 import hashlib
 import os
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from cholsolve.runtime.threads import once
+
 _CHECKSUM = ".sha256"
 _ADVICE = "set CHOLSOLVE_CACHE_DIR to a writable folder"
+_unwritten: dict[Path, bytes] = {}  # Files that the folder refused, which serve this process.
+
+
+class UnwrittenWarning(RuntimeWarning):
+    """The cache's folder is full or read-only."""
 
 
 def cache_path(suffix: str, *key: object) -> Path:
@@ -24,22 +33,43 @@ def cache_path(suffix: str, *key: object) -> Path:
 def cached(suffixes: Sequence[str], key: object, build: Callable[[], Sequence[bytes]]) -> Path:
     """The stem of files with these suffixes, whose contents `build` makes if they are not whole.
 
-    A damaged library or cubin can crash whatever loads it, so a checksum lies beside them.
+    Read them through `contents_of` or `openable`. A damaged library or cubin can crash whatever
+    loads it, so a checksum lies beside them.
     """
     stem = cache_path("", key)
-    if is_whole(suffixes, key):
+    if stem.with_suffix(_CHECKSUM) in _unwritten or is_whole(suffixes, key):
         return stem
-    files = [stem.with_suffix(suffix) for suffix in (*suffixes, _CHECKSUM)]
     contents = build()
+    paths = (stem.with_suffix(suffix) for suffix in (*suffixes, _CHECKSUM))
+    files = dict(zip(paths, (*contents, _checksum(contents)), strict=True))
     try:
-        for file, content in zip(files, (*contents, _checksum(contents)), strict=True):
+        for file, content in files.items():
             with written_atomically(file) as draft:
                 draft.write_bytes(content)
     except OSError as error:
-        raise OSError(
-            f"cannot write compiled kernels to {stem.parent} ({error.strerror}); {_ADVICE}"
-        ) from error
+        message = f"cannot write compiled kernels to {stem.parent} ({error.strerror}); {_ADVICE}"
+        warnings.warn(message, UnwrittenWarning, stacklevel=1)
+        _unwritten.update(files)
     return stem
+
+
+def contents_of(file: Path) -> bytes:
+    return _unwritten[file] if file in _unwritten else file.read_bytes()
+
+
+def openable(file: Path) -> Path:
+    """A name under which other libraries can open it."""
+    return _in_memory(file) if file in _unwritten else file
+
+
+@once
+def _in_memory(file: Path) -> Path:
+    """It is never closed, since loaders take an equal name for an equal file."""
+    # conda's Python has no os.memfd_create. The flag is MFD_CLOEXEC.
+    descriptor = ctypes.CDLL(None).memfd_create(os.fsencode(file.name), 1)
+    with open(descriptor, "wb", closefd=False) as stream:
+        stream.write(_unwritten[file])
+    return Path(f"/proc/self/fd/{descriptor}")
 
 
 def is_whole(suffixes: Sequence[str], key: object) -> bool:

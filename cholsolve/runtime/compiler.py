@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuda.bindings import nvrtc
+from cuda.pathfinder import DynamicLibNotFoundError
 
 from cholsolve.runtime import settings
-from cholsolve.runtime.cache import cached, is_whole
+from cholsolve.runtime.assembler import FIXED_IN, Version, assembler_for, is_trusted
+from cholsolve.runtime.assembler import CompileError as CompileError
+from cholsolve.runtime.cache import cached, contents_of, is_whole, openable
 from cholsolve.runtime.progress import progress
 from cholsolve.runtime.threads import delaying_forks, map_in_threads, once
 
@@ -18,15 +21,15 @@ _PACKAGE = Path(__file__).parent.parent
 # Inside the package in a wheel, beside it in a checkout.
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
+_REINSTALL = (
+    "in a new virtual environment, install cholsolve with its cuda13 extra, or cuda12 for a "
+    "driver older than 580"
+)
 _SUFFIXES = ".ptx", ".cubin", ".json"
 _OPTIONS = (
     *("--std=c++17", "-default-device", "-lineinfo", "--ptxas-options=-v"),
     "--fmad=false",  # Or the assembler fuses after the PTX stage, where the emulator cannot see it.
 )
-
-
-class CompileError(RuntimeError):
-    """NVRTC refused a kernel."""
 
 
 class Kernel(NamedTuple):
@@ -58,11 +61,12 @@ class Binary:
 
     @property
     def ptx(self) -> Path:
-        return Path(f"{self.stem}.ptx")
+        return openable(Path(f"{self.stem}.ptx"))
 
     @property
     def cubin(self) -> Path:
-        return Path(f"{self.stem}.cubin")
+        """Empty if no assembler can be trusted with it."""
+        return openable(Path(f"{self.stem}.cubin"))
 
 
 def _call(function: Any, *arguments: Any) -> Any:
@@ -74,23 +78,37 @@ def _call(function: Any, *arguments: Any) -> Any:
 
 def _fetch(program: Any, what: str) -> bytes:
     buffer = bytearray(_call(getattr(nvrtc, f"nvrtcGet{what}Size"), program))
-    _call(getattr(nvrtc, f"nvrtcGet{what}"), program, buffer)
+    if buffer:
+        _call(getattr(nvrtc, f"nvrtcGet{what}"), program, buffer)
     return bytes(buffer)
 
 
 @once
-def nvrtc_version() -> tuple[int, int]:
-    with delaying_forks():
-        major, minor = _call(nvrtc.nvrtcVersion)
+def nvrtc_version() -> Version:
+    try:
+        with delaying_forks():
+            major, minor = _call(nvrtc.nvrtcVersion)
+    except DynamicLibNotFoundError:  # Its text lists every folder that was searched.
+        raise RuntimeError(f"NVRTC, which compiles the kernels, is missing: {_REINSTALL}") from None
     return major, minor
 
 
 @once
 def target_for(sm: int) -> int:
     """The newest architecture up to `sm` that NVRTC knows. If not `sm`, the card needs the PTX."""
+    nvrtc_version()  # For its error.
     with delaying_forks():
         known: list[int] = _call(nvrtc.nvrtcGetSupportedArchs)
     return max(target for target in known if target <= sm)
+
+
+def assembled_by(sm: int) -> int | None:
+    """The major version of CUDA that makes the cubins for `sm`, or None if there are none."""
+    if target_for(sm) != sm:
+        return None
+    if is_trusted(nvrtc_version(), sm):
+        return nvrtc_version()[0]
+    return FIXED_IN[0] if assembler_for(sm) else None
 
 
 def _included(source: bytes) -> dict[str, bytes]:
@@ -114,9 +132,22 @@ def _recipe(kernel: Kernel, sm: int) -> tuple[object, Callable[[], Sequence[byte
     # before 12.9, such as PyTorch's CUDA 12 builds bring, refuses the option.
     uncached = ["--no-cache"] if nvrtc_version() >= (12, 9) else []
     options = (*_OPTIONS, *uncached, *_trap_option(headers))
-    options += (f"--gpu-architecture=sm_{target_for(sm)}",)
+    target = target_for(sm)
+    trusted = is_trusted(nvrtc_version(), target)
+    assembler = None if trusted else assembler_for(target)
+    # With no assembler, NVRTC's still counts the registers for the emulator.
+    options += (f"--gpu-architecture={'compute' if assembler else 'sm'}_{target}",)
     key = str(kernel), source, headers, options, nvrtc_version(), [*Binary.__annotations__]
-    return key, lambda: _compile(kernel, source, headers, options)
+
+    def build() -> tuple[bytes, bytes, bytes]:
+        symbol, ptx, cubin, log = _compile(kernel, source, headers, options)
+        if assembler:
+            with delaying_forks():
+                cubin, log = assembler.assemble(ptx, target)
+        facts = {"symbol": symbol, **_describe(ptx.decode(), log)}
+        return ptx, cubin if trusted or assembler else b"", json.dumps(facts).encode()
+
+    return key if trusted else (*key, assembler), build
 
 
 def is_compiled(kernel: Kernel, sm: int) -> bool:
@@ -126,7 +157,7 @@ def is_compiled(kernel: Kernel, sm: int) -> bool:
 def compile_kernel(kernel: Kernel, sm: int) -> Binary:
     """Compile `kernel` for `sm`, or find it in the disk cache."""
     stem = cached(_SUFFIXES, *_recipe(kernel, sm))
-    facts = json.loads(stem.with_suffix(".json").read_bytes())
+    facts = json.loads(contents_of(stem.with_suffix(".json")))
     return Binary(kernel=str(kernel), stem=str(stem), **facts)
 
 
@@ -152,8 +183,8 @@ def _trap_option(headers: dict[str, bytes]) -> list[str]:
 @delaying_forks()
 def _compile(
     kernel: Kernel, source: bytes, headers: dict[str, bytes], options: tuple[str, ...]
-) -> tuple[bytes, bytes, bytes]:
-    """Return the PTX, the cubin and the JSON that describes them."""
+) -> tuple[str, bytes, bytes, str]:
+    """Return the kernel's symbol, the PTX, the cubin and the log."""
     file, expression = f"{kernel.name}.cu".encode(), str(kernel).encode()
     names = [name.encode() for name in headers]
     program = _call(nvrtc.nvrtcCreateProgram, source, file, len(names), [*headers.values()], names)
@@ -164,9 +195,7 @@ def _compile(
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             raise CompileError(f"{kernel} does not compile with {options[-1]}:\n{log}")
         symbol = _call(nvrtc.nvrtcGetLoweredName, program, expression).decode()
-        ptx = _fetch(program, "PTX").rstrip(b"\0")
-        facts = {"symbol": symbol, **_describe(ptx.decode(), log)}
-        return ptx, _fetch(program, "CUBIN"), json.dumps(facts).encode()
+        return symbol, _fetch(program, "PTX").rstrip(b"\0"), _fetch(program, "CUBIN"), log
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

@@ -4,23 +4,30 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import cupyx
 import numpy as np
+from cuda.bindings import runtime
 from numpy.typing import NDArray
 
 from cholsolve.runtime import cusolver
 from cholsolve.runtime.architectures import OLDEST
-from cholsolve.runtime.compiler import Binary, nvrtc_version, target_for
-from cholsolve.runtime.device import DeviceArray, Event, Function, Stream
-from cholsolve.runtime.lifetime import keep_for_graph
+from cholsolve.runtime.assembler import is_trusted
+from cholsolve.runtime.compiler import Binary, assembled_by, nvrtc_version
+from cholsolve.runtime.device import Device, DeviceArray, Event, Function, Stream
+from cholsolve.runtime.lifetime import keep_for_capture
 from cholsolve.runtime.threads import once
 
 _FORKED = "CUDA does not work in a forked child; start processes with the 'spawn' method"
+# Beside the wheels of CUDA 13, those of CUDA 12 would not be used.
+_OLD_DRIVER = (
+    "update the driver to 580 or newer, or install cholsolve with the cuda12 extra in a new "
+    "virtual environment"
+)
 # By cudaError_t: an initialization error, and a driver that is missing or older than the runtime.
-_ADVICE = {3: _FORKED, 35: "install the driver, or for one older than 580 the cuda12 extra"}
+_ADVICE = {3: _FORKED, 35: f"if there is a card, {_OLD_DRIVER}"}
 
 
 class CudaDevice:
@@ -36,11 +43,23 @@ class CudaDevice:
         self.resident_limit = multiprocessors if properties["cooperativeLaunch"] else 0
         if self.sm < OLDEST:
             raise RuntimeError(f"{self} is sm_{self.sm}; cholsolve needs sm_{OLDEST} or newer")
-        driver, nvrtc = cupy.cuda.runtime.driverGetVersion() // 1000, nvrtc_version()[0]
-        if nvrtc > driver:
+        major, minor = divmod(cupy.cuda.runtime.driverGetVersion() // 10, 100)
+        if (nvrtc := nvrtc_version()[0]) > major:
             raise RuntimeError(
-                f"NVRTC {nvrtc} makes code that this CUDA {driver} driver cannot load: install "
-                "cholsolve with the cuda12 extra, or update the driver"
+                f"NVRTC {nvrtc} makes code that this CUDA {major} driver cannot load: {_OLD_DRIVER}"
+            )
+        # Otherwise the driver gets the PTX, and assembles it.
+        self._loads_cubins = (assembled_by(self.sm) or math.inf) <= major
+        if not (self._loads_cubins or is_trusted((major, minor), self.sm)):
+            remedy = (
+                "update the driver to 580 or newer"
+                if major < 13
+                else f"install cholsolve with its cuda{nvrtc} extra, which brings one, or update "
+                "the driver to one for CUDA 13.3 or newer"
+            )
+            raise RuntimeError(
+                f"{self} is sm_{self.sm}, for which assemblers before CUDA 13.3 can make code that "
+                f"gives wrong results, and no newer one can serve here: {remedy}"
             )
 
     def __str__(self) -> str:
@@ -62,7 +81,7 @@ class CudaDevice:
         return result
 
     def load(self, binary: Binary) -> Function:
-        path = binary.cubin if target_for(self.sm) == self.sm else binary.ptx
+        path = binary.cubin if self._loads_cubins else binary.ptx
         return cupy.RawModule(path=str(path)).get_function(binary.symbol)
 
     def current_stream(self) -> Stream:
@@ -80,6 +99,19 @@ class CudaDevice:
         stream.wait_event(event := self.record(other))
         return event
 
+    def keep_for_graph(self, resources: object) -> None:
+        stream = self.current_stream().ptr
+        _, capture, graph, *_ = _checked(runtime.cudaStreamGetCaptureInfo(stream))
+
+        def on_end(function: int, address: int) -> None:
+            # Each executable of the graph holds the object too, until its last launch has ended.
+            how = runtime.cudaUserObjectFlags.cudaUserObjectNoDestructorSync
+            (owned,) = _checked(runtime.cudaUserObjectCreate(address, function, 1, how))
+            how = runtime.cudaUserObjectRetainFlags.cudaGraphUserObjectMove
+            _checked(runtime.cudaGraphRetainUserObject(graph, owned, 1, how))
+
+        keep_for_capture(int(capture), resources, on_end)
+
     @contextmanager
     def library(self) -> Iterator[Any]:
         with cupyx.errstate(linalg="raise"):
@@ -92,6 +124,12 @@ class CudaDevice:
         return array
 
     syev, geev = staticmethod(cusolver.syev), staticmethod(cusolver.geev)
+
+
+def _checked(returned: tuple[Any, ...]) -> tuple[Any, ...]:
+    if status := int(returned[0]):
+        raise cupy.cuda.runtime.CUDARuntimeError(status)
+    return returned[1:]
 
 
 _device = once(CudaDevice)
@@ -127,24 +165,39 @@ def device_of(array: DeviceArray) -> CudaDevice:
     return _device(array.data.device_id)
 
 
+class Handle(NamedTuple):
+    """A stream's, for `Stream.from_external`. The default is the legacy default stream."""
+
+    value: int = 0
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        # With CUPY_CUDA_PER_THREAD_DEFAULT_STREAM=1, CuPy takes 0 for the per-thread stream.
+        return 0, self.value or cupy.cuda.runtime.streamLegacy
+
+
 def adopt(array: Any) -> tuple[CudaDevice, DeviceArray]:
     """View any CUDA array as a CuPy array, ordered after its producer's work."""
     _refuse_forked_child()
     if not isinstance(array, cupy.ndarray):
         with cupy.cuda.Device(array.__dlpack_device__()[1]):
-            array = cupy.from_dlpack(array)
+            # PyTorch refuses the per-thread default stream, but that waits for the legacy one.
+            stream = cupy.cuda.get_current_stream()
+            if stream.ptr in (0, cupy.cuda.runtime.streamPerThread):
+                stream = cupy.cuda.Stream.from_external(Handle())
+            with stream:
+                array = cupy.from_dlpack(array)
     return device_of(array), array
 
 
-def keeping_for_graph(operands: object) -> AbstractContextManager[object]:
-    """During a capture, `operands` and all that CuPy allocates in this context stay alive."""
+def keeping_for_graph(device: Device, operands: object) -> AbstractContextManager[object]:
+    """During a capture, `operands` and all that CuPy allocates in this context go to the graph."""
     if not cupy.cuda.get_current_stream().is_capturing():
         return nullcontext()
-    keep_for_graph(operands)
+    device.keep_for_graph(kept := [operands])
     allocate = cupy.cuda.get_allocator()
 
     def allocate_and_keep(size: int) -> object:
-        keep_for_graph(memory := allocate(size))
+        kept.append(memory := allocate(size))
         return memory
 
     context: AbstractContextManager[object] = cupy.cuda.using_allocator(allocate_and_keep)

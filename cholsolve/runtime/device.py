@@ -58,6 +58,10 @@ class Device(Protocol):
     def wait(self, stream: Stream, other: Stream) -> Event:
         """Order the later work of `stream` after the work so far of `other`."""
 
+    def keep_for_graph(self, resources: object) -> None:
+        """Hold them until the graph that the current stream is capturing is gone, with its
+        executables and their work."""
+
     def library(self) -> AbstractContextManager[Any]:
         """The device's array library, whose `linalg` raises LinAlgError within this context."""
 

@@ -11,7 +11,7 @@ import nvtx
 from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
 from cholsolve.runtime.compiler import Binary, Kernel, compile_kernels
 from cholsolve.runtime.device import Device
-from cholsolve.runtime.lifetime import keep_for_graph
+from cholsolve.runtime.lifetime import graphs, release_ended_graphs
 from cholsolve.runtime.plan import Argument, Launch, Phase, Plan, Scalar, Wait, Workspace
 from cholsolve.runtime.threads import once
 from cholsolve.runtime.view import BATCH, View, ceil_div
@@ -91,10 +91,12 @@ class Executable:
     """A plan made ready for one device. It has no state, so threads and streams can share it."""
 
     def __init__(self, plan: Plan, device: Device) -> None:
-        loaded = _load(device, {step.kernel for step in plan.steps if isinstance(step, Launch)})
+        kernels = {step.kernel for step in plan.steps if isinstance(step, Launch)}
+        loaded = _load(device, kernels)
         self._device = device
         self._scratch_bytes = [*plan.scratch_sizes(lambda kernel: loaded[kernel].binary).values()]
         self._forks = any(isinstance(step, Wait) for step in plan.steps)
+        self.is_cooperative = any(loaded[kernel].binary.cooperative for kernel in kernels)
         # Every Batch of the plan in one buffer, so that a call copies one and makes one array.
         self._words = array("Q")
         self._addresses: list[tuple[int, int, int]] = []  # Word, slot, offset.
@@ -138,6 +140,8 @@ class Executable:
         """Enqueue the plan on the current stream. `values` has each slot's address or scalar."""
         device = self._device
         streams = [device.current_stream()]
+        if graphs and not streams[0].is_capturing():  # Freeing could spoil a capture.
+            release_ended_graphs()
         # All allocation comes first, so that running out of memory leaves the inputs whole.
         held: list[Any] = []
         if self._scratch_bytes:
@@ -147,14 +151,14 @@ class Executable:
             streams.append(device.new_stream(urgent=True))
             held.append(streams[1])
         if held and streams[0].is_capturing():
-            keep_for_graph(held)
+            device.keep_for_graph(held)
 
         words = self._words[:]
         for word, slot, offset in self._addresses:
             words[word] = values[slot] + offset
         batches = np.frombuffer(words, _PACKED)
 
-        open_ranges = 0
+        open_ranges, forked = 0, False
         try:
             for step in self._steps:
                 if type(step) is _BoundLaunch:
@@ -169,6 +173,7 @@ class Executable:
                     call(grid, block, arguments, shared, streams[stream])
                 elif type(step) is Wait:
                     held.append(device.wait(streams[step.stream], streams[step.other]))
+                    forked = True
                 elif type(step) is Phase and step.name is not None:
                     nvtx.push_range(step.name, domain=NVTX_DOMAIN)
                     open_ranges += 1
@@ -177,7 +182,7 @@ class Executable:
                     open_ranges -= 1
         except BaseException:
             # The scratch is about to go back to the caller's stream, and must be idle by then.
-            if self._forks:
+            if forked:
                 device.wait(*streams)
             for _ in range(open_ranges):
                 nvtx.pop_range(domain=NVTX_DOMAIN)

@@ -6,6 +6,7 @@ import cupy
 import torch
 
 from cholsolve.api.signature import Array
+from cholsolve.runtime.cuda import Handle
 
 
 class _TorchMemory(cupy.cuda.UnownedMemory):  # type: ignore[misc]
@@ -30,8 +31,8 @@ def run(
 ) -> list[torch.Tensor]:
     """`work(cupy, *arrays)` on the tensors' device and PyTorch's current stream.
 
-    A captured call holds on to its scratch. Without `keep_scratch` that goes back to PyTorch, whose
-    own graphs reserve it; Inductor's refuse a call that leaves any allocated.
+    A graph holds on to the scratch of a captured call. Without `keep_scratch` that goes back to
+    PyTorch, whose own graphs reserve it; Inductor's refuse a call that leaves any allocated.
     """
     lent: list[_TorchMemory] = []
 
@@ -43,7 +44,7 @@ def run(
 
     with (
         torch.cuda.device(tensors[0].device),
-        cupy.cuda.Stream.from_external(torch.cuda.current_stream()),
+        cupy.cuda.Stream.from_external(Handle(torch.cuda.current_stream().__cuda_stream__()[1])),
         cupy.cuda.using_allocator(allocate),
     ):
         results = [_tensor(array) for array in work(cupy, *map(cupy.from_dlpack, tensors))]

@@ -1,5 +1,6 @@
 """Cards, drivers, threads, processes and other libraries' arrays."""
 
+import ctypes
 import subprocess
 import sys
 import textwrap
@@ -139,7 +140,7 @@ def test_a_call_at_exit(python):
 @pytest.mark.parametrize(
     ("status", "advice"),
     [
-        ("cudaErrorInsufficientDriver", "cuda12"),
+        ("cudaErrorInsufficientDriver", "cuda12 extra in a new virtual environment"),
         ("cudaErrorInitializationError", "spawn"),
         ("cudaErrorSystemDriverMismatch", "nvidia-smi"),
     ],
@@ -160,14 +161,85 @@ def test_an_old_card_or_driver_is_refused(driver, monkeypatch, gpu):
     with pytest.raises(RuntimeError, match=r"\(device 1\) is sm_70; .* needs sm_75"):
         type(gpu)(1)
     monkeypatch.setattr("cupy.cuda.runtime.driverGetVersion", lambda: 11080)
-    with pytest.raises(RuntimeError, match="CUDA 11 driver cannot load"):
+    with pytest.raises(RuntimeError, match=r"CUDA 11 driver cannot load.*new virtual environment"):
         type(gpu)(0)
 
 
-def test_a_card_that_nvrtc_does_not_know_is_given_ptx(driver, monkeypatch, gpu):
-    monkeypatch.setattr(driver.cards[0], "sm", 990)
-    loaded = type(gpu)(0).load(binary := compile_kernel(Kernel("clear"), 990))
-    assert loaded.file_path == str(binary.ptx)
+@pytest.mark.parametrize(
+    ("sm", "nvrtc", "wheel", "cuda", "outcome"),
+    [
+        (90, (12, 9), False, 12080, "cubin"),
+        (120, (13, 3), False, 13000, "cubin"),  # The cuda13 extra on driver 580.
+        (120, (13, 0), True, 13000, "cubin"),  # Beside PyTorch.
+        (100, (12, 9), True, 13000, "cubin"),  # The cuda12 extra.
+        (120, (12, 9), False, 13030, "ptx"),
+        (990, (13, 0), True, 13050, "ptx"),  # A card that NVRTC does not know.
+        (990, (13, 3), True, 13020, "or update the driver to one for CUDA 13.3"),
+        (120, (13, 2), False, 13020, "wrong results.*its cuda13 extra"),
+        (100, (12, 9), False, 13000, "wrong results.*its cuda12 extra"),
+        (120, (12, 9), True, 12090, "wrong results.*update the driver to 580"),
+    ],
+)
+def test_who_assembles(driver, monkeypatch, gpu, tmp_path, sm, nvrtc, wheel, cuda, outcome):
+    monkeypatch.setenv("CHOLSOLVE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(driver.cards[0], "sm", sm)
+    monkeypatch.setattr("cupy.cuda.runtime.driverGetVersion", lambda: cuda)
+    for module in "compiler", "cuda":
+        monkeypatch.setattr(f"cholsolve.runtime.{module}.nvrtc_version", lambda: nvrtc)
+    if not wheel:
+        monkeypatch.setattr("cholsolve.runtime.assembler.installed", tuple)
+    if outcome in ("cubin", "ptx"):
+        loaded = type(gpu)(0).load(binary := compile_kernel(Kernel("clear"), sm))
+        assert loaded.file_path == str(getattr(binary, outcome))
+    else:
+        with pytest.raises(RuntimeError, match=outcome):
+            type(gpu)(0)
+
+
+def test_cupys_own_kernels_compile_beside_our_assembler(driver, cupy, monkeypatch):
+    """CUB, which its reductions use, does not if the headers of CUDA 12 and 13 are both there."""
+    images = []
+    monkeypatch.setattr(cupy.cuda.compiler, "_compile_module_with_cache", driver.module_for_card)
+    monkeypatch.setenv("CUPY_CACHE_IN_MEMORY", "1")
+
+    def load(out, image):
+        images.append(ctypes.string_at(image, 4))
+        raise RuntimeError("it compiled")
+
+    monkeypatch.setattr(driver, "cuModuleLoadData", load, raising=False)
+    with pytest.raises(cupy.cuda.driver.CUDADriverError, match="it compiled"):
+        cupy.RawModule(code="#include <cub/block/block_reduce.cuh>").compile()
+    assert images == [b"\x7fELF"]
+
+
+def test_a_full_cache_folder(python, tmp_path):
+    program = f"""
+        import errno, os, pathlib, warnings, cupy, cholsolve
+        cholsolve.det(a := cupy.asarray([[4.0]]))
+        os.environ["CHOLSOLVE_CACHE_DIR"] = "{tmp_path}"
+        def fail(*_):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        pathlib.Path.write_bytes = fail
+        with warnings.catch_warnings(record=True) as caught:
+            print(cholsolve.cholesky(a), cholsolve.gemm(a, a), len(caught))
+    """
+    assert python(program) == "[[2.]] [[16.]] 1\n"
+
+
+def test_tensors_with_a_per_thread_default_stream(python, standin, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setenv("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "1")
+    program = f"""
+        import cupy, torch, cholsolve, cholsolve.torch
+        if {bool(standin)}:
+            from tests.support.standin import tensors
+            tensors.move_to_card(install())
+        a = torch.tensor([[4.0]], device="{"cpu" if standin else "cuda"}")
+        with cholsolve.torch.enable(cpu=True):
+            found = torch.linalg.cholesky(a), cholsolve.torch.cholesky(a), cholsolve.cholesky(a)
+        print(cupy.cuda.get_current_stream().ptr, [x.item() for x in found])
+    """
+    assert python(program) == "2 [2.0, 2.0, 2.0]\n"
 
 
 def test_a_wrong_cupy_keyword_fails(cupy, monkeypatch):

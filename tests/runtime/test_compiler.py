@@ -3,6 +3,8 @@
 import errno
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -129,8 +131,8 @@ def test_errors_carry_the_compilers_log():
 
 def test_a_cache_that_cannot_be_written(cache):
     cache.write_text("a file in the way")
-    with pytest.raises(OSError, match="set CHOLSOLVE_CACHE_DIR"):
-        compile_kernel(KERNEL, 90)
+    with pytest.warns(RuntimeWarning, match="set CHOLSOLVE_CACHE_DIR"):
+        assert compile_kernel(KERNEL, 90).cubin.read_bytes().startswith(b"\x7fELF")
 
 
 def test_a_full_disk(monkeypatch):
@@ -138,8 +140,28 @@ def test_a_full_disk(monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", fail)
-    with pytest.raises(OSError, match=r"No space left.*set CHOLSOLVE_CACHE_DIR"):
-        compile_kernel(KERNEL, 90)
+    with pytest.warns(RuntimeWarning, match=r"No space left.*set CHOLSOLVE_CACHE_DIR"):
+        binary = compile_kernel(KERNEL, 90)
+    assert binary.symbol in binary.ptx.read_text()
+    assert binary.symbol.encode() in binary.cubin.read_bytes()
+    monkeypatch.setattr(compiler, "_compile", lambda *_: pytest.fail("compiled again"))
+    assert compile_kernel(KERNEL, 90).cubin == binary.cubin
+
+
+@pytest.mark.parametrize("arguments", [[], ["check"], ["warm", "det", "2x2"]])
+def test_a_missing_nvrtc_gets_one_line_with_the_remedy(arguments):
+    program = """
+import runpy, cuda.pathfinder
+def fail(name):
+    raise cuda.pathfinder.DynamicLibNotFoundError("a list\\nof folders")
+cuda.pathfinder.load_nvidia_dynamic_lib = fail
+runpy.run_module("cholsolve", run_name="__main__")
+"""
+    variables = os.environ | {"CHOLSOLVE_DEVICE": "emulator"}
+    command = [sys.executable, "-c", program, *arguments]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.fullmatch(r"cholsolve: .*NVRTC.* is missing: .*cuda13 extra.*\n", done.stderr)
 
 
 def test_a_user_with_no_home_folder(monkeypatch):

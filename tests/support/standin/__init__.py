@@ -36,6 +36,7 @@ def install():
     import cupy
 
     assert cupy.is_available(), f"CuPy {cupy.__version__} bypasses cuda.bindings: use 14.3 or newer"
+    driver.module_for_card = cupy.cuda.compiler._compile_module_with_cache
     cupy.cuda.compiler._compile_module_with_cache = kernels.module_for_host
     cupy.random.default_rng = _HostGenerator
     return driver

@@ -5,13 +5,26 @@ export. Changing the capsules before that leaves CuPy itself untouched.
 """
 
 import ctypes
+import pkgutil
 import re
 import sys
 import threading
 
-from cuda.bindings import cydriver, cyruntime, runtime
+from cuda.bindings import cydriver, cyruntime
 
-Status = runtime.cudaError_t  # The driver's numbers are the same, for all that are used here.
+
+class _Late:
+    """Part of cuda.bindings, which also copies the addresses when it is imported."""
+
+    def __init__(self, name):
+        self._name = name
+
+    def __getattr__(self, name):
+        return getattr(pkgutil.resolve_name(f"cuda.bindings.{self._name}"), name)
+
+
+runtime = _Late("runtime")
+Status = _Late("runtime:cudaError_t")  # The driver's numbers are the same, for all used here.
 
 _INT = re.compile(r"(unsigned )?int|enum \w+|cudaError_t|CUresult|CUfunction_attribute")
 _signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -69,6 +82,7 @@ int_at, word_at = ctypes.c_int.from_address, ctypes.c_size_t.from_address
 
 def redirect(driver):
     """A method gets each argument as an int, and raises to fail. A missing one fails by name."""
+    assert "cuda.bindings.runtime" not in sys.modules
     last = _LastError()
     for name, capsule in (cyruntime.__pyx_capi__ | cydriver.__pyx_capi__).items():
         # Such as "cudaError_t (void **, size_t)".

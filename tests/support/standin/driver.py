@@ -4,24 +4,30 @@ The methods have CUDA's names and parameters; `out` is the address of a result. 
 host memory, and work runs at once unless it is captured.
 """
 
+import copy
 import ctypes
 import itertools
+import math
 import threading
+import weakref
 from pathlib import Path
-
-from cuda.bindings import driver, runtime
 
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.library import EmulatorError
 from cholsolve.emulator.memory import aligned_bytes
+from cholsolve.runtime.cache import cache_path
 from cholsolve.runtime.compiler import nvrtc_version
-from tests.support.standin.bindings import CudaError, Status, int_at, word_at
+from tests.support.standin.bindings import CudaError, Status, int_at, runtime, word_at
 from tests.support.standin.kernels import EmulatedKernel, HostKernel
 
 NAME = "stand-in card"
 _MEMORY_BYTES = 2**34  # The most in one allocation. Only the pages that are touched cost anything.
 _POISONED_BYTES = 2**26
-_Attribute, _Memory = runtime.cudaDeviceAttr, runtime.cudaMemoryType
+_MAX_DYNAMIC_SHARED = 8  # CUfunction_attribute
+
+
+class _UserObject:
+    pass
 
 
 class Driver:
@@ -34,6 +40,8 @@ class Driver:
         self._objects = dict.fromkeys(range(3), self.cards[0].new_stream())
         self._handles = itertools.count(3)
         self._stream_flags = dict.fromkeys(range(3), 0)
+        self._capturing = weakref.WeakValueDictionary()
+        self.partition = math.inf  # The multiprocessors that a launch may really use.
 
     def _create(self, out, value, handle=None):
         word_at(out).value = handle = handle or next(self._handles)
@@ -79,6 +87,7 @@ class Driver:
 
     def cudaDeviceGetAttribute(self, out, attribute, index):
         major, minor = divmod(self.cards[index].sm, 10)
+        _Attribute = runtime.cudaDeviceAttr
         int_at(out).value = {
             _Attribute.cudaDevAttrComputeCapabilityMajor: major,
             _Attribute.cudaDevAttrComputeCapabilityMinor: minor,
@@ -116,6 +125,7 @@ class Driver:
 
     def cudaPointerGetAttributes(self, out, address):
         attributes, index = runtime.cudaPointerAttributes(_ptr=out), self._card_holding(address)
+        _Memory = runtime.cudaMemoryType
         if index is None:
             attributes.type, attributes.device = _Memory.cudaMemoryTypeUnregistered, -2
         else:
@@ -171,9 +181,30 @@ class Driver:
 
     def cudaStreamBeginCapture(self, stream, mode):
         self._objects[stream].begin_capture()
+        self._objects[stream]._graph.id = next(self._handles)
+
+    def cudaStreamGetCaptureInfo(self, stream, status, capture, graph, *_):
+        """Only for a stream that is capturing. The capture's id serves as the graph's handle."""
+        captured = self._objects[stream]._graph
+        int_at(status).value = 1
+        word_at(capture).value = word_at(graph).value = captured.id
+        self._capturing[captured.id] = captured
+
+    def cudaUserObjectCreate(self, out, address, destroy, count, flags):
+        assert (count, flags) == (1, 1), "cudaUserObjectNoDestructorSync is required"
+        self._create(out, owned := _UserObject())
+        weakref.finalize(owned, ctypes.CFUNCTYPE(None, ctypes.c_size_t)(destroy), address)
+
+    def cudaGraphRetainUserObject(self, graph, owned, count, move):
+        self._capturing[graph].kept.append(
+            self._objects.pop(owned) if move else self._objects[owned]
+        )
 
     def cudaStreamEndCapture(self, stream, out):
-        self._create(out, self._objects[stream].end_capture())
+        # Events point at the capture, so the graph is a copy, which dies with its last handle.
+        captured = self._objects[stream].end_capture()
+        self._create(out, copy.copy(captured))
+        captured.kept = []
 
     def cudaGraphInstantiate(self, out, graph, flags):
         self._create(out, self._objects[graph])
@@ -185,7 +216,11 @@ class Driver:
     # Kernels.
 
     def cuModuleLoad(self, out, filename):
-        self._create(out, Path(ctypes.string_at(filename).decode()))
+        name = Path(ctypes.string_at(filename).decode())
+        assert name.stat().st_size, "an empty module"
+        # A file in memory has the name of the one that the cache could not write.
+        stored = name.resolve().name.removeprefix("memfd:").removesuffix(" (deleted)")
+        self._create(out, cache_path("").with_name(stored) if name.is_symlink() else name)
 
     def cuModuleGetFunction(self, out, module, name):
         path, symbol = self._objects[module], ctypes.string_at(name).decode()
@@ -193,14 +228,16 @@ class Driver:
         self._create(out, kind(path, symbol, self.cards[self._index]))
 
     def cuFuncSetAttribute(self, function, attribute, value):
-        assert driver.CUfunction_attribute(attribute).name.endswith("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+        assert attribute == _MAX_DYNAMIC_SHARED
         self._objects[function].function.max_dynamic_shared_size_bytes = value
 
     def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, out, function, threads, shared_bytes):
         int_at(out).value = 1  # The least that a card gives a kernel which it can launch at all.
 
-    def cuLaunchCooperativeKernel(self, *launch):
-        self.cuLaunchKernel(*launch, enable_cooperative_groups=True)
+    def cuLaunchCooperativeKernel(self, function, blocks, *launch):
+        if blocks > self.partition:
+            raise CudaError(Status.cudaErrorCooperativeLaunchTooLarge)
+        self.cuLaunchKernel(function, blocks, *launch, enable_cooperative_groups=True)
 
     def cuLaunchKernel(self, function, *launch, **how):
         grid, block, (shared_bytes, stream, addresses) = launch[:3], launch[3:6], launch[6:9]

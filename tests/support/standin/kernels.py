@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cholsolve.runtime.cache import cached
+from cholsolve.runtime.cache import cached, contents_of
 from cholsolve.runtime.compiler import Binary
 
 _PRELUDE = Path(__file__).with_name("prelude.h")
@@ -21,9 +21,9 @@ class EmulatedKernel:
     """CuPy loads the cubin, and the emulator runs the PTX that lies beside it."""
 
     def __init__(self, path, symbol, card):
-        facts = json.loads(path.with_suffix(".json").read_bytes())
+        facts = json.loads(contents_of(path.with_suffix(".json")))
         binary = Binary(kernel=symbol, stem=str(path.with_suffix("")), **facts)
-        assert path in (binary.cubin, binary.ptx)
+        assert path.suffix in (".cubin", ".ptx")
         assert symbol == binary.symbol
         self.card, self.parameters, self.function = card, binary.parameters, card.load(binary)
 

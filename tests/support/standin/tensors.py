@@ -26,8 +26,10 @@ def move_to_card(driver):
             storage.allocation = driver.cards[0].memory.register(np.asarray(memory), True)
         return tensor
 
-    def dlpack(tensor, **_):
+    def dlpack(tensor, stream=None, **_):
         """PyTorch's own export, with its strides and refusals, but naming another device."""
+        if stream in (0, 2):
+            raise BufferError("PyTorch takes 1 for the default stream, and no per-thread one")
         capsule = export(on_card(tensor))
         int_at(_contents(capsule, b"dltensor") + 8).value = _DLPACK_CUDA  # After the data pointer.
         return capsule
