@@ -43,12 +43,27 @@ public:
 
   // Atomic stores come here too: they conflict with plain writes but not with each other.
   void read_global(Word& word, bool initialised, bool non_coherent) {
-    if (!word.write.block && !initialised) throw Fault{"read of uninitialised global memory"};
     if (non_coherent && word.write.block >= request.first_serial) {
       throw Fault{"ld.global.nc of memory that this launch has written"};
     }
-    if (!follows(word.write)) race("read of global memory", word.write, "written");
+    require_written(word, initialised);
     note_read(word, on_other_stream(word.reads[0]));
+  }
+
+  // A cp.async reads at any time from its start to its wait. So it must follow the last write when
+  // it starts, no write may come until the wait, and later writes must follow the wait.
+  void start_copy_of(Word& word, bool initialised) {
+    require_written(word, initialised);
+    ++word.copies;
+  }
+
+  void finish_copy_of(Word& word) {
+    --word.copies;
+    note_read(word, on_other_stream(word.reads[0]));
+  }
+
+  void require_no_copy_of(const Word& word) const {
+    if (word.copies) race("write to global memory read by a cp.async that has not been waited for");
   }
 
   void write_global(Word& word) {
@@ -121,6 +136,11 @@ private:
     return false;
   }
 
+  void require_written(const Word& word, bool initialised) {
+    if (!word.write.block && !initialised) throw Fault{"read of uninitialised global memory"};
+    if (!follows(word.write)) race("read of global memory", word.write, "written");
+  }
+
   void note_read(Word& word, bool last_was_on_other_stream) {
     const Stamp last = word.reads[0];
     if (last_was_on_other_stream) {
@@ -146,7 +166,10 @@ private:
       const bool same_warp = other.thread / 32u == warp.index;
       who = thread + ", with no " + (same_warp ? "warp" : "block") + " barrier between";
     }
-    throw Fault{"race: thread " + std::to_string(now.thread) + "'s " + access + " " + verb +
-                " by " + who};
+    race(access + " " + verb + " by " + who);
+  }
+
+  [[noreturn]] void race(const std::string& what) const {
+    throw Fault{"race: thread " + std::to_string(now.thread) + "'s " + what};
   }
 };

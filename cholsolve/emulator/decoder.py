@@ -21,6 +21,7 @@ from cholsolve.runtime.compiler import ptx_parameters
 _SPECIALS = ("%tid.x", "%ctaid.x", "%tid.y", "%globaltimer")
 _ANY_WIDTH = {"add", "sub", "mul.lo", "mad.lo", "neg", "and", "or", "xor", "not", "shl", "bfi"}
 _STATEMENT = re.compile(r"(?:@(!?)(%\w+)\s+)?([a-z][\w.:]*)\s*(.*)")
+_RESULTS = re.compile(r"(\{.*?\}|[^\[,]+)\s*,")  # The first of several operands, if no address.
 
 
 @dataclass
@@ -32,9 +33,11 @@ class _Statement:
     negated: bool
     offset: int = 0
     target: str | None = None
+    results: int = 0  # How many of the first operands it writes.
 
-    @property
+    @functools.cached_property
     def registers(self) -> list[str]:
+        """Those that it writes, and then those that it reads."""
         names = self.operands if self.guard is None else [*self.operands, self.guard]
         return [name for name in names if name[0] == "%" and name not in _SPECIALS]
 
@@ -43,6 +46,7 @@ class _Statement:
 class Program:
     code: NDArray[np.int32]
     constants: NDArray[np.uint64]
+    unset: NDArray[np.uint32]  # The registers that may be read before they are written.
     register_count: int
     parameters: list[int]  # Sizes in bytes. Each starts at a multiple of 16.
     pointers: list[int]  # Where in them an address starts.
@@ -85,6 +89,8 @@ def _statement(text: str, place: str) -> _Statement:
     result.operands = [
         "%_" if name == "_" else name for name in re.findall(r"[^\s,|{}\[\]]+", rest)
     ]
+    if results := _RESULTS.match(rest):
+        result.results = 1 + results[1].count(",") + results[1].count("|")
     return result
 
 
@@ -120,7 +126,30 @@ def _parse(ptx: str) -> tuple[list[_Statement], dict[str, int]]:
     return statements, labels
 
 
-def _allocate(statements: list[_Statement], labels: dict[str, int]) -> dict[str, int]:
+def _unset(statements: list[_Statement], labels: dict[str, int]) -> set[str]:
+    """The registers that some path reads before it writes them: those that are live at entry."""
+    live_at: dict[int, set[str]] = {index: set() for index in (0, *labels.values())}
+    settled = False
+    while not settled:
+        settled = True
+        live: set[str] = set()
+        for index in reversed(range(len(statements))):
+            s = statements[index]
+            if s.guard is None and s.opcode in ("bra", "ret", "trap"):
+                live.clear()
+            elif s.guard is None:
+                live.difference_update(s.registers[: s.results])
+            live.update(s.registers[s.results :])
+            if s.target is not None:
+                live |= live_at[labels[s.target]]
+            if index in live_at and len(live) > len(live_at[index]):
+                live_at[index], settled = live.copy(), False
+    return live_at[0]
+
+
+def _allocate(
+    statements: list[_Statement], labels: dict[str, int], unset: set[str]
+) -> dict[str, int]:
     """Number the registers. Those that live within one straight run of code share numbers,
     which keeps a warp's registers in the CPU's cache."""
     entries = set(labels.values())
@@ -131,8 +160,7 @@ def _allocate(statements: list[_Statement], labels: dict[str, int]) -> dict[str,
         run += index in entries
         for name in statement.registers:
             if name not in homes:
-                written_whole = statement.guard is None and statement.operands.count(name) == 1
-                homes[name] = run if written_whole else None
+                homes[name] = run if statement.guard is None and name not in unset else None
             elif homes[name] != run:
                 homes[name] = None
             last_use[name] = index
@@ -179,8 +207,8 @@ def decode(ptx: str) -> Program:
     literals = {name: s.place for s in statements for name in s.operands if name[0] != "%"}
     constants = [_constant(text, symbols, place) for text, place in literals.items()]
     numbers = {name: number for number, name in enumerate([*literals, *_SPECIALS])}
-    first = len(numbers)
-    numbers |= {name: first + number for name, number in _allocate(statements, labels).items()}
+    first, unset = len(numbers), _unset(statements, labels)
+    numbers |= {name: first + n for name, n in _allocate(statements, labels, unset).items()}
     declared = tuple(re.findall(r"\.reg\s+\S+\s+(%\w+)<", ptx))
     for name in numbers:
         ordinary = name.rstrip("0123456789") in declared or name.startswith("%_")
@@ -199,6 +227,7 @@ def decode(ptx: str) -> Program:
     return Program(
         code,
         np.array(constants, np.uint64),
+        np.array(sorted(numbers[name] for name in unset), np.uint32),
         max(numbers.values()) + 1,
         [*parameters.values()],
         pointers,

@@ -224,6 +224,7 @@ class Function:
         tables: dict[str, NDArray[Any]] = {
             "code": program.code,
             "constants": program.constants,
+            "unset": program.unset,
             "parameters": np.frombuffer(parameters, np.uint8),
             "allocations": np.array(allocations, np.uint64),
             "concurrent": np.array(stream.concurrent() if device.check else [], np.uint32),
@@ -234,6 +235,7 @@ class Function:
         request = Request(
             **{name: table.ctypes.data for name, table in tables.items()},
             constant_count=len(program.constants),
+            unset_count=len(program.unset),
             register_count=program.register_count,
             allocation_count=len(allocations),
             concurrent_count=len(tables["concurrent"]),

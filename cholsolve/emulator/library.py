@@ -30,7 +30,7 @@ INSTRUCTION_HEAD, INSTRUCTION_OPERANDS = 4, 20
 COUNTERS = np.dtype(
     [(name, "u8") for name in ("warps", "lanes", "sectors", "wavefronts", "ideal_wavefronts")]
 )
-WORD = np.dtype([("writer", "u4"), ("rest", "u4", 9)])
+WORD = np.dtype([("writer", "u4"), ("rest", "u4", 10)])
 
 
 class EmulatorError(RuntimeError):
@@ -41,12 +41,16 @@ class Request(ctypes.Structure):
     _fields_ = (
         *(
             (name, ctypes.c_void_p)
-            for name in ("code", "constants", "parameters", "allocations", "concurrent", "counters")
+            for name in (
+                *("code", "constants", "unset", "parameters"),
+                *("allocations", "concurrent", "counters"),
+            )
         ),
         *(
             (name, ctypes.c_uint32)
             for name in (
-                *("constant_count", "register_count", "allocation_count", "concurrent_count"),
+                *("constant_count", "unset_count", "register_count"),
+                *("allocation_count", "concurrent_count"),
                 *("blocks", "threads", "shared_bytes"),
                 *("first_serial", "residency", "seed", "checking", "fault_pc"),
             )

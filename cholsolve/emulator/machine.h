@@ -37,6 +37,7 @@ struct Stamp {
 // before it by another lane, another warp and a launch on another stream.
 struct Word {
   Stamp write, reads[4];
+  u32 copies; // The cp.async that may still read it.
 };
 
 struct Allocation {
@@ -56,11 +57,12 @@ struct Progress;
 struct Request {
   const Instruction* code;
   const u64* constants; // The first registers.
+  const u32* unset;     // The registers that may be read before they are written.
   const u8* parameters;
   const Allocation* allocations;
   const SerialRange* concurrent; // Earlier launches that this one is not ordered after.
   Counters* counters;            // Null unless counting.
-  u32 constant_count, register_count, allocation_count, concurrent_count;
+  u32 constant_count, unset_count, register_count, allocation_count, concurrent_count;
   u32 blocks, threads, shared_bytes;
   u32 first_serial, residency, seed, checking;
   u32 fault_pc;
@@ -125,6 +127,8 @@ struct Acquisition {
 
 struct PendingCopy {
   u32 target, bytes, group;
+  u32 watched; // How many words of `source` the race checker watches.
+  Word* source;
   u8 data[16];
 };
 
@@ -201,6 +205,9 @@ struct Opcodes {
     table.push_back({run, flow});
   }
 };
+
+// A copy that nobody waits for may read its source until its block ends.
+void abandon_copies(Block&);
 
 void add_arithmetic(Opcodes&);
 void add_memory(Opcodes&);

@@ -6,7 +6,7 @@
 namespace {
 
 enum class Space { global, shared };
-enum class Access { read, read_non_coherent, write, start_copy, atomic };
+enum class Access { read, read_non_coherent, write, start_copy, atomic_write };
 
 u64 address_of(Warp& warp, Space space, int32_t base, int32_t offset, int lane) {
   const u64 address = warp[base][lane] + offset;
@@ -47,12 +47,18 @@ const Allocation& allocation_of(Warp& warp, int lane, u64 address, u32 bytes) {
   bad_access("out-of-bounds global", warp, lane, bytes);
 }
 
+Word* shadow_at(const Allocation& allocation, u64 address) {
+  return allocation.shadow + (address / 4 - allocation.address / 4);
+}
+
 template <Access ACCESS> u8* reach_global(Warp& warp, int lane, u64 address, u32 bytes) {
   const Allocation& allocation = allocation_of(warp, lane, address, bytes);
   if (warp.block->launch->request.checking) {
     Checker checker(warp, lane);
     for (u32 at = 0; at < bytes; at += 4) {
-      Word& word = allocation.shadow[(address + at) / 4 - allocation.address / 4];
+      Word& word = *shadow_at(allocation, address + at);
+      if (ACCESS == Access::write || ACCESS == Access::atomic_write)
+        checker.require_no_copy_of(word);
       // Threads may share a word byte by byte, which the checker is too coarse to follow.
       if (bytes < 4) {
         if (ACCESS == Access::write) checker.finish_write(word);
@@ -132,8 +138,8 @@ template <class T, int N> void load_parameter(Warp& warp, const Instruction& in,
   for (int i = 0; i < N; ++i) warp.assign(in.operand[i], mask, [&](int) { return values[i]; });
 }
 
-u32& flag_at(Warp& warp, int lane, u64 address) {
-  return *reinterpret_cast<u32*>(reach_global<Access::atomic>(warp, lane, address, 4));
+template <Access ACCESS> u32& flag_at(Warp& warp, int lane, u64 address) {
+  return *reinterpret_cast<u32*>(reach_global<ACCESS>(warp, lane, address, 4));
 }
 
 template <bool ACQUIRE> void load_flag(Warp& warp, const Instruction& in, Mask mask) {
@@ -141,7 +147,7 @@ template <bool ACQUIRE> void load_flag(Warp& warp, const Instruction& in, Mask m
   ++block.launch->fruitless_polls;
   for_lanes(mask, [&](int lane) {
     const u64 address = address_of(warp, Space::global, in.operand[1], in.offset, lane);
-    warp[in.operand[0]][lane] = flag_at(warp, lane, address);
+    warp[in.operand[0]][lane] = flag_at<Access::read>(warp, lane, address);
     const auto released = block.launch->released.find(address);
     if (!ACQUIRE || released == block.launch->released.end()) return;
     for (auto it = block.acquired.rbegin(); it != block.acquired.rend(); ++it) {
@@ -158,7 +164,7 @@ template <bool RELEASE> void store_flag(Warp& warp, const Instruction& in, Mask 
   launch.fruitless_polls = 0;
   for_lanes(mask, [&](int lane) {
     const u64 address = address_of(warp, Space::global, in.operand[0], in.offset, lane);
-    flag_at(warp, lane, address) = warp[in.operand[1]][lane];
+    flag_at<Access::atomic_write>(warp, lane, address) = warp[in.operand[1]][lane];
     launch.released.erase(address);
     if (RELEASE && launch.request.checking)
       launch.released[address] = Checker(warp, lane).release();
@@ -167,8 +173,8 @@ template <bool RELEASE> void store_flag(Warp& warp, const Instruction& in, Mask 
 
 void atomic_add(Warp& warp, const Instruction& in, Mask mask) {
   for_lanes(mask, [&](int lane) {
-    u32& word =
-        flag_at(warp, lane, address_of(warp, Space::global, in.operand[1], in.offset, lane));
+    const u64 address = address_of(warp, Space::global, in.operand[1], in.offset, lane);
+    u32& word = flag_at<Access::atomic_write>(warp, lane, address);
     const u32 old = word;
     word += warp[in.operand[2]][lane];
     warp[in.operand[0]][lane] = old;
@@ -180,24 +186,32 @@ void start_copy(Warp& warp, const Instruction& in, Mask mask) {
   const u32 bytes = warp[in.operand[2]][0];
   Mask reading = 0;
   for_lanes(mask, [&](int lane) {
-    PendingCopy copy{u32(warp[in.operand[0]][lane]), bytes, warp.committed[lane], {}};
+    const u32 target = warp[in.operand[0]][lane], wanted = warp[in.operand[3]][lane];
     const u64 source = warp[in.operand[1]][lane];
-    const u32 wanted = warp[in.operand[3]][lane];
-    if (wanted == bytes) {
-      const u8* data = reach_global<Access::read>(warp, lane, source, bytes);
-      for (u32 at = 0; at < bytes; at += 4) std::memcpy(copy.data + at, data + at, 4);
-      reading |= 1u << lane;
-    } else if (wanted == 0) {
-      allocation_of(warp, lane, source, bytes);
-    } else {
-      throw Fault{"cp.async of part of a piece is not emulated"};
+    if (wanted && wanted != bytes) throw Fault{"cp.async of part of a piece is not emulated"};
+    const Allocation& allocation = allocation_of(warp, lane, source, bytes);
+    u8* poisoned = reach_shared<Access::start_copy>(warp, lane, target, bytes);
+    for (u32 at = 0; at < bytes; at += 4) std::memset(poisoned + at, 0xff, 4);
+
+    PendingCopy& copy = warp.copies[lane].emplace_back();
+    copy.target = target, copy.bytes = bytes, copy.group = warp.committed[lane];
+    if (!wanted) return;
+    reading |= 1u << lane;
+    const u8* data = reinterpret_cast<const u8*>(source);
+    for (u32 at = 0; at < bytes; at += 4) std::memcpy(copy.data + at, data + at, 4);
+    if (!warp.block->launch->request.checking) return;
+    Checker checker(warp, lane);
+    copy.source = shadow_at(allocation, source);
+    for (; copy.watched < bytes / 4; ++copy.watched) {
+      checker.start_copy_of(copy.source[copy.watched], allocation.initialised);
     }
-    u8* target = reach_shared<Access::start_copy>(warp, lane, copy.target, bytes);
-    for (u32 at = 0; at < bytes; at += 4) std::memset(target + at, 0xff, 4);
-    warp.copies[lane].push_back(copy);
   });
   note_traffic(warp, in, Space::shared, in.operand[0], 0, bytes, mask);
   note_traffic(warp, in, Space::global, in.operand[1], 0, bytes, reading);
+}
+
+void release_source(Checker& checker, const PendingCopy& copy) {
+  for (u32 i = 0; i < copy.watched; ++i) checker.finish_copy_of(copy.source[i]);
 }
 
 void wait_copies(Warp& warp, const Instruction& in, Mask mask) {
@@ -212,6 +226,7 @@ void wait_copies(Warp& warp, const Instruction& in, Mask mask) {
         std::memcpy(&block.shared[copy->target + at], copy->data + at, 4);
         if (!block.shadow.empty()) checker.finish_write(block.shadow[(copy->target + at) / 4]);
       }
+      release_source(checker, *copy);
     }
     copies.erase(copies.begin(), copy);
   });
@@ -227,6 +242,16 @@ template <class T, int N> void define_width(Opcodes& o, const std::string& shape
 }
 
 } // namespace
+
+void abandon_copies(Block& block) {
+  for (Warp& warp : block.warps) {
+    for (int lane = 0; lane < 32; ++lane) {
+      Checker checker(warp, lane);
+      for (const PendingCopy& copy : warp.copies[lane]) release_source(checker, copy);
+      warp.copies[lane].clear();
+    }
+  }
+}
 
 void add_memory(Opcodes& o) {
   define_width<u8, 1>(o, ".u8");

@@ -134,7 +134,10 @@ Stop run_block(Block& block, Clock::time_point deadline) {
         return Stop::yielded;
       }
     }
-    if (!waiting) return Stop::finished;
+    if (!waiting) {
+      abandon_copies(block);
+      return Stop::finished;
+    }
     pass_barrier(block, *waiting);
   }
   return Stop::paused;
@@ -158,6 +161,16 @@ std::unique_ptr<Block> make_block(Launch& launch) {
   return block;
 }
 
+// Bits that look random. As a float or a double they are NaN three times in four, and otherwise
+// huge, because min, max and comparisons can hide a NaN.
+u64 garbage(u64 place) {
+  u64 bits = place + 1;
+  for (int round = 0; round < 2; ++round) bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15;
+  bits ^= bits >> 31;
+  const u64 nan = bits | 0x7ff80000'7fc00000;
+  return bits >> 52 & 3 ? nan : nan ^ 0x00100000'00800000;
+}
+
 // Starts the launch's `turn`-th block. An odd seed starts them last to first.
 void start_block(Block& block, u32 turn) {
   const Request& request = block.launch->request;
@@ -171,8 +184,12 @@ void start_block(Block& block, u32 turn) {
     warp.alive = kAllLanes >> (32 - std::min(32u, request.threads - 32 * warp.index));
     warp.synced_at = 0;
     move_to(warp, kAllLanes, 0);
-    for (auto& copies : warp.copies) copies.clear();
     std::fill_n(warp[request.constant_count + kBlockIndex], 32, block.index);
+    for (u32 i = 0; i < request.unset_count; ++i) {
+      const u64 place = ((u64(request.seed) << 32 | turn) * 32 + warp.index) << 16 | i;
+      warp.assign(request.unset[i], kAllLanes,
+                  [&](int lane) { return garbage(place * 32 + lane); });
+    }
   }
 }
 
@@ -192,6 +209,11 @@ struct Progress {
       resident.push_back(make_block(launch));
       start_block(*resident.back(), started);
     }
+  }
+
+  // After a fault or Ctrl-C, the copies that were in flight must not haunt later launches.
+  ~Progress() {
+    for (const auto& block : resident) abandon_copies(*block);
   }
 
   Outcome run(Clock::time_point deadline) {
