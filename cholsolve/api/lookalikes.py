@@ -4,9 +4,10 @@ Nothing here imports the library that such an operand comes from.
 """
 
 import functools
+import itertools
 import sys
-import warnings
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from cholsolve.errors import OperandError, TensorError
 _RESULT_MODULES = ("cholsolve.", "numpy.linalg", "cupy.linalg", "jax.", "torch.return_types")
 # Fields that nobody means to pass.
 _NOT_MATRICES = ("info", "iterations", "jitter", "piv", "pivots", "rank", "tau")
+_NESTING: set[type] = {list, tuple}
+_MOST_AXES = 64  # NumPy's. A list may hold itself.
 
 
 def refuse_lookalike(name: str, operand: object) -> None:
@@ -39,7 +42,7 @@ def is_sparse(kind: type) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _check_for(kind: type) -> Callable[[str, Any], None] | None:
-    if issubclass(kind, list | tuple):
+    if issubclass(kind, list | tuple | deque):
         return _check_sequence
     if issubclass(kind, np.ndarray):
         return _check_mask if hasattr(kind, "mask") else None
@@ -56,12 +59,9 @@ def _refuse_sparse(name: str, operand: object) -> None:
 
 def _check_mask(name: str, array: Any) -> None:
     if np.ma.is_masked(array):
-        # No error: they may all lie in the triangle that is not read.
-        warnings.warn(
-            f"{name} has masked entries, whose hidden values are used: give them values with its "
-            ".filled(), or pass its .data",
-            RuntimeWarning,
-            stacklevel=2,
+        raise OperandError(
+            f"{name} has masked entries, but every entry must have a value: pass its "
+            ".filled(value), or its .data for the values under the mask"
         )
 
 
@@ -80,12 +80,24 @@ def sparse_tensor_advice(name: str, tensor: Any) -> str:
     return f"{name} has layout {tensor.layout}, but must be dense: call its .to_dense()"
 
 
-def _check_sequence(name: str, members: list[Any] | tuple[Any, ...]) -> None:
+def _check_sequence(name: str, members: Sequence[Any]) -> None:
     refuse_container(name, members)
-    # One level down, as in a list of matrices. A walk of every row would cost more than the copy.
-    if any(map(_check_for, set(map(type, members)) - {list, tuple})):
+    if _holds_suspects(members):
         for place, member in enumerate(members):
             refuse_lookalike(f"{name}[{place}]", member)
+
+
+def _holds_suspects(level: Sequence[Any]) -> bool:
+    """At any depth. It goes a level at a time, as a call for each row costs more than the copy."""
+    for _ in range(_MOST_AXES):
+        kinds = set(map(type, level))
+        if any(map(_check_for, kinds - _NESTING)):
+            return True
+        if not kinds & _NESTING:
+            break
+        rows = level if kinds <= _NESTING else (x for x in level if type(x) in _NESTING)
+        level = list(itertools.chain.from_iterable(rows))
+    return False
 
 
 def result_fields(operand: object) -> tuple[str, ...]:

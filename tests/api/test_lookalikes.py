@@ -11,6 +11,7 @@ import scipy.linalg
 import scipy.sparse
 
 import cholsolve
+import cholsolve.scipy
 from cholsolve.grad import vjp
 
 A = np.array([[4.0, 2], [2, 10]])
@@ -30,6 +31,12 @@ def places(entry):
             "factor": lambda x: vjp(linalg.cho_solve, x, a),
             "b": lambda x: vjp(linalg.solve, a, x),
             "the cotangent": lambda x: vjp(linalg.cholesky, a)[1](x),
+        }
+    if entry == "scipy":
+        return {
+            "a": linalg.scipy.svd,
+            "c": lambda x: linalg.scipy.cho_solve((x, True), a),
+            "b": lambda x: linalg.scipy.solve_triangular(a, x, check_finite=False),
         }
     if entry != "plain":
         module = pytest.importorskip(entry, reason=f"{entry} is not installed")
@@ -128,11 +135,38 @@ def test_under_no_grad_such_a_tensor_is_an_array(torch):
         assert cholsolve.cholesky(a).tolist() == [[2, 0], [1, 3]]
 
 
-@pytest.mark.parametrize("entry", ["plain", "vjp", "dask"])
+@pytest.mark.parametrize("entry", ["plain", "vjp", "dask", "scipy"])
 def test_masked_entries(entry):
-    for operand, where in (MASKED, "b"), ([A, MASKED], r"b\[1\]"):
-        with pytest.warns(RuntimeWarning, match=rf"{where} has masked entries.*\.filled\(\)"):
-            places(entry)["b"](operand)
+    for operand, where in [
+        (MASKED, ""),
+        (np.ma.array(A, mask=[[0, 1], [0, 0]]), ""),  # In a triangle that is not read.
+        ([A, MASKED], r"\[1\]"),
+        (collections.deque([A, MASKED]), r"\[1\]"),
+        ([[A, A], (A, MASKED)], r"\[1\]\[1\]"),
+        ([A, list(MASKED)], r"\[1\]\[0\]"),
+        ([list(row) for row in MASKED], r"\[0\]\[1\]"),
+    ]:
+        assert_refused(entry, operand, rf"{where} has masked entries.*\.filled\(")
+
+
+def test_masked_pivots():
+    lu, piv = cholsolve.lu_factor(A)
+    for lu_solve in cholsolve.lu_solve, cholsolve.scipy.lu_solve:
+        with pytest.raises(ValueError, match="piv has masked entries"):
+            lu_solve((lu, np.ma.masked_equal(piv, 0)), A)
+
+
+def test_a_mask_that_hides_nothing_is_harmless():
+    a, out = np.ma.masked_invalid(A), np.ma.array(np.zeros((2, 2)), mask=False)
+    assert cholsolve.cholesky(a, out=out) is out
+    factors = out, cholsolve.scipy.cholesky(a, lower=True), vjp(cholsolve.cholesky, [[a]])[0][0, 0]
+    assert [factor.tolist() for factor in factors] == [[[2, 0], [1, 3]]] * 3
+
+
+def test_a_list_that_holds_itself():
+    (endless := []).append(endless)
+    with pytest.raises(ValueError, match="dimension"):
+        cholsolve.cholesky(endless)
 
 
 def test_chunks_that_are_sparse_or_masked():
@@ -143,7 +177,7 @@ def test_chunks_that_are_sparse_or_masked():
         cd.cholesky(da.from_array(A).map_blocks(scipy.sparse.csr_matrix))
     # The masked tile is only ever read joined to its neighbour.
     a = da.ma.masked_equal(da.from_array(np.arange(1.0, 10).reshape(3, 3), chunks=1), 7)
-    with pytest.warns(RuntimeWarning, match="masked entries"):
+    with pytest.raises(ValueError, match="masked entries"):
         cd.solve_triangular(a, np.ones(3), upper=False).compute(scheduler="sync")
 
 
