@@ -13,7 +13,7 @@ from tests import ROOT
 
 LAYERS = (
     *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "api", "__init__"),
-    *("grad", "scipy", "torch", "dask", "measure", "matrix_file", "cli", "__main__"),
+    *("grad", "scipy", "torch", "dask", "measure", "cli", "__main__"),
 )
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
@@ -21,7 +21,7 @@ OPTIONAL = {
     "cupyx": ("runtime/cu", "measure/cases/"),
     "torch": ("torch/", "measure/gpu.py"),
     "dask": ("dask/",),
-    "scipy": ("scipy/", "matrix_file.py", "measure/"),
+    "scipy": ("scipy/", "measure/"),
     "matplotlib": ("measure/benchmark/report.py",),
     "tqdm": ("runtime/progress.py",),
     "bench": (),

@@ -5,8 +5,6 @@ import os
 import sys
 import time
 import warnings
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +16,8 @@ from cholsolve.api.call import require_within_limit
 from cholsolve.api.cholesky import factor_work
 from cholsolve.api.placement import host_device
 from cholsolve.api.signature import Core, Shape, common_dtype, require_core
+from cholsolve.cli.matrix_file import read_matrix
 from cholsolve.emulator.device import Emulator
-from cholsolve.matrix_file import read_matrix
 
 
 def gaussian_process_kernel(n: int = 512) -> NDArray[np.float64]:
@@ -101,6 +99,12 @@ def report(a: NDArray[Any]) -> dict[str, str]:
     }
 
 
+def _say(message: str) -> None:
+    """On one line, whatever a file or its name holds."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    print(f"cholsolve: {shown}", file=sys.stderr)
+
+
 def run(path: Path | None) -> int:
     verb = "read"
 
@@ -116,22 +120,12 @@ def run(path: Path | None) -> int:
             a = gaussian_process_kernel() if path is None else read_matrix(path, admit)
             verb = "factor"
             lines = report(a)
-        except (
-            OSError,
-            EOFError,
-            zlib.error,
-            zipfile.BadZipFile,
-            ValueError,
-            TypeError,
-            OverflowError,
-            MemoryError,
-            RuntimeError,
-        ) as error:
+        except (OSError, ValueError, TypeError, MemoryError, RuntimeError) as error:
             reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            print(f"cholsolve: cannot {verb} {path or 'the example'}: {reason}", file=sys.stderr)
+            _say(f"cannot {verb} {path or 'the example'}: {reason}")
             return 1
     for warning in caught:
-        print(f"cholsolve: {warning.message}", file=sys.stderr)
+        _say(str(warning.message))
     for name, value in lines.items():
         print(f"{name:<17}{value}")
     return 0

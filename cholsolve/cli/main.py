@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from cholsolve import __version__
 from cholsolve.cli import bench, check, explain, factor, tune, warm
 from cholsolve.cli.arguments import CALL_HELP, UsageError
-from cholsolve.matrix_file import starts_like_matrix
+from cholsolve.cli.matrix_file import starts_like_matrix
 
 _PROGRAM = "python -m cholsolve"
 # Each has a docstring, USAGE, EXAMPLE, `add_arguments` and `run`.

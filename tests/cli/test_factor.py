@@ -2,48 +2,30 @@
 
 import bz2
 import gzip
-import io
+import lzma
 import math
 import os
 import subprocess
 import sys
 import tarfile
 import tomllib
-import zipfile
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse
 
 import cholsolve
 from cholsolve.__main__ import gaussian_process_kernel, main
 from cholsolve.emulator.device import Emulator
 from tests import ROOT
+from tests.support.matrix_files import header, npy, saved, zipped
 
 BANNER = "%%MatrixMarket matrix coordinate real symmetric\n"
 CLEAN = BANNER + "% a comment\n2 2 3\n1 1 4.5\n2 1 1.5\n2 2 8.5\n"  # The determinant is 36.
 
 
 A = np.array([[4.0, 2], [2, 10]])
-
-
-def saved(save, *arguments, **options):
-    save(file := io.BytesIO(), *arguments, **options)
-    return file.getvalue()
-
-
-def npy(array):
-    return saved(np.save, array)
-
-
-def header(*shape):
-    fields = {"descr": "<f8", "fortran_order": False, "shape": shape}
-    return saved(np.lib.format.write_array_header_1_0, fields)
-
-
-def zip_one(file, name, content):
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(name, content)
 
 
 def tar_one(file):
@@ -94,6 +76,8 @@ ORDINARY = {
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
     "no final newline": CLEAN.strip(),
     "upper case": CLEAN.upper(),
+    "one percent sign": CLEAN[1:],
+    "long comments": CLEAN.replace("% a comment\n", ("%" + "-" * 99 + "\n") * 30_000),
     "late comment": CLEAN + "% the end\n",
     "fortran exponent": CLEAN.replace("4.5", "0.45D+01"),
     "plus sign": CLEAN.replace("4.5", "+4.5"),
@@ -101,6 +85,7 @@ ORDINARY = {
     "assembled": CLEAN.replace("2 2 3", "2 2 4").replace("1 1 4.5", "1 1 4\n1 1 .5"),
     "dense": "%%MatrixMarket matrix array integer general\n2 2\n4\n2\n2\n10\n",
     "dense triangle": "%%MatrixMarket matrix array real symmetric\n2 2\n4\n2\n10\n",
+    "unsigned": "%%MatrixMarket matrix array unsigned-integer symmetric\n2 2\n4\n2\n10\n",
     "complex": "%%MatrixMarket matrix array complex hermitian\n2 2\n4 0\n0 2\n10 0",
     "npy": npy(np.array([[4, 2], [2, 10]], "float32")),
     "npy of big-endian integers": npy(np.asfortranarray([[4, 2], [2, 10]], ">i4")),
@@ -150,10 +135,11 @@ BAD = {
     "line 4: '4,5' is not a number": CLEAN.replace("4.5", "4,5"),
     "line 4 has 4 fields": CLEAN.replace("4.5", "4 500"),
     "line 4: '4.5' is not a whole number": CLEAN.replace("real", "integer"),
-    "Line 6: Row index out of bounds": CLEAN.replace("2 2 8.5", "3 2 8.5"),
+    "line 6: (3, 2) is out of bounds": CLEAN.replace("2 2 8.5", "3 2 8.5"),
     "lines 5 and 7 are mirror entries": CLEAN.replace("2 2 3", "2 2 4") + "1 2 1.5\n",
     "'pattern'": CLEAN.replace("real", "pattern"),
     "not symmetric: index [0, 1] holds 0.0": CLEAN.replace("symmetric", "general"),
+    "not symmetric": "%%MatrixMarket matrix array real skew-symmetric\n2 2\n3\n",
     "not Hermitian": npy([[4, 2j], [2j, 10]]),
     "not positive definite: pivot 2": CLEAN.replace("8.5", "0.1"),
     "index [1, 1] is nan": CLEAN.replace("8.5", "NaN"),
@@ -162,13 +148,17 @@ BAD = {
     "float16": npy(np.eye(2, dtype="float16")),
     "is empty": npy(np.empty((0, 0))),
     "allow_pickle": npy(np.array([[None]])),
-    "read": npy(np.eye(9))[:-8],
+    "648 bytes of data, but it ends after 640": npy(np.eye(9))[:-8],
     "2 arrays ('a', 'b')": saved(np.savez, a=A, b=A),
     "no NumPy array in it\n": saved(np.savez),
-    "no NumPy array in it, only 'a.mtx'": saved(zip_one, "a.mtx", CLEAN),
+    "no NumPy array in it, only 'a.mtx'": zipped({"a.mtx": CLEAN}),
     "not a zip file": saved(np.savez, A)[:-30],
     "ended before": gzip.compress(CLEAN.encode())[:-12],
     "tar archive: unpack it": saved(tar_one),
+    "MATLAB file: load it with scipy.io.loadmat": saved(scipy.io.savemat, {"a": A}),
+    "MATLAB file of version 7.3": b"MATLAB 7.3 MAT-file".ljust(512) + b"\x89HDF",
+    "xz: unpack it": lzma.compress(CLEAN.encode()),
+    "compressed twice": gzip.compress(bz2.compress(CLEAN.encode())),
 }
 
 
@@ -179,6 +169,10 @@ def test_bad_input_gets_one_line_that_names_the_cause(run, cause):
     assert cause in error
 
 
+def test_the_oldest_matlab_format_is_named_too(run):
+    assert "MATLAB file" in run(saved(scipy.io.savemat, {"a": A}, format="4"), "a.mat")[2]
+
+
 def promises(n):
     """Small files of matrices of order n, and of a batch of as many elements."""
     sparse = scipy.sparse.coo_array(([1.0], ([0], [0])), (n, n))
@@ -186,7 +180,7 @@ def promises(n):
         BANNER + f"{n} {n} 1\n1 1 1\n",
         header(n, n),
         header(n, n, 8, 8),
-        saved(zip_one, "a.npy", header(n, n)),
+        zipped({"a.npy": header(n, n)}),
         saved(scipy.sparse.save_npz, sparse),
     ]
 
