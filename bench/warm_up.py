@@ -27,7 +27,7 @@ def main() -> None:
         for route in case.routes:
             if time.monotonic() > deadline:
                 return
-            if route.kind == "vendor":
+            if route.kind == "vendor" and not route.gated:
                 residual = case.residual(case.result(route))
                 print(f"{op}, {route.name}: residual {residual:.1e}")
 

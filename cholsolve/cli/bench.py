@@ -25,7 +25,13 @@ USAGE = "[CALL]"
 EXAMPLE = "solve 4096x32x32 4096x32x1 --dtype float32 --option assume_a=pos"
 _SECONDS = 120
 _RESULTS = Path("results")
-_NAMES = {"ours": "cholsolve", "vendor": "vendor", "cupy": "CuPy", "torch": "PyTorch"}
+_NAMES = {
+    "ours": "cholsolve",
+    "vendor": "vendor",
+    "native": "native",
+    "cupy": "CuPy",
+    "torch": "PyTorch",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -39,6 +39,7 @@ class Route(NamedTuple):
     kind: str  # "ours", "vendor", or a name for a column beside them.
     name: str
     bind: Callable[..., Bound]
+    gated: bool = False  # A vendor's that must pass our gate, and so is not its reference.
 
 
 class Case(NamedTuple):

@@ -46,10 +46,13 @@ class Gpu:
         return array
 
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
-        handle = self._handles[library]()
+        bindings, handle = _bindings(library), self._handles[library]()
         if parameters := unwrapped_parameters(name):
             return functools.partial(through_ctypes(library, name, parameters), handle)
-        return functools.partial(getattr(_bindings(library), name), handle)
+        return functools.partial(getattr(bindings, name), handle)
+
+    def handle_owners(self) -> Sequence[Machine]:
+        return [self, *(machine for machine, _ in self._streams)]
 
     def options(self, kind: str) -> int:
         return int(getattr(_bindings("cusolver"), f"create{kind}")())
@@ -101,6 +104,10 @@ class Gpu:
     def synchronize(self) -> None:
         self.xp.cuda.runtime.deviceSynchronize()
 
+    def free_memory(self) -> int:
+        pooled = self.xp.get_default_memory_pool().free_bytes()
+        return int(self.xp.cuda.runtime.memGetInfo()[0] + pooled)
+
     def release_memory(self) -> None:
         self.xp.get_default_memory_pool().free_all_blocks()
         if self.torch is not None:
@@ -118,7 +125,8 @@ def driver_version() -> int:
 
 
 def _bindings(library: str) -> Any:
-    return importlib.import_module(f"cupy_backends.cuda.libs.{library}")
+    """The package's `__getattr__` loads the library, and importing the module would skip it."""
+    return getattr(importlib.import_module("cupy_backends.cuda.libs"), library)
 
 
 def _new_handle(library: str, stream: Any) -> int:
@@ -146,9 +154,15 @@ def unwrapped_parameters(name: str) -> str | None:
         "Xgesvdp": "piilliplipiplipliplplpp",
         "Xpotrf_bufferSize": "piliplipp",
         "Xpotrf": "pilipliplplp",
+        "Xsygvd_bufferSize": "piiilipliplipipp",
+        "Xsygvd": "piiilipliplipiplplp",
+        "XsygvStridedBatched_bufferSize": "piiiliplliplliplilpp",
+        "XsygvStridedBatched": "piiiliplliplliplilplplp",
         **SYEV_BATCHED,
+        "GetMathMode": "p",
+        "SetMathMode": "i",
     }
-    return parameters.get(name if name[0] == "X" else name[1:])
+    return parameters.get(name) or parameters.get(name[1:])
 
 
 def find_machine(rehearse: bool) -> Machine:

@@ -18,7 +18,7 @@ _BY_CODE = {code: np.dtype(char).name for char, code in DATA_TYPES.items()}
 
 def host_function(name: str) -> Callable[..., Any]:
     """The first letter is the dtype, or x if the arguments give it."""
-    owner = _AnyType() if name[0] in "xX" else _OneType(_DTYPES[name[0]])
+    owner = _OneType(_DTYPES[name[0]]) if name[0] in _DTYPES else _AnyType()
     function: Callable[..., Any] = getattr(owner, name[1:])
     return function
 
@@ -250,10 +250,14 @@ class _OneType:
         _column_major("int32", size, 1)[...] = n
 
     def sygvd(self, *arguments: int) -> None:
-        kind, _vectors, upper, n, a, lda, b, ldb, w, work, size, _info = arguments
+        *problem, work, size, _info = arguments
+        _use_workspace(work, size, problem[3])
+        self.solve_pencil(*problem)
+
+    def solve_pencil(self, *arguments: int) -> None:
+        kind, _vectors, upper, n, a, lda, b, ldb, w = arguments
         if kind != 1:
             raise ValueError("the problem A v = w B v is of type 1")
-        _use_workspace(work, size, n)
         matrix, values = (
             self._at(a, n, n, lda),
             _column_major(np.finfo(self._dtype).dtype.name, w, n),
@@ -281,6 +285,7 @@ class _AnyType:
             _column_major("uint64", address, 1)[...] = size
 
     geqrf_bufferSize = gesvdp_bufferSize = potrf_bufferSize
+    sygvd_bufferSize = sygvStridedBatched_bufferSize = potrf_bufferSize
 
     def potrf(self, *arguments: int) -> None:
         _options, upper, n, kind, a, lda, compute, *spaces, info = arguments
@@ -303,6 +308,21 @@ class _AnyType:
 
     def syevd(self, *arguments: int) -> None:
         self.syevBatched(*arguments, 1)
+
+    def sygvd(self, *arguments: int) -> None:
+        _options, *head, n, kind, a, lda, b_kind, b, ldb, real, w, compute = arguments[:-5]
+        spaces = list(arguments[-5:-1])
+        if _BY_CODE[real] != np.finfo(_BY_CODE[kind]).dtype.name:
+            raise ValueError("the eigenvalues are real, in the precision of the matrix")
+        _one_type(spaces, kind, b_kind, compute).solve_pencil(*head, n, a, lda, b, ldb, w)
+
+    def sygvStridedBatched(self, *arguments: int) -> None:
+        *head, kind, a, lda, a_step, b_kind, b, ldb, b_step = arguments[:-10]
+        real, w, w_step, compute, batch, *tail = arguments[-10:]
+        item, real_item = (np.dtype(_BY_CODE[code]).itemsize for code in (kind, real))
+        for at in range(batch):
+            matrices = kind, a + at * a_step * item, lda, b_kind, b + at * b_step * item, ldb
+            self.sygvd(*head, *matrices, real, w + at * w_step * real_item, compute, *tail)
 
     def gesvdp(self, *arguments: int) -> None:
         _options, *head, kind, a, lda, _real, s, u_kind, u, ldu, v_kind, v, ldv = arguments[:-7]

@@ -26,7 +26,13 @@ class Machine(Protocol):
         """The reverse of `ours`."""
 
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
-        """A function of "cusolver" or "cublas" as CuPy wraps it, with the handle filled in."""
+        """A function of "cusolver" or "cublas" as CuPy wraps it, with the handle filled in.
+
+        Raises ImportError if the library cannot be loaded, and AttributeError if it lacks `name`.
+        """
+
+    def handle_owners(self) -> Sequence["Machine"]:
+        """This machine, and those that `on_streams` builds on."""
 
     def options(self, kind: str) -> int:
         """cuSOLVER's default "Params", "SyevjInfo" or "GesvdjInfo"."""
@@ -41,6 +47,9 @@ class Machine(Protocol):
         """Seconds between two events on the device, recorded before and after `work`."""
 
     def synchronize(self) -> None: ...
+
+    def free_memory(self) -> int:
+        """The bytes that `xp` could still allocate on the card."""
 
     def release_memory(self) -> None: ...
 

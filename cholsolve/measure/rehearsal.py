@@ -3,6 +3,7 @@
 Our calls run in the emulator. The vendor's run on the host.
 """
 
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -38,6 +39,9 @@ class Rehearsal:
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
         return host_function(name)
 
+    def handle_owners(self) -> Sequence[Machine]:
+        return [self]
+
     def options(self, kind: str) -> int:
         return 0
 
@@ -54,6 +58,9 @@ class Rehearsal:
 
     def synchronize(self) -> None:
         pass
+
+    def free_memory(self) -> int:
+        return sys.maxsize
 
     def release_memory(self) -> None:
         pass

@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cholsolve.measure import vendor_modes
 from cholsolve.measure.calls import case_for
-from cholsolve.measure.case import Problem
+from cholsolve.measure.case import Case, Problem, Route
 from cholsolve.measure.cases import prepare
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.request import Request
 from cholsolve.measure.timing import Timing, time_route
+from cholsolve.measure.vendor_modes import math_modes
+from cholsolve.runtime.foreign import memory_errors
 from cholsolve.tuning.table import DTYPES
 
 Row = dict[str, Any]
 
 # Another library's route need only be right, not within our gate.
 _RIGHT_WITHIN_EPS = 1000
+_MISSES = " misses the gate"
 
 
 class Ceilings(NamedTuple):
@@ -41,6 +45,19 @@ def measure_ceilings(machine: Machine) -> Ceilings:
     return Ceilings(2 * source.nbytes / seconds, flops)
 
 
+def _time_in_modes(
+    machine: Machine, case: Case, route: Route, to_beat: float, modes: Mapping[str, int]
+) -> Timing:
+    """The set-up is in those modes too, since a workspace depends on them. The check is not."""
+
+    def residual(result: Any) -> float:
+        with math_modes(machine, {library: vendor_modes.NATIVE[library] for library in modes}):
+            return case.residual(result)
+
+    with math_modes(machine, modes):
+        return time_route(machine, case._replace(residual=residual), route, to_beat)
+
+
 def measure_row(
     machine: Machine,
     problem: Problem | Request,
@@ -48,37 +65,61 @@ def measure_row(
     left_out: Mapping[str, str] | None = None,
     announce: Callable[[str], None] = lambda _: None,
 ) -> Row:
-    """A route that fails or is wrong gets no time, only a line in `dropped`.
+    """A route that fails, has no memory or is wrong gets no time, only a line in `dropped`.
 
-    Raises if the device has faulted, or has no memory for a route that the ratio depends on.
+    Raises if the device has faulted, if our route has no memory, or if a library cannot be loaded.
     """
     case = prepare(machine, problem) if isinstance(problem, Problem) else case_for(machine, problem)
     eps = float(np.finfo(problem.dtype).eps)
     machine.synchronize()
     best: dict[str, tuple[str, Timing]] = {}
-    dropped = dict(left_out or {})
-    for route in case.routes:
+    dropped, starved = dict(left_out or {}), set[str]()
+
+    def attempt(route: Route, most_residual: float, modes: Mapping[str, int]) -> None:
         if route.name in dropped:
-            continue
+            return
         announce(route.name)
         machine.release_memory()  # CuPy and PyTorch cannot use each other's pools.
         to_beat = best[route.kind][1].device_us if route.kind in best else math.inf
         try:
-            timing = time_route(machine, case, route, to_beat)
+            timing = _time_in_modes(machine, case, route, to_beat, modes)
         except Exception as error:  # Whatever a library raises, the other routes still count.
             machine.synchronize()  # Raises again if the fault is sticky.
-            if isinstance(error, MemoryError) and route.kind in ("ours", "vendor"):
+            if isinstance(error, ImportError) and route.kind in ("ours", "vendor"):
                 raise
+            if isinstance(error, memory_errors()):
+                if route.kind == "ours":
+                    raise MemoryError(error) from None
+                starved.add(route.kind)
             dropped[route.name] = f"{type(error).__name__}: {error}"
-            continue
-        if not timing.residual <= _RIGHT_WITHIN_EPS * eps:
-            dropped[route.name] = f"residual {timing.residual:.1e}"
+            return
+        if not timing.residual <= most_residual:
+            dropped[route.name] = f"residual {timing.residual:.1e}" + _MISSES * route.gated
         elif timing.device_us < to_beat:
             best[route.kind] = route.name, timing
 
-    reference = max(eps, best["vendor"][1].residual if "vendor" in best else 0)
-    if "ours" in best and best["ours"][1].residual > case.gate * reference:
-        dropped["ours"] = f"residual {best.pop('ours')[1].residual:.1e} misses the gate"
+    gate = right = _RIGHT_WITHIN_EPS * eps
+    for route in case.routes:
+        if not route.gated:
+            attempt(route, right, {})
+    if "vendor" in best or "vendor" not in starved:  # Otherwise there is no reference.
+        reference = max(eps, best["vendor"][1].residual if "vendor" in best else 0)
+        gate = min(right, case.gate * reference)
+    if "ours" in best and best["ours"][1].residual > gate:
+        dropped["ours"] = f"residual {best.pop('ours')[1].residual:.1e}{_MISSES}"
+    for route in case.routes:
+        if route.gated:
+            attempt(route, gate, {})
+
+    machine.release_memory()
+    native = best.get("vendor")
+    large = max(case.operands[0].shape[-2:]) >= vendor_modes.SMALLEST_SIDE
+    if large and (modes := vendor_modes.emulation_modes(machine, problem.dtype)):
+        for route in case.routes:
+            if route.kind == "vendor" and route.name not in dropped:
+                attempt(route._replace(name=f"{route.name}, emulation on", gated=True), gate, modes)
+    if native and native is not best["vendor"]:
+        best["native"] = native
 
     row: Row = problem._asdict() | dict.fromkeys(
         ("ours_us", "vendor_us", "vendor_route", "residual")

@@ -76,6 +76,15 @@ def routine(machine: Machine, library: str, a: Any, name: str, batched: bool = F
     return machine.vendor(library, prefix + name + "Batched" * batched)
 
 
+def is_installed(machine: Machine, library: str, name: str) -> bool:
+    """Whether this release of the library has that function."""
+    try:
+        machine.vendor(library, name)
+    except AttributeError:
+        return False
+    return True
+
+
 def starts(machine: Machine, *batches: Any) -> list[list[int]]:
     """For each item, its address in every batch."""
     addresses: list[list[int]] = _addresses(machine, batches).T.tolist()
@@ -93,7 +102,7 @@ def _tables(machine: Machine, *batches: Any) -> Any:
 
 def workspaces(machine: Machine, on_device: int, on_host: int) -> tuple[tuple[int, ...], Any]:
     """The four arguments for both in the 64-bit interface, and what must stay alive."""
-    spaces = machine.xp.empty(on_device, "uint8"), np.empty(on_host, "uint8")
+    spaces = machine.xp.zeros(on_device, "uint8"), np.zeros(on_host, "uint8")
     return (machine.address(spaces[0]), on_device, spaces[1].ctypes.data, on_host), spaces
 
 
@@ -104,7 +113,7 @@ def workspace_sizes(machine: Machine, name: str, head: Sequence[int], *tail: int
     return [size.value for size in sizes]
 
 
-def _looped_64(machine: Machine, name: str, heads: Sequence[tuple[int, ...]], *alive: Any) -> Work:
+def looped_64(machine: Machine, name: str, heads: Sequence[tuple[int, ...]], *alive: Any) -> Work:
     space, spaces = workspaces(machine, *workspace_sizes(machine, name, heads[0]))
     info = machine.xp.zeros(1, "int32")
     calls = [(*head, *space, machine.address(info)) for head in heads]
@@ -131,7 +140,7 @@ def potrf(machine: Machine, batched: bool, a: Any, *, fill: int) -> Work:
 def xpotrf(machine: Machine, a: Any, *, fill: int) -> Work:
     n, kind, options = a.shape[1], DATA_TYPES[a.dtype.char], machine.options("Params")
     heads = [(options, fill, n, kind, m, n, kind) for (m,) in starts(machine, a)]
-    return _looped_64(machine, "Xpotrf", heads, a)
+    return looped_64(machine, "Xpotrf", heads, a)
 
 
 def potri(machine: Machine, factor: Any, *, fill: int) -> Work:
@@ -292,4 +301,4 @@ def orgqr(machine: Machine, q: Any, tau: Any) -> Work:
 def xgeqrf(machine: Machine, a: Any, tau: Any) -> Work:
     (n, m), kind, options = a.shape[1:], DATA_TYPES[a.dtype.char], machine.options("Params")
     heads = [(options, m, n, kind, x, m, kind, t, kind) for x, t in starts(machine, a, tau)]
-    return _looped_64(machine, "Xgeqrf", heads, a, tau)
+    return looped_64(machine, "Xgeqrf", heads, a, tau)

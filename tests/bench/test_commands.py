@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -89,9 +90,12 @@ def test_the_vendor_is_the_fastest_route_that_is_right(monkeypatch):
     assert list(points.get_ydata()) == [3]
 
 
-def test_a_row_with_no_memory_for_a_vendor_route_gets_no_ratio(monkeypatch):
-    with pytest.raises(MemoryError):
-        measured_row(monkeypatch, potrf_lower=MemoryError())
+def test_a_row_needs_memory_only_for_our_route(monkeypatch):
+    theirs = type("OutOfMemoryError", (RuntimeError,), {})
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(OutOfMemoryError=theirs))
+    for error in MemoryError, theirs:
+        with pytest.raises(MemoryError):
+            measured_row(monkeypatch, ours=error())
     assert set(measured_row(monkeypatch, cupy=MemoryError())["dropped"]) == {"cupy"}
 
 

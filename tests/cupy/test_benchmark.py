@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+from cholsolve.measure import vendor_modes
 from cholsolve.measure.calls import case_for
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
@@ -63,3 +64,25 @@ def test_a_route_is_timed_by_events(machine, driver, monkeypatch):
     case = prepare(machine, Problem("cholesky", "complex128", 2, 8))
     assert time_route(machine, case, case.routes[0]).residual < 1e-14
     machine.release_memory()
+
+
+def test_the_pools_spare_blocks_count_as_free(machine, cupy):
+    cupy.empty(2**20, "uint8")
+    assert machine.free_memory() >= cupy.cuda.runtime.memGetInfo()[0] + 2**20
+
+
+def test_a_mode_reaches_the_handle_of_every_stream_and_is_restored(driver, cupy, monkeypatch):
+    modes = {}
+
+    def function(library, name, parameters):
+        def get(handle, out):
+            ctypes.c_int.from_address(out).value = modes.setdefault(handle, 1)
+
+        return get if name == "GetMathMode" else modes.__setitem__
+
+    monkeypatch.setattr("cholsolve.measure.gpu.through_ctypes", function)
+    monkeypatch.setattr("cholsolve.measure.gpu._new_handle", lambda _, stream: stream.ptr)
+    monkeypatch.setattr(cupy.cuda.device, "get_cusolver_handle", lambda: 0)
+    with vendor_modes.math_modes(Gpu(), {"cusolver": 4}):
+        assert list(modes.values()) == [4] * 9
+    assert list(modes.values()) == [1] * 9

@@ -1,7 +1,6 @@
 """The lines that not even the stand-in driver can run, checked against CuPy's signatures."""
 
 import ast
-import importlib
 import inspect
 import re
 
@@ -10,7 +9,7 @@ import pytest
 
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
-from cholsolve.measure.gpu import unwrapped_parameters
+from cholsolve.measure.gpu import _bindings, unwrapped_parameters
 from cholsolve.measure.rehearsal import Rehearsal
 from cholsolve.runtime.foreign import DATA_TYPES, through_ctypes
 from tests import ROOT
@@ -67,10 +66,32 @@ def test_the_check_can_fail():
 
 def test_the_vendors_names_and_constants():
     assert cupy.linalg.LinAlgError is np.linalg.LinAlgError
-    solver = importlib.import_module("cupy_backends.cuda.libs.cusolver")
+    solver = _bindings("cusolver")
     assert {"createParams", "createSyevjInfo", "createGesvdjInfo"} <= set(dir(solver))
     codes = {char: cupy._core._dtype.to_cuda_dtype(np.dtype(char)) for char in DATA_TYPES}
     assert codes == DATA_TYPES
+
+
+def test_the_bindings_load_their_library_first(monkeypatch):
+    """The wheel of CuPy 14.2 for CUDA 13 does not find it otherwise."""
+    from cupy_backends.cuda import libs
+
+    loaded, load = [], libs._pathfinder.load_nvidia_dynamic_lib
+    monkeypatch.setattr(
+        libs._pathfinder, "load_nvidia_dynamic_lib", lambda name: loaded.append(name) or load(name)
+    )
+    for library in "cusolver", "cublas":
+        monkeypatch.delitem(vars(libs), library, raising=False)
+        assert _bindings(library).create
+    assert loaded == ["cusolver", "cublas"]
+
+
+def test_a_status_becomes_an_error():
+    function = through_ctypes("cublas", "SetMathMode", "i")
+    with pytest.raises(RuntimeError, match="cublasSetMathMode returned status 1"):
+        function(None, 0)  # With no handle.
+    with pytest.raises(MemoryError):
+        function.errcheck(3)
 
 
 @pytest.mark.parametrize("op", sorted(CASES.keys() - {"cholesky_pivoted"}))  # It makes none.
@@ -78,17 +99,18 @@ def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
     machine, called = Rehearsal(), set()
 
     def vendor(library, name):
-        module = importlib.import_module(f"cupy_backends.cuda.libs.{library}")
+        module = _bindings(library)
+        if parameters := unwrapped_parameters(name):
+            through_ctypes(library, name, parameters)  # Raises if the library lacks it.
 
         def call(*arguments):
             called.add(name)
             assert all(type(argument) is int for argument in arguments)
-            if parameters := unwrapped_parameters(name):
+            if parameters:
                 assert len(parameters) == len(arguments)
                 assert all(
                     x < 2**31 for x, kind in zip(arguments, parameters, strict=True) if kind != "p"
                 )
-                assert through_ctypes(library, name, parameters)
             else:
                 signature(getattr(module, name)).bind("handle", *arguments)
             return Rehearsal.vendor(machine, library, name)(*arguments)

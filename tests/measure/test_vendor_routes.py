@@ -8,11 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cholsolve.measure import vendor
+from cholsolve.measure import vendor, vendor_eigen, vendor_modes
 from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
 from cholsolve.measure.gpu import Gpu, unwrapped_parameters
 from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.runtime import foreign
 
 pytestmark = pytest.mark.emulator
 
@@ -64,7 +65,8 @@ EXPECTED = {
     "inv": GETRS | {"getriBatched": ONCE, "matinvBatched": ONCE},
     "geqrf": {"geqrf": ONCE, "geqrfBatched": ONCE, "Xgeqrf": ONCE},
     "eigh": {"XsyevBatched": ([2], 2), "xsyevd": ([2], 2), "heevjBatched": ([1], 2)},
-    "eigh_generalized": {"potrfBatched": ([0], 2), "hegvd": ([2], 2), "XsyevBatched": ([2], 2)},
+    "eigh_generalized": {"potrfBatched": ([0], 2), "hegvd": ([2], 2), "XsyevBatched": ([2], 2)}
+    | dict.fromkeys(("Xsygvd", "XsygvStridedBatched"), ([3], 2)),
     "eig": {"xgeev": ONCE},
     "cholesky_pivoted": {},
     "solve_refined": GETRS,
@@ -131,28 +133,56 @@ def test_streams_have_their_own_handles_and_lie_between_the_events(monkeypatch):
     assert (events, len(bound)) == ([(step, at) for step, ats in steps for at in ats], 8)
 
 
-def test_the_unwrapped_functions_are_declared_as_in_the_headers():
-    headers = [
+@pytest.fixture
+def headers():
+    found = [
         file.read_text()
         for package in importlib.metadata.distributions()
         if re.match("nvidia.cu(blas|solver)", package.name)
         for file in package.files
-        if file.name in ("cublas_api.h", "cusolverDn.h")
+        if file.name in ("cublas_api.h", "cusolverDn.h", "cusolver_common.h")
     ]
-    if len(headers) < 2:
+    if len(found) < 3:
         pytest.skip("the headers of cuBLAS and cuSOLVER are not installed")
+    return "".join(found)
+
+
+def test_the_unwrapped_functions_are_declared_as_in_the_headers(headers):
     shapes = [(op, "complex64", batch, 1) for op in CASES for batch in (1, 2)]
     names = {name for shape in shapes for name, _ in vendor_calls(*shape)}
     symbols = [name if name[0] in "xX" else f"C{name}" for name in names]
+    symbols += "GetMathMode", "SetMathMode"
     declared = {name: kinds for name in symbols if (kinds := unwrapped_parameters(name))}
-    assert len(declared) >= 13
+    assert len(declared) >= 19
     for name, kinds in declared.items():
-        prototype = re.search(rf"(cublas|cusolverDn){name}\s*\((.*?)\)", "".join(headers), re.S)
-        assert kinds == "".join(
-            "p"
-            if re.search(r"[*[]|Params_t", p)
-            else "l"
-            if re.search("64_t|size_t|long", p)
-            else "i"
-            for p in prototype[2].split(",")[1:]
-        ), name
+        prototypes = re.findall(
+            rf"(?:cublas|cusolverDn){name}\s*\((\s*\w+Handle_t.*?)\)", headers, re.S
+        )
+        assert prototypes or name.startswith("Xsygv"), name  # Which came with CUDA 13.
+        for prototype in prototypes:
+            assert kinds == "".join(
+                "p"
+                if re.search(r"[*[]|Params_t", p)
+                else "l"
+                if re.search("64_t|size_t|long", p)
+                else "i"
+                for p in prototype.split(",")[1:]
+            ), name
+
+
+def test_the_constants_are_those_of_the_headers(headers):
+    ours = {"CUSOLVER_EIG_TYPE_1": vendor_eigen._A_V_IS_W_B_V}
+    for library, native in vendor_modes.NATIVE.items():
+        ours |= {
+            f"{library.upper()}_{name}": value
+            for name, value in {
+                "DEFAULT_MATH": native,
+                "FP32_EMULATED_BF16X9_MATH": vendor_modes.EMULATED["float32"][library],
+                "FP64_EMULATED_FIXEDPOINT_MATH": vendor_modes.EMULATED["float64"][library],
+                "STATUS_ALLOC_FAILED": foreign._ALLOCATION_FAILED[library],
+            }.items()
+        }
+    theirs = {name: int(value) for name, value in re.findall(r"(CU\w+) = (\d+)", headers)}
+    shared = ours.keys() & theirs.keys()
+    assert len(shared) >= (9 if theirs.keys() >= {"CUSOLVER_FP32_FP64_EMULATED_MATH"} else 4)
+    assert {name: ours[name] for name in shared} == {name: theirs[name] for name in shared}

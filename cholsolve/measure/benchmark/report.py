@@ -23,7 +23,7 @@ def describe(row: Row) -> str:
             f"+-{50 * row['ours_spread']:.0f}%, {row['ours_python_us']:.1f} from Python, "
             f"{row['share_of_ceiling']:.0%} of the ceiling"
         )
-    for other in "four_real", "cupy", "torch":
+    for other in "native", "four_real", "cupy", "torch":
         if (speed_up := ratio(row, other)) is not None:
             parts.append(f"{speed_up:.2f}x {other}")
     parts += [f"DROPPED {name}: {why}" for name, why in row["dropped"].items()]
@@ -58,8 +58,10 @@ def summary(rows: list[Row]) -> list[str]:
             if (ratios := [value for value in map(ratio, group) if value is not None])
         ]
         wrong = sum("ours" in row["dropped"] for row in of_op)
+        partial = sum(bool(row["dropped"].keys() - {"ours"}) for row in of_op)
         lines.append(
             f"{op}: {', '.join(means) or 'no ratios'}; ours failed in {wrong} of {len(of_op)} rows"
+            + f", and {partial} dropped another route" * bool(partial)
         )
     return lines
 

@@ -8,7 +8,7 @@ from functools import partial
 from cholsolve.measure.benchmark import report
 from cholsolve.measure.benchmark.headline import HEADLINE, SINGLE_PRECISION_ONLY
 from cholsolve.measure.benchmark.result_file import ResultFile
-from cholsolve.measure.benchmark.worker import Worker, preload
+from cholsolve.measure.benchmark.worker import NotLoadedError, Worker, preload
 from cholsolve.measure.case import Problem
 from cholsolve.measure.gpu import find_machine
 from cholsolve.measure.machine import Machine
@@ -78,7 +78,7 @@ def benchmark(
                         outcome = report.describe(
                             keep(worker.measure(problem, deadline, seconds / 4))
                         )
-                    except (TimeoutError, MemoryError, ChildProcessError) as error:
+                    except (TimeoutError, MemoryError, ChildProcessError, NotLoadedError) as error:
                         outcome = f"MISSING, {error}"
                         reasons.append(error)
                     bar.print(f"[{number}/{len(todo)}] {problem}: {outcome}")
@@ -129,6 +129,6 @@ def measure(
     print(*summary(results, wanted), sep="\n")
 
     wrong = any("ours" in results.rows[p]["dropped"] for p in wanted if p in results.rows)
-    if wrong or any(isinstance(reason, ChildProcessError) for reason in reasons):
+    if wrong or any(isinstance(reason, ChildProcessError | NotLoadedError) for reason in reasons):
         return 1
     return OUT_OF_TIME * any(isinstance(reason, TimeoutError) for reason in reasons)

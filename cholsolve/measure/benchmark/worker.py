@@ -19,6 +19,10 @@ from cholsolve.measure.row import Ceilings, Row, measure_row
 _PROCESSES = multiprocessing.get_context("forkserver")
 
 
+class NotLoadedError(RuntimeError):
+    """A row that lacked some of its routes for this reason would flatter us, so none is made."""
+
+
 def preload(modules: list[str]) -> None:
     """Import these once for all children, and in no operation's time. None may initialise CUDA."""
     _PROCESSES.set_forkserver_preload([__name__, *modules])
@@ -39,6 +43,8 @@ def _serve(parent: Connection, find_machine: Callable[[], Machine], ceilings: Ce
             parent.send(measure_row(machine, problem, ceilings, left_out, parent.send))
         except NoRouteError as error:
             parent.send(error)
+        except ImportError as error:
+            parent.send(NotLoadedError(f"a library cannot be loaded: {error}"))
         except MemoryError as error:
             parent.send(MemoryError(f"out of memory: {error}"))
         except Exception as error:
@@ -58,7 +64,7 @@ class Worker:
         """A route that takes its process down is dropped, and the row measured again without it.
 
         Raises TimeoutError at `deadline` or after `patience` seconds in one route, MemoryError if
-        the row does not fit, and ChildProcessError for a fault outside the routes.
+        ours does not fit, NotLoadedError, and ChildProcessError for a fault outside the routes.
         """
         left_out: dict[str, str] = {}
         while True:

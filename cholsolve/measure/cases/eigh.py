@@ -67,10 +67,15 @@ def eigh_generalized(
     routines = {"potrfBatched, trsmBatched, XsyevBatched": vendor_eigen.reduced_in_batches}
     if problem.batch <= vendor.LONGEST_LOOP:
         routines["sygvd"] = vendor_eigen.sygvd
+    newer = {"XsygvStridedBatched": vendor_eigen.xsygv_strided_batched}
+    if problem.batch <= vendor.LONGEST_LOOP:
+        newer["Xsygvd"] = vendor_eigen.xsygvd
+    routines |= {k: f for k, f in newer.items() if vendor.is_installed(machine, "cusolver", k)}
     routes = [our_route(machine, lambda x, y: cholsolve.eigh(x, b=y, check=False), join, arrays=2)]
     for name, routine in routines.items():
         for triangle, fill in vendor.FILLS.items():
-            routes.append(Route("vendor", f"{name} {triangle}", partial(theirs, routine, fill)))
+            bind = partial(theirs, routine, fill)
+            routes.append(Route("vendor", f"{name} {triangle}", bind, gated=name in newer))
     flops = problem.flops(13 * n**3 / 3)
     return Case((a, b), routes, judge, flops, 2 * a.nbytes, handed_off=n > LARGEST_ORDER)
 
