@@ -1,17 +1,20 @@
-"""Everything worth learning from a GPU, unattended and in under 8 minutes: `make gpu`."""
+"""Everything worth learning from a GPU, unattended: `make gpu`. A large machine takes 8 minutes."""
 
 import contextlib
 import os
+import re
 import resource
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from bench import capacity
 from bench.options import parser_for
 from bench.shapes import SHAPES
 from cholsolve.measure.benchmark import run as benchmark
@@ -23,6 +26,10 @@ from cholsolve.tuning.table import DTYPES
 
 # In a command, this stands for the stage's seconds, less a few for starting and stopping.
 SECONDS_LEFT = "<seconds left>"
+# With fewer processes at once than this, the stages that use many get as many times longer.
+_FULL_WIDTH = 16
+_LARGE = "past_2_to_the_31"  # In the name of a test that needs 9 GiB or more on the card.
+_FINISH_SECONDS = 2 * 3600
 
 
 class Stage(NamedTuple):
@@ -30,6 +37,9 @@ class Stage(NamedTuple):
     seconds: float
     commands: dict[str, list[str]]  # Run side by side, each in a process of its own.
     log: str = ""  # The stage whose log it shares.
+    width: int = 1  # The most commands at once.
+    alone: Mapping[str, list[str]] = {}  # Run before those, one at a time.
+    resumed: bool = False  # By a later stage, so that running out of time is no failure.
 
 
 class Outcome(NamedTuple):
@@ -38,7 +48,10 @@ class Outcome(NamedTuple):
     output: str
 
 
-def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
+def stages(
+    sm: int, results: Path, rehearse: bool, width: int = _FULL_WIDTH, finish: bool = False
+) -> list[Stage]:
+    """For a machine that can run `width` processes at once."""
     python = [sys.executable, "-u", "-m"]
     pytest = [*python, "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
     pytest += ["-p", "bench.early_failures"]
@@ -62,23 +75,35 @@ def stages(sm: int, results: Path, rehearse: bool) -> list[Stage]:
         for tool in ("memcheck", "racecheck")[: 1 if rehearse else None]
         for dtype in DTYPES[: 1 if rehearse else None]
     }
-    return [
+    tests = {file: [*pytest, *chosen, "-k", f"not {_LARGE}", file] for file in files}
+    large = {
+        f"{file}, large": [*pytest, *chosen, "-k", _LARGE, file]
+        for file in files
+        if re.search(rf"def test_\w*{_LARGE}", (ROOT / file).read_text())
+    }
+    compilers = {"compile": [*python, "bench.sweep", str(sm)], **warm_ups}
+    slower = max(1, _FULL_WIDTH / width)
+    todo = [
         Stage(
             "primitives", 25, {"primitives": [*pytest, "-k", "not emulators", primitives]}, "tests"
         ),
-        Stage("compile", 65, {"compile": [*python, "bench.sweep", str(sm)], **warm_ups}),
+        Stage("compile", 65 * slower, compilers, width=width),
         # A stage that times has one command, so that nothing else is on the GPU.
-        Stage("headline", 150, {HEADLINE: [*bench, HEADLINE]}, "bench"),
+        Stage("headline", 150, {HEADLINE: [*bench, HEADLINE]}, "bench", resumed=finish),
         # One device fault poisons a CUDA context, so no two files share a process.
-        Stage("tests", 100, {file: [*pytest, *chosen, file] for file in files}),
-        Stage("bench", 90, {"other operations": [*bench, *others]}),
-        Stage("sanitizer", 30, watched),
+        Stage("tests", 100 * slower, tests, width=width, alone=large),
+        Stage("bench", 90, {"other operations": [*bench, *others]}, resumed=finish),
+        Stage("sanitizer", 30 * max(1, len(watched) / width), watched, width=width),
     ]
+    rest = Stage("finish", _FINISH_SECONDS, {"missing rows": [*bench, *CASES]}, "bench")
+    return todo + [rest] * finish
 
 
 def run_command(
     name: str, command: list[str], deadline: float, variables: dict[str, str]
 ) -> Outcome:
+    if time.monotonic() >= deadline:
+        return Outcome(name, "not started", "")
     seconds = f"{deadline - time.monotonic() - 5:.0f}"
     command = [seconds if part == SECONDS_LEFT else part for part in command]
     with tempfile.TemporaryFile("w+", errors="replace") as output:
@@ -123,15 +148,19 @@ def run_stages(
     for stage, path in zip(todo, logs, strict=True):
         print(f"{stage.name} ...", flush=True)
         start, deadline = time.monotonic(), deadline + stage.seconds
-        with ThreadPoolExecutor(len(stage.commands)) as pool:
+        outcomes = [run_command(*job, deadline, variables) for job in stage.alone.items()]
+        with ThreadPoolExecutor(stage.width) as pool:
             jobs = [
                 pool.submit(run_command, *job, deadline, variables)
                 for job in stage.commands.items()
             ]
-        outcomes = [job.result() for job in jobs]
+        outcomes += [job.result() for job in jobs]
         with path.open("a") as log:
             log.writelines(f"===== {o.name}: {o.verdict}\n{o.output}\n" for o in outcomes)
-        failures = [f"{o.name} ({o.verdict})" for o in outcomes if o.verdict != "ok"]
+        excused = {"ok", *["out of time"] * stage.resumed, "not started"}
+        failures = [f"{o.name} ({o.verdict})" for o in outcomes if o.verdict not in excused]
+        if waiting := sum(o.verdict == "not started" for o in outcomes):
+            failures.append(f"{waiting} not started in time")
         verdict = f"FAILED: {', '.join(failures)}" if failures else f"{len(outcomes)} ok"
         lines.append(f"{stage.name:<11}{time.monotonic() - start:4.0f} s  {verdict}")
         passed &= not failures
@@ -140,12 +169,15 @@ def run_stages(
 
 def main(arguments: list[str] | None = None) -> int:
     parser = parser_for("gpu_run", __doc__)
+    parser.add_argument("--finish", action="store_true", help="then measure every missing row")
     options = parser.parse_args(arguments)
 
     machine, results = find_machine(options.rehearse), options.results.absolute()
     results.mkdir(parents=True, exist_ok=True)
     notes = ResultFile(results, machine).notes
-    todo = stages(machine.device.sm, results, options.rehearse)
+    width = capacity.processes(machine.free_memory())
+    todo = stages(machine.device.sm, results, options.rehearse, width, options.finish)
+    print(f"{width} at once, for at most {sum(s.seconds for s in todo) / 60:.0f} minutes")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Stopping a stage must dump no cores.
     # Tests start programs of their own, and the package may not be installed.
     search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))

@@ -8,13 +8,17 @@ from pathlib import Path
 import nvtx
 import pytest
 import scipy.io
-from hypothesis import HealthCheck, settings
 
 from cholsolve.api import placement
 from cholsolve.emulator.device import Emulator
 from cholsolve.runtime import compiler
 from cholsolve.tuning.table import DTYPES
-from tests import ROOT
+from tests import ROOT, lacking
+from tests.lacking import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
+
+lacking.stand_in_for_hypothesis()
+
+from hypothesis import HealthCheck, settings  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -34,6 +38,20 @@ if os.environ.get("CHOLSOLVE_DEVICE", "auto") == "auto":
 def pytest_report_header():
     version = ".".join(map(str, compiler.nvrtc_version()))
     return f"cholsolve: {placement.host_device().name}, NVRTC {version}"
+
+
+@pytest.fixture(autouse=True)
+def _pytorch_gets_its_kernels_back():
+    """Also from a test that fails while `enable()` is on."""
+    yield
+    if drop_in := sys.modules.get("cholsolve.torch.drop_in"):
+        drop_in.disable()
+
+
+@pytest.fixture(autouse=True)
+def _the_card_is_large_enough(request):
+    if "device" in request.fixturenames and not isinstance(placement.host_device(), Emulator):
+        lacking.require_card_memory(request.node.name)
 
 
 @pytest.fixture(scope="session")
