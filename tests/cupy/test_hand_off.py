@@ -199,3 +199,11 @@ def test_a_chunk_is_halved_when_pytorch_has_no_memory(calls, monkeypatch):
     limit = 1.2 * a.nbytes
     with pytest.raises(torch.OutOfMemoryError):
         eigh(torch.tensor(a))
+
+
+def test_the_hand_off_to_cusolver_needs_about_1_gib(cupy):
+    a = cupy.broadcast_to(cupy.diag(cupy.arange(513, dtype="float32")), (400, 513, 513))
+    one = peak_of(cupy, lambda: cholsolve.eigvalsh(a[0]))[1]
+    w, peak = peak_of(cupy, lambda: cholsolve.eigvalsh(a))
+    assert peak <= one + 2**30
+    np.testing.assert_allclose(w.get() - np.arange(513), 0, atol=1e-3)
