@@ -10,6 +10,13 @@ from cholsolve.runtime.executor import Executable
 from tests.support.tensors import DEVICE, torch
 
 OLDER_SPELLINGS = pytest.mark.filterwarnings(r"ignore:torch\.\w+ is deprecated")
+# PyTorch 2.14 has removed these two.
+REMOVED = {name for name in ("cholesky", "qr") if not hasattr(torch.ops.aten, name)}
+
+
+def older(name):
+    """That function of `torch`, in a list that is empty if it has been removed."""
+    return [] if name in REMOVED else [getattr(torch, name)]
 
 
 @contextlib.contextmanager
@@ -137,15 +144,27 @@ CALLS = {
     "lstsq": lambda a, b, **k: linalg.lstsq(b[..., :2], a[:1], driver="gels", **k),
     "lstsq of least norm": lambda a, b, **k: linalg.lstsq(b[:, :2], a[:, 0, :2], **k),
 }
+if "cholesky" in REMOVED:
+    del CALLS["torch.cholesky"]
 WITHOUT_GRADIENT = ("qr for R", "geqrf", "matrix_rank")
 # These check nothing, and so have no reason to wait for the GPU.
 ASYNCHRONOUS = {
     "cholesky_ex": lambda a, b: linalg.cholesky_ex(a),
+    "lu_solve": lambda a, b: linalg.lu_solve(a, pivots(a), b),
+    "orgqr": lambda a, b: torch.orgqr(b, a[:, 0]),
+    "logdet": lambda a, b: torch.logdet(a),
     **{
         name: CALLS[name]
         for name in (
             *("cholesky_solve", "solve_triangular", "lu_factor_ex", "solve_ex", "inv_ex", "det"),
-            *("slogdet", "qr", "geqrf", "householder_product"),
+            *(
+                "slogdet",
+                "qr",
+                "geqrf",
+                "householder_product",
+                "cholesky_inverse",
+                "triangular_solve",
+            ),
         )
     },
 }

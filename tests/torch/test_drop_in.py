@@ -1,15 +1,18 @@
 """`cholsolve.torch.enable`: plain PyTorch gives the same results, gradients and layouts."""
 
+import re
 import threading
 import warnings
 
 import pytest
 
 import cholsolve
+from tests import ROOT
 from tests.support.drop_in import (
     ASYNCHRONOUS,
     CALLS,
     OLDER_SPELLINGS,
+    REMOVED,
     WITHOUT_GRADIENT,
     assert_near,
     assert_same,
@@ -19,6 +22,7 @@ from tests.support.drop_in import (
     enabled,
     gradients,
     listed,
+    older,
     operands,
     pivots,
 )
@@ -54,7 +58,7 @@ def test_it_nests_and_can_be_called_twice():
 
 def test_disable_restores_every_kernel():
     def kernels():
-        return [torch._C._dispatch_dump(f"aten::{name}") for name in REPLACEMENTS]
+        return [torch._C._dispatch_dump(f"aten::{n}") for n in REPLACEMENTS if n not in REMOVED]
 
     before = kernels()
     with enable(cpu=True):
@@ -67,6 +71,11 @@ def test_disable_restores_every_kernel():
     disable()
     disable()
     assert kernels() == before
+
+
+def test_the_manual_names_the_calls_that_a_graph_can_capture():
+    rows = re.findall(r"after `enable\(\)` \|(.*)\|.*\|", (ROOT / "docs/pytorch.md").read_text())
+    assert set(re.findall(r"`(\w+)`", "".join(rows))) == set(ASYNCHRONOUS)
 
 
 def test_an_operator_that_pytorch_has_removed_is_passed_over(monkeypatch):
@@ -87,7 +96,7 @@ def test_results(name):
 @pytest.mark.parametrize(
     "call",
     [
-        *(torch.inverse, torch.det, torch.slogdet, torch.logdet, torch.lu, torch.qr),
+        *(torch.inverse, torch.det, torch.slogdet, torch.logdet, torch.lu, *older("qr")),
         *(torch.pinverse, linalg.cond, lambda a: linalg.matrix_norm(a, "nuc")),
         lambda a: torch.svd(a, compute_uv=False),
         lambda a: linalg.pinv(a, hermitian=True),

@@ -12,6 +12,7 @@ from tests.support.drop_in import (
     assert_same,
     both,
     listed,
+    older,
     operands,
     pivots,
 )
@@ -55,7 +56,7 @@ def outcome(call, *arguments):
     "call",
     [
         linalg.cholesky,
-        torch.cholesky,
+        *older("cholesky"),
         linalg.inv,
         linalg.lu_factor,
         lambda a: linalg.solve(a, a),
@@ -144,7 +145,7 @@ def test_what_is_left_to_pytorch(name):
 def test_other_dtypes_and_shapes_are_left_to_pytorch(spoil):
     a = spoil(operands()[0])
     calls = [
-        *(linalg.cholesky, torch.cholesky, torch.cholesky_inverse, linalg.inv, linalg.det),
+        *(linalg.cholesky, *older("cholesky"), torch.cholesky_inverse, linalg.inv, linalg.det),
         *(linalg.lu_factor, linalg.eigh, linalg.eigvalsh, linalg.eig, linalg.eigvals),
         *(lambda a, f=f: f(a, a) for f in (torch.cholesky_solve, torch.triangular_solve)),
         lambda a: linalg.solve_triangular(a, a, upper=True),
