@@ -1,8 +1,8 @@
 """Functions of `scipy.linalg`, with its signatures, defaults, results and exceptions.
 
 They take NumPy or CuPy arrays, and return the same kind. Axes before the last two are batch axes.
-`overwrite_a` and `overwrite_b` permit what is never done: no input is changed. An option that is
-not built raises NotImplementedError. docs/scipy.md lists every difference.
+With `overwrite_a` or `overwrite_b`, a result is left in the argument wherever SciPy leaves it.
+An option that is not built raises NotImplementedError. docs/scipy.md lists every difference.
 """
 
 from scipy.linalg import LinAlgWarning

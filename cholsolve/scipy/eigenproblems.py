@@ -8,8 +8,9 @@ from cholsolve.api.options import choose, flag
 from cholsolve.api.signature import Array
 from cholsolve.grad.backend import library_of
 from cholsolve.scipy.operands import operands, refuse
+from cholsolve.scipy.storage import by_columns, left_in
 
-# Whether each of LAPACK's drivers can compute a subset.
+# Whether each of LAPACK's drivers can compute a subset. The others leave the vectors in `a`.
 _DRIVERS = {"ev": False, "evd": False, "evr": True, "evx": True}
 _GENERALIZED_DRIVERS = {"gv": False, "gvd": False, "gvx": True}
 
@@ -31,8 +32,8 @@ def eigh(
     """The ascending eigenvalues w and the eigenvectors v of a Hermitian matrix, or w alone.
 
     `subset_by_index=[i, j]` keeps eigenvalues i to j, both included, and `subset_by_value=[x, y]`
-    those above x and up to y. `driver` is checked, and has no other effect. With `b` the problem
-    is A v = w B v; `type` 2 and 3 are not built.
+    those above x and up to y. `driver` only decides whether v may overwrite `a`. With `b` the
+    problem is A v = w B v; `type` 2 and 3 are not built.
 
     Example:
         >>> cholsolve.scipy.eigh([[2, 1], [1, 2]], eigvals_only=True, subset_by_index=[1, 1])
@@ -45,7 +46,10 @@ def eigh(
         raise ValueError("give subset_by_index or subset_by_value, not both")
     is_subset = subset_by_index is not None or subset_by_value is not None
     drivers = _DRIVERS if b is None else _GENERALIZED_DRIVERS
-    if driver is not None and not choose("driver", driver, drivers) and is_subset:
+    if driver is None:
+        driver = "evr" if b is None else "gvx" if is_subset else "gvd"
+    in_place = not choose("driver", driver, drivers)
+    if in_place and is_subset:
         raise ValueError(f"driver {driver!r} cannot compute a subset")
     triangle = "L" if flag("lower", lower) else "U"
     with operands(check_finite, a=a, **({} if b is None else {"b": b})) as (a, *others):
@@ -55,7 +59,9 @@ def eigh(
         else:
             w, v = cholsolve.eigh(a, triangle, b=b)
         kept = _subset(w, subset_by_index, subset_by_value)
-        return w[..., kept] if v is None else (w[..., kept], v[..., kept])
+        if v is None:
+            return w[..., kept]
+        return w[..., kept], left_in(a, by_columns(v[..., kept]), overwrite_a and in_place)
 
 
 def _subset(w: Array, by_index: Sequence[int] | None, by_value: Sequence[float] | None) -> slice:
@@ -132,11 +138,11 @@ def eig(
     with operands(check_finite, a=a) as (a,):
         w, v = cholsolve.eig(a) if flag("right", right) else (cholsolve.eigvals(a), None)
         if v is not None and a.dtype.kind == "f" and not w.imag.any():
-            v = v.real.copy()
+            v = v.real
         if flag("homogeneous_eigvals", homogeneous_eigvals):
             xp = library_of(w)
             w = xp.stack([w, xp.ones_like(w)], axis=-2)
-        return w if v is None else (w, v)
+        return w if v is None else (w, by_columns(v))
 
 
 def eigvals(

@@ -3,13 +3,22 @@
 import warnings
 from typing import Any
 
+import numpy as np
 from scipy.linalg import LinAlgWarning
 
 import cholsolve
 from cholsolve.api.options import choose, flag
-from cholsolve.api.signature import Array
-from cholsolve.grad.backend import diagonal, library_of
+from cholsolve.api.signature import Array, Core, require_core
+from cholsolve.grad.backend import diagonal, library_of, transpose, triangle
 from cholsolve.scipy.operands import as_matrix, operands, refuse, transposition
+from cholsolve.scipy.storage import (
+    by_columns,
+    can_receive,
+    is_by_columns,
+    left_in,
+    put_in,
+    solution,
+)
 
 _QR_MODES = {"full": "complete", "qr": "complete", "economic": "reduced", "r": "r", "raw": "raw"}
 
@@ -25,7 +34,7 @@ def cholesky(
                [0., 3.]])
     """
     with operands(check_finite, a=a) as (a,):
-        return cholsolve.cholesky(as_matrix(a), upper=not flag("lower", lower))
+        return left_in(a := as_matrix(a), _cholesky(a, lower), overwrite_a)
 
 
 def cho_factor(
@@ -33,11 +42,31 @@ def cho_factor(
 ) -> tuple[Array, bool]:
     """The pair (c, lower) for `cho_solve`, where c is what `cholesky` gives.
 
+    Where c overwrites `a`, the other triangle stays as it was.
+
     Example:
         >>> cholsolve.scipy.cho_factor([[4]])
         (array([[2.]]), False)
     """
-    return cholesky(a, lower, check_finite=check_finite), lower
+    with operands(check_finite, a=a) as (a,):
+        c = _cholesky(a := as_matrix(a), lower)
+        if overwrite_a and can_receive(a):
+            xp = library_of(a)
+            used = triangle(xp, xp.ones(a.shape[-2:], bool), not lower)
+            c = put_in(a, by_columns(xp.where(used, c, a)))
+        return c, lower
+
+
+def _cholesky(a: Array, lower: bool) -> Array:
+    """In Fortran order: the factor of the transpose is the transpose of the other factor."""
+    require_core(Core("a", ("n", "n"), ""), a.shape)
+    return transpose(cholsolve.cholesky(transpose(a), upper=flag("lower", lower)))
+
+
+def _is_host_factor_by_columns(a: Array) -> bool:
+    """It is then passed as its transpose, which need not be reordered before it is uploaded."""
+    square = a.ndim > 1 and a.shape[-2] == a.shape[-1]
+    return square and isinstance(a, np.ndarray) and is_by_columns(a)
 
 
 def cho_solve(
@@ -51,7 +80,11 @@ def cho_solve(
     """
     c, lower = c_and_lower
     with operands(check_finite, c=c, b=b) as (c, b):
-        return cholsolve.cho_solve(c, b, upper=not flag("lower", lower))
+        if _is_host_factor_by_columns(c):  # Its transpose is a factor of the conjugate of A.
+            x = cholsolve.cho_solve(transpose(c), b.conj(), upper=flag("lower", lower)).conj()
+        else:
+            x = cholsolve.cho_solve(c, b, upper=not flag("lower", lower))
+        return solution(b, x, overwrite_b)
 
 
 def solve_triangular(
@@ -71,7 +104,10 @@ def solve_triangular(
     """
     upper, op = not flag("lower", lower), transposition(trans)
     with operands(check_finite, a=a, b=b) as (a, b):
-        return cholsolve.solve_triangular(a, b, upper=upper, trans=op, unit_diagonal=unit_diagonal)
+        if op != "C" and _is_host_factor_by_columns(a):
+            a, upper, op = transpose(a), not upper, "T" if op == "N" else "N"
+        x = cholsolve.solve_triangular(a, b, upper=upper, trans=op, unit_diagonal=unit_diagonal)
+        return solution(b, x, overwrite_b)
 
 
 def lu_factor(
@@ -85,18 +121,18 @@ def lu_factor(
                [0.5, 1. ]]), array([1, 1], dtype=int32))
     """
     with operands(check_finite, a=a) as (a,):
-        *batch, m, n = as_matrix(a).shape
+        *batch, m, n = (a := as_matrix(a)).shape
         if m != n:  # Rows and columns of zeros change neither the factors nor the pivots.
             square = library_of(a).zeros((*batch, max(m, n), max(m, n)), a.dtype)
             square[..., :m, :n] = a
             lu, piv = cholsolve.lu_factor(square)
-            lu, piv = lu[..., :m, :n].copy(), piv[..., : min(m, n)].copy()
+            lu, piv = lu[..., :m, :n], piv[..., : min(m, n)].copy()
         else:
-            lu, piv = cholsolve.lu_factor(as_matrix(a))
+            lu, piv = cholsolve.lu_factor(a)
         if (zero := diagonal(lu) == 0).any():
             first = int(zero.argmax()) % zero.shape[-1] + 1
             warnings.warn(f"Singular matrix: pivot {first} is exactly zero", LinAlgWarning, 2)
-        return lu, piv
+        return left_in(a, by_columns(lu), overwrite_a), piv
 
 
 def lu_solve(
@@ -114,7 +150,8 @@ def lu_solve(
     """
     lu, piv = lu_and_piv
     with operands(check_finite, lu=lu, b=b) as (lu, b):
-        return cholsolve.lu_solve((lu, piv), b, trans=transposition(trans))
+        x = cholsolve.lu_solve((lu, piv), b, trans=transposition(trans))
+        return solution(b, x, overwrite_b)
 
 
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
@@ -151,7 +188,16 @@ def qr(
     mode = choose("mode", mode, _QR_MODES)
     refuse("qr", pivoting=pivoting)
     with operands(check_finite, a=a) as (a,):
-        if mode not in ("r", "raw"):
-            return tuple(cholsolve.qr(a, mode))
-        triu, (h, tau) = library_of(a).triu, cholsolve.geqrf(a)
-        return (triu(h),) if mode == "r" else ((h, tau), triu(h[..., : tau.shape[-1], :]))
+        if mode in ("r", "raw"):
+            h, tau = cholsolve.geqrf(a)
+            r = library_of(a).triu(h if mode == "r" else h[..., : tau.shape[-1], :])
+            h = left_in(a, by_columns(h) if mode == "raw" else h, overwrite_a)
+            return (r,) if mode == "r" else ((h, tau), r)
+        q, r = cholsolve.qr(a, mode)
+        q, (m, n) = by_columns(q), a.shape[-2:]
+        if overwrite_a and can_receive(a):
+            if r.shape == a.shape:
+                a[...] = r
+            if mode == "reduced" or m < n:  # SciPy forms any other Q in an array of its own.
+                q = put_in(a[..., :m], q)
+        return q, r

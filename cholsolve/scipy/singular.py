@@ -9,6 +9,7 @@ from cholsolve.api.options import choose, flag
 from cholsolve.api.signature import Array
 from cholsolve.grad.backend import library_of
 from cholsolve.scipy.operands import operands, refuse
+from cholsolve.scipy.storage import by_columns, can_receive, put_in
 
 
 def svd(
@@ -28,7 +29,8 @@ def svd(
     choose("lapack_driver", lapack_driver, dict.fromkeys(("gesdd", "gesvd")))
     with operands(check_finite, a=a) as (a,):
         if flag("compute_uv", compute_uv):
-            return tuple(cholsolve.svd(a, full_matrices))
+            u, s, vh = cholsolve.svd(a, full_matrices)
+            return by_columns(u), s, by_columns(vh)
         return cholsolve.svdvals(a)
 
 
@@ -73,6 +75,11 @@ def lstsq(
             residues = library_of(a).empty((*rank.shape, 0), a.dtype)
         elif b.ndim == 1:
             residues = residues.sum(axis=-1)
+        if b.ndim > 1:
+            x = by_columns(x)
+        # Only this driver works in b, and only if X fits there.
+        if overwrite_b and lapack_driver == "gelss" and m >= n and can_receive(b):
+            x = put_in(b[..., :n, :] if b.ndim > 1 else b[:n], x)
         return x, residues, rank.astype(int) if rank.ndim else int(rank), s
 
 
@@ -99,10 +106,10 @@ def pinv(
         if rtol is None:
             rtol = max(a.shape[-2:], default=0) * float(np.finfo(a.dtype).eps)
         if not (atol or flag("return_rank", return_rank)):
-            return cholsolve.pinv(a, rtol=rtol)
+            return by_columns(cholsolve.pinv(a, rtol=rtol))
         u, s, vh = cholsolve.svd(a, full_matrices=False)
         kept = s > (atol or 0) + rtol * s[..., :1]
         # Not a division by Inf, which CuPy turns into NaN for complex numbers.
         scaled = u * kept[..., None, :] / library_of(a).where(kept, s, 1)[..., None, :]
-        inverse = cholsolve.gemm(vh, scaled, trans_a="C", trans_b="C")
+        inverse = by_columns(cholsolve.gemm(vh, scaled, trans_a="C", trans_b="C"))
         return (inverse, kept.sum(axis=-1)) if return_rank else inverse

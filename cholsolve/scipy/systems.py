@@ -7,18 +7,12 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 import cholsolve
-from cholsolve.api.options import choose, flag
-from cholsolve.api.signature import Array, Core, require_core
-from cholsolve.grad.backend import diagonal, library_of, transpose, triangle
+from cholsolve.api.options import flag
+from cholsolve.api.signature import Array
+from cholsolve.grad.backend import diagonal, library_of
 from cholsolve.scipy.operands import as_matrix, operands, refuse
-
-_STRUCTURES = {
-    **dict.fromkeys(("general", "gen", "banded"), "gen"),
-    **dict.fromkeys(("positive definite", "pos"), "pos"),
-    **dict.fromkeys(("symmetric", "sym"), "sym"),
-    **dict.fromkeys(("hermitian", "her"), "her"),
-    **{name: name for name in ("diagonal", "tridiagonal", "upper triangular", "lower triangular")},
-}
+from cholsolve.scipy.storage import left_in, solution
+from cholsolve.scipy.structures import IS_UPPER, is_triangular, structured
 
 # Solves with the factored matrix, or for "C" with its conjugate transpose.
 Solver = Callable[[Array, str], Array]
@@ -37,23 +31,27 @@ def solve(
     """Solve A X = B, or with `transposed` A^T X = B. An ill-conditioned A gives a LinAlgWarning.
 
     `assume_a` is one of SciPy's structures, and only the entries that it names are used. For "pos",
-    "sym" and "her" those are the upper triangle, or with `lower` the lower.
+    "sym" and "her" those are the upper triangle, or with `lower` the lower. Without it, a
+    triangular or diagonal matrix is found to be one.
 
     Example:
         >>> cholsolve.scipy.solve([[4, 2], [0, 10]], [6, 12], assume_a="pos")
         array([1., 1.])
     """
-    structure, transposed = _structure(assume_a), flag("transposed", transposed)
+    transposed = flag("transposed", transposed)
     with operands(check_finite, a=a, b=b) as (a, b):
         refuse("solve", **{"transposed for complex matrices": transposed and a.dtype.kind == "c"})
-        a, b = _assumed(as_matrix(a), structure, lower), b.reshape(b.shape or 1)
-        if a.shape == (1, 1):  # SciPy divides a b of any shape by a number.
-            return _factored(a, structure)(b.reshape(1, b.size), "N").reshape(b.shape)
+        (a, structure), b = structured(as_matrix(a), assume_a, lower), b.reshape(b.shape or 1)
         solver = _factored(a, structure)
-        x = solver(b, "C" if transposed else "N")
-        if x.size:
-            _warn_if_ill_conditioned(a, _estimated_inverse_norm(a, solver))
-        return x
+        if a.shape == (1, 1):  # SciPy divides a b of any shape by a number.
+            x = solver(b.reshape(1, b.size), "N").reshape(b.shape)
+        else:
+            x = solver(b, "C" if transposed else "N")
+            if x.size:
+                _warn_if_ill_conditioned(a, _estimated_inverse_norm(a, solver))
+        if assume_a == "banded":  # The one structure that SciPy solves a matrix at a time.
+            return solution(b, x, overwrite_b)
+        return left_in(b, x, overwrite_b and a.ndim == 2 and b.ndim <= 2 and a.size > 1)
 
 
 def inv(
@@ -71,37 +69,17 @@ def inv(
         array([[0.5 , 0.  ],
                [0.  , 0.25]])
     """
-    structure = _structure(assume_a)
-    with operands(check_finite, a=a) as (a,):
-        a = _assumed(a, structure, lower)
-        if structure.endswith("triangular"):
-            inverse = cholsolve.inv_triangular(a, upper=structure.startswith("upper"))
+    with operands(check_finite, a=a) as (given,):
+        a, structure = structured(given, assume_a, lower)
+        if structure in IS_UPPER:
+            inverse = cholsolve.inv_triangular(a, upper=IS_UPPER[structure])
+        elif structure == "mixed":
+            inverse = _factored(a, structure)(library_of(a).eye(a.shape[-1], dtype=a.dtype), "N")
         else:
             inverse = cholsolve.inv(a, assume_a="pos" if structure == "pos" else "gen")
         if inverse.size:
             _warn_if_ill_conditioned(a, _one_norm(inverse))
-        return inverse
-
-
-def _structure(assume_a: str | None) -> str:
-    return "gen" if assume_a is None else choose("assume_a", assume_a, _STRUCTURES)
-
-
-def _assumed(a: Array, structure: str, lower: bool) -> Array:
-    """The whole matrix that the entries named by `structure` stand for."""
-    require_core(Core("a", ("n", "n"), ""), a.shape)
-    xp, upper = library_of(a), not flag("lower", lower)
-    if structure == "gen":
-        return a
-    if structure.endswith("triangular"):
-        return triangle(xp, a, structure.startswith("upper"))
-    if structure.endswith("diagonal"):
-        reach = int(structure == "tridiagonal")
-        return xp.triu(xp.tril(a, reach), -reach)
-    strict = triangle(xp, a, upper, strict=True)
-    if structure == "sym":
-        return triangle(xp, a, upper) + transpose(strict)
-    return strict + transpose(strict).conj() + xp.triu(xp.tril(a.real))
+        return left_in(given, inverse, overwrite_a and a.ndim == 2)
 
 
 def _factored(a: Array, structure: str) -> Solver:
@@ -109,13 +87,36 @@ def _factored(a: Array, structure: str) -> Solver:
     if structure == "pos":
         factor = cholsolve.cholesky(a)
         return lambda b, trans: cholsolve.cho_solve(factor, b)
-    if structure.endswith("triangular"):
-        upper = structure.startswith("upper")
+    if structure in IS_UPPER:
+        upper = IS_UPPER[structure]
         return lambda b, trans: cholsolve.solve_triangular(a, b, upper=upper, trans=trans)
+    if structure == "mixed":
+        return _with_lower_triangles_reversed(a)
     factors = cholsolve.lu_factor(a)
-    if (diagonal(factors.lu) == 0).any():
-        cholsolve.inv_triangular(factors.lu, upper=True)  # For its error, which names the pivot.
+    _require_pivots(factors.lu)
     return lambda b, trans: cholsolve.lu_solve(factors, b, trans=trans)
+
+
+def _with_lower_triangles_reversed(a: Array) -> Solver:
+    """In reverse order a lower triangle is an upper one, which LU leaves as it is."""
+    xp, lower = library_of(a), is_triangular(a, upper=False)[..., None, None]
+
+    def reverse(x: Array, axes: tuple[int, ...]) -> Array:
+        return xp.where(lower, xp.flip(x, axes), x)
+
+    def solver(b: Array, trans: str) -> Array:
+        if b.ndim == 1:
+            return solver(b[:, None], trans)[..., 0]
+        return reverse(cholsolve.lu_solve(factors, reverse(b, (-2,)), trans=trans), (-2,))
+
+    factors = cholsolve.lu_factor(reverse(a, (-2, -1)))
+    _require_pivots(reverse(factors.lu, (-2, -1)))
+    return solver
+
+
+def _require_pivots(lu: Array) -> None:
+    if (diagonal(lu) == 0).any():
+        cholsolve.inv_triangular(lu, upper=True)  # For its error, which names the pivot.
 
 
 def _one_norm(a: Array) -> Array:

@@ -9,6 +9,7 @@ import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
 
+import cholsolve
 import cholsolve.scipy as ours
 
 FUNCTIONS = dict(inspect.getmembers(ours, inspect.isfunction))
@@ -18,12 +19,6 @@ SINGULAR, NEARLY_SINGULAR = [[1.0, 2], [2, 4]], [[1, 1], [1, 1 + 2**-52]]
 pytestmark = pytest.mark.skipif(
     not scipy.__version__.startswith("1.17"), reason="the signatures are those of SciPy 1.17"
 )
-
-
-@pytest.fixture
-def xp():
-    """tests/cupy/test_scipy.py runs the same tests with CuPy."""
-    return np
 
 
 def random(dtype, *shape):
@@ -72,14 +67,9 @@ def test_the_signature_and_the_example(name):
         return [(p.name, p.kind, p.default) for p in parameters]
 
     assert described(FUNCTIONS[name]) == described(getattr(scipy.linalg, name))
-    names = {"cholsolve": __import__("cholsolve"), "np": np}
+    names = {"cholsolve": cholsolve, "np": np}
     (example,) = doctest.DocTestFinder().find(FUNCTIONS[name], globs=names)
     assert doctest.DocTestRunner().run(example) == (0, 1)
-
-
-@pytest.fixture(params=["float64", "complex64"])
-def dtype(request):
-    return request.param
 
 
 @pytest.mark.parametrize("lower", [False, True])
@@ -89,9 +79,10 @@ def test_cholesky_and_triangular_solves(xp, dtype, lower):
     factor = scipy.linalg.cholesky(a, lower)
     assert_same(xp, ours.cho_factor(xp.asarray(a), lower), (factor, lower))
     for b in random(dtype, 4), random(dtype, 2, 1, 4, 2):
-        compare(xp, "cho_solve", (factor, lower), b)
-        for trans in 0, 1, 2, "N", "T", "C":
-            compare(xp, "solve_triangular", a, b, trans, lower, unit_diagonal=trans == 1)
+        for order in np.ascontiguousarray, lambda x: x.mT.copy().mT:
+            compare(xp, "cho_solve", (order(factor), lower), b)
+            for trans in 0, 1, 2, "N", "T", "C":
+                compare(xp, "solve_triangular", order(a), b, trans, lower, unit_diagonal=trans == 1)
 
 
 @pytest.mark.parametrize("structure", [None, *STRUCTURES, "tridiagonal", "banded", "hermitian"])
@@ -105,6 +96,49 @@ def test_solve_and_inv_use_the_entries_that_the_structure_names(xp, dtype, struc
             compare(xp, "inv", given, assume_a=structure, lower=lower)
     if dtype == "float64":
         compare(xp, "solve", a[0], random(dtype, 4), assume_a=structure, transposed=True)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [[np.tril], [np.triu], [np.tril, np.tril], [np.triu, np.tril, np.copy], [np.copy, np.triu]],
+    ids=lambda shapes: "-".join(shape.__name__ for shape in shapes),
+)
+def test_solve_and_inv_find_each_triangle_of_a_batch(xp, dtype, shapes):
+    """Pivoting would lose half the digits of a lower one, and fill the zeros of its inverse."""
+    n = 30 if dtype == "float64" else 12
+    a = np.stack([shape(random(dtype, n, n)) for shape in shapes]).squeeze()
+    eps = np.finfo(dtype).eps
+
+    def check(name, *arguments, **options):
+        found = FUNCTIONS[name](*moved(xp, arguments), **options)
+        found = found if xp is np else found.get()
+        expected = getattr(scipy.linalg, name)(*arguments, **options)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        axes = (-1,) if arguments[-1].ndim == 1 else (-2, -1)
+        assert (abs(found - expected).max(axes) <= 500 * eps * abs(expected).max(axes)).all()
+        assert not found[expected == 0].any()
+
+    check("inv", a)
+    for b in random(dtype, n), random(dtype, 2, 1, n, 2):
+        check("solve", a, b)
+        if dtype == "float64":
+            check("solve", a, b, transposed=True)
+
+
+def test_a_triangle_is_not_factored(xp, monkeypatch):
+    monkeypatch.setattr(cholsolve, "lu_factor", None)
+    monkeypatch.setattr(cholsolve, "inv", None)
+    a = dominant("complex64")
+    for given in np.diag(a.diagonal()), np.triu(a), -np.tril(a), a[:1, :1]:
+        compare(xp, "solve", given, given[0])
+        compare(xp, "inv", given)
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_one_subnormal_entry_is_not_taken_for_zero(xp, unit):
+    a = np.eye(4, dtype="complex64")
+    a[3, 0], b = 2.0**-140 * unit, 2.0**120 * a[0]
+    assert ours.solve(xp.asarray(a), xp.asarray(b)).tolist()[3] == -(2.0**-20) * unit
 
 
 def test_lu(xp, dtype):
@@ -167,6 +201,23 @@ def test_svd_and_least_squares(xp, dtype, shape):
         compare(xp, "lstsq", a, b, 0.99, lapack_driver="gelss")
 
 
+@pytest.mark.parametrize(("small", "ranks"), [(0.5, (1, 1)), (4, (2, 1)), (50, (2, 2))])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_cut_offs_are_scipys_whatever_the_units(xp, dtype, small, ranks):
+    """In eps, they are 1 for `lstsq` and the longer side for `pinv`."""
+    a = np.eye(20, 2, dtype=dtype) * np.array([1, small * np.finfo(dtype).eps], dtype)
+    b = a.sum(axis=1)
+    assert (scipy.linalg.lstsq(a, b)[2], scipy.linalg.pinv(a, return_rank=True)[1]) == ranks
+    compare(xp, "lstsq", a, b)
+    compare(xp, "pinv", a)
+
+
+def test_pinv_keeps_scipys_cut_off_on_a_tall_matrix(xp):
+    a = np.eye(400, 2, dtype="float32") * np.float32([1, 200 * 2**-23])
+    assert not scipy.linalg.pinv(a)[1].any()
+    compare(xp, "pinv", a)
+
+
 @pytest.mark.parametrize("dtype", [bool, "int8", "uint16", "int32", "float16", ">f8", "longdouble"])
 def test_dtypes_promote_as_in_scipy(dtype):
     compare(np, "cholesky", np.eye(2).astype(dtype))
@@ -192,6 +243,11 @@ def test_numbers_and_empty_arrays():
         ("solve_triangular", [[[1, 1], [1, 0]], [1, 1]], {}),
         ("solve", [SINGULAR, [1, 1]], {}),
         ("solve", [0, 1], {}),
+        ("solve", [[[1, 0], [1, 0]], [1, 1]], {}),
+        ("solve", [[[[1, 0], [1, 0]], [[1, 2], [3, 4]]], [1, 1]], {}),
+        ("solve", [[[[1, 0], [1, 1]], [[1, 2], [3, 4]]], [1, 1, 1]], {}),
+        ("inv", [[[[1, 0], [1, 1]], SINGULAR]], {}),
+        ("inv", [[[1, 0], [0, 0]]], {}),
         ("solve", [[[1, 2], [2, 1]], [1, 1]], {"assume_a": "pos"}),
         ("solve", [np.eye(2), [1, 1]], {"assume_a": "sparse"}),
         ("solve", [np.eye(2), [1, 1, 1]], {}),
@@ -226,6 +282,9 @@ def test_the_same_exceptions(name, arguments, options):
     [
         ("lu_factor", [SINGULAR], {}),
         ("inv", [NEARLY_SINGULAR], {}),
+        ("inv", [[[1, 0], [1e9, 1]]], {}),
+        ("solve", [[[1, 0], [0, 1e-20]], [1, 1]], {}),
+        ("solve", [[[[1, 0], [1e9, 1]], [[1, 2], [3, 4]]], [1, 1]], {}),
         # The solution is small, so only the matrix can tell.
         ("solve", [[np.eye(2), NEARLY_SINGULAR], [1, 1]], {}),
         ("solve", [NEARLY_SINGULAR, [1, 1]], {"assume_a": "pos"}),
@@ -271,10 +330,3 @@ def test_what_is_not_numbers_is_named():
         ours.cholesky(np.eye(1), "U")
     with pytest.raises(ValueError, match="trans must be"):
         ours.solve_triangular(np.eye(1), [1], 3)
-
-
-def test_no_input_is_changed_even_with_leave(xp):
-    a, b = xp.asarray(dominant("float64")), xp.ones(4)
-    ours.solve(a, b, overwrite_a=True, overwrite_b=True)
-    ours.cholesky(a, overwrite_a=True)
-    assert_same(xp, (a, b), (dominant("float64"), np.ones(4)))
