@@ -171,7 +171,7 @@ def test_the_calls_reach_every_replacement(monkeypatch):
             out = tuple(x.new_empty(0) for x in listed(call(*operands())))
             call(*operands(), out=out if len(out) > 1 else out[0])
         linalg.lu_solve(*linalg.lu_factor(operands()[1]), operands()[0])
-    assert reached == set(REPLACEMENTS)
+    assert reached == set(REPLACEMENTS) - REMOVED
 
 
 def test_out_may_be_an_input():

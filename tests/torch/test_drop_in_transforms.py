@@ -37,9 +37,12 @@ def test_forward_mode(name):
 
     inputs = operands()
     tangents = tuple(map(weights, inputs))
-    found, expected, plans = both(lambda: torch.func.jvp(function, inputs, tangents)[1])
-    assert plans > 0
-    assert_near(found, expected)
+    with enabled() as plans:
+        found = torch.func.jvp(function, inputs, tangents)[1]
+    assert plans.call_count > 0
+    # On a GPU, the SVD of PyTorch 2.14 fails in forward mode.
+    on_cpu = (tuple(x.cpu() for x in group) for group in (inputs, tangents))
+    assert_near([x.cpu() for x in found], torch.func.jvp(function, *on_cpu)[1])
 
 
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
