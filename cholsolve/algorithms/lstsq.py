@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
+from cholsolve.algorithms.column_units import equilibrated, norms_of_inverse, restore_units
 from cholsolve.algorithms.gemm import add_product, product, subtract_product
 from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.algorithms.svd import Factors, ScaledQr, decompose, is_tall, scaled_copy, scaled_qr
 from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches import svd as kernels
 from cholsolve.launches.arguments import INDEX
+from cholsolve.launches.column_units import Truncation
 from cholsolve.launches.qr import pad
 from cholsolve.launches.svd import CutOff, Stored
-from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.plan import Argument, Plan
 from cholsolve.runtime.view import DType, View
 from cholsolve.tuning.table import Table
 
@@ -59,6 +61,31 @@ def _scaled_svd(
     return _ScaledSvd(u, s, vh, exponents)
 
 
+def _unit_free_svd(
+    plan: Plan,
+    table: Table,
+    a: View,
+    stored: Stored,
+    rtol: Argument,
+    *,
+    given: View | None = None,
+    weights: View | None = None,
+) -> _ScaledSvd:
+    """That of A D^-1, with M for V (`column_units`), which serves for A's pseudo-inverse."""
+    if is_tall(a) and a.rows > a.cols:  # Q changes no column's norm, so only R needs scaling.
+        qr = scaled_qr(plan, table, a)
+        upper = Stored.UPPER_TRIANGLE
+        u = scratch_for(plan, "U of A", a, a.rows, a.cols)
+        svd = _unit_free_svd(plan, table, qr.r, upper, rtol, given=qr.exponents, weights=weights)
+        pad(plan.main, u, svd.u)
+        Reflectors(plan, table, qr.h).apply_all(u, qr.h, qr.tau, identity=False)
+        return svd._replace(u=u)
+    matrix, scales, exponents = equilibrated(plan, a, stored, given)
+    svd = _scaled_svd(plan, table, matrix, Stored.GENERAL, given=exponents)
+    restore_units(plan, table, Truncation(svd.s, rtol, svd.vh.T, scales), weights)
+    return svd
+
+
 def matrix_rank(
     plan: Plan,
     table: Table,
@@ -85,13 +112,20 @@ def pinv(
     stored: Stored,
     cut_off: CutOff,
     info: View | None,
+    *,
+    unit_free: bool,
+    weights: View | None = None,
 ) -> None:
-    """X = V S^+ U^H, for A that is not empty."""
+    """X = V S^+ U^H, for A that is not empty. `weights` is as for `restore_units`."""
     table, one = table.for_batch(a.count), x.dtype.type(1)
     dtypes, inputs = [x.dtype, _FLOAT64], [a, cut_off.factors]
-    for source, factors, target, status in chunks(plan, dtypes, inputs, [x, info]):
+    for source, factors, target, status, g in chunks(plan, dtypes, inputs, [x, info, weights]):
         own = cut_off._replace(factors=factors)
-        u, s, vh, exponents = _scaled_svd(plan, table, source, stored)
+        if unit_free:
+            svd = _unit_free_svd(plan, table, source, stored, own.relative, weights=g)
+        else:
+            svd = _scaled_svd(plan, table, source, stored)
+        u, s, vh, exponents = svd
         shorter = vh if a.rows >= a.cols else u.T
         kernels.divide_by_values(
             plan.main, x.dtype, s, exponents, own, c=shorter, y=shorter, info=status
@@ -110,59 +144,70 @@ def lstsq(
     info: View | None,
     *,
     by_qr: bool,
+    unit_free: bool,
 ) -> None:
     """The X of least norm that minimises |B - A X|. An A that is broadcast is factored once."""
-    table, dtype = table.for_batch(a.count), solution.x.dtype
+    table, dtype, rtol = table.for_batch(a.count), solution.x.dtype, cut_off.relative
+    unit_free = unit_free and 0 not in a.shape
     for source, rhs, x, residuals, rank, s, status in chunks(
         plan, dtype, [a, b], [*solution, info]
     ):
         # It starts as B, and ends as the residual, or as Q^H times that.
         rest, of_b = scaled_copy(plan, "B", rhs, by_columns=True)
         matrix, batch, n = distinct(source), x.shape[:-2], x.rows
-        qr = None
+        stored, given = Stored.GENERAL, None
         if by_qr or (is_tall(matrix) and 0 < n < matrix.rows):
             qr = scaled_qr(plan, table, matrix)
             _apply_adjoint(plan, table, rest, qr)
+            matrix, stored, given = qr.r, Stored.UPPER_TRIANGLE, qr.exponents
 
-        if qr and by_qr:
+        if by_qr:
             r, of_a = qr.r.broadcast(batch), qr.exponents.broadcast(batch)
-            kernels.require_full_rank(plan.main, rank, status, r, cut_off.relative)
+            norms = norms_of_inverse(plan, table, qr.r).broadcast(batch) if unit_free else None
+            kernels.require_full_rank(plan.main, rank, status, r, rtol, norms)
             solve_triangular(plan, table, x, r, rest[:n, :], upper=True)
             rest = rest[n:, :]
         else:
-            if qr:
-                svd = _scaled_svd(plan, table, qr.r, Stored.UPPER_TRIANGLE, given=qr.exponents)
+            if unit_free:  # The singular values to return are still A's own.
+                own = _scaled_svd(plan, table, matrix, stored, vectors=False, given=given)
+                values, exponents = own.s.broadcast(batch), own.exponents.broadcast(batch)
+                kernels.divide_by_values(plan.main, dtype, values, exponents, cut_off, values=s)
+                svd, s = _unit_free_svd(plan, table, matrix, stored, rtol, given=given), None
             else:
-                svd = _scaled_svd(plan, table, matrix, Stored.GENERAL)
-            u, values, vh, of_a = (view.broadcast(batch) for view in svd)
-            top, one = rest[: u.rows, :], dtype.type(1)
-            c, y = (scratch_for(plan, name, x, u.cols, x.cols) for name in ("C", "Y"))
-
-            # C = U^H B;  X = V S^+ C;  B - A X = B - U C, with the rows of C past the rank zeroed
-            product(plan, table, c, u.H, top, one, None)
-            if 0 < matrix.rows < n and c.cols:
-                # U^H inverts U only to eps, which is much beside a small row of A. So refine C.
-                subtract_product(plan.main, table, y, top, u, c)
-                add_product(plan, table, c, c, u.H, y)
-            kernels.divide_by_values(
-                plan.main,
-                dtype,
-                values,
-                of_a,
-                cut_off,
-                c=c,
-                y=y,
-                values=s,
-                rank=rank,
-                info=status,
-            )
-            product(plan, table, x, vh.H, y, one, None)
-            if 0 not in c.shape:
-                subtract_product(plan.main, table, top, top, u, c)
+                svd = _scaled_svd(plan, table, matrix, stored, given=given)
+            svd = _ScaledSvd(*(view.broadcast(batch) for view in svd))
+            _solve_by_svd(plan, table, x, svd, rest, cut_off, values=s, rank=rank, info=status)
+            of_a = svd.exponents
 
         if 0 not in matrix.shape:
             kernels.restore_exponent(plan.main, x, of_a, of_b, rank)
         kernels.squared_norms(plan.main, residuals, rest, of_b, rank)
+
+
+def _solve_by_svd(
+    plan: Plan,
+    table: Table,
+    x: View,
+    svd: _ScaledSvd,
+    b: View,
+    cut_off: CutOff,
+    **results: View | None,
+) -> None:
+    """Leaves the residual in B. `results` are those of `divide_by_values`."""
+    u, s, vh, exponents = svd
+    top, one = b[: u.rows, :], x.dtype.type(1)
+    c, y = (scratch_for(plan, name, x, u.cols, x.cols) for name in ("C", "Y"))
+
+    # C = U^H B;  X = V S^+ C;  B - A X = B - U C, with the rows of C past the rank zeroed
+    product(plan, table, c, u.H, top, one, None)
+    if u.rows < x.rows and 0 not in c.shape:
+        # U^H inverts U only to eps, which is much beside a small row of a wide A. So refine C.
+        subtract_product(plan.main, table, y, top, u, c)
+        add_product(plan, table, c, c, u.H, y)
+    kernels.divide_by_values(plan.main, x.dtype, s, exponents, cut_off, c=c, y=y, **results)
+    product(plan, table, x, vh.H, y, one, None)
+    if 0 not in c.shape:
+        subtract_product(plan.main, table, top, top, u, c)
 
 
 def solve_wide(plan: Plan, table: Table, adjoint: View, b: View, x: View, rank: View) -> None:

@@ -72,7 +72,8 @@ def decompose(
     kept: View | None = None,
     info: View | None = None,
 ) -> None:
-    """For one chunk. The keywords are those of `gesvj`."""
+    """For one chunk. The keywords are those of `gesvj`. With `given`, A is a copy like those of
+    `scaled_copy`, and may be overwritten."""
     if a.rows < a.cols:
         a, factors = a.T, factors.T
     u, s, vh = factors
@@ -81,7 +82,7 @@ def decompose(
             identity(plan.main, u)
     elif is_tall(a):
         # A = Q R;  R = U1 S V^H;  U = Q [U1 0; 0 I]
-        qr = scaled_qr(plan, table, a)
+        qr = _qr_in_place(plan, table, a, given) if given else scaled_qr(plan, table, a)
         if u:
             identity(plan.main, u)
         of_r = Factors(u and u[: a.cols, : a.cols], s, vh)
@@ -97,8 +98,11 @@ def decompose(
 
 def scaled_qr(plan: Plan, table: Table, a: View) -> ScaledQr:
     """For one chunk that is not wide. NaN or Inf makes all of a matrix's R NaN."""
-    h, exponents = scaled_copy(plan, "A", a, by_columns=False)
-    tau = scratch_for(plan, "tau of A", a, a.cols, 1)
+    return _qr_in_place(plan, table, *scaled_copy(plan, "A", a, by_columns=False))
+
+
+def _qr_in_place(plan: Plan, table: Table, h: View, exponents: View) -> ScaledQr:
+    tau = scratch_for(plan, "tau of A", h, h.cols, 1)
     geqrf(plan, table, h, tau, h)
     return ScaledQr(h, tau, exponents)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from cholsolve.api.signature import DType, Shape
 
-# A larger cut-off in single precision would drop a real column of a tall design.
-_MOST_SINGLE_EPS = 100
+# Past this many a cut-off in single precision stops growing, or it would drop real columns.
+SINGLE_ROWS = 100
 
 
 def rank_cut_off(shape: Shape, dtype: DType) -> float:
@@ -18,8 +18,13 @@ def rank_cut_off(shape: Shape, dtype: DType) -> float:
 
 def cut_off(shape: Shape, dtype: DType) -> float:
     """That of `lstsq` and `pinv`."""
-    most = _MOST_SINGLE_EPS * float(np.finfo(dtype).eps) if dtype.char in "fF" else np.inf
+    most = SINGLE_ROWS * float(np.finfo(dtype).eps) if dtype.char in "fF" else np.inf
     return min(rank_cut_off(shape, dtype), most)
+
+
+def ignores_units(given: object, dtype: DType) -> bool:
+    """Whether `lstsq` and `pinv` scale the columns to one length before they apply the cut-off."""
+    return given is None and dtype.char in "fF"
 
 
 def as_in_lapack(rcond: float, eps: float) -> float:

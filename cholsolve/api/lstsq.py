@@ -59,9 +59,8 @@ def pinv(
 
     Args:
         a: Shape (..., m, n), of any rank.
-        rcond: The cut-off, as a multiple of each matrix's largest singular value. By default it is
-            max(m, n) eps, but in single precision at most 100 eps. An array gives one for each
-            matrix, and broadcasts with the batch.
+        rcond: The cut-off, as a multiple of each matrix's largest singular value. An array gives
+            one for each matrix, and broadcasts with the batch. The default is that of `lstsq`.
         hermitian: A is Hermitian, and only its lower triangle is read.
         rtol: Another name for `rcond`.
         check: Synchronize, and raise if a matrix fails. If False, its result is NaN.
@@ -81,18 +80,43 @@ def pinv(
     call, given = _call(_PINV[hermitian], a, rcond=rcond, rtol=rtol)
     shape = call.inputs[0].shape
     relative = cut_offs.cut_off(shape, call.dtype) if given is None else given
+    unit_free = cut_offs.ignores_units(given, call.dtype)
     if svd_hand_off.is_handed_off(call):
-        solver = partial(svd_hand_off.pinv, rtol=relative)
+        solver = partial(svd_hand_off.pinv, rtol=relative, unit_free=unit_free)
         return svd_hand_off.one_by_one(call, solver, hermitian, check)
     check, scalars = check and 0 not in shape[-2:], [np.float64(relative)]
-    stored = stored_as(hermitian)
-    return call.run(_plan_pinv, stored, work=svd_work(call), check=check, scalars=scalars)
+    options = stored_as(hermitian), unit_free
+    return call.run(_plan_pinv, *options, work=svd_work(call), check=check, scalars=scalars)
 
 
 def _plan_pinv(plan: Plan, table: Table, a: View, *rest: Any) -> None:
-    *factors, x, info, relative, stored = rest
+    *factors, x, info, relative, stored, unit_free = rest
     if 0 not in x.shape:
-        algorithm.pinv(plan, table, x, a, stored, CutOff(relative, np.float64(0), *factors), info)
+        cut_off = CutOff(relative, np.float64(0), *factors)
+        algorithm.pinv(plan, table, x, a, stored, cut_off, info, unit_free=unit_free)
+
+
+WITH_WEIGHTS = {
+    hermitian: Signature(f"{text}, weights(n):real", lambda *both: both, failure=NO_SVD, factors=1)
+    for hermitian, text in _PINV.items()
+}
+
+
+def weighted_pinv(a: Array, hermitian: bool, check: bool) -> Any:
+    """The default `pinv` of single-precision matrices that are not empty, and the diagonal of the G
+    for which its solutions have the least |G X|. A gradient needs to know that."""
+    call = Call(WITH_WEIGHTS[hermitian], a)
+    rtol = cut_offs.cut_off(call.inputs[0].shape, call.dtype)
+    if svd_hand_off.is_handed_off(call):
+        solver = partial(svd_hand_off.pinv, rtol=rtol, unit_free=True, weighted=True)
+        return svd_hand_off.one_by_one(call, solver, hermitian, check)
+    stored, scalars = stored_as(hermitian), [np.float64(rtol)]
+    return call.run(_plan_weighted, stored, work=svd_work(call), check=check, scalars=scalars)
+
+
+def _plan_weighted(plan: Plan, table: Table, a: View, x: View, weights: View, *rest: Any) -> None:
+    info, rtol, stored = rest
+    algorithm.pinv(plan, table, x, a, stored, CutOff(rtol), info, unit_free=True, weights=weights)
 
 
 def _describe_rank(tol: object, hermitian: bool, rtol: object, **_: object) -> Signature:
@@ -166,8 +190,8 @@ def _require_not_wide(shape: Shape, _: Shape) -> None:
 
 _DEFICIENT = Failure(
     LinAlgError,
-    "holds NaN or Inf, or lacks the full rank that method='qr' needs: diagonal entry {pivot} of R "
-    "is not above the cut-off",
+    "holds NaN or Inf, or lacks the full rank that method='qr' needs: within the cut-off, column "
+    "{pivot} is zero or depends on those before it",
 )
 _LSTSQ = "a(m,n), b(m,k?) -> x(n,k?), residuals(columns):real, rank():int32, s({}):real"
 _METHODS = {
@@ -193,11 +217,12 @@ def lstsq(
         a: Shape (..., m, n).
         b: Shape (..., m, k), or one vector of shape (m,). Its batch axes broadcast with those of
             `a`.
-        rcond: Singular values up to this multiple of a matrix's largest count as zero. By default
-            it is max(m, n) eps, but in single precision at most 100 eps. One that is not
-            between 0 and 1 means eps/2, as in LAPACK.
+        rcond: Singular values up to this multiple of a matrix's largest count as zero. One that is
+            not between 0 and 1 means eps/2, as in LAPACK. The default is max(m, n) eps. In single
+            precision it is at most 100 eps, and applies to A with its columns scaled to about one
+            length, so that the rank does not depend on their units.
         method: "svd" takes any shape and rank. "qr" is quicker, but needs m >= n and full rank,
-            and applies `rcond` to the diagonal of R.
+            and applies a given `rcond` to the diagonal of R.
         check: Synchronize, and raise if a matrix fails. If False, its rank is -1 and its other
             results are NaN.
 
@@ -208,8 +233,8 @@ def lstsq(
         and with "qr" is empty.
 
     Raises:
-        LinAlgError: With `check`, if A holds NaN or Inf or does not converge, or with "qr" if a
-            diagonal entry of R is not above the cut-off.
+        LinAlgError: With `check`, if A holds NaN or Inf or does not converge, or with "qr" if it
+            lacks full rank.
 
     Example:
         >>> x, residuals, rank, s = cholsolve.lstsq([[1, 0], [1, 1], [1, 2]], [1, 2, 6])
@@ -218,12 +243,14 @@ def lstsq(
     """
     call, by_qr = Call(choose("method", method, _METHODS), a, b), method == "qr"
     cut_off = cut_offs.of_lstsq(rcond, call.inputs[0].shape, call.dtype)
+    unit_free = cut_offs.ignores_units(rcond, call.dtype)
     if not by_qr and svd_hand_off.is_handed_off(call):
-        solver = partial(svd_hand_off.lstsq, rtol=cut_off)
+        solver = partial(svd_hand_off.lstsq, rtol=cut_off, unit_free=unit_free)
         return cast(LstsqResult, svd_hand_off.one_by_one(call, solver, False, check))
     n, elements = call.sizes["n"], sum(math.prod(x.shape) for x in call.inputs)
     work = call.work(n, elements) + call.work(call.sizes["m"]) if by_qr else svd_work(call)
-    result = call.run(_plan_lstsq, by_qr, work=work, check=check, scalars=[np.float64(cut_off)])
+    scalars = [np.float64(cut_off)]
+    result = call.run(_plan_lstsq, by_qr, unit_free, work=work, check=check, scalars=scalars)
     return cast(LstsqResult, result)
 
 
@@ -239,6 +266,9 @@ def _plan_lstsq(
     info: View | None,
     rtol: Scalar,
     by_qr: bool,
+    unit_free: bool,
 ) -> None:
     solution = algorithm.Solution(x, residuals, rank, s)
-    algorithm.lstsq(plan, table, solution, a, b, CutOff(rtol), info, by_qr=by_qr)
+    algorithm.lstsq(
+        plan, table, solution, a, b, CutOff(rtol), info, by_qr=by_qr, unit_free=unit_free
+    )

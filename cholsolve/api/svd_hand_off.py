@@ -4,11 +4,12 @@ CuPy gives each to cuSOLVER's `gesvd`. It would only loop over a batch, and fail
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cholsolve.algorithms.svd import LARGEST_ORDER
+from cholsolve.api import column_units
 from cholsolve.api.call import Call
 from cholsolve.api.hand_off import hand_off
 from cholsolve.api.plans import enqueue
@@ -63,17 +64,40 @@ class Scaled:
         enqueue(device, _plan_restore, arrays, (2, 2))
         return device.lend(arrays[0]).reshape(x.shape)
 
+    def on_host(self, x: Array) -> Array:
+        return self.device.download(self.device.reclaim(x))
+
     def rank(self, s: Array, rtol: float, atol: float = 0) -> int:
-        values = self.device.download(self.device.reclaim(s)).astype(np.float64)
+        values = self.on_host(s).astype(np.float64)
         with np.errstate(over="ignore"):
             least = np.maximum(rtol * values[0], np.ldexp(atol, -self.exponents))
         return int((values > least).sum())
 
-    def truncated(self, rtol: float) -> tuple[Array, Array, Array]:
-        """U and V S^-1 for the singular values above the cut-off, and all of S."""
-        u, s, vh = self.xp.linalg.svd(self.matrix, full_matrices=False)
+    def truncated(self, rtol: float, unit_free: bool) -> "_Truncated":
+        xp, n = self.xp, self.matrix.shape[1]
+        d = xp.ones(n, self.matrix.real.dtype)
+        if unit_free:
+            norms = self.on_host(xp.linalg.norm(self.matrix, axis=0))
+            d = xp.asarray(column_units.scales(norms, norms.max()))
+        u, s, vh = xp.linalg.svd(self.matrix / d if unit_free else self.matrix, full_matrices=False)
         rank = self.rank(s, rtol)
-        return u[:, :rank], vh[:rank].conj().T / s[:rank], s
+        v, least_norm = vh[:rank].conj().T, not unit_free
+        if unit_free and 0 < rank < n:
+            m = _dual_basis(xp, v * d[:, None])
+            growth = self.on_host(xp.linalg.norm(m * d[:, None], axis=0))
+            if least_norm := column_units.keeps_the_residual(growth, self.on_host(s), rank):
+                v, d = m.astype(v.dtype), xp.ones_like(d)
+        return _Truncated(u[:, :rank], v / d[:, None] / s[:rank], s, d, least_norm)
+
+
+class _Truncated(NamedTuple):
+    """The pseudo-inverse is `v` `u`^H."""
+
+    u: Array
+    v: Array
+    s: Array  # All of them, and of the matrix that was decomposed.
+    weights: Array  # The diagonal of G, where a solution has the least |G X|.
+    least_norm: bool
 
 
 def _dual_basis(xp: Any, w: Array) -> Array:
@@ -109,17 +133,21 @@ def matrix_rank(a: Scaled, own: Array = 1, *, rtol: float, atol: float) -> Seque
     return [a.rank(s, factor * rtol, factor * atol)]
 
 
-def pinv(a: Scaled, own: Array = 1, *, rtol: float) -> Sequence[Array]:
-    u, v, _ = a.truncated(_factor(own) * rtol)
-    return [a.times(v @ u.conj().T, -a.exponents)]
+def pinv(
+    a: Scaled, own: Array = 1, *, rtol: float, unit_free: bool, weighted: bool = False
+) -> Sequence[Array]:
+    u, v, _, weights, _ = a.truncated(_factor(own) * rtol, unit_free)
+    return [a.times(v @ u.conj().T, -a.exponents), *[weights] * weighted]
 
 
-def lstsq(a: Scaled, rhs: Array, *, rtol: float) -> Sequence[Array]:
+def lstsq(a: Scaled, rhs: Array, *, rtol: float, unit_free: bool) -> Sequence[Array]:
     columns = rhs if rhs.ndim == 2 else rhs[:, None]
-    (u, v, s), b = a.truncated(rtol), Scaled(a.device, a.xp, columns, columns.shape[1])
+    u, v, s, _, least_norm = a.truncated(rtol, unit_free)
+    s = a.xp.linalg.svd(a.matrix, compute_uv=False) if unit_free else s
+    b = Scaled(a.device, a.xp, columns, columns.shape[1])
     c = u.conj().T @ b.matrix
     squares = (abs(b.matrix - u @ c) ** 2).sum(axis=0)
-    if u.shape[1] == len(u) < len(v):  # An SVD's errors are large beside a small row.
+    if least_norm and u.shape[1] == len(u) < len(v):  # An SVD would blur a small row.
         x = (_dual_basis(a.xp, a.matrix.conj().T) @ b.matrix).astype(c.dtype)
     else:
         x = v @ c

@@ -9,7 +9,7 @@ worker. `out` must be None, and a matrix that fails raises when the result is co
 import sys
 
 import cholsolve
-from cholsolve.dask import tall, tiles
+from cholsolve.dask import tall, tiles, wide
 from cholsolve.dask.functions import on_chunks
 
 cho_logdet = on_chunks(cholsolve.cho_logdet, tiles.cho_logdet)
@@ -24,7 +24,7 @@ inv = on_chunks(cholsolve.inv)
 logmh = on_chunks(cholsolve.logmh)
 lstsq = on_chunks(cholsolve.lstsq, tall=tall.lstsq)
 matrix_rank = on_chunks(cholsolve.matrix_rank, tall=tall.matrix_rank)
-pinv = on_chunks(cholsolve.pinv, tall=tall.pinv)
+pinv = on_chunks(cholsolve.pinv, tall=wide.pinv)
 powmh = on_chunks(cholsolve.powmh)
 qr = on_chunks(cholsolve.qr)
 slogdet = on_chunks(cholsolve.slogdet)

@@ -15,7 +15,7 @@ import numpy as np
 from dask.task_spec import List
 
 import cholsolve
-from cholsolve.api.cut_offs import cut_off, rank_cut_off
+from cholsolve.api.cut_offs import SINGLE_ROWS, cut_off, ignores_units, rank_cut_off
 from cholsolve.api.signature import Array, Outputs
 from cholsolve.dask.graph import Graph, chunk
 from cholsolve.dask.operands import Sizes, common_cuts, rechunked, runs, starts
@@ -68,11 +68,11 @@ class _Tree(NamedTuple):
                 ]
 
 
-def _is_tall(a: da.Array) -> bool:
+def is_tall(a: da.Array) -> bool:
     return bool(a.numblocks[0] > 1 and a.shape[0] >= 2 * a.shape[1])
 
 
-def _by_rows(a: da.Array) -> da.Array:
+def by_rows(a: da.Array) -> da.Array:
     """In chunks of whole rows, none of them empty."""
     a = rechunked(a, {1: (a.shape[1],)})
     return rechunked(a, {0: common_cuts([a.chunks[0]]), 1: a.chunks[1]})
@@ -100,9 +100,9 @@ def _one_result(
     function: Callable[..., Any], outputs: Outputs, a: da.Array, **options: Any
 ) -> _Results:
     """Of a function that is the same for A and its transpose."""
-    if not _is_tall(a := a if a.shape[0] >= a.shape[1] else a.T):
+    if not is_tall(a := a if a.shape[0] >= a.shape[1] else a.T):
         return None
-    graph, root, _ = _through_qr(function, _by_rows(a), keep_q=False, **options)
+    graph, root, _ = _through_qr(function, by_rows(a), keep_q=False, **options)
     return [_whole(graph, outputs, 0, _same, root)]
 
 
@@ -124,9 +124,9 @@ def svd(
     if not compute_uv:
         return svdvals(outputs, a, check=check)
     wide = a.shape[0] < a.shape[1]
-    if full_matrices or not _is_tall(a := a.T if wide else a):
+    if full_matrices or not is_tall(a := a.T if wide else a):
         return None
-    a, options = _by_rows(a), {"full_matrices": False, "check": check}
+    a, options = by_rows(a), {"full_matrices": False, "check": check}
     graph, root, down = _through_qr(cholsolve.svd, a, keep_q=True, **options)
     down(graph.add("u", (), getitem, root, 0), False)
     u = graph.array("long", a.chunks, outputs.dtype)
@@ -135,15 +135,22 @@ def svd(
     return [vh.T, s, u.T] if wide else [u, s, vh]
 
 
+def _for_the_root(given: float | None, a: da.Array, outputs: Outputs) -> tuple[float | None, int]:
+    """The cut-off for the last stack of R, and the rows that zeros must give it. To be a default,
+    the cut-off of the whole matrix has to follow from that shape."""
+    if ignores_units(given, outputs.dtype):
+        return None, min(len(a), SINGLE_ROWS)
+    return cut_off(a.shape, outputs.dtype) if given is None else given, 0
+
+
 def pinv(
     outputs: Outputs, a: da.Array, *, rcond: float | None, rtol: float | None, **options: Any
 ) -> _Results:
     wide = a.shape[0] < a.shape[1]
-    if not _is_tall(a := a.T if wide else a):
+    if not is_tall(a := a.T if wide else a):
         return None
-    if rcond is None and rtol is None:
-        rtol = cut_off(a.shape, outputs.dtype)
-    a, options = _by_rows(a), options | {"rcond": rcond, "rtol": rtol}
+    rcond, rows = _for_the_root(rtol if rcond is None else rcond, a, outputs)
+    a, options = by_rows(a), options | {"rcond": rcond, "rows": rows}
     graph, root, down = _through_qr(cholsolve.pinv, a, keep_q=True, **options)
     down(root, True)
     x = graph.array("long", a.chunks[::-1], outputs.dtype)
@@ -153,12 +160,12 @@ def pinv(
 def lstsq(
     outputs: Outputs, a: da.Array, b: da.Array, *, rcond: float | None, **options: Any
 ) -> _Results:
-    if b.ndim > 2 or not _is_tall(a):
+    if b.ndim > 2 or not is_tall(a):
         return None
-    a, b = _by_rows(a), _by_rows(b[:, None] if (vector := b.ndim == 1) else b)
+    a, b = by_rows(a), by_rows(b[:, None] if (vector := b.ndim == 1) else b)
     cuts = common_cuts([a.chunks[0], b.chunks[0]])
     a, b = (rechunked(x, {0: cuts, 1: x.chunks[1]}) for x in (a, b))
-    options["rcond"] = cut_off(a.shape, outputs.dtype) if rcond is None else rcond
+    options["rcond"], options["rows"] = _for_the_root(rcond, a, outputs)
     graph = Graph("lstsq", [a, b], vector, options)
     systems = [List(chunk(a, at, 0), chunk(b, at, 0), 0) for at in range(len(cuts))]
     stack, _ = _Tree.of(a).up(graph, systems, partial(_reduce, dtype=outputs.dtype))
@@ -174,8 +181,16 @@ def _factor(pieces: Sequence[Array], keep_q: bool) -> Sequence[Array]:
     return tuple(cholsolve.qr(stack)) if keep_q else (cholsolve.qr(stack, "r"),)
 
 
-def _on_stack(function: Callable[..., Any], pieces: Sequence[Array], **options: Any) -> Any:
-    return function(joined(pieces, 0), **options)
+def _padded(a: Array, rows: int) -> Array:
+    if len(a) >= rows:
+        return a
+    return np.concatenate([a, np.zeros_like(a, shape=(rows - len(a), a.shape[1]))])
+
+
+def _on_stack(
+    function: Callable[..., Any], pieces: Sequence[Array], rows: int = 0, **options: Any
+) -> Any:
+    return function(_padded(joined(pieces, 0), rows), **options)
 
 
 def _same(result: Array) -> Array:
@@ -205,7 +220,10 @@ def _reduce(systems: Sequence[Sequence[Array]], dtype: np.dtype[Any]) -> tuple[S
     return ((r, c, squares + cholsolve.lstsq(q[:, :0], rest, check=False).residuals),)
 
 
-def _solve(systems: Sequence[Sequence[Array]], vector: bool, **options: Any) -> Sequence[Array]:
+def _solve(
+    systems: Sequence[Sequence[Array]], vector: bool, rows: int, **options: Any
+) -> Sequence[Array]:
     a, b, squares = _stacked(systems)
+    a, b = _padded(a, rows), _padded(b, rows)
     x, residuals, rank, s = cholsolve.lstsq(a, b[:, 0] if vector else b, **options)
     return x, residuals + squares, rank, s

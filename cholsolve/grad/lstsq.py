@@ -1,14 +1,19 @@
 """The gradients of `pinv` and `lstsq`, at a constant rank. X is the pseudo-inverse of A."""
 
 import math
+from typing import cast
 
 import cholsolve
-from cholsolve.api.cut_offs import as_in_lapack
+from cholsolve.api.cut_offs import as_in_lapack, ignores_units
+from cholsolve.api.lstsq import WITH_WEIGHTS, weighted_pinv
+from cholsolve.api.operation import Operation
 from cholsolve.api.signature import Array
 from cholsolve.grad.backend import (
     MATRIX_AXES,
     Backend,
     adjoint,
+    diagonal,
+    library_of,
     nan_unless,
     plus_adjoint,
     sum_to,
@@ -16,33 +21,69 @@ from cholsolve.grad.backend import (
 )
 from cholsolve.grad.eigensolvers import gaps_between, root_mean_square
 from cholsolve.grad.gemm import outer
-from cholsolve.grad.rules import Step, rule
+from cholsolve.grad.rules import Forward, Step, forward, rule
 from cholsolve.grad.solve import through_inverse
 from cholsolve.grad.svd import through_values
 
 
-@rule(cholsolve.pinv, inputs=1, results=True, needs_entries=True)
-def pinv(backend: Backend, step: Step, g: Array) -> list[Array]:
-    """-X^H G X^H + (I - A X) G^H X X^H + X^H X G^H (I - X A)."""
-    xp, gemm, options = backend.xp, backend.linalg.gemm, step.options
-    (a,), (x,) = step.inputs, step.results
+def pinv_with_weights(a: Array, *, hermitian: bool, check: bool) -> tuple[Array, Array]:
+    """With the default cut-off. Its solutions have the least |diag(weights) Z|."""
+    if ignores_units(None, a.dtype) and 0 not in a.shape[-2:]:
+        return cast(tuple[Array, Array], weighted_pinv(a, hermitian, check))
+    x = cholsolve.pinv(a, hermitian=hermitian, check=check)
+    return x, library_of(x).ones(x.shape[:-1], x.real.dtype)
+
+
+Operation(pinv_with_weights, lambda hermitian, **_: WITH_WEIGHTS[bool(hermitian)])
+
+
+@forward(cholsolve.pinv)
+def _keeping_the_weights(rcond: float | None, rtol: float | None, **options: bool) -> Forward:
+    if rcond is None and rtol is None:
+        return Forward("pinv_with_weights", options, 0)
+    return Forward("pinv", options | {"rcond": rcond, "rtol": rtol})
+
+
+@rule(cholsolve.pinv, pinv_with_weights, inputs=1, results=True, needs_entries=True)
+def pinv(backend: Backend, step: Step, g: Array, *_: None) -> list[Array]:
+    xp, options = backend.xp, step.options
+    (a,), (x, *weights) = step.inputs, step.results
     a = backend.cast(a, x.dtype)
     if options["hermitian"]:
         a = plus_adjoint(xp.tril(a, -1)) + xp.where(backend.eye(a) == 0, 0, a.real)
+    if weights:  # With them as W, W X is the pseudo-inverse of A W^-1.
+        w = weights[0][..., None]
+        ga = _at_its_rank(backend, a / transpose(w), w * x, g / w) / transpose(w)
+    else:
+        ga = _at_its_rank(backend, a, x, g)
+        if (cut_off := options["rtol"] if options["rcond"] is None else options["rcond"]) > 0:
+            ga = ga + _truncation(backend, a, adjoint(g), cut_off)
+    return [plus_adjoint(ga / 2) if options["hermitian"] else ga]
+
+
+def _at_its_rank(backend: Backend, a: Array, x: Array, g: Array) -> Array:
+    """-X^H G X^H + (I - A X) G^H X X^H + X^H X G^H (I - X A)."""
+    xp, gemm = backend.xp, backend.linalg.gemm
     if wide := a.shape[-2] < a.shape[-1]:  # The products below stay small for a tall matrix.
         a, x, g = map(transpose, (a, x, g))
     # Scaled, since a product of X with itself may leave the range where the gradient does not.
     size = xp.amax(abs(x), axis=MATRIX_AXES, keepdims=True)
-    unit = x / xp.where(size > 0, size, 1)
+    unit, scaled = x / xp.where(size > 0, size, 1), a * size
     left = gemm(g * size, gemm(unit, x, trans_b="C"), trans_a="C")
-    right = gemm(x, g, trans_b="C")
-    right = gemm(x, right - gemm(right, gemm(x, a)), trans_a="C")
-    ga = through_inverse(backend, x, g, -1) + (left - gemm(a * size, gemm(unit, left))) + right
-    cut_off = options["rtol"] if options["rcond"] is None else options["rcond"]
-    if cut_off is not None and cut_off > 0:
-        ga = ga + _truncation(backend, a, adjoint(g), cut_off)
-    ga = transpose(ga) if wide else ga
-    return [plus_adjoint(ga / 2) if options["hermitian"] else ga]
+    left = left - gemm(scaled, gemm(unit, left))
+    right, projector = gemm(x, g, trans_b="C"), gemm(x, a)
+    right = right - gemm(right, projector)
+    # The null space is projected on twice, as in `lstsq`.
+    if wide:
+        left = left - gemm(unit, gemm(scaled, left, trans_a="C"), trans_a="C")
+    else:
+        right = right - gemm(right, projector, trans_b="C")
+    # Exact zeros at full rank, where rounding errors would be multiplied by the condition number.
+    rank = diagonal(projector).real.sum(axis=-1)[..., None, None]
+    left = xp.where(rank > a.shape[-2] - 0.5, 0, left)
+    right = xp.where(rank > a.shape[-1] - 0.5, 0, gemm(x, right, trans_a="C"))
+    ga = through_inverse(backend, x, g, -1) + left + right
+    return transpose(ga) if wide else ga
 
 
 @rule(cholsolve.lstsq, inputs=2, results=True)
@@ -80,7 +121,9 @@ def lstsq(
     ga = outer(backend, residual, gemm(x, y), batch) - outer(backend, gb, z, batch)
     if by_qr or m * n == 0:
         return [ga, gb]
-    free = xp.where(rank == n, 0, gx - gemm(a, y, trans_a="C"))
+    # Projected twice: one projection leaves errors as large as each column in that column's entry.
+    free = gx - gemm(a, y, trans_a="C")
+    free = xp.where(rank == n, 0, free - gemm(x, gemm(a, free)))
     if cut_off is not None:
         # A^H R is 0 but for the singular values that were dropped.
         dropped = xp.where(rank == min(m, n), 0, gemm(a, pull, trans_a="C"))

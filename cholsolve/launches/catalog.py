@@ -28,6 +28,8 @@ def _untuned(name: str) -> list[Kernel]:
             return [pivoted.block_kernel(t, resident) for t in dtypes for resident in (False, True)]
         case "narrow_rows" | "correct" | "judge" | "move_matrices":
             dtypes = [dtype for dtype in dtypes if dtype.char in "dD"]
+        case "equilibrate" | "weigh_vectors" | "dual_basis" | "choose_vectors":
+            dtypes = [dtype for dtype in dtypes if dtype.char in "fF"]
         case "convert":
             dtypes.append(INDEX)
         case "bisect" | "tear" | "function_values":

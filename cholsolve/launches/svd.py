@@ -110,10 +110,22 @@ def divide_by_values(
 
 
 def require_full_rank(
-    stream: Stream, rank: View, info: View | None, r: View, rtol: Argument
+    stream: Stream,
+    rank: View,
+    info: View | None,
+    r: View,
+    rtol: Argument,
+    norms_of_inverse: View | None = None,
 ) -> None:
-    grid, lanes = diagonals(r)
-    stream.launch(typed("require_full_rank", r.dtype), grid, r, rtol, rank, info, lanes)
+    kernel, (grid, lanes) = typed("require_full_rank", r.dtype), diagonals(r)
+    stream.launch(kernel, grid, r, norms_of_inverse, rtol, rank, info, lanes)
+
+
+def column_norms(stream: Stream, norms: View, a: View) -> None:
+    """`norms` is a row. One warp at most takes a column."""
+    lanes = _lanes(a.rows)
+    arguments = a, norms, None, None, None, *integers(a.rows, lanes)
+    stream.launch(typed("column_norms", a.dtype), Grid(a.count, a.cols, lanes), *arguments)
 
 
 def squared_norms(stream: Stream, squares: View, r: View, exponents: View, rank: View) -> None:

@@ -280,8 +280,7 @@ def lstsq(
         residuals = s = a.real.new_empty(0)
     else:
         rcond, method = (0, "qr") if full_rank else (rcond, "svd")
-        options = {"rcond": rcond, "method": method, "check": False}
-        x, residuals, rank, s = _run(cholsolve.lstsq, a, b, **options)
+        x, residuals, rank, s = _run(cholsolve.lstsq, a, b, rcond=rcond, method=method, check=False)
     if (least_rank := int(rank.min())) < 0:  # A failure. PyTorch's always checks too.
         return None
     # LAPACK writes X over B, so there is room for the longer of the two.

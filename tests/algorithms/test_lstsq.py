@@ -146,7 +146,9 @@ def test_the_default_cut_offs():
 
 def test_qr_refuses_what_lacks_full_rank():
     a = np.stack([np.eye(4, 3), np.ones((4, 3))])
-    with pytest.raises(np.linalg.LinAlgError, match=r"index 1 .*entry 2 of R.*1 of 2"):
+    with pytest.raises(
+        np.linalg.LinAlgError, match=r"index 1 .*column 2 is zero or depends.*1 of 2"
+    ):
         cholsolve.lstsq(a, np.ones(4), method="qr")
     x, residuals, rank, _ = cholsolve.lstsq(a, np.ones(4), method="qr", check=False)
     assert_allclose(x, [[1] * 3, [np.nan] * 3])

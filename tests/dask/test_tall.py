@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import cholsolve
 from cholsolve.measure import svd_gates as gates
 from cholsolve.measure.inputs import normal
+from tests.support.designs import DESIGNS, EPS, assert_fits, in_units, least_norm
 from tests.support.singular import hard_matrices, of_rank, planted
 
 da = pytest.importorskip("dask.array", reason="Dask is not installed")
@@ -64,6 +65,47 @@ def test_the_default_cut_offs_are_those_of_the_whole_matrix():
     assert compute(lazy.matrix_rank(a)) == compute(lazy.lstsq(a, a[:, 0]).rank) == 1
     assert abs(compute(lazy.pinv(a))).max() < 1
     assert compute(lazy.matrix_rank(a, 1e-15)) == compute(lazy.lstsq(a, a[:, 0], 1e-15).rank) == 2
+
+
+def test_the_default_in_single_precision_is_that_of_the_whole_matrix():
+    for small, rank in (40, 1), (160, 2):
+        pair = planted(80, 2, [1, small * EPS], "float64")
+        a = da.from_array(np.float32(pair / np.linalg.norm(pair, axis=0) * [3e3, 3 / 2**7]), 8)
+        assert compute(lazy.lstsq(a, a[:, 0]).rank) == cholsolve.lstsq(a, a[:, 0]).rank == rank
+        assert np.trace(compute(lazy.pinv(a)) @ a.compute()) == pytest.approx(rank, abs=0.1)
+        assert compute(lazy.lstsq(a, a[:, 0], 1e-4).rank) == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["years and their squares", "a repeated column", "a price and its tax"]
+)
+def test_the_rank_does_not_depend_on_units(name):
+    plain, rank = DESIGNS[name]
+    a, b = da.from_array(plain, (10, -1)), normal(np, (40, 1), "float32")
+    found, by_qr = (lazy.lstsq(a, b, method=method, check=False) for method in ("svd", "qr"))
+    assert compute(found.rank, by_qr.rank) == [rank, 3 if rank == 3 else -1]
+    assert_fits(plain, b, compute(found.x), rank)
+    assert_fits(plain, b, compute(lazy.pinv(a)).astype(float) @ b, rank)
+    batch = da.from_array(np.stack([plain, plain]), (1, -1, -1))
+    assert compute(lazy.lstsq(batch, b).rank).tolist() == [rank, rank]
+
+
+def test_nor_does_that_of_a_wide_matrix():
+    for rank in 2, 3:
+        plain = in_units(of_rank(3, 30, rank, "complex64"), 0)
+        x, expected = lazy.pinv(da.from_array(plain, (-1, 10))), least_norm(plain, rank)
+        assert x.chunks == ((10, 10, 10), (3,))
+        assert_allclose(
+            compute(x), expected.astype(x.dtype), atol=1e-4 * abs(expected).max(), strict=True
+        )
+    taxed = np.tile(DESIGNS["a price and its tax"][0][:3], 4)
+    assert_fits(taxed, np.eye(3), compute(lazy.pinv(da.from_array(taxed, (-1, 4)))), 2)
+    assert not compute(lazy.pinv(da.from_array(0 * taxed, (-1, 4)))).any()
+    for bad in np.nan, np.inf:
+        taxed[0, 0] = bad
+        assert np.isnan(compute(lazy.pinv(da.from_array(taxed, (-1, 4)), check=False))).all()
+        with pytest.raises(cholsolve.LinAlgError, match="NaN or Inf"):
+            compute(lazy.pinv(da.from_array(taxed, (-1, 4))))
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

@@ -1,0 +1,21 @@
+"""The rule of `algorithms/column_units.py` on NumPy and CuPy arrays, for the matrices that no plan
+takes whole: those that are handed off, and wide ones in Dask."""
+
+import numpy as np
+
+from cholsolve.api.signature import Array
+
+_EPS = float(np.finfo(np.float32).eps)
+_MOST_GROWTH, _MOST_EPS = 10, 1000  # As in kernels/svd/choose_vectors.cu, which says why.
+
+
+def scales(norms: Array, longest: Array) -> Array:
+    """The diagonal of D, for some columns' norms and the largest of all."""
+    sizes = np.where(norms > _EPS * longest, norms, longest)
+    return np.ldexp(np.ones_like(sizes), np.frexp(sizes)[1])
+
+
+def keeps_the_residual(growth: Array, s: Array, rank: int) -> bool:
+    """Whether the solution of least norm does. `growth` has the norms of the columns of D M."""
+    noise = s[0] + s[rank : rank + 1].sum() / _EPS
+    return bool((growth[:rank] <= _MOST_GROWTH + _MOST_EPS * s[:rank] / noise).all())
