@@ -239,6 +239,7 @@ class Function:
             register_count=program.register_count,
             allocation_count=len(allocations),
             concurrent_count=len(tables["concurrent"]),
+            sm=device.sm,
             blocks=blocks,
             threads=threads,
             shared_bytes=shared_bytes,

@@ -51,7 +51,7 @@ class Request(ctypes.Structure):
             for name in (
                 *("constant_count", "unset_count", "register_count"),
                 *("allocation_count", "concurrent_count"),
-                *("blocks", "threads", "shared_bytes"),
+                *("sm", "blocks", "threads", "shared_bytes"),
                 *("first_serial", "residency", "seed", "checking", "fault_pc"),
             )
         ),

@@ -63,7 +63,7 @@ struct Request {
   const SerialRange* concurrent; // Earlier launches that this one is not ordered after.
   Counters* counters;            // Null unless counting.
   u32 constant_count, unset_count, register_count, allocation_count, concurrent_count;
-  u32 blocks, threads, shared_bytes;
+  u32 sm, blocks, threads, shared_bytes;
   u32 first_serial, residency, seed, checking;
   u32 fault_pc;
   char fault[400];

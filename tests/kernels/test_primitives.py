@@ -8,7 +8,9 @@ import pytest
 
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure.check.probes import PROBES, fragment_layouts, mma
+from cholsolve.measure.check.tensor_core import PUBLISHED
 from cholsolve.tuning.table import DTYPES
+from tests.support.mma_operands import of_every_size, positive
 
 
 @pytest.mark.parametrize("probe", PROBES, ids=lambda probe: f"{probe.name}, {probe.dtype}")
@@ -25,18 +27,10 @@ def test_the_emulators_fragment_layouts(dtype):
         assert fragment_layouts(runner, dtype)
 
 
-@pytest.mark.parametrize(("dtype", "k"), [("float16", 16), ("float32", 8)])
-def test_sums_are_within_the_emulators_pessimism(device, dtype, k):
-    if device.sm < 80:
-        pytest.skip("no mma before sm_80")
-    random = np.random.default_rng(0)
-    errors = {runner: [] for runner in (device, Emulator())}
-    for _ in range(20):
-        a, b = (random.uniform(1, 2, s).astype("f2").astype(dtype) for s in ((16, k), (k, 8)))
-        c = random.uniform(1, 100, (16, 8)).astype("f4")
-        exact = a.astype(float) @ b + c
-        for runner, seen in errors.items():
-            seen.append((mma(runner, a, b, c) - exact) / exact)
-    ours, model = np.array(errors[device]), np.array([*errors.values()][-1])
-    assert model.max() <= 0 > model.mean()  # It truncates.
-    assert np.abs(ours).mean() <= 1.25 * np.abs(model).mean()
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_sums_are_the_emulators_for_this_architecture(device, dtype):
+    if device.sm not in PUBLISHED:
+        pytest.skip(f"no model of sm_{device.sm}'s TF32 and FP16 mma is published")
+    model = Emulator(device.sm)
+    for operands in (*positive(dtype), *of_every_size(dtype)):
+        np.testing.assert_array_equal(mma(device, *operands), mma(model, *operands))

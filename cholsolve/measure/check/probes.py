@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cholsolve.api.plans import enqueue
+from cholsolve.measure.check import tensor_core
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Grid, Plan
@@ -99,6 +100,26 @@ def _cut(device: Device, dtype: str) -> Any:
     return (cut == 1).all() and (mma(device, zeros + small, eye * small, zeros) == 2.0**-140).all()
 
 
+def _sums_as_modelled(device: Device, dtype: str) -> bool:
+    """Bit for bit where the architecture has a published model, and else within its error bound."""
+    random, k = np.random.default_rng(0), 32 // np.dtype(dtype).itemsize
+    for spread in 0, 2, 8:  # Of the exponents.
+        a, b, c = (
+            random.standard_normal(shape) * 2.0 ** random.integers(-spread, spread + 1, shape)
+            for shape in ((16, k), (k, 8), (16, 8))
+        )
+        a[::3, ::3] = c[::2] = 0
+        a, b, c = a.astype("f2").astype(dtype), b.astype("f2").astype(dtype), c.astype("f4")
+        if not tensor_core.explains(device.sm, a, b, c, mma(device, a, b, c)):
+            return False
+    return True
+
+
+@probe("TF32 mma: sums as this architecture rounds them", "float32", oldest_sm=80)
+def _tf32_sums(device: Device, dtype: str) -> Any:
+    return _sums_as_modelled(device, dtype)
+
+
 # FP16 serves single precision, and is reported under it.
 @probe("FP16 mma: fragment layouts", "float32", oldest_sm=80)
 def _fp16_layouts(device: Device, dtype: str) -> Any:
@@ -111,6 +132,11 @@ def _exact(device: Device, dtype: str) -> Any:
     a[:, 9] = (2 - 2.0**-10) * 2.0 ** np.linspace(-24, 15, 16).round()
     b = np.tile(a[::2, 9], (16, 1))
     return np.array_equal(mma(device, a, b, np.zeros((16, 8), dtype)), a.astype(float) @ b)
+
+
+@probe("FP16 mma: sums as this architecture rounds them", "float32", oldest_sm=80)
+def _fp16_sums(device: Device, dtype: str) -> Any:
+    return _sums_as_modelled(device, "float16")
 
 
 @probe("FP16 rounding", "float32", oldest_sm=80)
