@@ -37,7 +37,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
       const typename Held::Tail tail(
           v, column, j, [&](Real<T> largest) { return Reflector<T>::scale_for(alpha, largest); });
       if (slab.team_has(j)) {
-        const auto reflector = Reflector<T>::of(alpha, tail.largest, tail.squares);
+        const auto reflector =
+            Reflector<T>::of(alpha, tail.largest, tail.squares, has_few_reflectors(a));
         posted.write([&](int i) {
           v[i] = v[i] * reflector.inverse;
           return Held::at(i, j) ? from_real<T>(1) : v[i];

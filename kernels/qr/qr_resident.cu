@@ -27,7 +27,7 @@ template <class T, int COLS> struct Shares {
   __forceinline__ R& squares(int block) const { return largest(blocks + block); }
 
   // One warp finds reflector j, and for each block what turns its scaled entries into those of v.
-  __forceinline__ Reflector<T> combine(int j, T* weights) const {
+  __forceinline__ Reflector<T> combine(int j, T* weights, bool few) const {
     using Warp = Lanes<32>;
     constexpr int each = kMostBlocks / 32;
     const T alpha = diagonal_row(j);
@@ -44,7 +44,7 @@ template <class T, int COLS> struct Shares {
     const auto ratio = [&](int i) { return scale * power_of_two<R>(exponent_of(sizes[i])); };
 #pragma unroll
     for (int i = 0; i < each; ++i) sum = fma(sums[i] * ratio(i), ratio(i), sum);
-    const auto reflector = Reflector<T>::of(alpha, most, Warp::sum(sum));
+    const auto reflector = Reflector<T>::of(alpha, most, Warp::sum(sum), few);
 #pragma unroll
     for (int i = 0; i < each; ++i) {
       const R factor = ratio(i) * normalizer(shrinkage(sums[i]));
@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
         entries[s] = slab.col_of(s) > j ? shares.diagonal_row(slab.col_of(s)) : T{};
       }
       if (warp_index<WARPS>() == 0) {
-        const Reflector<T> reflector = shares.combine(j, shared.weights);
+        const Reflector<T> reflector = shares.combine(j, shared.weights, has_few_reflectors(a));
         if (threadIdx.x == 0) shared.tau[j] = reflector.tau, shared.beta = reflector.beta;
       }
       __syncthreads(); // The reflector and the weights are in shared memory.

@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
       __syncwarp(); // Column j is there for each lane to take one entry.
       const T entry = column[r], below = r > j && r < m ? entry : from_real<T>(0);
       const auto reflector =
-          find_reflector(lanes, shuffle<N>(entry, j), 0, N, [&](int) { return below; });
+          find_reflector(lanes, shuffle<N>(entry, j), 0, N, [&](int) { return below; }, true);
       if (r == j) tau = reflector.tau;
       if (r >= j) column[r] = r == j ? from_real<T>(reflector.beta) : reflector.entry(below);
       reflect_in_lane(x, post(j, reflector.entry(below)), conj(reflector.tau), j, m);

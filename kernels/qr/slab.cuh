@@ -9,6 +9,11 @@
 #include "core/tile.cuh"
 #include "qr/leaves.cuh"
 
+// Only a matrix's last panel is so narrow.
+template <class T> __forceinline__ bool has_few_reflectors(const Batch<T>& panel) {
+  return min(panel.rows, panel.cols) < 32;
+}
+
 template <class T, int ROWS, int COLS, int LANES, int WARPS> struct Slab {
   using Team = Lanes<LANES>;
   static constexpr int kThreads = 32 * WARPS, kTeams = kThreads / LANES, kSlots = COLS / kTeams;

@@ -139,11 +139,33 @@ def test_a_triangular_matrix_needs_no_reflection(device, path, shape):
 
 
 @pytest.mark.parametrize(("path", "shape"), PATHS.items())
-def test_subnormal_columns_give_an_orthogonal_q(device, dtype, path, shape):
-    a = normal(np, (shape[0], 1), dtype) * (np.finfo(dtype).smallest_subnormal * 64)
+def test_the_smallest_column_is_normalized(device, dtype, path, shape):
+    a = np.full((shape[0], 1), np.finfo(dtype).smallest_subnormal, dtype)
     with qr_path(device, dtype, path):
         q = cholsolve.qr(a).Q
     assert abs(np.linalg.norm(q) - 1) <= 10 * np.finfo(dtype).eps
+    np.testing.assert_allclose(q, -(len(a) ** -0.5), rtol=0.1)  # TSQR rounds each leaf's norm.
+
+
+@pytest.mark.parametrize("path", ["panel", "resident", "tsqr"])
+def test_a_subnormal_column_gets_a_reflector_unless_it_is_stalled(device, dtype, path):
+    least = np.finfo(dtype).smallest_subnormal
+    stalled = np.full((100 if path == "tsqr" else 64, 32), 2 * least, dtype)
+    stalled[0], stalled[1:, 0] = 1, 0
+    with qr_path(device, dtype, path):
+        h, tau = cholsolve.geqrf([stalled, small := normal(np, stalled.shape, dtype) * 256 * least])
+    assert not tau[0].any()
+    assert np.array_equal(h[0, 0], stalled[0])
+    sizes = [abs(r.diagonal()) / least for r in (h[1], scipy.linalg.qr(small, mode="r")[0])]
+    np.testing.assert_allclose(*sizes, rtol=0.02)
+
+
+@pytest.mark.parametrize(("name", "shape"), [("qr", (300, 160)), ("eigh", (128, 128))])
+def test_equal_entries_leave_no_run_of_parallel_reflectors(unchecked, name, shape):
+    """A reflector for each stalled column would give 180 eps in `qr`, and 110 in `eigh`."""
+    result = getattr(cholsolve, name)(put(unchecked, np.ones(shape, "float32")))
+    q = get(result[name == "eigh"]).astype(float)
+    assert np.linalg.norm(np.eye(shape[1]) - q.T @ q) <= 60 * np.finfo("float32").eps
 
 
 @pytest.mark.parametrize(("path", "shape"), PATHS.items())
