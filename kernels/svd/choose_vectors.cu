@@ -7,6 +7,7 @@
 // this many times what D^-1 V adds, and this many eps more (cholsolve/api/column_units.py).
 constexpr float kMostGrowth = 10, kMostEps = 1000;
 
+// Without a count of blocks, some assemblers spill to fit more of them.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     choose_vectors(Batch<const float> s, double rtol, Batch<T> v_batch,

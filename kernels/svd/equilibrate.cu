@@ -5,6 +5,7 @@
 #include "svd/jacobi.cuh"
 #include "svd/units.cuh"
 
+// Without a count of blocks, some assemblers spill to fit more of them.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     equilibrate(Batch<const T> a_batch, Batch<T> copy_batch, Batch<float> scales, const int* given,

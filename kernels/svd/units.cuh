@@ -53,6 +53,7 @@ struct Group {
     if (parts == 1 || !last) {
       share(n, [&](int j) { value = combine(value, term(j)); });
     } else if (present && n > 0) {
+#pragma unroll 1
       for (int other = lane; other < parts; other += lanes) value = combine(value, posted[other]);
     }
     value = across(lanes, value, combine);
