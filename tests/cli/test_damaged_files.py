@@ -183,6 +183,12 @@ def test_the_line_names_the_damage(read, cause):
     assert cause in read(DAMAGED[cause])
 
 
+def test_a_large_archive_is_read_but_not_as_its_own_list_of_members(read):
+    content = saved(np.savez, a := np.eye(800))
+    assert (read(content) == a).all()
+    assert "over 4 MiB" in read(content[:-10] + (5 * 10**6).to_bytes(4, "little") + content[-6:])
+
+
 def test_a_name_cannot_break_the_line(read, tmp_path):
     assert r"a\nb\x1b: the file is empty" in read(b"", tmp_path / "a\nb\x1b")
 

@@ -58,7 +58,7 @@ def read(file: IO[bytes], admit: Admit) -> NDArray[Any]:
     require_possible((n, cols))
     admit((n, cols), dtype := np.dtype(complex if field == "complex" else float))
 
-    matrix = np.zeros((n, n), dtype)
+    matrix: NDArray[Any] = np.zeros((n, n), dtype)
     if sparse:
         require_few_entries(count[0], matrix.shape)
         _add_entries(matrix, _exactly(count[0], lines), field, symmetry)

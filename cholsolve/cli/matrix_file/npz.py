@@ -13,6 +13,7 @@ from cholsolve.cli.matrix_file.sizes import Admit
 MAGIC = b"PK"
 # zipfile would expand a piece of any other in one go, to whatever size.
 _METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
+_MOST_LIST_BYTES = 2**22
 
 
 @contextmanager
@@ -24,6 +25,21 @@ def _blaming(part: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise ValueError(f"{part}: {str(error)[:150] or 'it ends early'}") from error
+
+
+class _Bounded:
+    """zipfile reads the list of members in one go, at whatever length the archive claims."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        if size > _MOST_LIST_BYTES:  # An array is read in smaller parts.
+            raise ValueError(f"its list of members is over {_MOST_LIST_BYTES >> 20} MiB long")
+        return self._file.read(size)
 
 
 class _Arrays:
@@ -49,7 +65,7 @@ class _Arrays:
 
 def read(file: IO[bytes], admit: Admit) -> NDArray[Any]:
     with _blaming("it starts as a zip archive, but is cut short or damaged"):
-        archive = zipfile.ZipFile(file)
+        archive = zipfile.ZipFile(_Bounded(file))
     with archive:
         arrays = _Arrays(archive)
         if sparse.is_matrix(names := arrays.names):
