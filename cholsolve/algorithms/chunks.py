@@ -8,7 +8,7 @@ from typing import Any
 
 from cholsolve.launches.util import convert
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import BATCH_AXES, Axis, DType, View
+from cholsolve.runtime.view import BATCH_AXES, Axis, DType, View, ceil_div
 
 CHUNK = 65_536
 
@@ -27,7 +27,10 @@ def chunks(
     """
     dtypes = dtype if isinstance(dtype, list) else [dtype] * len(inputs)
     present = {at: view for at, view in enumerate([*inputs, *outputs]) if view is not None}
-    for views in _split(merge_batch_axes(list(present.values()))):
+    merged = merge_batch_axes(list(present.values()))
+    plan.require_room(left := chunk_count(merged[0].shape[:-2]))
+    for views in _split(merged):
+        left, before = left - 1, plan.launches
         usable: list[Any] = [None] * (len(inputs) + len(outputs))
         copied_outputs = []
         for at, view in zip(present, views, strict=True):
@@ -45,6 +48,7 @@ def chunks(
         for view, result in copied_outputs:
             with plan.phase("convert"):
                 convert(plan.main, view, result)
+        plan.require_room(left * (plan.launches - before))
 
 
 def merge_batch_axes(views: Sequence[View]) -> list[View]:
@@ -69,14 +73,27 @@ def merge_batch_axes(views: Sequence[View]) -> list[View]:
 
 def cuts(batch: tuple[int, ...], whole_axes: int) -> Iterator[tuple[*tuple[int, ...], slice]]:
     """The index of each chunk: a run of one axis, with at most `whole_axes` faster ones whole."""
+    cut, step = _cut(batch, whole_axes)
+    for *outer, start in itertools.product(*map(range, batch[:cut]), range(0, batch[cut], step)):
+        yield (*outer, slice(start, start + step))
+
+
+def chunk_count(batch: tuple[int, ...]) -> int:
+    """Of `chunks`, for a batch whose axes are merged."""
+    if not batch or 0 in batch:
+        return math.prod(batch)
+    cut, step = _cut(batch, BATCH_AXES - 1)
+    return math.prod(batch[:cut]) * ceil_div(batch[cut], step)
+
+
+def _cut(batch: tuple[int, ...], whole_axes: int) -> tuple[int, int]:
+    """The axis to cut, and the length of a run."""
     cut = next(
         axis
         for axis in range(max(0, len(batch) - whole_axes - 1), len(batch))
         if math.prod(batch[axis + 1 :]) <= CHUNK
     )
-    step = CHUNK // math.prod(batch[cut + 1 :])
-    for *outer, start in itertools.product(*map(range, batch[:cut]), range(0, batch[cut], step)):
-        yield (*outer, slice(start, start + step))
+    return cut, CHUNK // math.prod(batch[cut + 1 :])
 
 
 def _split(views: list[View]) -> Iterator[list[View]]:

@@ -10,15 +10,17 @@ from typing import Any, Literal, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from cholsolve.algorithms.chunks import cuts, merge_batch_axes
+from cholsolve.algorithms.chunks import chunk_count, merge_batch_axes
 from cholsolve.api.placement import NATIVE
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Launch, Plan
-from cholsolve.runtime.view import BATCH_AXES, DType, View, ceil_div, dense
+from cholsolve.runtime.view import DType, View, ceil_div, dense
 from cholsolve.tuning.table import Row, Table
 
 _ALIGNMENT = 256  # Of an allocation on a card.
+_MOST_LAUNCHES = 50_000  # Of a plan, which takes time and memory for each.
+_MOST_BYTES = 2**40  # No card holds more, so a larger call is given up sooner.
 _STREAM = SimpleNamespace(is_capturing=lambda: False)
 
 
@@ -81,6 +83,8 @@ class Planner:
         self, plan: Plan, table: Table, views: Sequence[View], build: Callable[[Table], None]
     ) -> Planned:
         """Have `build` fill `plan`, and note which row of `table` each launch comes from."""
+        could_run = self._next_address <= _MOST_BYTES
+        plan.most_launches = _MOST_LAUNCHES if could_run else _MOST_LAUNCHES // 10
         found: dict[int, list[Row]] = {}
         build(table.watched(lambda row: found.setdefault(len(plan.steps), []).append(row)))
         latest: dict[Kernel, Row] = {}
@@ -91,8 +95,7 @@ class Planner:
             if isinstance(step, Launch) and step.kernel in latest:
                 rows[at] = latest[step.kernel]
         alike = [view for view in views if view.shape[:-2] == views[0].shape[:-2]]
-        batch = merge_batch_axes(alike)[0].shape[:-2]
-        chunks = sum(1 for _ in cuts(batch, BATCH_AXES - 1)) if batch and all(batch) else 1
+        chunks = max(1, chunk_count(merge_batch_axes(alike)[0].shape[:-2]))
         # Vectors that share a matrix may go as the columns of one, however many they are.
         launches = Counter(step.kernel for step in plan.steps if isinstance(step, Launch))
         return Planned(self, plan, rows, min(chunks, max(launches.values(), default=0)))

@@ -72,14 +72,14 @@ def solve_refined(
             raise ValueError("solve_refined always synchronizes, which graph capture forbids")
         a, b = call.dense_copy(device), call.dense_copy(device, 1)
         x = device.empty((*call.batch, n, call.sizes.get("k?", 1)), call.dtype)
-        iterations = np.zeros(call.batch, np.int32)
+        iterations, info = np.zeros(call.batch, np.int32), np.zeros(call.batch, np.int32)
         read = "all" if assume_a == "gen" else "upper" if upper else "lower"
         if 0 not in x.shape:
             iterations = _refine(device, x, a, b, read)
-        info, given_up = np.zeros_like(iterations), np.flatnonzero(iterations < 0)
-        for first in range(0, len(given_up), CHUNK):
-            some = given_up[first : first + CHUNK]
-            info.flat[some] = _solve_again(device, x, a, b, some, assume_a)
+            given_up = np.flatnonzero(iterations < 0)
+            for first in range(0, len(given_up), CHUNK):
+                some = given_up[first : first + CHUNK]
+                info.flat[some] = _solve_again(device, x, a, b, some, assume_a)
         if len(b.shape) == 1:
             columns, x = x, device.empty(*call.results[0])
             enqueue(device, algorithm.spread, (columns, x), (2, 1))

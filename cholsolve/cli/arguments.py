@@ -26,7 +26,7 @@ from cholsolve.tuning.table import DTYPES
 CALL_HELP = """CALL = FUNCTION SHAPE... [--dtype D] [--option NAME=VALUE]...
   with a SHAPE, such as 4096x32x32, for each array that the function takes"""
 _DEFAULT_DTYPE = "float64"
-_ADDRESS_BITS = 48  # No card addresses more, and the plan alone would fill the memory of the host.
+_ADDRESS_BITS = 48  # No card addresses more.
 _FLAGS = {"true": True, "1": True, "false": False, "0": False, "no": False}
 
 

@@ -63,6 +63,8 @@ class Stream(NamedTuple):
     number: int
 
     def launch(self, kernel: Kernel, grid: Grid, *arguments: Argument) -> None:
+        self.plan.launches += 1
+        self.plan.require_room()
         if all(grid):
             self.plan.steps.append(Launch(self.number, kernel, grid, arguments))
 
@@ -79,6 +81,8 @@ class Plan:
     def __init__(self, slots: int, resident_limit: int = 0) -> None:
         self.steps: list[Launch | Wait | Phase] = []
         self.resident_limit = resident_limit
+        self.launches = 0  # With the empty ones, which take as long to plan.
+        self.most_launches = math.inf
         self._scratch: dict[str, int] = {}
         self._slots = slots
         self._main = 0
@@ -92,6 +96,13 @@ class Plan:
     def urgent(self) -> Stream:
         """A stream of higher priority, which must wait for `main` before it starts."""
         return Stream(self, 1)
+
+    def require_room(self, more: int = 0) -> None:
+        if self.launches + more > self.most_launches:
+            raise ValueError(
+                f"this call needs more than {self.most_launches:,} launches, which is too many to "
+                "plan here: give a smaller batch or a smaller order"
+            )
 
     @contextmanager
     def on(self, stream: Stream) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """`explain` says what the call really does."""
 
+import contextlib
 import json
 import textwrap
 import tracemalloc
@@ -7,6 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from cholsolve.api import planner
 from cholsolve.emulator import device as emulator
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches.catalog import kernels_of
@@ -66,6 +68,30 @@ def test_a_huge_batch_is_folded_and_allocates_nothing(command, plan):
     text = command("explain slogdet 3x30422686x5x5 --sm 90")[1]
     assert text.count("\n") == 7
     assert textwrap.indent(text, "    ") in (ROOT / "docs/commands.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["explain", "warm", "bench", "tune"])
+def test_a_plan_that_would_fill_the_memory_is_refused(command, name):
+    for call in "cholesky 1000000000000x2x2", "det 9999999999999x0x0", "qr 999999999x99x99":
+        status, output, error = command(f"{name} {call}")
+        assert (status, output, error.count("\n")) == (2, "", 1)
+        assert "launches, which is too many" in error
+
+
+@pytest.mark.parametrize("call", CALLS, ids=str)
+def test_every_function_plans_a_bounded_number_of_launches(call, monkeypatch):
+    monkeypatch.setattr(planner, "_MOST_LAUNCHES", 500)
+    with pytest.raises(ValueError, match="more than 50 launches"):
+        request_of(call, (10**12,), 5, "float64").plan(Emulator())
+    with contextlib.suppress(ValueError):
+        plans = request_of(call, (), 5_000_000, "float64").plan(Emulator()).plans
+        assert all(planned.plan.launches <= 50 for planned in plans)
+
+
+def test_a_call_at_the_limit_is_planned(command, plan, monkeypatch):
+    monkeypatch.setattr(planner, "_MOST_LAUNCHES", 3)
+    assert plan("slogdet", f"{3 * 65536}x5x5")["chunks"] == 3
+    assert "more than 3 launches" in command(f"explain slogdet {3 * 65536 + 1}x5x5")[2]
 
 
 @pytest.mark.slow
