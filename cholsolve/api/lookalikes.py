@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cholsolve.errors import OperandError, TensorError
 
@@ -25,6 +26,14 @@ _MOST_AXES = 64  # NumPy's. A list may hold itself.
 def refuse_lookalike(name: str, operand: object) -> None:
     if check := _check_for(type(operand)):  # type: ignore[arg-type]
         check(name, operand)
+
+
+def host_array(name: str, operand: Any) -> NDArray[Any]:
+    """`np.asarray`, for an operand that may turn out to be masked, as a netCDF variable does."""
+    if type(operand).__module__.startswith("dask.array"):  # Its own conversion drops the mask.
+        operand = operand.compute()
+    refuse_lookalike(name, array := np.asanyarray(operand))
+    return np.asarray(array)
 
 
 def refuse_container(name: str, operand: object) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.api.lookalikes import refuse_lookalike
+from cholsolve.api.lookalikes import host_array, refuse_lookalike
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.errors import EmulationWarning
@@ -44,10 +44,10 @@ def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | No
     if device_of := NATIVE.get(type(array)):
         return device_of(array), array
     refuse_lookalike(name, array)
-    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+    if isinstance(array, np.ndarray):
         return None, np.asarray(array)
-    if array.__dlpack_device__()[0] not in _DLPACK_CUDA:
-        return None, np.asarray(array)
+    if not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in _DLPACK_CUDA:
+        return None, host_array(name, array)
     if getattr(array, "requires_grad", False):  # Under no_grad, where DLPack still refuses it.
         array = array.detach()
     # DLPack loses PyTorch's lazy negation and JAX's immutability without a word.

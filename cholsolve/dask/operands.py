@@ -1,5 +1,6 @@
 """Brings operands to Dask arrays, and cuts them into the chunks that a graph needs."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from dask.array.utils import meta_from_array
 from dask.utils import parse_bytes, typename
 
-from cholsolve.api.lookalikes import is_sparse, refuse_lookalike
+from cholsolve.api.lookalikes import host_array, is_sparse, refuse_lookalike
 from cholsolve.api.signature import Shape
 from cholsolve.errors import OperandError
 
@@ -34,6 +35,9 @@ def as_dask(**operands: Any) -> list[da.Array]:
                 f"{name} has sparse chunks, but they must be dense: pass "
                 f"{name}.map_blocks(lambda chunk: chunk.toarray())"
             )
+        if isinstance(meta, np.ma.MaskedArray):  # Before any task can drop a mask.
+            checked = functools.partial(host_array, name)
+            arrays[name] = arrays[name].map_blocks(checked, meta=np.asarray(meta))
     if len({isinstance(meta, np.ndarray) for meta in metas.values()}) > 1:
         kinds = ", ".join(f"{name} has {typename(type(meta))}" for name, meta in metas.items())
         raise ValueError(f"the chunks must all be on the host or all on GPUs, but {kinds}")

@@ -176,9 +176,45 @@ def test_chunks_that_are_sparse_or_masked():
     with pytest.raises(ValueError, match=r"a has sparse chunks.*toarray"):
         cd.cholesky(da.from_array(A).map_blocks(scipy.sparse.csr_matrix))
     # The masked tile is only ever read joined to its neighbour.
-    a = da.ma.masked_equal(da.from_array(np.arange(1.0, 10).reshape(3, 3), chunks=1), 7)
+    a = da.from_array(np.arange(1.0, 10).reshape(3, 3), chunks=1)
+    a = a.map_blocks(np.ma.masked_equal, 7, meta=np.empty((0, 0)))  # Which does not tell.
     with pytest.raises(ValueError, match="masked entries"):
         cd.solve_triangular(a, np.ones(3), upper=False).compute(scheduler="sync")
+
+
+def test_an_operand_that_converts_to_a_masked_array():
+    class Variable:
+        def __array__(self, dtype=None, copy=None):
+            return MASKED
+
+    for entry in "plain", "vjp", "scipy":
+        assert_refused(entry, Variable(), "has masked entries")
+
+
+def test_masked_chunks_on_every_route():
+    da = pytest.importorskip("dask.array", reason="Dask is not installed")
+    import cholsolve.dask as cd
+
+    def chunked(a, hidden):
+        mask = np.zeros(a.shape, bool)
+        mask.flat[a.shape[-1]] = hidden
+        return da.ma.masked_array(da.from_array(a, chunks=2), mask)
+
+    square, tall = np.kron(A, A), np.vander(np.arange(8, dtype="float32"), 2)
+    for name, call, a in [
+        ("a", cd.cholesky, square),
+        ("factor", cd.cho_logdet, square),
+        ("b", lambda b: cd.solve_triangular(square, b, upper=False), square),
+        ("a", cd.inv, np.stack([A] * 3)),
+        ("a", cd.pinv, tall),
+        ("a", cd.pinv, tall.T),
+        ("a", lambda a: da.asarray(cholsolve.cholesky(a)), square),
+    ]:
+        with pytest.raises(ValueError, match=f"^{name} has masked entries"):
+            call(chunked(a, True)).compute(scheduler="sync")
+    factor = cd.cholesky(chunked(square, False)).compute(scheduler="sync")
+    assert type(factor) is np.ndarray
+    np.testing.assert_allclose(factor, np.linalg.cholesky(square))
 
 
 def test_ordinary_sequences_are_still_arrays():
