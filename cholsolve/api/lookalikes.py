@@ -32,8 +32,14 @@ def host_array(name: str, operand: Any) -> NDArray[Any]:
     """`np.asarray`, for an operand that may turn out to be masked, as a netCDF variable does."""
     if type(operand).__module__.startswith("dask.array"):  # Its own conversion drops the mask.
         operand = operand.compute()
+    elif isinstance(operand, list | tuple | deque) and _holds(operand, _converts_itself):
+        operand = [host_array(f"{name}[{at}]", member) for at, member in enumerate(operand)]
     refuse_lookalike(name, array := np.asanyarray(operand))
     return np.asarray(array)
+
+
+def _converts_itself(kind: type) -> bool:
+    return hasattr(kind, "__array__") and not issubclass(kind, np.ndarray | np.generic)
 
 
 def refuse_container(name: str, operand: object) -> None:
@@ -91,16 +97,16 @@ def sparse_tensor_advice(name: str, tensor: Any) -> str:
 
 def _check_sequence(name: str, members: Sequence[Any]) -> None:
     refuse_container(name, members)
-    if _holds_suspects(members):
+    if _holds(members, _check_for):
         for place, member in enumerate(members):
             refuse_lookalike(f"{name}[{place}]", member)
 
 
-def _holds_suspects(level: Sequence[Any]) -> bool:
+def _holds(level: Sequence[Any], is_suspect: Callable[[type], object]) -> bool:
     """At any depth. It goes a level at a time, as a call for each row costs more than the copy."""
     for _ in range(_MOST_AXES):
         kinds = set(map(type, level))
-        if any(map(_check_for, kinds - _NESTING)):
+        if any(map(is_suspect, kinds - _NESTING)):
             return True
         if not kinds & _NESTING:
             break

@@ -189,6 +189,8 @@ def test_an_operand_that_converts_to_a_masked_array():
 
     for entry in "plain", "vjp", "scipy":
         assert_refused(entry, Variable(), "has masked entries")
+    with pytest.raises(ValueError, match=r"a\[0\]\[1\] has masked entries"):
+        cholsolve.det([[A, Variable()]])
 
 
 def test_masked_chunks_on_every_route():
