@@ -71,12 +71,12 @@ def acceptance(a: Matrix, factor: Matrix) -> float:
     return _worst(distances(factor) / allowed)
 
 
-def gemm(a: Matrix, b: Matrix, c: Matrix) -> float:
-    """Entry by entry, relative to |A| |B|."""
+def gemm(a: Matrix, b: Matrix, c: Matrix, plus: Matrix | int = 0) -> float:
+    """For C = A B + `plus`: entry by entry, relative to |A| |B| + |`plus`|."""
     exact_type = _exact_type(c, c)
-    exact = a.astype(exact_type) @ b.astype(exact_type)
-    size = np.maximum(np.abs(wide(a)) @ np.abs(wide(b)), np.finfo(np.float64).tiny)
-    blas = np.ascontiguousarray(a) @ np.ascontiguousarray(b)
+    exact = a.astype(exact_type) @ b.astype(exact_type) + plus
+    size = np.maximum(np.abs(wide(a)) @ np.abs(wide(b)) + abs(plus), np.finfo(np.float64).tiny)
+    blas = np.ascontiguousarray(a) @ np.ascontiguousarray(b) + plus
     allowed = 4 * max(_worst(np.abs(blas - exact) / size), _eps(c))
     return _worst(np.abs(c - exact) / size) / allowed
 
@@ -164,16 +164,17 @@ def _lapack(name: str, a: Matrix) -> Any:
 
 
 def lu(a: Matrix, factors: Matrix, pivots: Matrix) -> float:
-    """||P A - L U|| / ||A||, with no multiplier larger than partial pivoting allows."""
+    """||P A - L U|| / ||A||, for square or tall A. A multiplier larger than partial pivoting
+    allows is wrong, and one just within that is no error at all."""
 
     def error(m: Matrix, packed: Matrix, swaps: Matrix) -> float:
-        m, u = _normalized(m, np.triu(packed))
+        m, u = _normalized(m, np.triu(packed[: len(swaps)]))
         for row, other in enumerate(swaps):
             m[[row, other]] = m[[other, row]]
-        return _relative(m - (np.tril(packed, -1) + np.eye(len(m))) @ u, m)
+        return _relative(m - (np.tril(packed, -1) + np.eye(*m.shape)) @ u, m)
 
     growth = 2**0.5 * (1 + 4 * _eps(a)) if a.dtype.kind == "c" else 1
-    ratios = [np.abs(np.tril(factors, -1)).max(initial=0) / growth]
+    ratios = [0 if np.abs(np.tril(factors, -1)).max(initial=0) <= growth else np.inf]
     for index in np.ndindex(a.shape[:-2]):
         m = a[index]
         reference = error(m, *_lapack("getrf", m)(m)[:2])

@@ -28,6 +28,9 @@ def test_the_gates_of_lu_qr_and_the_eigensolvers_can_fail():
     hermitian, (lu, pivots), (q, r) = a + a.T, cholsolve.lu_factor(a), cholsolve.qr(a)
     assert gates.lu(a, lu * off, pivots) > 1
     assert gates.lu(a, lu, np.arange(12)) > 1
+    unpivoted = np.float32([[1, 0], [1.01, 1]])  # Its own factors, and exactly so.
+    assert gates.lu(unpivoted, unpivoted, np.arange(2)) > 1
+    assert gates.lu(np.tri(2), np.tri(2), np.arange(2)) == 0
     assert gates.general_solve(a, a, np.eye(12, dtype="float32") * off) > 1
     assert gates.qr(a, q, r * off) > 1
     assert gates.qr(a, q * off, r / off) > 1
