@@ -116,6 +116,14 @@ class _Blocked:
         subtract_product(plan.main, table, rest, rest, lu[below, panel], u)
 
 
+def factor_columns(plan: Plan, table: Table, lu: View, pivots: View, a: View) -> None:
+    """The first step of a large LU by itself, on one chunk of tall matrices with a multiple of 32
+    columns. `pivots` has as many rows as `a`."""
+    copy(plan.main, lu, a)
+    columns = slice(0, a.cols)
+    _Blocked(plan, table.for_batch(a.count), lu, pivots).recursive(columns, columns)
+
+
 def factors_in_scratch(plan: Plan, table: Table, a: View, like: View) -> tuple[View, View]:
     """The factors and pivots of at most one chunk, in the dtype of `like`."""
     n, order = a.rows, _padded_order(table, like.dtype, a.rows)

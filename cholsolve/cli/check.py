@@ -95,7 +95,9 @@ def run(arguments: argparse.Namespace) -> int:
     with progress("planning"):
         kernels = suite.kernels_for(checks, device)
     # A kernel that does not compile fails its own check.
-    precompile(kernels, device.sm, interpreter if isinstance(device, Emulator) else lambda: None)
+    emulated = isinstance(device, Emulator)
+    precompile(kernels, device.sm, interpreter if emulated else lambda: None)
+    checks = [*checks, *([] if emulated else suite.repeats_for())]
     with progress("checking", len(checks)) as bar:
         for outcome in suite.run(checks, device):
             outcomes.append(outcome)

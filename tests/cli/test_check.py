@@ -1,13 +1,14 @@
 """`check`, on parts of its suite. tests/test_install.py runs the whole."""
 
 import math
+import re
+import shutil
 
 import pytest
 
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches.catalog import kernels_of
 from cholsolve.measure.check import suite
-from cholsolve.runtime.compiler import Kernel
 from cholsolve.tuning.active import default_table
 from cholsolve.tuning.candidates import candidates
 
@@ -26,17 +27,12 @@ def check(command, monkeypatch):
 
 
 @pytest.mark.parametrize("sm", [75, 90])
-def test_it_reaches_every_kernel_in_every_dtype_and_every_engine(sm):
-    def kind(kernel: Kernel):
-        return kernel.name, kernel.arguments[:1]
-
+def test_it_plans_every_instantiation_and_every_engine(sm):
     device, rows = Emulator(sm), default_table(sm).rows
     checks = suite.checks_for(device)
-    missed = {*map(kind, kernels_of(rows))} - {*map(kind, suite.kernels_for(checks, device))}
+    missed = {*kernels_of(rows)} - {*suite.kernels_for(checks, device)}
     after_a_read = {"jitter_amount", "jitter_gather", "jitter_scatter", "move_matrices"}
-    # One narrows pivots of another dtype. The other is not needed: such rows are always aligned.
-    left_out = {("convert", ("int32",)), ("pad", ("complex128",))}
-    assert {each for each in missed if each[0] not in after_a_read} <= left_out
+    assert {kernel.name for kernel in missed} <= after_a_read
     for row in rows:
         for engine in {getattr(config, "engine", "") for config in candidates(row)}:
             assert any(c.dtype == row.dtype and engine in c.name for c in checks), (row, engine)
@@ -76,15 +72,54 @@ def test_after_a_fault_it_goes_on_if_the_device_does(check, monkeypatch, sticky)
     assert ("qr not run - - -" if sticky else "qr 1 ok (0.00) - - -") in lines
 
 
+def plant(path, sound, faulty):
+    assert path.read_text().count(sound) == 1
+    path.write_text(path.read_text().replace(sound, faulty))
+
+
+def float32_checks(named):
+    return [c for c in suite.checks_for(Emulator()) if c.dtype == "float32" and named in c.name]
+
+
+def test_lu_is_not_shown_as_a_near_miss(check):
+    _, lines = check(float32_checks("LuPanel(rows=64,"))
+    assert re.fullmatch(r"lu 2 ok \(0\.[0-2]\d\) - - -", lines[10])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("sound", "faulty"),
+    [
+        ("return offers[key % kMostBlocks][buffer];", "return offers[this->own][buffer];"),
+        ("block < this->count; block += 32", "block < min(this->count, 2); block += 32"),
+    ],
+    ids=["each block keeps its own pivot row", "the third block's offer is ignored"],
+)
+def test_a_fault_in_the_exchange_of_lu_resident_is_found(check, kernel_folder, sound, faulty):
+    """Neither changes what a lone block does."""
+    plant(kernel_folder / "lu/lu_resident.cu", sound, faulty)
+    status, lines = check(float32_checks("LuResident"))
+    assert (status, lines[-1].split(" (")[0]) == (1, "FAILED: lu float32")
+    assert "lu FAILED 1/3 - - -" in lines
+
+
+@pytest.mark.slow
+def test_a_fault_in_the_main_loop_of_gemm_fp16_is_found(check, kernel_folder):
+    """The loop takes the second half of each stage from the next one. The header is changed for
+    this kernel alone."""
+    header = shutil.copy(kernel_folder / "core/product.cuh", kernel_folder / "gemm/faulty.cuh")
+    plant(header, "half ? next_slot() : slot", "next_slot()")
+    plant(kernel_folder / "gemm/gemm_fp16.cu", "core/product.cuh", "gemm/faulty.cuh")
+    status, lines = check(float32_checks("fp16_updates=True")[:1])
+    assert (status, lines[-1].split(" (")[0]) == (1, "FAILED: cholesky float32")
+    assert re.search("(wrong results|times the allowed error)$", lines[-2])
+
+
 @pytest.mark.slow
 def test_two_swapped_operands_of_the_tf32_mma_are_found(check, kernel_folder):
     """A changed header compiles everything again, so this takes one product of each precision."""
-    header, sound = (
-        kernel_folder / "core/ptx.cuh",
-        '"r"(__float_as_uint(a1)), "r"(__float_as_uint(a2))',
-    )
-    assert header.read_text().count(sound) == 1
-    header.write_text(header.read_text().replace(sound, ", ".join(sound.split(", ")[::-1])))
+    sound = '"r"(__float_as_uint(a1)), "r"(__float_as_uint(a2))'
+    plant(kernel_folder / "core/ptx.cuh", sound, ", ".join(sound.split(", ")[::-1]))
     every = suite.checks_for(Emulator())
     checks = [c for c in every if "mma" in c.name]
     for dtype, engine in ("float32", "tf32"), ("float64", "fp64"):

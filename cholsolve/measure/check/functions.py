@@ -1,22 +1,31 @@
-"""Calls that reach the kernels which have no row in the tuning table. Each returns error / allowed
-error, and makes its first call with all that is to be compiled beforehand."""
+"""Calls that reach the kernels which have no row in the tuning table, and the paths that a row's
+trials miss. Each returns error / allowed error, and makes its first call with all that is to be
+compiled beforehand."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 import cholsolve
+from cholsolve.algorithms.gemm import subtract_product
+from cholsolve.api.plans import enqueue
+from cholsolve.api.with_info import wide_gels
 from cholsolve.measure import derived_gates, gates, inputs, svd_gates
+from cholsolve.measure.config_gate import on_device
 from cholsolve.runtime.device import Device
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
 
 _ORDER = 37  # Past what a warp takes.
 
 
 class Inputs:
     def __init__(self, device: Device, dtype: str) -> None:
-        self._device, self.dtype = device, dtype
+        self.device, self.dtype, self.run = device, dtype, partial(on_device, device)
         self.positive = inputs.positive_definite(np, 2, _ORDER, dtype)
         self.lower = np.linalg.cholesky(self.positive)
         self.general = inputs.needs_pivoting(np, 2, _ORDER, dtype) / 32
@@ -25,22 +34,24 @@ class Inputs:
     def normal(self, *shape: int) -> Any:
         return inputs.normal(np, shape, self.dtype, seed=1)
 
-    def run(self, function: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
-        device = self._device
-        with device.activated():
-            results = function(*(device.upload(array.copy()) for array in arrays), **options)
-            several = isinstance(results, tuple)
-            return [*map(device.download, results)] if several else device.download(results)
-
     def distance(self, result: Any, exact: Any) -> float:
         """Where there is no gate: over the 30 n eps of LAPACK's own tests."""
         allowed = 30 * _ORDER * np.finfo(self.dtype).eps * np.linalg.norm(exact)
         return float(np.linalg.norm(result - exact) / allowed)
 
 
-def _cho_update(x: Inputs) -> float:
-    exact = np.linalg.cholesky(gates.wide(x.positive) + gates.wide(x.b) @ inputs.adjoint(x.b))
-    return x.distance(x.run(cholsolve.cho_update, x.lower, x.b), exact)
+def _cho_update(downdate: bool, x: Inputs) -> float:
+    """Four blocks, and more vectors than one launch takes."""
+    a, v = gates.wide(inputs.positive_definite(np, 2, 100, x.dtype)), x.normal(2, 100, 5)
+    old, new = np.linalg.cholesky([a, a + gates.wide(v) @ inputs.adjoint(v)])[
+        :: -1 if downdate else 1
+    ]
+    return x.distance(x.run(cholsolve.cho_update, old.astype(x.dtype), v, downdate=downdate), new)
+
+
+def _det(n: int, x: Inputs) -> float:
+    a = inputs.needs_pivoting(np, 2, n, x.dtype) / 32
+    return x.distance(x.run(cholsolve.det, a), np.linalg.det(gates.wide(a)))
 
 
 def _jitter(x: Inputs) -> float:
@@ -50,15 +61,35 @@ def _jitter(x: Inputs) -> float:
 
 
 def _lu_solve(x: Inputs) -> float:
-    def solve(a: Any, b: Any) -> Any:
-        return cholsolve.lu_solve(cholsolve.lu_factor(a), b, trans="C")
+    """From LAPACK's factors, with pivots that have to be narrowed."""
 
-    return gates.general_solve(inputs.adjoint(x.general), x.b, x.run(solve, x.general, x.b))
+    def solve(lu: Any, pivots: Any, b: Any) -> Any:
+        return cholsolve.lu_solve((lu, pivots), b, trans="C")
+
+    lu, pivots = scipy.linalg.lu_factor(x.general[0])
+    solved = x.run(solve, lu, pivots.astype(np.int64), x.b)
+    return gates.general_solve(inputs.adjoint(x.general[0]), x.b, solved)
 
 
 def _deep_product(x: Inputs) -> float:
-    a, b = x.normal(20, 1100), x.normal(1100, 9)
+    """In more parts than one thread adds up."""
+    a, b = x.normal(20, 9000), x.normal(9000, 9)
     return gates.gemm(a, b, x.run(cholsolve.gemm, a, b))
+
+
+def _plan_unsplit(plan: Plan, table: Table, c: View, a: View, b: View) -> None:
+    subtract_product(plan.main, table, c, c, a, b)
+
+
+def _unsplit_product(x: Inputs) -> float:
+    """A block sums a long K in runs. `gemm` leaves it that much only when tiles fill the card."""
+
+    def subtract(*arrays: Any) -> Any:
+        enqueue(x.device, _plan_unsplit, arrays, ranks=(2, 2, 2))
+        return arrays[0]
+
+    c, a, b = x.normal(20, 9), x.normal(20, 4200), x.normal(4200, 9)
+    return gates.gemm(-a, b, x.run(subtract, c, a, b), plus=c)
 
 
 def _product_of_integers(x: Inputs) -> float:
@@ -84,14 +115,22 @@ def _generalized_eigh(x: Inputs) -> float:
 
 
 def _least_squares(x: Inputs, method: str) -> float:
-    a, b = x.normal(_ORDER, 4), x.b[0]
-    return svd_gates.lstsq(a, b, x.run(cholsolve.lstsq, a, b, method=method)[0], 4, 1e-4)
+    """So tall that several warps share each reduction."""
+    a, b = x.normal(2100, 5), inputs.normal(np, (2100, 2), x.dtype, seed=2)
+    return svd_gates.lstsq(a, b, x.run(cholsolve.lstsq, a, b, method=method)[0], 5, 1e-4)
+
+
+def _wide_system(x: Inputs) -> float:
+    a, b = x.normal(5, _ORDER), x.b[0, :5]
+    return svd_gates.lstsq(a, b, x.run(wide_gels, inputs.adjoint(a), b)[0], 5, 1e-4)
 
 
 def _pivoted(n: int, x: Inputs) -> float:
-    columns = x.normal(n, 3)
+    columns = x.normal(n, rank := min(n - 2, 20))
     a = columns @ inputs.adjoint(columns)
-    return derived_gates.cholesky_pivoted(a, *x.run(cholsolve.cholesky_pivoted, a, max_rank=4))
+    return derived_gates.cholesky_pivoted(
+        a, *x.run(cholsolve.cholesky_pivoted, a, max_rank=rank + 1)
+    )
 
 
 def _refined(x: Inputs) -> float:
@@ -117,7 +156,8 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
         "cho_logdet": lambda x: x.distance(
             x.run(cholsolve.cho_logdet, x.lower), np.linalg.slogdet(gates.wide(x.positive))[1]
         ),
-        "cho_update": _cho_update,
+        "cho_update": partial(_cho_update, False),
+        "a downdate": partial(_cho_update, True),
         "cholesky_jitter": _jitter,
     },
     "trsm": {
@@ -125,11 +165,13 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
             x.lower, x.run(cholsolve.inv_triangular, x.lower, upper=False), triangular=True
         )
     },
-    "gemm": {"a deep product": _deep_product, "a product of integers": _product_of_integers},
+    "gemm": {
+        "a deep product": _deep_product,
+        "an unsplit product": _unsplit_product,
+        "a product of integers": _product_of_integers,
+    },
     "lu": {
-        "det": lambda x: x.distance(
-            x.run(cholsolve.det, x.general), np.linalg.det(gates.wide(x.general))
-        ),
+        **{f"det of order {n}": partial(_det, n) for n in (4, 5, 8, 16, 32, _ORDER)},
         "lu_solve": _lu_solve,
     },
     "qr": {"a tall qr": _tall_qr, "a padded qr": _padded_qr},
@@ -139,10 +181,11 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
         **{name: partial(_matrix_function, name, []) for name in ("sqrtmh", "logmh", "expmh")},
         "powmh": partial(_matrix_function, "powmh", [-0.25]),
     },
-    "pivoted": {f"cholesky_pivoted of order {n}": partial(_pivoted, n) for n in (7, 20, 40, 256)},
+    "pivoted": {f"cholesky_pivoted of order {n}": partial(_pivoted, n) for n in (8, 20, 40, 256)},
     "refine": {"solve_refined": _refined},
     "svd": {
         "lstsq": lambda x: _least_squares(x, "svd"),
         "lstsq by QR": lambda x: _least_squares(x, "qr"),
+        "a wide system by QR": _wide_system,
     },
 }

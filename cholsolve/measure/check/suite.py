@@ -1,5 +1,6 @@
 """Every check for a card, from its tuning table."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -9,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cholsolve.api.planner import Planner
+from cholsolve.measure.check import repeats
 from cholsolve.measure.check.functions import CHECKS, Inputs
 from cholsolve.measure.check.probes import PROBES, Probe
 from cholsolve.measure.config_gate import gate
+from cholsolve.measure.config_trials import Trial, trials_for
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device
 from cholsolve.tuning.active import active_table
@@ -19,7 +22,7 @@ from cholsolve.tuning.candidates import candidates
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.table import DTYPES, Row
 
-PRIMITIVES = "primitives"
+PRIMITIVES, REPEATS = "primitives", "two streams"
 
 
 class Check(NamedTuple):
@@ -42,14 +45,29 @@ def checks_for(device: Device) -> list[Check]:
         for probe in PROBES
         if device.sm >= probe.oldest_sm
     ]
-    for (dtype, config), row in _configurations(active_table(device.sm, device.name).rows).items():
-        checks.append(
-            Check(_family(config), dtype, str(config), partial(gate, row=row, config=config))
-        )
+    for row, config, trial in _trials(active_table(device.sm, device.name).rows):
+        gated = partial(gate, row=row, config=config, trial=trial)
+        checks.append(Check(_family(config), row.dtype, f"{config} on {trial}", gated))
     for family, functions in CHECKS.items():
         for name, error in functions.items():
             checks += [Check(family, d, name, partial(_called, error, d)) for d in DTYPES]
     return checks
+
+
+def repeats_for() -> list[Check]:
+    """Too large for the emulator. They launch no kernel that the other checks do not."""
+    checks = []
+    for (name, case, in_float32), dtype in itertools.product(repeats.CASES, DTYPES):
+        shape = repeats.shape_in(dtype, in_float32)
+        label = f"{name} on {'x'.join(map(str, shape))}"
+        checks.append(Check(REPEATS, dtype, label, partial(_repeated, case, dtype, shape)))
+    return checks
+
+
+def _repeated(
+    case: Callable[..., float], dtype: str, shape: tuple[int, ...], device: Device
+) -> float:
+    return case(repeats.Repeater(device, dtype), *shape)
 
 
 def _probed(probe: Probe, device: Device) -> float:
@@ -78,6 +96,18 @@ def _configurations(rows: Iterable[Row]) -> dict[tuple[str, Config], Row]:
                 engines.add(engine(row.dtype, config))
                 found[row.dtype, config] = row
     return found
+
+
+def _trials(rows: Iterable[Row]) -> Iterator[tuple[Row, Config, Trial]]:
+    """A kernel gets all its trials once. Each layout is compiled by itself, so an engine that no
+    row has gets only one."""
+    tried: set[Kernel] = set()
+    for (dtype, config), row in _configurations(rows).items():
+        kernels, trials = {*config.instantiations(np.dtype(dtype))}, trials_for(row, config)
+        for trial in trials[:1] if kernels <= tried else trials:
+            if config == row.config or not trial.transposed:
+                yield row, config, trial
+        tried |= kernels
 
 
 def kernels_for(checks: Iterable[Check], device: Device) -> list[Kernel]:
