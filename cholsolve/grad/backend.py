@@ -64,6 +64,16 @@ def norm(xp: Any, x: Array, axis: int | tuple[int, int] = MATRIX_AXES) -> Array:
     return largest * (relative * relative).sum(axis=axis, keepdims=True) ** 0.5
 
 
+def anywhere(x: Array) -> Array:
+    """In each matrix. Keeps the axes."""
+    return x.any(axis=MATRIX_AXES, keepdims=True)
+
+
+def ratio(xp: Any, x: Array, y: Array) -> Array:
+    """0 / 0 is 0."""
+    return xp.where(x == 0, 0, x / y)
+
+
 def has_a_digit(error: Array, size: Array) -> Array:
     """Whether a gradient of this size is worth returning, given an estimate of its error."""
     return error <= size / 8
@@ -72,6 +82,19 @@ def has_a_digit(error: Array, size: Array) -> Array:
 def nan_unless(xp: Any, exists: Array, gradient: Array) -> Array:
     """By a product, so that higher derivatives are NaN too. `exists` has shape (..., 1, 1)."""
     return gradient * xp.where(exists, xp.ones_like(gradient.real[..., :1, :1]), math.nan)
+
+
+def without_derivative(backend: Backend, gradient: Array, result: Array, where: Array) -> Array:
+    """The same values, whose derivative in the matrices `result` is NaN `where` that is true.
+
+    The NaN is the slope of a root at 0. Unlike a constant one, it stays when a backward pass is
+    differentiated in its cotangent, as `torch.autograd.functional.hvp` does.
+    """
+    if not backend.differentiated:
+        return gradient
+    entry = result.real[..., :1, :1]
+    level = backend.cast(~where, entry.dtype)
+    return gradient + ((0 * entry + level) ** 0.5 - level)
 
 
 def broadcast_axes(full: Shape, shape: Shape) -> tuple[int, ...]:

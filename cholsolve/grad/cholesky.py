@@ -5,18 +5,20 @@
 
 import cholsolve
 from cholsolve.api.signature import Array
-from cholsolve.grad.backend import Backend, diagonal, plus_adjoint, transpose, triangle
+from cholsolve.grad.backend import Backend, anywhere, diagonal, plus_adjoint, transpose, triangle
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Step, rule
 
 
-@rule(cholsolve.cholesky, cholsolve.cholesky_ex, results=True)
+@rule(cholsolve.cholesky, cholsolve.cholesky_ex, results=True, spare_failures=False)
 def cholesky(backend: Backend, step: Step, g: Array, *_: None) -> list[Array]:
     """The Hermitian part of L^-H P L^-1, where P is tril(L^H G) with its diagonal halved."""
     xp, linalg, factor, upper = backend.xp, backend.linalg, step.results[0], step.options["upper"]
     g = triangle(xp, g, upper)
     l, g = (transpose(factor), transpose(g)) if upper else (factor, g)  # A^T = U^T (U^T)^H
     eye = backend.eye(l)
+    if not step.options.get("check"):  # A failure always reaches the last pivot.
+        l = xp.where(xp.isnan(l[..., -1:, -1:]) & ~anywhere(g != 0), eye, l)
     s = linalg.gemm(l, g, alpha=0.5, trans_a="C") * xp.tril(1 - eye / 2)
     s = linalg.solve_triangular(l, s, upper=False, trans="C", check=False)
     s = linalg.solve_triangular(l, s, upper=False, left=False, check=False)
@@ -63,6 +65,8 @@ def cho_inverse(backend: Backend, step: Step, g: Array) -> list[Array]:
 @rule(cholsolve.cho_logdet, inputs=1)
 def cho_logdet(backend: Backend, step: Step, g: Array) -> list[Array]:
     """2 g / conj(L[k, k]) on the diagonal."""
-    (factor,) = step.inputs
-    entries = 2 * g[..., None] / diagonal(factor).conj()
-    return [backend.xp.where(backend.eye(factor) > 0, entries[..., None], 0)]
+    xp, (factor,), g = backend.xp, step.inputs, g[..., None]
+    pivots = diagonal(factor)
+    failed = ~(abs(pivots) > 0)
+    entries = 2 * g / xp.where(failed & (g == 0), 1, pivots).conj()
+    return [xp.where(backend.eye(factor) > 0, entries[..., None], 0)]

@@ -48,7 +48,7 @@ def _side_by_side(backend: Backend, x: Array, axes: tuple[int, ...]) -> Array:
     return moved.reshape((*shape, columns))
 
 
-@rule(cholsolve.gemm, inputs=2)
+@rule(cholsolve.gemm, inputs=2, spare_failures=True)
 def gemm(backend: Backend, step: Step, g: Array) -> tuple[Array | None, Array | None]:
     """The gradient of op(A) is conj(alpha) G op(B)^H, and that of op(B) likewise."""
     (a, b), wanted = step.inputs, [operand.wanted for operand in step.operands]

@@ -16,18 +16,20 @@ from cholsolve.grad.cofactors import cofactors
 from cholsolve.grad.rules import Step, rule
 
 
-@rule(cholsolve.slogdet, inputs=1, results=True)
+@rule(cholsolve.slogdet, inputs=1, results=True, spare_failures=False)
 def slogdet(backend: Backend, step: Step, g_sign: Array | None, g_log: Array | None) -> list[Array]:
     """(g_log + i Im(g_sign conj(sign))) A^-H. A real sign is constant."""
 
-    def scaled_inverse(a: Array, weight: Array) -> Array:
+    def scaled_inverse(a: Array, weight: Array, log: Array) -> Array:
+        a = _identity_where(backend, (weight == 0) & ~backend.xp.isfinite(log), a)
         return backend.linalg.inv(transpose(a), check=False).conj() * weight[..., None, None]
 
-    sign = step.results[0]
+    sign, log = step.results
     weight = backend.xp.zeros_like(sign) if g_log is None else g_log
     if g_sign is not None and is_complex(sign):
-        weight = weight + 1j * (g_sign * sign.conj()).imag
-    return [in_chunks(backend, scaled_inverse, step.inputs[0], weight)]
+        known = backend.xp.where(backend.xp.isnan(sign), 0, sign)
+        weight = weight + 1j * (g_sign * known.conj()).imag
+    return [in_chunks(backend, scaled_inverse, step.inputs[0], weight, log)]
 
 
 @rule(cholsolve.det, inputs=1)
@@ -35,9 +37,16 @@ def det(backend: Backend, step: Step, g: Array) -> list[Array]:
     """g conj(C), where C is the matrix of cofactors. Unlike det(A) A^-T, C exists at any rank."""
 
     def scaled_cofactors(a: Array, g: Array) -> Array:
+        failed = ~backend.xp.isfinite(a).all(axis=MATRIX_AXES)
+        a = _identity_where(backend, (g == 0) & failed, a)
         return backend.call("cofactors", a)[0].conj() * g[..., None, None]
 
     return [in_chunks(backend, scaled_cofactors, step.inputs[0], g)]
+
+
+def _identity_where(backend: Backend, idle: Array, a: Array) -> Array:
+    """In place of the failed matrices of one chunk that have no cotangent."""
+    return backend.xp.where(idle[..., None, None], backend.eye(a), a)
 
 
 @rule(cofactors, inputs=1, results=True, needs_entries=True)

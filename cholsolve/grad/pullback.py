@@ -43,7 +43,8 @@ def vjp(
         reads the inputs and the result, which must not change meanwhile.
 
         The gradient of a complex z = x + iy is d/dx + i d/dy, and that of a Hermitian input is
-        Hermitian. A gradient that does not exist, as for a matrix that failed, is NaN.
+        Hermitian. A gradient that does not exist is NaN. So is that of a matrix that failed, unless
+        its cotangent is zero: it then gets zeros, and adds nothing to a broadcast input's.
 
     Raises:
         NotImplementedError: If `fn` has no gradient.

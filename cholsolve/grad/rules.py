@@ -7,6 +7,7 @@ import cholsolve
 from cholsolve.api.operation import OPERATIONS, Function, Options
 from cholsolve.api.signature import Array, Core, Shape
 from cholsolve.grad.backend import Backend, sum_to
+from cholsolve.grad.failures import Arrays, sparing_failures
 
 
 class Operand(NamedTuple):
@@ -37,6 +38,7 @@ class Rule(NamedTuple):
     inputs: int
     results: bool
     needs_entries: bool
+    spare_failures: bool
     require: Callable[[Options, Shape], None] | None
 
 
@@ -58,18 +60,24 @@ def rule(
     inputs: int = 0,
     results: bool = False,
     needs_entries: bool = False,
+    spare_failures: bool | None = None,
     require: Callable[[Options, Shape], None] | None = None,
 ) -> Callable[[Function], Function]:
     """Decorates the formula of these functions, which reads their first `inputs` inputs, and their
     results if `results`. The others may be freed or changed before the backward pass.
 
-    With `needs_entries` it is not run for an empty matrix. `require` is given the options and the
-    first operand's shape, and raises if that call has no gradient.
+    With `needs_entries` it is not run for an empty matrix. With `spare_failures`, which is the
+    default if it reads the results, it runs inside `sparing_failures`; otherwise it sees to failed
+    matrices itself. `require` is given the options and the first operand's shape, and raises if
+    that call has no gradient.
     """
+    spare = results if spare_failures is None else spare_failures
 
     def register(formula: Function) -> Function:
         for function in functions:
-            _RULES[function.__name__] = Rule(formula, inputs, results, needs_entries, require)
+            _RULES[function.__name__] = Rule(
+                formula, inputs, results, needs_entries, spare, require
+            )
         return formula
 
     return register
@@ -118,7 +126,7 @@ def gradients(
 ) -> list[Array | None]:
     """One for each wanted input, of its shape and dtype. Not every cotangent may be None."""
     first = step.operands[0]
-    formula, _, _, needs_entries, _ = rule_for(step.name, step.options, first.shape)
+    formula, _, _, needs_entries, spare_failures, _ = rule_for(step.name, step.options, first.shape)
     signature = OPERATIONS[step.name].describe(**step.options)
     shapes = [operand.shape for operand in step.operands]
     if len(shapes[-1]) < len(signature.operands[-1].axes):  # A vector.
@@ -129,9 +137,16 @@ def gradients(
             inputs=_as_matrices(step.inputs, signature.operands),
             results=_as_matrices(step.results, signature.results),
         )
-    found: Sequence[Array]
+
+    def run(inputs: Arrays, results: Arrays, cotangents: Arrays) -> Arrays:
+        return formula(backend, step._replace(inputs=inputs, results=results), *cotangents)
+
+    found: Arrays
     if needs_entries and 0 in first.shape[-2:]:
         found = [backend.empty(step.results[0], shape) for shape in shapes]
+    elif spare_failures:
+        arrays, shared = (step.inputs, step.results, cotangents), shapes[0][:-2] != shapes[-1][:-2]
+        found = sparing_failures(backend, signature, run, *arrays, shared)
     else:
         found = formula(backend, step, *cotangents)
 
@@ -140,7 +155,7 @@ def gradients(
         return backend.cast(gradient if operand.is_complex else gradient.real, operand.dtype)
 
     triples = zip(found, shapes, step.operands, strict=True)
-    return [fitted(*triple) if triple[2].wanted else None for triple in triples]
+    return [fitted(g, shape, x) if x.wanted and g is not None else None for g, shape, x in triples]
 
 
 def _as_matrices(arrays: Sequence[Array | None], cores: Sequence[Core]) -> list[Array | None]:
