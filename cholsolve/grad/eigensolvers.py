@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 from cholsolve.api.signature import Array
 from cholsolve.grad.backend import (
-    MATRIX_AXES,
     Backend,
+    adjoint,
+    anywhere,
     diagonal,
     has_a_digit,
     is_complex,
-    nan_unless,
     norm,
+    ratio,
     transpose,
 )
 
@@ -24,6 +25,7 @@ _REPEATED = 4  # A gap within this many of its rounding errors is unresolved.
 _CLOSE = 512  # Past this many of the matrix's, a quotient is as good as its numerator.
 _SMOOTH = 16  # The quotients of a matrix function are within this factor of `gw`.
 _TIED = 4  # The weight of a quotient that is missing, against one that is only inaccurate.
+_NOISE = 8  # Rounding leaves a numerator within this many eps of its terms.
 
 
 class Gaps(NamedTuple):
@@ -51,12 +53,20 @@ class Gaps(NamedTuple):
 class Quotients(NamedTuple):
     gaps: Gaps
     numerators: Array
-    terms: Array  # The typical size of what a numerator sums, or 0 if its vectors are unused.
+    terms: Array  # The size of what a numerator sums.
     slopes: Array  # The size of the quotient, if the loss is of a matrix function V f(w) V^H.
+    one_sided: Array  # The pairs in which the loss uses just one vector.
+    replaced: Array = False  # The numerators that are not the computed ones.
 
-    def without(self, xp: Any, pairs: Array) -> "Quotients":
-        numerators, terms = (xp.where(pairs, 0, x) for x in (self.numerators, self.terms))
-        return self._replace(numerators=numerators, terms=terms)
+    def values(self, xp: Any) -> Array:
+        """0 where the gap is 0, with no division by it to spoil a second derivative."""
+        widths = self.gaps.widths.conj()
+        return xp.where(widths == 0, 0, self.numerators / xp.where(widths == 0, 1, widths))
+
+    @property
+    def rough(self) -> Array:
+        """Whether a derivative of the formula would miss terms that couple close values."""
+        return anywhere(self.gaps.repeated | self.replaced)
 
 
 def larger(xp: Any, row: Array) -> Array:
@@ -76,97 +86,111 @@ def gaps_between(backend: Backend, w: Array, background: Array) -> Gaps:
     return Gaps(widths, spacing, error, usual, backend.eye(widths) == 0)
 
 
-def ties(backend: Backend, w: Array) -> Array:
-    return gaps_between(backend, w, w[..., None, :]).tied
+def has_a_tie(backend: Backend, w: Array) -> Array:
+    return anywhere(gaps_between(backend, w, w[..., None, :]).tied)
 
 
-def without_second_derivative(backend: Backend, gw: Array, w: Array, repeated: Array) -> Array:
-    """`gw`, with a derivative of NaN where values repeat. Differentiating the formulas there
-    would drop the terms that couple the equal values."""
-    if not backend.differentiated:
-        return gw
-    xp, simple = backend.xp, ~repeated.any(axis=MATRIX_AXES, keepdims=True)
-    # The branch that is never taken gets a cotangent of 0, and 0 times NaN is NaN.
-    return xp.where(xp.ones_like(simple[..., 0]), gw, nan_unless(xp, simple, w[..., None])[..., 0])
+def term_sizes(backend: Backend, v: Array, gv: Array) -> Array:
+    """The root of the sum of the squares of the terms in each entry of V^H Gv. Those of a graded
+    matrix are far smaller than the columns of Gv."""
+    xp, sizes = backend.xp, norm(backend.xp, gv, -2)
+    shares = (abs(gv) / xp.where(sizes > 0, sizes, 1)) ** 2
+    return sizes * backend.linalg.gemm(abs(v) ** 2, shares, trans_a="T") ** 0.5
 
 
-def divided(xp: Any, x: Array, gaps: Array) -> Array:
-    """0 where the gap is 0, with no division by it to spoil a second derivative."""
-    return xp.where(gaps == 0, 0, x / xp.where(gaps == 0, 1, gaps))
-
-
-def term_sizes(xp: Any, gv: Array) -> Array:
-    """The typical entry in each column of V^H Gv, as a row."""
-    return norm(xp, gv, -2) / gv.shape[-2] ** 0.5
-
-
-def quotients(xp: Any, gaps: Gaps, numerators: Array, terms: Array, gw: Array) -> Quotients:
-    """`terms` is a row, from `term_sizes`."""
-    row, terms = gw[..., None, :], larger(xp, terms)
-    # Where f is 0, as the logarithm is at 1, the vectors look unused and only `gw` shows it.
-    used = terms != 0
-    suspect = used | (gaps.repeated & used.any(axis=MATRIX_AXES, keepdims=True))
-    slopes = xp.where(suspect, larger(xp, abs(row)), abs(row - transpose(row)))
-    return Quotients(gaps, numerators, terms, slopes)
-
-
-def cancelling(xp: Any, parts: Quotients, overlap: Array, gw: Array | None) -> Array:
-    """The close pairs whose quotient is 0 but for rounding, as for a loss on their whole subspace.
-    `overlap` has the sizes of the entries of V^H Gv."""
-    noise = 8 * xp.finfo(parts.terms.dtype).eps * parts.terms
-    cancel = parts.gaps.close & (abs(parts.numerators) <= noise) & (overlap > 2 * noise)
+def quotients(xp: Any, gaps: Gaps, numerators: Array, terms: Array, gw: Array | None) -> Quotients:
+    """If the values have no cotangent, the loss is of subspaces or of single vectors. A numerator
+    that is only rounding then shows that both vectors are in one subspace, and is dropped."""
+    used = (terms != 0).any(axis=-2, keepdims=True)
+    terms, one_sided = larger(xp, terms), used != transpose(used)
     if gw is None:
-        return cancel
-    # The cotangents of a matrix function cancel too, but its quotient is 0 only if f' is. `gw`
-    # shows that, unless the diagonal of the function's own cotangent is 0.
-    shown = larger(xp, diagonal(overlap)[..., None, :]) > 2 * noise
-    return cancel & shown & (larger(xp, abs(gw)[..., None, :]) == 0)
+        parts = Quotients(gaps, numerators, terms, xp.zeros_like(terms), one_sided)
+        return _dropped(xp, parts, _is_noise(xp, parts, numerators))
+    # Where f is 0, as the logarithm is at 1, the vectors look unused and only `gw` shows it.
+    row = gw[..., None, :]
+    slopes = xp.where(anywhere(used), larger(xp, abs(row)), abs(row - transpose(row)))
+    return Quotients(gaps, numerators, terms, slopes, one_sided)
 
 
-def resolved(xp: Any, gw: Array, between: Quotients, *others: Quotients) -> Array:
-    """Whether rounding leaves a digit of a gradient with these parts. Of shape (..., 1, 1)."""
-    errors, sizes = zip(*(_error_and_size(xp, x) for x in (between, *others)), strict=True)
-    # A loss on the vectors alone has a scale even at its minimum, where the gradient is 0.
-    largest = xp.finfo(gw.dtype).eps * xp.amax(between.terms, axis=MATRIX_AXES, keepdims=True)
-    whole = norm(xp, gw[..., None])
-    whole = reduce(
-        xp.hypot, sizes, xp.where(whole == 0, _ratio(xp, largest, between.gaps.usual), whole)
-    )
-    exists = has_a_digit(reduce(xp.hypot, errors), whole)
-    if gw.shape[-1] == 1:
-        return exists
+def hermitian_quotients(
+    xp: Any, gaps: Gaps, overlap: Array, terms: Array, gw: Array | None
+) -> Quotients:
+    """Those of the skew part of `overlap`, which is V^H Gv.
+
+    For a loss on V f(w) V^H it is 2 G f(w), and gw is diag(G) f'(w), for one Hermitian G. That
+    gives f'/f, and so a numerator with no cancellation. It is taken where both values of a close
+    pair agree on it, and the computed numerator is the same but for rounding.
+    """
+    parts = quotients(xp, gaps, (overlap - adjoint(overlap)) / 2, terms, gw)
+    if gw is None:
+        return parts
+    row, own, limits = gw[..., None, :], diagonal(overlap).real[..., None, :], xp.finfo(gw.dtype)
+    shown = abs(own) > 2 * _NOISE * limits.eps * parts.terms
+    in_range = abs(own) > limits.tiny**0.5 * abs(row) ** 0.5  # Even for a second derivative.
+    growth = row / xp.where(in_range, own, 1)
+    mean = (growth + transpose(growth)) / 2
+    exact = (overlap + adjoint(overlap)) / 2 * (mean * gaps.widths)
+    fits = (shown | transpose(shown)) & (abs(growth - mean) <= abs(mean) / 512)
+    fits = fits & _is_noise(xp, parts, parts.numerators - exact)
+    # Only a flat f is trusted with no computed quotient to bear it out, so others keep their error.
+    parts = _dropped(xp, parts, fits & (larger(xp, abs(growth)) == 0))
+    fits = fits & (parts.numerators != 0)
+    numerators = xp.where(fits, exact, parts.numerators)
+    return parts._replace(numerators=numerators, replaced=parts.replaced | fits)
+
+
+def _is_noise(xp: Any, parts: Quotients, numerators: Array) -> Array:
+    noise = _NOISE * xp.finfo(parts.terms.dtype).eps * parts.terms
+    return parts.gaps.close & (abs(numerators) <= noise)
+
+
+def _dropped(xp: Any, parts: Quotients, pairs: Array) -> Quotients:
+    """A numerator of exactly 0 stays, and with it its derivative."""
+    replaced = pairs & (parts.numerators != 0)
+    numerators, terms = xp.where(replaced, 0, parts.numerators), xp.where(pairs, 0, parts.terms)
+    return parts._replace(numerators=numerators, terms=terms, replaced=replaced)
+
+
+def resolved(xp: Any, gw: Array | None, gv_size: Array, *parts: Quotients) -> Array:
+    """Whether rounding leaves a digit of a gradient with these parts, the first of which is between
+    the values. Of shape (..., 1, 1)."""
+    errors, sizes = zip(*(_error_and_size(xp, x) for x in parts), strict=True)
+    error, size = reduce(xp.hypot, errors), reduce(xp.hypot, sizes)
+    if gw is None:
+        return has_a_digit(error, size)
     # At a multiple of I where f is 0, as for log(I), no cotangent may show the function.
-    shown = (between.gaps.widths != 0) | (between.terms != 0)
-    return exists & shown.any(axis=MATRIX_AXES, keepdims=True)
+    shown = anywhere(parts[0].gaps.widths != 0) | (gv_size != 0) | (gw.shape[-1] == 1)
+    return shown & has_a_digit(error, xp.hypot(size, norm(xp, gw[..., None])))
 
 
 def _error_and_size(xp: Any, parts: Quotients) -> tuple[Array, Array]:
-    gaps, numerators, terms, slopes = parts
+    gaps, numerators, terms, slopes, *_ = parts
     widths = xp.where(gaps.tied, gaps.spacing / _TIED, abs(gaps.widths))
-    sizes = _ratio(xp, abs(numerators), widths)
+    sizes = ratio(xp, abs(numerators), widths)
     # The numerator of a matrix function shrinks with the gap, so that the gap's error cancels. Any
-    # other quotient inherits it.
+    # other quotient inherits it. The same ratio is the angle by which rounding turns two vectors,
+    # and a loss on only one of them feels that even where its numerator happens to be small.
     smooth = sizes <= _SMOOTH * xp.amax(slopes, axis=-1, keepdims=True)
-    smooth = (smooth & (slopes != 0)) | (sizes == 0)
-    inherited = xp.where(smooth, 0, sizes * _ratio(xp, gaps.error, widths))
-    rounded = _ratio(xp, xp.finfo(terms.dtype).eps * terms, widths) / 2
+    uncancelled = ratio(xp, terms, widths)
+    exposed = xp.hypot(sizes, xp.where(parts.one_sided, uncancelled, 0))
+    inherited = xp.where(smooth, 0, exposed * ratio(xp, gaps.error, widths))
+    rounded = xp.finfo(terms.dtype).eps / 2 * uncancelled
     # f may round two values to one, which leaves their quotient out.
-    missing = xp.where(gaps.tied, _TIED, _ratio(xp, gaps.spacing, widths))
+    missing = xp.where(gaps.tied, _TIED, ratio(xp, gaps.spacing, widths))
     missing = xp.where(gaps.tied | (_SMOOTH**2 * sizes < slopes), slopes * missing, 0)
     error = norm(xp, xp.where(gaps.close, inherited + rounded + missing, 0))
     return error, norm(xp, xp.where(gaps.counted & ~gaps.tied, sizes, 0))
 
 
-def _ratio(xp: Any, x: Array, y: Array) -> Array:
-    """0 / 0 is 0."""
-    return xp.where(x == 0, 0, x / y)
-
-
-def blind_to_phases(xp: Any, w: Array, gw: Array, size: Array, overlap: Array) -> Array:
-    """Whether the loss is the same for any phases of the vectors. `overlap` is V^H Gv, and `size`
-    the norm of Gv."""
+def blind_to_phases(xp: Any, w: Array, gw: Array | None, gv_size: Array, overlap: Array) -> Array:
+    """Whether the loss is the same for any phases of the vectors. `overlap` is V^H Gv."""
     if not is_complex(overlap):
         return True
     eps, turning = xp.finfo(overlap.dtype).eps, norm(xp, diagonal(overlap).imag[..., None])
     # Gv of V f(w) V^-1 is a difference, and keeps the rounding errors of terms as large as gw w.
-    return turning <= eps**0.5 * size + 64 * eps * norm(xp, (gw * w)[..., None])
+    hidden = 0 if gw is None else norm(xp, (gw * w)[..., None])
+    return turning <= eps**0.5 * gv_size + 64 * eps * hidden
+
+
+def with_diagonal(backend: Backend, off_diagonal: Array, gw: Array | None) -> Array:
+    return off_diagonal if gw is None else off_diagonal + gw[..., None] * backend.eye(off_diagonal)

@@ -4,24 +4,16 @@ from typing import Any
 
 import cholsolve
 from cholsolve.api.signature import Array
-from cholsolve.grad.backend import (
-    Backend,
-    nan_unless,
-    norm,
-    plus_adjoint,
-    transpose,
-)
+from cholsolve.grad.backend import Backend, nan_unless, norm, plus_adjoint, without_derivative
 from cholsolve.grad.eigensolvers import (
     blind_to_phases,
-    cancelling,
-    divided,
     gaps_between,
-    quotients,
+    has_a_tie,
+    hermitian_quotients,
     resolved,
     root_mean_square,
     term_sizes,
-    ties,
-    without_second_derivative,
+    with_diagonal,
 )
 from cholsolve.grad.rules import Forward, Step, forward, rule
 
@@ -32,38 +24,40 @@ def _with_vectors(**options: object) -> Forward:
 
 
 @rule(cholsolve.eigh, results=True, needs_entries=True)
-def eigh(
-    backend: Backend, step: Step, gw: Array | None, gv: Array | None, by_jacobi: bool = True
-) -> list[Array]:
-    """The Hermitian part of V (diag(gw) + V^H Gv / (w[j] - w[i])) V^H.
-
-    Without `by_jacobi`, no order keeps the small eigenvalues more accurate than the large.
-    """
-    xp, gemm, (w, v) = backend.xp, backend.linalg.gemm, step.results
-    given, gw = gw, xp.zeros_like(w) if gw is None else gw
+def eigh(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> list[Array]:
+    """The Hermitian part of V (diag(gw) + V^H Gv / (w[j] - w[i])) V^H."""
+    gemm, (w, v) = backend.linalg.gemm, step.results
     if gv is None:
+        left = v * gw[..., None, :]  # type: ignore[index]
         if backend.differentiated:
-            gw = without_second_derivative(backend, gw, w, ties(backend, w))
-        left = v * gw[..., None, :]
+            left = without_derivative(backend, left, w[..., None], has_a_tie(backend, w))
     else:
-        gaps = gaps_between(backend, w, background(xp, w, v, by_jacobi))
-        overlap = gemm(v, gv, trans_a="C")
-        # The Hermitian part would drop out later, but not the rounding errors of its quotients.
-        skew = (overlap - transpose(overlap).conj()) / 2
-        parts = quotients(xp, gaps, skew, term_sizes(xp, gv), gw)
-        cancel = cancelling(xp, parts, abs(overlap), given)
-        parts = parts.without(xp, cancel)
-        exists = resolved(xp, gw, parts) & blind_to_phases(xp, w, gw, norm(xp, gv), overlap)
-        gw = without_second_derivative(backend, gw, w, gaps.repeated | cancel)
-        left = v * gw[..., None, :] + gemm(v, divided(xp, parts.numerators, gaps.widths))
-        left = nan_unless(xp, exists, left)
+        overlap, terms = gemm(v, gv, trans_a="C"), term_sizes(backend, v, gv)
+        sizes = background(backend.xp, w, v)
+        left = gemm(v, in_eigenbasis(backend, w, gw, overlap, terms, sizes))
     return [plus_adjoint(gemm(left, v, alpha=0.5, trans_b="C"))]
 
 
-def background(xp: Any, w: Array, v: Array, by_jacobi: bool) -> Array:
+def in_eigenbasis(
+    backend: Backend, w: Array, gw: Array | None, overlap: Array, terms: Array, background: Array
+) -> Array:
+    """The gradient in the basis V. `overlap` is V^H Gv, and `terms` is from `term_sizes`."""
+    xp, size = backend.xp, norm(backend.xp, overlap)
+    parts = hermitian_quotients(xp, gaps_between(backend, w, background), overlap, terms, gw)
+    exists = resolved(xp, gw, size, parts) & blind_to_phases(xp, w, gw, size, overlap)
+    gradient = nan_unless(xp, exists, with_diagonal(backend, parts.values(xp), gw))
+    return without_derivative(backend, gradient, w[..., None], parts.rough)
+
+
+def largest(xp: Any, w: Array) -> Array:
+    """In size, of shape (..., 1, 1)."""
+    return xp.amax(abs(w), axis=-1, keepdims=True)[..., None]
+
+
+def background(xp: Any, w: Array, v: Array) -> Array:
     """The size of the entries of A whose rounding errors reach each eigenvalue."""
-    if not by_jacobi or w.shape[-1] > (16 if v.dtype == xp.complex128 else 32):
-        return xp.amax(abs(w), axis=-1, keepdims=True)[..., None]
+    if w.shape[-1] > (16 if v.dtype == xp.complex128 else 32):
+        return largest(xp, w)
     # Jacobi's method keeps the small rows of a graded matrix apart, down to eps of the large ones.
     shares = abs(v) ** 2
     rows = (shares * abs(w)[..., None, :]).sum(axis=-1, keepdims=True)

@@ -3,7 +3,8 @@
 from cholsolve.api.eigh import eigh_generalized, eigvalsh_generalized
 from cholsolve.api.signature import Array
 from cholsolve.grad.backend import Backend, plus_adjoint
-from cholsolve.grad.eigh import eigh
+from cholsolve.grad.eigensolvers import term_sizes
+from cholsolve.grad.eigh import eigh, in_eigenbasis, largest
 from cholsolve.grad.rules import Forward, Step, forward, rule
 
 
@@ -24,8 +25,7 @@ def _both(backend: Backend, step: Step, gw: Array | None, gv: Array | None) -> l
         cotangents = zip(step.operands, (gw, -w * gw), strict=True)
         return [eigh(backend, step, g, None)[0] if x.wanted else None for x, g in cotangents]
     overlap = gemm(v, gv, trans_a="C")
-    identity = xp.zeros_like(v) + backend.eye(v)
-    (q,) = eigh(backend, step._replace(results=(w, identity)), gw, overlap, by_jacobi=False)
+    q = in_eigenbasis(backend, w, gw, overlap, term_sizes(backend, v, gv), largest(xp, w))
     middles = zip(step.operands, (q, -(q * w[..., None, :] + overlap / 2)), strict=True)
     return [
         plus_adjoint(gemm(gemm(v, middle), v, alpha=0.5, trans_b="C")) if x.wanted else None

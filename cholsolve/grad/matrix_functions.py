@@ -1,15 +1,25 @@
 """The gradients of functions of Hermitian matrices, by divided differences."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import cholsolve
 from cholsolve.api.matrix_functions import from_eigenpairs
-from cholsolve.api.operation import Operation
+from cholsolve.api.operation import Operation, Options
 from cholsolve.api.signature import Array, Signature
 from cholsolve.grad import eigh as eigenpairs
-from cholsolve.grad.backend import MATRIX_AXES, Backend, nan_unless, plus_adjoint, transpose
-from cholsolve.grad.eigensolvers import gaps_between, without_second_derivative
+from cholsolve.grad.backend import (
+    Backend,
+    adjoint,
+    anywhere,
+    nan_unless,
+    plus_adjoint,
+    without_derivative,
+)
+from cholsolve.grad.divided_differences import first_differences, second_differences
 from cholsolve.grad.rules import Forward, Step, forward, rule
 
 
@@ -33,77 +43,76 @@ forward(cholsolve.expmh)(partial(_keeping_the_eigenpairs, "exp"))
 forward(cholsolve.powmh)(partial(_keeping_the_eigenpairs, "power"))
 
 
-@rule(function_and_eigenpairs, results=True, needs_entries=True)
+@rule(function_and_eigenpairs, inputs=1, results=True, needs_entries=True)
 def matrix_function(
     backend: Backend, step: Step, g: Array | None, gw: Array | None, gv: Array | None
 ) -> list[Array]:
-    """The Hermitian part of V (D * V^H G V) V^H.
+    """The Hermitian part of V (D * V^H G V) V^H, where D[i, j] is f[w[i], w[j]].
 
-    D[i, j] is (f(w[i]) - f(w[j])) / (w[i] - w[j]), or at a tie the slope of f.
-    Only a second derivative has cotangents for the eigenpairs.
+    Only a third derivative has cotangents for the eigenpairs.
     """
-    f, w, v = step.results
+    xp, (a,), (f, w, v) = backend.xp, step.inputs, step.results
     parts = []
     if gw is not None or gv is not None:
         parts += eigenpairs.eigh(backend, step._replace(results=(w, v)), gw, gv)
     if g is not None:
-        xp, gemm = backend.xp, backend.linalg.gemm
-        function, p = step.options["function"], step.options["p"]
-        background = eigenpairs.background(xp, w, v, by_jacobi=True)
-        exists = xp.isfinite(f[..., :1, :1])
-        if function != "exp" and p < 1 and (p != 0 or function == "log"):
-            # The slope is infinite at 0, so it has no digit at an eigenvalue that may be 0.
-            clear = abs(w[..., None, :]) > 2 * xp.finfo(w.dtype).eps * background
-            exists = exists & clear.all(axis=MATRIX_AXES, keepdims=True)
+        options = {name: step.options[name] for name in ("function", "p")}
+        differences = first_differences(xp, row=w[..., None, :], **options)
         if backend.differentiated:
-            w = without_second_derivative(backend, w, w, gaps_between(backend, w, background).close)
-        differences = _divided_differences(xp, function, p, w[..., None, :])
-        inner = nan_unless(xp, exists, differences * gemm(v, gemm(g, v), trans_a="C"))
-        parts.append(plus_adjoint(gemm(gemm(v, inner), v, alpha=0.5, trans_b="C")))
+            (gradient,) = backend.call("frechet_derivative", a, g, w, v, differences, **options)
+        else:
+            gradient = _frechet(backend.linalg.gemm, g, v, differences)
+        exists = xp.isfinite(f[..., :1, :1]) & _has_derivative(xp, options, w, v, order=1)
+        parts.append(nan_unless(xp, exists, gradient))
     return [sum(parts[1:], parts[0])]
 
 
-def _divided_differences(xp: Any, function: str, p: float, row: Array) -> Array:
-    """In forms that do not cancel. No branch holds NaN unless the result does, so that they can be
-    differentiated in their turn."""
-    column = transpose(row)
-    if function == "exp":
-        high, low = xp.maximum(row, column), xp.minimum(row, column)
-        return xp.exp(high) * _relative(xp, xp.expm1, low - high)
-    if function == "sqrt":
-        return 1 / (xp.sqrt(row) + xp.sqrt(column))
-    if function == "power" and p in (0, 1):
-        return p + 0 * (row + column)
-    if p != round(p):
-        row, column = (xp.where(x > 0, x, 0) for x in (row, column))
-
-    is_smaller = abs(row) <= abs(column)
-    small, large = xp.where(is_smaller, row, column), xp.where(is_smaller, column, row)
-    # Pairs of one sign, whose ratio is in range. With b = a (1 + r), log b - log a = log1p(r).
-    related = (xp.sign(small) == xp.sign(large)) & (abs(small) > abs(large) * 2.0**-100)
-    base = xp.where(related, small, 1)
-    r = xp.where(related, (large - small) / base, 0)
-    slope = _relative(xp, xp.log1p, r) / base
-    if function == "log":
-        near, values = related, xp.log(row)
-    else:
-        growth = p * xp.log1p(r)
-        near, values = related & (abs(growth) < 1), row**p
-        # In this order, no factor leaves the range before the result does.
-        slope = (
-            p
-            * _relative(xp, xp.expm1, xp.where(near, growth, 0))
-            * (slope * base)
-            * base ** (p - 1)
-        )
-    widths = xp.where(near | (row == column), 1, row - column)
-    far = (values - transpose(values)) / widths
-    if function == "power":  # At a pair of zeros.
-        far = xp.where(row == column, p * row ** (p - 1), far)
-    return xp.where(near, slope, far)
+def _has_derivative(xp: Any, options: Options, w: Array, v: Array, order: int) -> Array:
+    """One that is infinite at 0 has no digit at an eigenvalue that may be 0."""
+    function, p = options["function"], options["p"]
+    if function == "exp" or (function == "power" and (p >= order or p in (0, 1))):
+        return xp.ones_like(w[..., None, :1]) > 0
+    noise = 2 * xp.finfo(w.dtype).eps * eigenpairs.background(xp, w, v)
+    return ~anywhere(abs(w[..., None, :]) <= noise)
 
 
-def _relative(xp: Any, function: Any, x: Array) -> Array:
-    """function(x) / x, for a function whose slope at 0 is 1."""
-    safe = xp.where(x == 0, 1, x)
-    return xp.where(x == 0, 1, function(safe) / safe)
+def _frechet(gemm: Callable[..., Array], g: Array, v: Array, differences: Array) -> Array:
+    inner = differences * gemm(v, gemm(g, v), trans_a="C")
+    return plus_adjoint(gemm(gemm(v, inner), v, alpha=0.5, trans_b="C"))
+
+
+@np.errstate(all="ignore")
+def frechet_derivative(
+    a: Array, g: Array, w: Array, v: Array, differences: Array, *, function: str, p: float
+) -> Array:
+    """The gradient as one step from A and G, which spares its own derivative the way through the
+    eigenvectors. The other operands are what is known of A already."""
+    return _frechet(cholsolve.gemm, g, v, differences)
+
+
+Operation(
+    frechet_derivative,
+    Signature("a(n,n), g(n,n), w(n):real, v(n,n), differences(n,n):real -> derivative(n,n)"),
+)
+
+
+@rule(frechet_derivative, inputs=5)
+def second_derivative(backend: Backend, step: Step, h: Array) -> list[Array | None]:
+    """For A, in the basis V: the sum over k of f[w[i], w[k], w[j]] (G[i, k] H[k, j] + H[i, k]
+    G[k, j]). Products give it in O(n^2) memory, since the second difference is (D[i, k] - D[k, j])
+    / (w[i] - w[j]), or for a close pair the mean of f[w[i], w[i], w[k]] and f[w[j], w[j], w[k]]."""
+    xp, gemm, (_, g, w, v, first) = backend.xp, backend.linalg.gemm, step.inputs
+    ga = gg = None
+    if step.operands[1].wanted:
+        gg = _frechet(gemm, h, v, first)
+    if step.operands[0].wanted:
+        row, options = w[..., None, :], step.options
+        second, close = second_differences(xp, options["function"], options["p"], row, first)
+        g, h = (plus_adjoint(gemm(v, gemm(x, v), alpha=0.5, trans_a="C")) for x in (g, h))
+        far, near = (gemm(x * g, h) + gemm(x * h, g) for x in (first, second))
+        far = (far - adjoint(far)) / xp.where(close, 1, w[..., None] - row)
+        inner = xp.where(close, plus_adjoint(near) / 2, far)
+        ga = plus_adjoint(gemm(gemm(v, inner), v, alpha=0.5, trans_b="C"))
+        ga = nan_unless(xp, _has_derivative(xp, options, w, v, order=2), ga)
+        ga = without_derivative(backend, ga, row, anywhere(close & (backend.eye(v) == 0)))
+    return [ga, gg, None, None, None]

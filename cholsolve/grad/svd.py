@@ -18,20 +18,19 @@ from cholsolve.grad.backend import (
     norm,
     plus_adjoint,
     transpose,
+    without_derivative,
 )
 from cholsolve.grad.eigensolvers import (
     Gaps,
     Quotients,
     blind_to_phases,
-    cancelling,
-    divided,
     gaps_between,
+    has_a_tie,
+    hermitian_quotients,
     quotients,
     resolved,
-    root_mean_square,
     term_sizes,
-    ties,
-    without_second_derivative,
+    with_diagonal,
 )
 from cholsolve.grad.rules import Forward, Step, forward, rule
 
@@ -66,60 +65,66 @@ def svd(
 def through_values(backend: Backend, u: Array, s: Array, vh: Array, gs: Array) -> Array:
     """U diag(gs) V^H."""
     k = s.shape[-1]
+    left = u[..., :k] * gs[..., None, :]
     if backend.differentiated:
-        gs = without_second_derivative(backend, gs, s, ties(backend, s))
-    return backend.linalg.gemm(u[..., :k] * gs[..., None, :], vh[..., :k, :])
+        left = without_derivative(backend, left, s[..., None], has_a_tie(backend, s))
+    return backend.linalg.gemm(left, vh[..., :k, :])
 
 
 def _tall(
-    backend: Backend, u: Array, s: Array, v: Array, gu: Array, given: Array | None, gv: Array
+    backend: Backend, u: Array, s: Array, v: Array, gu: Array, gs: Array | None, gv: Array
 ) -> Array:
     """(U M + W S^-1) V^H, where W is the part of Gu outside the span of U. With P and Q the skew
     parts of U^H Gu and V^H Gv, M = diag(gs) + (P + Q) / (s[j] - s[i]) + (P - Q) / (s[j] + s[i])."""
     xp, gemm, k, row = backend.xp, backend.linalg.gemm, s.shape[-1], s[..., None, :]
-    gs, size = xp.zeros_like(s) if given is None else given, xp.hypot(norm(xp, gu), norm(xp, gv))
+    size = xp.hypot(norm(xp, gu), norm(xp, gv))
     u, extra, gu, g_extra = u[..., :k], u[..., k:], gu[..., :k], gu[..., k:]
     left, right = gemm(u, gu, trans_a="C"), gemm(v, gv, trans_a="C")
-    p, q = ((x - adjoint(x)) / 2 for x in (left, right))
-    terms_u, terms_v = term_sizes(xp, gu), term_sizes(xp, gv)
-    terms, background = terms_u + terms_v, _background(xp, s, v)
+    terms = term_sizes(backend, u, gu) + term_sizes(backend, v, gv)
+    background = _background(xp, u, s, v)
 
     gaps = gaps_between(backend, s, background)
-    differences = quotients(xp, gaps, p + q, terms, gs)
-    cancel = cancelling(xp, differences, abs(left) + abs(right), given)
+    differences = hermitian_quotients(xp, gaps, left + right, terms, gs)
     # The diagonal turns u's phase against v's, which a loss on one of them cannot see.
-    turns = ((terms_u == 0) == (terms_v == 0)) & is_complex(u)
+    sizes_u, sizes_v = norm(xp, gu, -2), norm(xp, gv, -2)
+    turns = ((sizes_u == 0) == (sizes_v == 0)) & is_complex(u)
     sums = gaps._replace(widths=row + s[..., None], counted=gaps.counted | turns)
-    parts = [
-        differences.without(xp, cancel),
-        quotients(xp, sums, xp.where(sums.counted, p - q, 0), terms, gs),
-    ]
+    against = xp.where(sums.counted, (left - right - adjoint(left - right)) / 2, 0)
+    parts = [differences, quotients(xp, sums, against, terms, gs)]
     exists = blind_to_phases(xp, s, gs, size, left + right)
-    middle = without_second_derivative(backend, gs, s, gaps.repeated | cancel)[..., None]
-    middle = middle * backend.eye(v) + sum(divided(xp, x.numerators, x.gaps.widths) for x in parts)
-    factor = gemm(u, middle)
+    factor = gemm(u, with_diagonal(backend, parts[0].values(xp) + parts[1].values(xp), gs))
 
-    if u.shape[-2] > k:
+    if (m := u.shape[-2]) > k:
         outside = gu - gemm(u, left)
         if extra.shape[-1]:
             outside = outside - gemm(extra, gemm(g_extra, u, trans_a="C"))
             exists = exists & _blind_to_basis(backend, extra, g_extra)
-            terms_u = xp.hypot(terms_u, norm(xp, g_extra) / u.shape[-2] ** 0.5)
+            sizes_u = xp.hypot(sizes_u, norm(xp, g_extra))
         eps = xp.finfo(s.dtype).eps
         from_zero = Gaps(row, eps * row, eps * (row + background), gaps.usual, row >= 0)
-        slopes = xp.where(size == 0, 0, abs(gs)[..., None, :])
-        parts.append(Quotients(from_zero, norm(xp, outside, -2), terms_u, slopes))
-        factor = factor + divided(xp, outside, row)
-    return nan_unless(xp, exists & resolved(xp, gs, *parts), gemm(factor, v, trans_b="C"))
+        slopes = 0 * row if gs is None else xp.where(size == 0, 0, abs(gs)[..., None, :])
+        outer = Quotients(from_zero, outside, sizes_u / m**0.5, slopes, one_sided=row < 0)
+        factor = factor + outer.values(xp)
+        parts.append(outer._replace(numerators=norm(xp, outside, -2)))
+    gradient = nan_unless(xp, exists & resolved(xp, gs, size, *parts), gemm(factor, v, trans_b="C"))
+    return without_derivative(backend, gradient, row, differences.rough | parts[1].rough)
 
 
-def _background(xp: Any, s: Array, v: Array) -> Array:
-    """The size of the columns of A whose rounding errors reach each singular value."""
+def _background(xp: Any, u: Array, s: Array, v: Array) -> Array:
+    """The size of the entries of A whose rounding errors reach each singular value."""
     if s.shape[-1] > LARGEST_ORDER:
         return s[..., None, :1]
-    # Jacobi's method keeps the small columns of a graded matrix apart.
-    columns = norm(xp, v * s[..., None, :], -1)
-    return norm(xp, v * columns, -2) + xp.finfo(s.dtype).eps * root_mean_square(xp, s)
+    # Jacobi's method keeps the small rows or columns of a graded matrix apart.
+    k, (rows, columns) = s.shape[-1], (norm(xp, x * s[..., None, :], -1) for x in (u, v))
+    # But the QR before it mixes into each pivot's row the larger ones below.
+    top, rest = rows[..., :k, :], rows[..., k:, :]
+    below = xp.amax(xp.triu(transpose(top) + 0 * top), axis=-1, keepdims=True)
+    below = xp.maximum(below, xp.amax(rows[..., k - 1 :, :], axis=-2, keepdims=True))
+    rows = xp.concatenate([below, rest], axis=-2)
+    # And it leaves alone what is below eps^2 of the largest value.
+    eps_of_largest = xp.finfo(s.dtype).eps * s[..., None, :1]
+    floor = xp.where(s[..., None, :] < xp.finfo(s.dtype).eps * eps_of_largest, eps_of_largest, 0)
+    return xp.minimum(norm(xp, u * rows, -2), norm(xp, v * columns, -2)) + floor
 
 
 def _blind_to_basis(backend: Backend, u: Array, gu: Array) -> Array:

@@ -104,11 +104,12 @@ def test_the_largest_of_repeated_eigenvalues_has_a_subgradient():
 
 
 def through_one_vector(function, a, eigenvalue):
-    """The gradient of |v[0]|^2 + 2 |v[1]|^2 + ..., for the vector of the nearest eigenvalue."""
+    """The gradient of |v[0] + 2 v[1] + ...|^2, for the vector of the nearest eigenvalue."""
     (w, v), pullback = vjp(getattr(cholsolve, function), a)
     chosen = np.arange(len(a)) == np.argmin(abs(w - eigenvalue))
     weights = np.arange(1, len(a) + 1)[:, None] * chosen
-    return (weights * abs(v) ** 2).sum(), pullback((None, (2 * weights * v).astype(v.dtype)))[0]
+    total = (weights * v).sum()
+    return abs(total) ** 2, pullback((None, 2 * weights * total))[0]
 
 
 @pytest.mark.parametrize("function", SOLVERS)
@@ -121,7 +122,7 @@ def test_only_the_vectors_of_a_repeated_eigenvalue_have_no_gradient(function):
 
 
 @pytest.mark.parametrize("scale", [2.0**-500, 1, 2.0**600])
-@pytest.mark.parametrize(("gap", "repeated"), [(4, True), (32, False)])
+@pytest.mark.parametrize(("gap", "repeated"), [(4, True), (256, False)])
 @pytest.mark.parametrize("function", SOLVERS)
 def test_eigenvalues_within_a_few_eps_are_repeated(function, gap, repeated, scale):
     a = scale * np.diag([1, 1 + gap * np.finfo(float).eps, 4])

@@ -6,7 +6,20 @@ from numpy.testing import assert_allclose
 
 import cholsolve
 from cholsolve.grad import vjp
-from cholsolve.measure.inputs import adjoint, normal
+from cholsolve.measure.inputs import normal
+from tests.grad.hard_cases import (
+    ascending,
+    cofactors,
+    covariance,
+    damped,
+    graded,
+    gram,
+    low_rank,
+    matrix_function,
+    one_vector,
+    positive_qr,
+    product,
+)
 from tests.support.gradient_gate import (
     assert_gate,
     assert_nan,
@@ -20,36 +33,6 @@ from tests.support.tensors import tensor, torch
 
 KINDS = pytest.mark.parametrize("dtype", ["float64", "complex128"])  # Rounded to single later.
 SOLVERS = pytest.mark.parametrize("solver", ["eigh", "eig"])
-
-
-def ascending(linalg, solver, a):
-    if solver == "eigh":
-        return linalg.eigh((a + a.mH) / 2)
-    w, v = linalg.eig(a)
-    order = w.real.argsort(-1)
-    return w.gather(-1, order), v.gather(-1, order[..., None, :].expand_as(v))
-
-
-def matrix_function(f, solver="eigh"):
-    def call(linalg, a):
-        w, v = ascending(linalg, solver, a)
-        return v * f(w)[..., None, :] @ (v.mH if solver == "eigh" else torch.linalg.inv(v))
-
-    return call
-
-
-def one_vector(place, solver="eigh"):
-    return lambda linalg, a: ascending(linalg, solver, a)[1][..., place].abs() ** 2
-
-
-def covariance(count, n, samples, dtype="float64"):
-    x = normal(np, (count, n, samples), dtype)
-    return x @ adjoint(x) / samples
-
-
-def damped(dtype, n=6, rank=3):
-    """Rounding splits its smallest eigenvalue by thousands of eps of itself."""
-    return rank * covariance(16, n, rank, dtype) + 0.001 * np.eye(n)
 
 
 @pytest.mark.parametrize(("count", "n"), [(8, 32), pytest.param(4, 128, marks=pytest.mark.slow)])
@@ -91,11 +74,6 @@ def test_one_vector_beside_an_exact_tie_at_zero(solver):
     assert_allclose((found + found.T) / 2, nearby, atol=1e-8)
 
 
-def graded(n, dtype="float64"):
-    scales = np.logspace(0, -5, n)
-    return scales[:, None] * covariance(4, n, 4 * n, dtype) * scales
-
-
 @SOLVERS
 def test_the_small_eigenvalues_of_a_graded_matrix_are_distinct(solver):
     assert_gate(one_vector(0, solver), graded(6))
@@ -135,11 +113,28 @@ def test_cotangents_that_cancel_at_a_tie(rotated, floor, dtype):
     assert relative_errors(gradient(call, single(a)), nearby).max() < 1e-5
 
 
-def test_cotangents_that_cancel_by_symmetry_hide_a_quotient():
-    def entry(linalg, a):
-        return matrix_function(torch.sqrt)(linalg, a)[0, 1]
+@pytest.mark.parametrize("f", [torch.sqrt, torch.exp])
+def test_cotangents_that_cancel_by_symmetry_hide_a_quotient(f):
+    assert_nan(lambda linalg, a: matrix_function(f)(linalg, a)[0, 1], np.diag([1.0, 1, 4]))
 
-    assert_nan(entry, np.diag([1.0, 1, 4]))
+
+def test_one_entry_of_the_projector_of_a_diagonal_matrix():
+    def entry(linalg, a):
+        v = linalg.eigh(a).eigenvectors[:, :2]
+        return (v @ v.mT)[0, 2] + (v @ v.mT)[0, 0]
+
+    expected = -(np.eye(3, k=2) + np.eye(3, k=-2)) / 6 * normal(np, (), "float64", 7)
+    assert_allclose(gradient(entry, np.diag([1.0, 1, 4])), expected, atol=1e-15)
+
+
+def test_a_fully_rounded_quotient_is_not_replaced_by_a_guess():
+    """The cotangents of a root and an exponential together suggest the slope of neither."""
+
+    def both(linalg, a):
+        w, v = ascending(linalg, "eigh", a)
+        return torch.cat([v * f(w)[..., None, :] @ v.mT for f in (torch.sqrt, torch.exp)], -1)
+
+    assert_nan(both, single(with_eigenvalues([1.37, 1.37, 2])))
 
 
 def test_a_single_precision_regression_with_a_nearly_constant_column(monkeypatch):
@@ -149,20 +144,6 @@ def test_a_single_precision_regression_with_a_nearly_constant_column(monkeypatch
     r, pullback = vjp(cholsolve.qr, a, mode="r")
     (found,) = pullback(np.diag(1 / np.diag(r)))
     assert relative_errors(found, np.linalg.pinv(a.astype("float64")).T) < 1e-3
-
-
-def positive_qr(member):
-    def call(linalg, a):
-        q, r = linalg.qr(a)
-        diagonal = r.diagonal(0, -2, -1).real
-        signs = diagonal.sign().detach()
-        return {
-            "q": q * signs[..., None, :],
-            "r": r * signs[..., None],
-            "log": diagonal.abs().log(),
-        }[member]
-
-    return call
 
 
 @KINDS
@@ -188,8 +169,28 @@ def test_qr_with_a_column_that_rounding_keeps_from_depending(shape, dtype):
     assert np.isfinite(found[~singular]).all()
 
 
-def cofactors(linalg, a):
-    return torch.autograd.grad(linalg.det(a).real.sum(), a, create_graph=True)[0]
+@KINDS
+@pytest.mark.parametrize("shape", [(8, 4), (4, 6)])
+@pytest.mark.parametrize("kind", ["product", "repeated column", "zero column"])
+def test_qr_at_low_rank_has_the_gradient_of_a_smooth_loss_alone(kind, shape, dtype):
+    a = low_rank(kind, shape, dtype)
+    true = gradient(lambda _, a: a.mH @ a, a)
+    assert relative_errors(gradient(gram, a), true).max() < 1e-13
+    assert relative_errors(gradient(gram, single(a)), true).max() < 1e-5
+    # A tall Q says nothing of the directions outside it, unless R's lost rows are tiny.
+    if kind == "product" or shape[0] < shape[1]:
+        assert relative_errors(gradient(product, a), gradient(lambda _, a: a, a)).max() < 1e-12
+    else:
+        assert_nan(product, a)
+    for member in "q", "r":
+        assert_nan(positive_qr(member), a)
+
+
+def test_qr_of_equal_entries_and_of_zeros():
+    for a in np.ones((8, 4)), np.zeros((8, 4)):
+        r, pullback = vjp(cholsolve.qr, a, mode="r")
+        weights = normal(np, (4, 4), "float64")
+        assert_allclose(pullback(r @ (weights + weights.T))[0], a @ (weights + weights.T), 1e-13)
 
 
 @pytest.mark.parametrize("diagonal", [[300, 1 / 300], [1e6, 1e-6], [300, 1 / 300, 1]])

@@ -7,6 +7,14 @@ from numpy.testing import assert_allclose
 import cholsolve
 from cholsolve.grad import vjp
 from cholsolve.measure.inputs import normal
+from tests.grad.hard_cases import (
+    left_vector,
+    polar,
+    right_vector,
+    sides,
+    singular_function,
+    solution,
+)
 from tests.support.gradient_gate import (
     assert_gate,
     assert_nan,
@@ -19,36 +27,6 @@ from tests.support.tensors import tensor, torch
 
 KINDS = pytest.mark.parametrize("dtype", ["float64", "complex128"])
 SHAPES = pytest.mark.parametrize("shape", [(3, 3), (4, 3), (3, 4)])
-
-
-def matrix_function(f):
-    def call(linalg, a):
-        u, s, vh = linalg.svd(a, full_matrices=False)
-        return u * f(s)[..., None, :] @ vh
-
-    return call
-
-
-def polar(linalg, a):
-    u, _, vh = linalg.svd(a, full_matrices=False)
-    return u @ vh
-
-
-def right_vector(place):
-    return lambda linalg, a: linalg.svd(a).Vh[..., place, :].abs() ** 2
-
-
-def left_vector(place):
-    return lambda linalg, a: linalg.svd(a).U[..., place].abs() ** 2
-
-
-def sides(a):
-    return tensor(normal(np, (a.shape[-2], 2), "float64", 3)).to(a.dtype)
-
-
-def solution(linalg, a):
-    options = {"driver": "gelsd"} if linalg is torch.linalg and not a.is_cuda else {}
-    return linalg.lstsq(a, sides(a).expand(len(a), -1, -1), **options)[0]
 
 
 def assert_differences(call, a, direction=None):
@@ -65,12 +43,12 @@ def assert_differences(call, a, direction=None):
 def test_the_gate(shape, dtype):
     for values in [3, 2, 1], [1, 1e-2, 1e-4]:
         a = with_singular_values(values, shape, dtype)
-        for call in polar, matrix_function(torch.sqrt), right_vector(2), solution:
+        for call in polar, singular_function(torch.sqrt), right_vector(2), solution:
             assert_gate(call, a)
         assert_gate(lambda linalg, a: linalg.pinv(a), a)
         assert_gate(lambda linalg, a: linalg.svdvals(a), a)
     assert_gate(left_vector(0), with_singular_values([1.0003, 1, 0.5], shape, dtype))
-    assert_gate(matrix_function(torch.sqrt), with_singular_values([1, 1e-4, 1e-4], shape, dtype))
+    assert_gate(singular_function(torch.sqrt), with_singular_values([1, 1e-4, 1e-4], shape, dtype))
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (40, 4)])
@@ -87,19 +65,53 @@ def test_at_a_tie_the_polar_factor_has_a_gradient_and_one_vector_has_none(shape,
         a = with_singular_values(values, shape, dtype, count=4)
         assert_differences(polar, a)
         assert relative_errors(gradient(polar, single(a)), gradient(polar, a)).max() < 1e-3
-        for call in left_vector(1), right_vector(2):
+        for call in (
+            lambda linalg, a: linalg.svd(a).U[..., 1].sum(-1).abs(),
+            lambda linalg, a: linalg.svd(a).Vh[:, 2].sum(-1).abs(),
+        ):
             assert_nan(call, a)
             assert_nan(call, single(a))
     assert_differences(polar, np.eye(*shape, dtype=dtype))
 
 
-def test_kabsch_rotation_of_planar_points():
-    def rotation(linalg, a):
-        u, _, vh = linalg.svd(a)
-        sign = torch.linalg.det(u @ vh).detach()
-        return torch.cat([u[:, :2], sign * u[:, 2:]], 1) @ vh
+def rotation(linalg, a):
+    u, _, vh = linalg.svd(a)
+    sign = torch.linalg.det(u @ vh).detach()
+    return torch.cat([u[:, :2], sign * u[:, 2:]], 1) @ vh
 
+
+def test_kabsch_rotation_of_planar_points():
     assert_differences(rotation, normal(np, (3, 3), "float64") * [1, 1, 0])
+
+
+TURN = np.linalg.qr(normal(np, (3, 3), "float64", 5))[0]
+ROTATIONS = pytest.mark.parametrize(
+    "turn", [np.eye(3), np.roll(np.eye(3), 1, 0), TURN * np.linalg.det(TURN)]
+)
+
+
+@ROTATIONS
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_distance_from_a_rotation_has_a_gradient_of_zero_at_one(turn, dtype):
+    found = gradient(lambda linalg, f: ((f - polar(linalg, f)) ** 2).sum(), turn.astype(dtype))
+    assert_allclose(found, 0, atol=20 * np.finfo(dtype).eps)
+
+
+@ROTATIONS
+@pytest.mark.parametrize("scale", [1, 1.5])
+def test_the_kabsch_distance_of_a_regular_tetrahedron(turn, scale):
+    corners = np.array([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
+
+    def distance(linalg, points):
+        target = tensor(scale * corners @ turn).to(points.dtype)
+        return ((points @ rotation(linalg, points.mT @ target) - target) ** 2).sum()
+
+    expected = 2 * (1 - scale) * corners * normal(np, (), "float64", 7)
+    for dtype in "float32", "float64":
+        found = gradient(distance, corners.astype(dtype))
+        assert_allclose(found, expected, atol=100 * np.finfo(dtype).eps)
+    if scale != 1:
+        assert_differences(distance, corners)
 
 
 @KINDS
@@ -126,7 +138,7 @@ def test_a_zero_singular_value(shape):
     assert_differences(left_vector(0), a + 0.5 * np.eye(*shape, k=1) * (np.arange(shape[1]) == 1))
     assert_differences(lambda linalg, a: (linalg.svdvals(a) ** 2).sum(), a)
     if shape[0] != shape[1]:  # The cotangents of U and V hide a term.
-        assert_nan(matrix_function(lambda s: s), a)
+        assert_nan(singular_function(lambda s: s), a)
 
 
 def test_a_loss_that_depends_on_a_phase():

@@ -55,5 +55,22 @@ def assert_gate(call, a):
     assert ours[good].max() <= max(10 * theirs[good].max(), 100 * EPS)
 
 
+def assert_rates(call, a, true=None, reliable=True):
+    """On a family of 1,000 matrices or more. No finite gradient is over 10% wrong where PyTorch's
+    is within 1%, but for 1 matrix in 1,000. And 99 in 100 are within 1% if PyTorch's are, or if the
+    family is said to be `reliable`. `true` gives the gradients where PyTorch cannot."""
+    a = single(a)
+    double = a.astype(np.result_type(a, "float64"))
+    true = gradient(call, double, torch.linalg) if true is None else true(double)
+    theirs, ours = (
+        relative_errors(gradient(call, a, linalg), true)
+        for linalg in (torch.linalg, cholsolve.torch)
+    )
+    assert len(a) >= 1000
+    assert np.mean((ours > 0.1) & (theirs < 0.01)) <= 0.001
+    if reliable or np.mean(theirs < 0.01) >= 0.99:
+        assert np.mean(ours < 0.01) >= 0.99
+
+
 def assert_nan(call, a):
     assert np.isnan(gradient(call, a)).all()

@@ -151,8 +151,12 @@ def test_repeated_eigenvalues(function):
     (gradient,) = torch.autograd.grad((w * w).real.sum(), a, create_graph=True)
     assert_close(gradient, 2 * a)
     assert torch.autograd.grad(gradient[0, 1], a, retain_graph=True)[0].isnan().all()
+    _, along = torch.autograd.functional.hvp(
+        lambda a: (members(getattr(ct, function)(a))[0] ** 2).real.sum(), a, torch.ones_like(a)
+    )
+    assert along.isnan().all()
     for v in vectors:
-        assert torch.autograd.grad(v.abs()[0].sum(), a)[0].isnan().all()
+        assert torch.autograd.grad(v[:, 0].sum().abs(), a)[0].isnan().all()
 
 
 @pytest.mark.parametrize("function", ["eigh", "eig"])

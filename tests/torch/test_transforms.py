@@ -157,6 +157,7 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
                 ours(case, *(x.detach() for x in inputs))
         a, tall = tensor([[4, 2], [2, 10]]), tensor(np.eye(3, 2))
         ct.det(tensor(A, requires_grad=True)).backward()
+        torch.func.grad(lambda a: ct.expmh(a).sum())(tensor(A))
         ct.eigh(a, b=a.expand(3, 2, 2))
         ct.eigvalsh(a, b=a)
         ct.lu_solve(ct.lu_factor(a.float()), a[0].float())
