@@ -14,6 +14,7 @@ from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.api.plans import enqueue
 from cholsolve.api.with_info import wide_gels
 from cholsolve.measure import derived_gates, gates, inputs, svd_gates
+from cholsolve.measure.check import ranks
 from cholsolve.measure.config_gate import on_device
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Plan
@@ -58,6 +59,10 @@ def _jitter(x: Inputs) -> float:
     singular = np.ones((_ORDER, _ORDER), x.dtype)
     factor, jitter = x.run(cholsolve.cholesky_jitter, singular, start=0.25)
     return x.distance(factor, np.linalg.cholesky(singular + jitter * np.eye(_ORDER)))
+
+
+def _least_norm(shape: tuple[int, int], x: Inputs) -> float:
+    return ranks.least_norm(shape, x.dtype, x.run)
 
 
 def _lu_solve(x: Inputs) -> float:
@@ -186,6 +191,7 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
     "svd": {
         "lstsq": lambda x: _least_squares(x, "svd"),
         "lstsq by QR": lambda x: _least_squares(x, "qr"),
+        **{f"lstsq of low rank, {m} x {n}": partial(_least_norm, (m, n)) for m, n in ranks.SHAPES},
         "a wide system by QR": _wide_system,
     },
 }
