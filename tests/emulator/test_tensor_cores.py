@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from cholsolve.emulator.device import Emulator
+from cholsolve.measure import gates
 from cholsolve.measure.check import probes
 from cholsolve.measure.check.tensor_core import AMPERE, HOPPER, PUBLISHED
+from tests.algorithms.test_gemm import product
 from tests.support.mma_operands import of_every_size, positive
 
 pytestmark = pytest.mark.emulator
@@ -107,6 +109,14 @@ def test_the_error_bound_holds_and_is_nearly_reached(sm, dtype, bound):
     sizes = [EPS, *[unit] * (block - 1)] * (32 // size // block)
     products = [((1 - 2.0**-11) * 2.0**-12, x * 2.0**12) for x in sizes]
     assert bound - 1.01 < errors(*operands_of(1, products, dtype)).max() < bound
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("k", [1, 16, 64, 4096])
+def test_products_of_one_sign_keep_their_gate_on_ampere(k):
+    """The rest of the suite runs as Hopper, which cuts less."""
+    a, b = (np.random.default_rng(0).random(shape, "float32") for shape in ((40, k), (k, 40)))
+    assert gates.gemm(a, b, product(Emulator(80), a, b, "medium")) <= 1
 
 
 def sums_pass(device):
