@@ -87,7 +87,7 @@ def qr(backend: Backend, step: Step, gq: Array | None, gr: Array | None) -> list
     rounded = norm(xp, xp.where(divided, ratio(xp, eps * sizes, pivots), 0))
     exists = xp.where(as_product, rounded, added) <= eps**0.5 * norm(xp, ga * units)
     ga = nan_unless(xp, exists & ~anywhere(vanished & (lost_columns != 0)), ga)
-    return [without_derivative(backend, ga, r, anywhere(lost & vanished))]
+    return [without_derivative(backend, ga, r, anywhere(lost))]
 
 
 def _units(xp: Any, r: Array) -> Array:

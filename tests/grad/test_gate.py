@@ -186,6 +186,18 @@ def test_qr_at_low_rank_has_the_gradient_of_a_smooth_loss_alone(kind, shape, dty
         assert_nan(positive_qr(member), a)
 
 
+@pytest.mark.parametrize("way", [torch.autograd.functional.hvp, torch.autograd.functional.vhp])
+def test_qr_at_low_rank_has_no_second_derivative(way):
+    a = tensor(low_rank("repeated column", (4, 4), "float64", 1))
+
+    def along(call, target):
+        return way(lambda x: ((call(cholsolve.torch, x) - target) ** 2).sum(), a, a + 1)[1]
+
+    for call in gram, product, lambda linalg, a: linalg.qr(a).Q[..., 0]:
+        for target in 0, call(cholsolve.torch, a):
+            assert along(call, target).isnan().all()
+
+
 def test_qr_of_equal_entries_and_of_zeros():
     for a in np.ones((8, 4)), np.zeros((8, 4)):
         r, pullback = vjp(cholsolve.qr, a, mode="r")
