@@ -121,9 +121,9 @@ def _background(xp: Any, u: Array, s: Array, v: Array) -> Array:
     below = xp.amax(xp.triu(transpose(top) + 0 * top), axis=-1, keepdims=True)
     below = xp.maximum(below, xp.amax(rows[..., k - 1 :, :], axis=-2, keepdims=True))
     rows = xp.concatenate([below, rest], axis=-2)
-    # And it leaves alone what is below eps^2 of the largest value.
-    eps_of_largest = xp.finfo(s.dtype).eps * s[..., None, :1]
-    floor = xp.where(s[..., None, :] < xp.finfo(s.dtype).eps * eps_of_largest, eps_of_largest, 0)
+    # And it leaves alone the values below a few eps^2 of the largest.
+    eps, row = xp.finfo(s.dtype).eps, s[..., None, :]
+    floor = xp.where(row < 8 * eps**2 * row[..., :1], eps * row[..., :1], 0)
     return xp.minimum(norm(xp, u * rows, -2), norm(xp, v * columns, -2)) + floor
 
 

@@ -19,6 +19,7 @@ from tests.grad.hard_cases import (
     one_vector,
     positive_qr,
     product,
+    singular_function,
 )
 from tests.support.gradient_gate import (
     assert_gate,
@@ -115,7 +116,12 @@ def test_cotangents_that_cancel_at_a_tie(rotated, floor, dtype):
 
 @pytest.mark.parametrize("f", [torch.sqrt, torch.exp])
 def test_cotangents_that_cancel_by_symmetry_hide_a_quotient(f):
-    assert_nan(lambda linalg, a: matrix_function(f)(linalg, a)[0, 1], np.diag([1.0, 1, 4]))
+    def through_eig(linalg, a):
+        w, v = linalg.eig(a)
+        return v * f(w) @ v.mH
+
+    for call in matrix_function(f), singular_function(f), through_eig:
+        assert_nan(lambda linalg, a, call=call: call(linalg, a)[0, 1], np.diag([1.0, 1, 4]))
 
 
 def test_one_entry_of_the_projector_of_a_diagonal_matrix():
