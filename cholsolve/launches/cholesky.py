@@ -35,6 +35,13 @@ def potrf_panel(
     stream.launch(kernel, grid, a, factor, info, flags, *sizes)
 
 
+def mend_failed(stream: Stream, factor: View, a: View, info: View) -> None:
+    """With few threads, since they have work only if their matrix has failed."""
+    threads = min(a.cols, ceil_div(a.rows * a.cols, 1024))
+    grid = Grid(a.count, 1, threads)
+    stream.launch(typed("mend_failed", a.dtype), grid, a, factor, info, *integers(threads))
+
+
 def update_kernel(dtype: DType) -> Kernel:
     return Kernel("update", (dtype.name, str(VECTORS)))
 

@@ -92,7 +92,8 @@ def _on_cpu(a: Tensor) -> bool:
 def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -> Results:
     if not _is_square(a):
         return None
-    factor, info = _run(cholsolve.cholesky_ex, a, columns=a.shape, upper=upper)
+    function = cholsolve.cholesky_ex if check_errors else with_info.cholesky_ex
+    factor, info = _run(function, a, columns=a.shape, upper=upper)
     return None if check_errors and info.any() else (by_columns(factor), info)
 
 
