@@ -96,7 +96,7 @@ def lstsq(
     gs: Array | None,
 ) -> list[Array | None]:
     """With the solution Z, R = B - A Z and Y = X^H Gz + 2 R diag(g_residuals): Y for B, and
-    -Y Z^H + R (X X^H Gz)^H + X^H Z ((I - X A) Gz)^H for A."""
+    -Y Z^H + R (X X^H Gz)^H + X^H W^2 Z ((I - X A) W^-2 Gz)^H for A, where Z has the least |W Z|."""
     xp, linalg, gemm = backend.xp, backend.linalg, backend.linalg.gemm
     z, rank = step.results[0], step.results[2][..., None, None]
     a, b = (backend.cast(x, z.dtype) for x in step.inputs)
@@ -106,8 +106,11 @@ def lstsq(
     if by_qr := step.options["method"] == "qr":
         q, r = linalg.qr(a)
         x = linalg.solve_triangular(r, adjoint(q), upper=True, check=False)
+    elif cut_off is None:
+        x, weights = backend.call("pinv_with_weights", a, hermitian=False, check=False)
+        squares = weights[..., None] ** 2
     else:
-        x = linalg.pinv(a, cut_off, check=False)
+        x, squares = linalg.pinv(a, cut_off, check=False), 1
 
     gx = xp.zeros_like(z) if gx is None else gx
     # Exact zeros at full rank, where rounding errors would be multiplied by the condition number.
@@ -122,14 +125,14 @@ def lstsq(
     if by_qr or m * n == 0:
         return [ga, gb]
     # Projected twice: one projection leaves errors as large as each column in that column's entry.
-    free = gx - gemm(a, y, trans_a="C")
+    free = (gx - gemm(a, y, trans_a="C")) / squares
     free = xp.where(rank == n, 0, free - gemm(x, gemm(a, free)))
     if cut_off is not None:
         # A^H R is 0 but for the singular values that were dropped.
         dropped = xp.where(rank == min(m, n), 0, gemm(a, pull, trans_a="C"))
         gx, free = gx - dropped, free - dropped
         ga = ga + _truncation(backend, a, outer(backend, b, gx, batch), cut_off)
-    ga = ga + outer(backend, gemm(x, z, trans_a="C"), free, batch)
+    ga = ga + outer(backend, gemm(x, squares * z, trans_a="C"), free, batch)
     if gs is not None:
         u, s, vh = linalg.svd(a, full_matrices=False, check=False)
         ga = ga + through_values(backend, u, s, vh, sum_to(gs, s.shape))

@@ -52,7 +52,7 @@ def test_the_gradient_is_that_of_the_rank_that_was_used(function, name):
         assert errors_by_column(found, true).max() < 1e-3
 
 
-@pytest.mark.parametrize("function", [cholsolve.pinv])
+@pytest.mark.parametrize("function", [cholsolve.pinv, cholsolve.lstsq])
 @pytest.mark.parametrize("largest", [128, 0], ids=["kernels", "hand-off"])
 def test_where_the_residual_comes_first_the_gradient_follows(monkeypatch, function, largest):
     monkeypatch.setattr(svd_hand_off, "LARGEST_ORDER", largest)
