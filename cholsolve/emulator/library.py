@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cholsolve.runtime.cache import cached
+from cholsolve.runtime.cache import cached, openable
 from cholsolve.runtime.progress import progress
 from cholsolve.runtime.threads import delaying_forks, once
 
@@ -92,7 +92,7 @@ def interpreter() -> ctypes.CDLL:
     macros = sorted(_run_compiler("-dM", "-E", "-x", "c++", os.devnull).splitlines())
     path = cached([".so"], (texts, _FLAGS, macros), lambda: _build(sources)).with_suffix(".so")
     try:
-        library = ctypes.CDLL(str(path))
+        library = ctypes.CDLL(str(openable(path)))
     except OSError as error:
         raise OSError(
             f"cannot load the emulator ({error}); set CHOLSOLVE_CACHE_DIR to a folder from which "

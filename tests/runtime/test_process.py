@@ -134,3 +134,14 @@ def test_ctrl_c_stops_a_launch_and_later_calls_work():
             print(cholsolve.cholesky([[4]]))
     """
     assert python(LONG_CALL, program) == "[[2.]]\n"
+
+
+@pytest.mark.slow
+@pytest.mark.emulator
+def test_the_emulator_runs_when_the_cache_cannot_be_written(tmp_path):
+    (cache := tmp_path / "cache").write_text("a file in the way")
+    env = os.environ | {"CHOLSOLVE_CACHE_DIR": str(cache), "CHOLSOLVE_DEVICE": "emulator"}
+    program = "import cholsolve; print(cholsolve.cho_logdet([[1.0]]))"
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert float(done.stdout) == 0
+    assert "set CHOLSOLVE_CACHE_DIR" in done.stderr
