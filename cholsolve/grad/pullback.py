@@ -170,6 +170,6 @@ def _backend(xp: Any) -> Backend:
         cast=lambda x, dtype: x.astype(dtype, copy=False),
         empty=lambda like, shape: xp.empty(shape, like.dtype),
         eye=lambda like: xp.eye(like.shape[-1], dtype=like.real.dtype),
-        call=lambda name, *operands: OPERATIONS[name].apply(operands, {}),
+        call=lambda name, *operands, **options: OPERATIONS[name].apply(operands, options),
         differentiated=False,
     )

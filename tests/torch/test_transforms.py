@@ -118,7 +118,8 @@ def test_forward_mode_raises(differentiate, with_out):
     def function(a):
         return ct.cholesky(a, out=torch.empty_like(a) if with_out else None)
 
-    with pytest.raises(RuntimeError, match=r"no forward-mode derivative|given out|_unpack_dual"):
+    refusals = "no forward-mode derivative|given out|_unpack_dual|dual tensor input"
+    with pytest.raises(RuntimeError, match=refusals):
         differentiate(function, tensor(A))
 
 

@@ -11,8 +11,8 @@ import scipy.linalg
 
 import cholsolve
 from cholsolve.algorithms.gemm import subtract_product
+from cholsolve.api import with_info
 from cholsolve.api.plans import enqueue
-from cholsolve.api.with_info import wide_gels
 from cholsolve.measure import derived_gates, gates, inputs, svd_gates
 from cholsolve.measure.check import ranks
 from cholsolve.measure.config_gate import on_device
@@ -63,6 +63,13 @@ def _jitter(x: Inputs) -> float:
 
 def _least_norm(shape: tuple[int, int], x: Inputs) -> float:
     return ranks.least_norm(shape, x.dtype, x.run)
+
+
+def _mended_factor(x: Inputs) -> float:
+    """What `enable()` makes of a factor that fails at its third pivot."""
+    a, exact = x.positive.copy(), x.lower.copy()
+    a[:, 2, 2], exact[..., 2:] = -1, -np.eye(_ORDER)[:, 2:]
+    return x.distance(x.run(with_info.cholesky_ex, a, upper=False)[0], exact)
 
 
 def _lu_solve(x: Inputs) -> float:
@@ -127,7 +134,7 @@ def _least_squares(x: Inputs, method: str) -> float:
 
 def _wide_system(x: Inputs) -> float:
     a, b = x.normal(5, _ORDER), x.b[0, :5]
-    return svd_gates.lstsq(a, b, x.run(wide_gels, inputs.adjoint(a), b)[0], 5, 1e-4)
+    return svd_gates.lstsq(a, b, x.run(with_info.wide_gels, inputs.adjoint(a), b)[0], 5, 1e-4)
 
 
 def _pivoted(n: int, x: Inputs) -> float:
@@ -164,6 +171,7 @@ CHECKS: dict[str, dict[str, Callable[[Inputs], float]]] = {
         "cho_update": partial(_cho_update, False),
         "a downdate": partial(_cho_update, True),
         "cholesky_jitter": _jitter,
+        "a failed factor": _mended_factor,
     },
     "trsm": {
         "inv_triangular": lambda x: gates.inverse(
