@@ -2,7 +2,7 @@
 
 import sys
 
-from cholsolve.api import placement
+from cholsolve.dispatch import placement
 from cholsolve.measure.check import suite
 
 

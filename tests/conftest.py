@@ -1,5 +1,6 @@
 """The suite runs on the GPU when there is one, and otherwise in the race-checked emulator."""
 
+import contextlib
 import os
 import shutil
 import sys
@@ -9,10 +10,11 @@ import nvtx
 import pytest
 import scipy.io
 
-from cholsolve.api import placement
+from cholsolve.dispatch import placement
 from cholsolve.emulator.device import Emulator
 from cholsolve.runtime import compiler
-from cholsolve.tuning.table import DTYPES
+from cholsolve.tuning.active import preferring
+from cholsolve.tuning.table import DTYPES, HANDED_OFF_ABOVE
 from tests import ROOT, lacking
 from tests.lacking import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
@@ -70,6 +72,19 @@ def gpu(device):
     if isinstance(device, Emulator):
         pytest.skip("needs a GPU")
     return device
+
+
+@pytest.fixture
+def hand_off_above(device, monkeypatch):
+    """`hand_off_above(n, *families)` holds for the rest of the test."""
+    with contextlib.ExitStack() as stack:
+
+        def lower(n, *families):
+            for family in families:
+                monkeypatch.setitem(HANDED_OFF_ABOVE, family, n)
+            stack.enter_context(preferring(device.sm, []))
+
+        yield lower
 
 
 @pytest.fixture

@@ -12,13 +12,13 @@ import pytest
 from tests import ROOT
 
 LAYERS = (
-    *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "api", "__init__"),
-    *("grad", "scipy", "torch", "dask", "measure", "cli", "__main__"),
+    *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "dispatch", "vendor"),
+    *("api", "__init__", "grad", "scipy", "torch", "dask", "measure", "cli", "__main__"),
 )
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
-    "cupy": ("runtime/cu", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),
-    "cupyx": ("runtime/cu", "measure/cases/"),
+    "cupy": ("runtime/cu", "vendor/cu", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),
+    "cupyx": ("runtime/cu", "vendor/cu", "measure/cases/"),
     "torch": ("torch/", "measure/gpu.py"),
     "dask": ("dask/",),
     "scipy": ("scipy/", "measure/"),
@@ -56,7 +56,7 @@ def test_imports_point_downwards():
 @pytest.mark.parametrize(
     "source",
     [
-        "from cholsolve.api.call import Call",
+        "from cholsolve.dispatch.call import Call",
         "from cholsolve import api",
         "def late():\n    from cholsolve import gemm",
         "import cholsolve",

@@ -9,7 +9,7 @@ import numpy as np
 from bench.counts.counters import SM, Count, counted, total, worst
 from cholsolve import lu_factor
 from cholsolve.algorithms import lu
-from cholsolve.api.plans import enqueue
+from cholsolve.dispatch.plans import enqueue
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.lu import lu_panel

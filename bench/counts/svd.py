@@ -9,7 +9,7 @@ import numpy as np
 
 import cholsolve
 from bench.counts.counters import Count, counted, fortran, total, worst
-from cholsolve.api.operation import OPERATIONS
+from cholsolve.dispatch.operation import OPERATIONS
 from cholsolve.measure import inputs
 from cholsolve.tuning.table import DTYPES
 

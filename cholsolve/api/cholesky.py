@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from cholsolve.algorithms import cholesky as algorithm
-from cholsolve.api.call import ELEMENT_WORK, Call
-from cholsolve.api.failures import NOT_POSITIVE, not_positive
-from cholsolve.api.operation import operation
-from cholsolve.api.signature import Array, DType, Shape, Signature
+from cholsolve.dispatch.call import ELEMENT_WORK, Call
+from cholsolve.dispatch.failures import NOT_POSITIVE, not_positive
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.signature import Array, DType, Shape, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from cholsolve.algorithms import cholesky as algorithm
 from cholsolve.algorithms.chunks import CHUNK
-from cholsolve.api.call import Call
 from cholsolve.api.cholesky import factor_work, plan_factor
-from cholsolve.api.failures import not_positive
-from cholsolve.api.operation import operation
-from cholsolve.api.placement import is_aligned
-from cholsolve.api.plans import enqueue
-from cholsolve.api.signature import INT32, Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.failures import not_positive
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.placement import is_aligned
+from cholsolve.dispatch.plans import enqueue
+from cholsolve.dispatch.signature import INT32, Array, Signature
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View

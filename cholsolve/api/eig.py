@@ -3,12 +3,13 @@
 from typing import Any, NamedTuple
 
 from cholsolve.algorithms import eig as algorithm
-from cholsolve.api.call import Call
 from cholsolve.api.eigensolvers import refuse_matrix, solve_eigenproblem
-from cholsolve.api.failures import NOT_CONVERGED
-from cholsolve.api.hand_off import CHUNK_BYTES, hand_off
-from cholsolve.api.operation import operation
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.failures import NOT_CONVERGED
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.vendor.eigensolvers import geev
+from cholsolve.vendor.hand_off import CHUNK_BYTES, hand_off
 
 
 def _refuse_b(a: object = None, b: object = None, *_: object, **__: object) -> None:
@@ -84,8 +85,8 @@ def eigvals(a: Array, *, check: bool = True) -> Array:
 
 
 def _decompose(call: Call, check: bool) -> Any:
-    if call.sizes["n"] <= algorithm.LARGEST_ORDER or 0 in call.batch:
+    if not call.is_handed_off("eig"):
         return solve_eigenproblem(call, algorithm.eig, 100, check)
     vectors = len(call.results) == 2
     size = CHUNK_BYTES // 4  # Unpacking the vectors of real matrices takes a dozen copies.
-    return hand_off(call, lambda device, _, a: device.geev(a, vectors), check, chunk_bytes=size)
+    return hand_off(call, lambda _, xp, a: geev(xp, a, vectors), check, chunk_bytes=size)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from cholsolve.api.call import ELEMENT_WORK, Call
-from cholsolve.api.signature import DType
+from cholsolve.dispatch.call import ELEMENT_WORK, Call
+from cholsolve.dispatch.signature import DType
 from cholsolve.errors import OperandError, TensorError
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 from cholsolve.algorithms import eigh as algorithm
 from cholsolve.api import pencils
-from cholsolve.api.call import Call
 from cholsolve.api.eigensolvers import refuse_matrix, solve_eigenproblem
-from cholsolve.api.failures import NOT_CONVERGED
-from cholsolve.api.hand_off import hand_off
-from cholsolve.api.operation import Describe, operation
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.failures import NOT_CONVERGED
+from cholsolve.dispatch.operation import Describe, operation
+from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.vendor.eigensolvers import syev
+from cholsolve.vendor.hand_off import hand_off
 
 
 def _refuse_b(a: object = None, UPLO: object = None, *_: object, **__: object) -> None:
@@ -127,7 +128,7 @@ def eigvalsh(a: Array, UPLO: str = "L", *, b: Array | None = None, check: bool =
 
 def _decompose(signature: Signature, a: Array, upper: bool, check: bool) -> Any:
     call = Call(signature, a)
-    if call.sizes["n"] <= algorithm.LARGEST_ORDER or 0 in call.batch:
+    if not call.is_handed_off("eigh"):
         return solve_eigenproblem(call, algorithm.eigh, 10, check, adjoint=upper)
 
     def lower_triangle(xp: Any, a: Array) -> Array:
@@ -139,4 +140,4 @@ def _decompose(signature: Signature, a: Array, upper: bool, check: bool) -> Any:
         return a
 
     vectors = len(call.results) == 2
-    return hand_off(call, lambda device, _, a: device.syev(a, vectors), check, lower_triangle)
+    return hand_off(call, lambda _, xp, a: syev(xp, a, vectors), check, lower_triangle)

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 
 from cholsolve.algorithms.gemm import product
-from cholsolve.api.call import Call
-from cholsolve.api.operation import operation
-from cholsolve.api.options import transposes
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.options import transposes
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from cholsolve.algorithms import lstsq as algorithm
-from cholsolve.api import cut_offs, svd_hand_off
-from cholsolve.api.call import Call
-from cholsolve.api.failures import Failure
-from cholsolve.api.operation import operation
-from cholsolve.api.options import choose, flag
-from cholsolve.api.signature import Array, Shape, Signature
 from cholsolve.api.svd import NO_SVD, stored_as, svd_work
+from cholsolve.dispatch import cut_offs
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.options import choose, flag
+from cholsolve.dispatch.signature import Array, Shape, Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import CutOff
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
+from cholsolve.vendor import svd as svd_hand_off
 
 # By `hermitian`.
 _PINV = {False: "a(m,n) -> x(n,m)", True: "a(n,n) -> x(n,n)"}

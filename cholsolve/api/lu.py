@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 from cholsolve.algorithms import lu as algorithm
-from cholsolve.api.call import Call
-from cholsolve.api.lookalikes import result_fields
-from cholsolve.api.operation import operation
-from cholsolve.api.options import transposes
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.lookalikes import result_fields
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.options import transposes
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.errors import OperandError
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View

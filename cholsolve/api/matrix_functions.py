@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from cholsolve.algorithms import matrix_functions as algorithm
-from cholsolve.algorithms.eigh import LARGEST_ORDER
-from cholsolve.api import cut_offs
-from cholsolve.api.call import ELEMENT_WORK, Call
 from cholsolve.api.eigh import eigh, either_triangle, reads_upper
-from cholsolve.api.failures import Failure
-from cholsolve.api.operation import operation
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch import cut_offs
+from cholsolve.dispatch.call import ELEMENT_WORK, Call
+from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
@@ -142,7 +141,7 @@ def powmh(a: Array, p: float, UPLO: str = "L", *, check: bool = True) -> Array:
 def _apply(function: str, a: Array, p: float, uplo: str, check: bool) -> Array:
     upper, call = reads_upper(uplo), Call(_OF_MATRIX[function], a)
     scalars, n = [_exponent(p)], call.sizes["n"]
-    if n > LARGEST_ORDER and 0 not in call.batch:
+    if call.is_handed_off("eigh"):
         return from_eigenpairs(function, *eigh(a, uplo, check=False), p, check)
     work = call.work(11 * n + 19 * ELEMENT_WORK)
     return call.run(_plan, function, upper, work=work, check=check and n > 0, scalars=scalars)

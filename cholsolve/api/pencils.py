@@ -7,20 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cholsolve.algorithms import eigh as ordinary
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.eigh_generalized import eigh_generalized, reduce
-from cholsolve.api.call import Call
 from cholsolve.api.eigensolvers import eigenproblem_work
-from cholsolve.api.failures import NOT_CONVERGED, NOT_POSITIVE, Failure
-from cholsolve.api.hand_off import CHUNK_BYTES, refuse_capture
-from cholsolve.api.in_chunks import in_chunks
-from cholsolve.api.signature import Array, DType, Signature
 from cholsolve.api.trsm import solve_triangular
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.failures import NOT_CONVERGED, NOT_POSITIVE, Failure
+from cholsolve.dispatch.signature import Array, DType, Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
+from cholsolve.vendor.hand_off import CHUNK_BYTES, refuse_capture
+from cholsolve.vendor.in_chunks import in_chunks
 
 _B_FAILED = NOT_POSITIVE._replace(problem=f"is paired with a b that {NOT_POSITIVE.problem}")
 
@@ -44,7 +43,7 @@ _REDUCED = Signature("a(n,n), b(n,n) -> c(n,n), factor(n,n), info():int32", lamb
 def decompose(call: Call, upper: bool, check: bool, solver: Callable[..., Any]) -> Any:
     """`solver` is the public function for the ordinary problem."""
     n = call.sizes["n"]
-    if n > ordinary.LARGEST_ORDER and 0 not in call.batch:
+    if call.is_handed_off("eigh"):
         return _around_a_hand_off(call, upper, check, solver)
     build, work = _plan if len(call.results) == 2 else _plan_values, eigenproblem_work(call, 12)
     return call.run(build, call.dtype, upper, work=work, check=check and n > 0)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cholsolve.algorithms import pivoted as algorithm
-from cholsolve.api import cut_offs
-from cholsolve.api.call import Call
-from cholsolve.api.failures import Failure
-from cholsolve.api.operation import operation
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch import cut_offs
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.errors import NotPositiveDefiniteError
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View

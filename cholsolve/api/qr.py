@@ -4,10 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 from cholsolve.algorithms import qr as algorithm
-from cholsolve.api.call import Call
-from cholsolve.api.operation import operation
-from cholsolve.api.options import choose
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.options import choose
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from cholsolve.algorithms import refine as algorithm
 from cholsolve.algorithms.chunks import CHUNK
-from cholsolve.api.call import Call
 from cholsolve.api.cholesky import cho_solve, cholesky
 from cholsolve.api.lu import lu_factor, lu_solve
-from cholsolve.api.operation import operation
-from cholsolve.api.plans import enqueue
-from cholsolve.api.signature import INT32, Array
 from cholsolve.api.solve import by_assumption, solve_ex
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.plans import enqueue
+from cholsolve.dispatch.signature import INT32, Array
 from cholsolve.launches.refine import LAST_STEP, PENDING
 from cholsolve.runtime.device import Device
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from cholsolve.algorithms import cholesky
 from cholsolve.algorithms import solve as algorithm
-from cholsolve.api.call import Call
-from cholsolve.api.failures import NOT_POSITIVE, SINGULAR
-from cholsolve.api.operation import Describe, operation
-from cholsolve.api.options import choose
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.failures import NOT_POSITIVE, SINGULAR
+from cholsolve.dispatch.operation import Describe, operation
+from cholsolve.dispatch.options import choose
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table

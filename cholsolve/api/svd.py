@@ -5,17 +5,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cholsolve.algorithms import svd as algorithm
-from cholsolve.api import svd_hand_off
-from cholsolve.api.call import ELEMENT_WORK, Call
-from cholsolve.api.failures import Failure
-from cholsolve.api.operation import operation
-from cholsolve.api.options import flag
-from cholsolve.api.signature import Array, DType, Signature
+from cholsolve.dispatch.call import ELEMENT_WORK, Call
+from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.options import flag
+from cholsolve.dispatch.signature import Array, DType, Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import Stored
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
+from cholsolve.vendor import svd as svd_hand_off
 
 NO_SVD = Failure(LinAlgError, "holds NaN or Inf, or its singular values did not converge")
 

@@ -1,11 +1,11 @@
 """Triangular solves and inverses."""
 
 from cholsolve.algorithms import trsm as algorithm
-from cholsolve.api.call import Call
-from cholsolve.api.failures import SINGULAR
-from cholsolve.api.operation import operation
-from cholsolve.api.options import transposes
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.failures import SINGULAR
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.options import transposes
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table

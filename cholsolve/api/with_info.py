@@ -5,12 +5,12 @@ from typing import Any
 from cholsolve.algorithms import lstsq, lu, solve
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.algorithms.trsm import find_zero_pivots
-from cholsolve.api.call import Call
 from cholsolve.api.cholesky import plan_factor
-from cholsolve.api.operation import Options
-from cholsolve.api.plans import Builder
-from cholsolve.api.prepared import with_shortcut
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.operation import Options
+from cholsolve.dispatch.plans import Builder
+from cholsolve.dispatch.prepared import with_shortcut
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.launches.cholesky import mend_failed
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View

@@ -10,11 +10,11 @@ import warnings
 from collections.abc import Iterable, Iterator
 
 import cholsolve
-from cholsolve.api import placement
-from cholsolve.api.operation import OPERATIONS, Operation
-from cholsolve.api.options import flag
-from cholsolve.api.planner import Planner
-from cholsolve.api.signature import Shape
+from cholsolve.dispatch import placement
+from cholsolve.dispatch.operation import OPERATIONS, Operation
+from cholsolve.dispatch.options import flag
+from cholsolve.dispatch.planner import Planner
+from cholsolve.dispatch.signature import Shape
 from cholsolve.emulator.device import Emulator
 from cholsolve.errors import EmulationWarning
 from cholsolve.measure.request import Request

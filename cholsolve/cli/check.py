@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from cholsolve import __version__
-from cholsolve.api.placement import host_device
+from cholsolve.dispatch.placement import host_device
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.library import interpreter
 from cholsolve.measure.benchmark.result_file import library_versions

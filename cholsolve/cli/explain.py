@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from cholsolve.api.planner import Planned, Planner
 from cholsolve.cli import arguments as shared
+from cholsolve.dispatch.planner import Planned, Planner
 from cholsolve.runtime.compiler import Binary, Kernel, compile_kernels
 from cholsolve.runtime.executor import blocks_of
 from cholsolve.runtime.plan import Launch, Phase, Wait

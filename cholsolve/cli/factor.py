@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cholsolve import cholesky
-from cholsolve.api.call import require_within_limit
 from cholsolve.api.cholesky import factor_work
-from cholsolve.api.placement import host_device
-from cholsolve.api.signature import Core, Shape, common_dtype, require_core
 from cholsolve.cli.matrix_file import read_matrix
+from cholsolve.dispatch.call import require_within_limit
+from cholsolve.dispatch.placement import host_device
+from cholsolve.dispatch.signature import Core, Shape, common_dtype, require_core
 from cholsolve.emulator.device import Emulator
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from dask.task_spec import List
 from numpy.typing import NDArray
 
-from cholsolve.api.failures import Failure
-from cholsolve.api.operation import Options
-from cholsolve.api.signature import Array, Outputs
 from cholsolve.dask.graph import Graph, chunk
 from cholsolve.dask.operands import Sizes, starts, whole_matrices
+from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch.operation import Options
+from cholsolve.dispatch.signature import Array, Outputs
 from cholsolve.errors import LinAlgError
 
 Info = NDArray[np.int32]

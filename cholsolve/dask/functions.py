@@ -5,9 +5,9 @@ from typing import Any
 
 import dask.array as da
 
-from cholsolve.api.operation import OPERATIONS, Function, variant
 from cholsolve.dask.batches import map_batches
 from cholsolve.dask.operands import as_dask
+from cholsolve.dispatch.operation import OPERATIONS, Function, variant
 
 
 def on_chunks(

@@ -15,11 +15,11 @@ import numpy as np
 from dask.task_spec import List
 
 import cholsolve
-from cholsolve.api.cut_offs import SINGLE_ROWS, cut_off, ignores_units, rank_cut_off
-from cholsolve.api.signature import Array, Outputs
 from cholsolve.dask.graph import Graph, chunk
 from cholsolve.dask.operands import Sizes, common_cuts, rechunked, runs, starts
 from cholsolve.dask.tile_tasks import joined, subtract_product
+from cholsolve.dispatch.cut_offs import SINGLE_ROWS, cut_off, ignores_units, rank_cut_off
+from cholsolve.dispatch.signature import Array, Outputs
 
 _FEWEST_JOINED = 4  # Of the R in one task.
 _Levels = list[list[Sequence[int]]]  # For each task of each level, the pieces below it.

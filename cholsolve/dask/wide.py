@@ -12,11 +12,12 @@ import numpy as np
 from dask.array.utils import meta_from_array
 
 import cholsolve
-from cholsolve.api import column_units, cut_offs
-from cholsolve.api.operation import OPERATIONS
-from cholsolve.api.signature import Array, Outputs
 from cholsolve.dask import tall
 from cholsolve.dask.tile_tasks import joined
+from cholsolve.dispatch import cut_offs
+from cholsolve.dispatch.operation import OPERATIONS
+from cholsolve.dispatch.signature import Array, Outputs
+from cholsolve.vendor import column_units
 
 _ONLY_ZEROS = 1e-12  # A cut-off below every other singular value of D V.
 

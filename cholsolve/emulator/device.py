@@ -120,12 +120,6 @@ class Emulator:
     def reclaim(self, array: Any) -> EmulatedArray:
         return self.upload(array)
 
-    def syev(self, a: Any, vectors: bool) -> Sequence[Any]:
-        return np.linalg.eigh(a) if vectors else [np.linalg.eigvalsh(a)]
-
-    def geev(self, a: Any, vectors: bool) -> Sequence[Any]:
-        return np.linalg.eig(a) if vectors else [np.linalg.eigvals(a)]
-
     @contextmanager
     def using(self, stream: Stream) -> Iterator[None]:
         """Make `stream` this thread's current one."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cholsolve.algorithms.chunks import CHUNK, cuts
-from cholsolve.api.signature import Array, Shape
+from cholsolve.dispatch.signature import Array, Shape
 
 MATRIX_AXES = (-2, -1)
 

@@ -4,7 +4,7 @@
 """
 
 import cholsolve
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, anywhere, diagonal, plus_adjoint, transpose, triangle
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Step, rule

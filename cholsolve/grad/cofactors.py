@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cholsolve
-from cholsolve.api.operation import Operation
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.operation import Operation
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.grad.backend import MATRIX_AXES, library_of, transpose
 
 

@@ -6,7 +6,7 @@ between x and z. No branch holds NaN unless the result does, so that each can be
 
 from typing import Any
 
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import diagonal, transpose
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import cholsolve
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import (
     Backend,
     anywhere,

@@ -8,7 +8,7 @@ the whole: one poor quotient among thousands costs no digit.
 from functools import reduce
 from typing import Any, NamedTuple
 
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import (
     Backend,
     adjoint,

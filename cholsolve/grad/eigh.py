@@ -3,7 +3,7 @@
 from typing import Any
 
 import cholsolve
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, nan_unless, norm, plus_adjoint, without_derivative
 from cholsolve.grad.eigensolvers import (
     blind_to_phases,

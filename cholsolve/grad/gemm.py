@@ -3,7 +3,7 @@
 import math
 
 import cholsolve
-from cholsolve.api.signature import Array, Shape
+from cholsolve.dispatch.signature import Array, Shape
 from cholsolve.grad.backend import Backend, broadcast_axes, sum_to, transpose
 from cholsolve.grad.rules import Step, rule
 

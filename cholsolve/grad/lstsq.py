@@ -4,10 +4,10 @@ import math
 from typing import cast
 
 import cholsolve
-from cholsolve.api.cut_offs import as_in_lapack, ignores_units
 from cholsolve.api.lstsq import WITH_WEIGHTS, weighted_pinv
-from cholsolve.api.operation import Operation
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.cut_offs import as_in_lapack, ignores_units
+from cholsolve.dispatch.operation import Operation
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import (
     MATRIX_AXES,
     Backend,

@@ -1,7 +1,7 @@
 """The gradients of `slogdet` and `det`."""
 
 import cholsolve
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import (
     MATRIX_AXES,
     Backend,

@@ -8,8 +8,8 @@ import numpy as np
 
 import cholsolve
 from cholsolve.api.matrix_functions import from_eigenpairs
-from cholsolve.api.operation import Operation, Options
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.operation import Operation, Options
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.grad import eigh as eigenpairs
 from cholsolve.grad.backend import (
     Backend,

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import cholsolve
-from cholsolve.api import placement
-from cholsolve.api.operation import OPERATIONS, Options
-from cholsolve.api.signature import Array
+from cholsolve.dispatch import placement
+from cholsolve.dispatch.operation import OPERATIONS, Options
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, library_of
 from cholsolve.grad.rules import (
     Operand,

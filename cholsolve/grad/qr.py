@@ -3,8 +3,8 @@
 from typing import Any
 
 import cholsolve
-from cholsolve.api.operation import Options
-from cholsolve.api.signature import Array, Shape
+from cholsolve.dispatch.operation import Options
+from cholsolve.dispatch.signature import Array, Shape
 from cholsolve.grad.backend import (
     MATRIX_AXES,
     Backend,

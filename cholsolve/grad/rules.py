@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cholsolve
-from cholsolve.api.operation import OPERATIONS, Function, Options
-from cholsolve.api.signature import Array, Core, Shape
+from cholsolve.dispatch.operation import OPERATIONS, Function, Options
+from cholsolve.dispatch.signature import Array, Core, Shape
 from cholsolve.grad.backend import Backend, sum_to
 from cholsolve.grad.failures import Arrays, sparing_failures
 

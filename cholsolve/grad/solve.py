@@ -1,8 +1,8 @@
 """The gradients of `solve` and `inv`. `g` is the cotangent of the result."""
 
 import cholsolve
-from cholsolve.api.operation import OPERATIONS, Operation
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.operation import OPERATIONS, Operation
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.grad.backend import Backend, diagonal, plus_adjoint, transpose
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Forward, Step, forward, rule

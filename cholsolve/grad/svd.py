@@ -8,7 +8,7 @@ from typing import Any
 
 import cholsolve
 from cholsolve.algorithms.svd import LARGEST_ORDER
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import (
     MATRIX_AXES,
     Backend,

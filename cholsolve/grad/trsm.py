@@ -1,7 +1,7 @@
 """The gradients of triangular solves and inverses. `g` is the cotangent of the result."""
 
 import cholsolve
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, transpose, triangle
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Step, rule

@@ -8,7 +8,7 @@ import numpy as np
 
 import cholsolve
 from cholsolve.algorithms.lu import factor_columns
-from cholsolve.api.plans import enqueue
+from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import gates, inputs, svd_gates
 from cholsolve.measure.config_trials import Trial, narrowed, trials_for
 from cholsolve.measure.inputs import adjoint

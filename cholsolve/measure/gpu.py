@@ -7,10 +7,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cholsolve.api import placement
+from cholsolve.dispatch import placement
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.rehearsal import Rehearsal
-from cholsolve.runtime.foreign import SYEV_BATCHED, through_ctypes
+from cholsolve.vendor.bindings import SYEV_BATCHED, through_ctypes
 
 _STREAMS = 8
 

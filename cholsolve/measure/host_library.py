@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from cholsolve.measure.vendor import ADJOINT
-from cholsolve.runtime.foreign import DATA_TYPES
+from cholsolve.vendor.bindings import DATA_TYPES
 
 _DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _BY_CODE = {code: np.dtype(char).name for char, code in DATA_TYPES.items()}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cholsolve.api.operation import OPERATIONS, Operation, Options
-from cholsolve.api.planner import Planner
-from cholsolve.api.signature import INT32, Array, DType, Outputs, Shape, Signature
+from cholsolve.dispatch.operation import OPERATIONS, Operation, Options
+from cholsolve.dispatch.planner import Planner
+from cholsolve.dispatch.signature import INT32, Array, DType, Outputs, Shape, Signature
 from cholsolve.runtime.device import Device
 
 

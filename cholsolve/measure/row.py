@@ -14,8 +14,8 @@ from cholsolve.measure.machine import Machine
 from cholsolve.measure.request import Request
 from cholsolve.measure.timing import Timing, time_route
 from cholsolve.measure.vendor_modes import math_modes
-from cholsolve.runtime.foreign import memory_errors
 from cholsolve.tuning.table import DTYPES
+from cholsolve.vendor.bindings import memory_errors
 
 Row = dict[str, Any]
 

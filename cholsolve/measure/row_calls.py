@@ -1,6 +1,6 @@
 """The call on which the candidates of each row of the tuning table are timed."""
 
-from cholsolve.api.operation import Options
+from cholsolve.dispatch.operation import Options
 from cholsolve.measure.request import Request
 from cholsolve.tuning.table import Row
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cholsolve.measure.machine import Machine, Work
-from cholsolve.runtime.foreign import DATA_TYPES
+from cholsolve.vendor.bindings import DATA_TYPES
 
 LONGEST_LOOP = 64  # A plain loop over more matrices than this never wins.
 LOWER, UPPER = 0, 1

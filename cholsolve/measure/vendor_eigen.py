@@ -22,7 +22,7 @@ from cholsolve.measure.vendor import (
     workspace_sizes,
     workspaces,
 )
-from cholsolve.runtime.foreign import DATA_TYPES, batch_parts
+from cholsolve.vendor.bindings import DATA_TYPES, batch_parts
 
 NO_VECTORS, VECTORS = 0, 1
 _A_V_IS_W_B_V = 1  # cusolverEigType_t

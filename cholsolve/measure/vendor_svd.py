@@ -8,7 +8,7 @@ import numpy as np
 from cholsolve.measure import vendor
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.vendor import as_work, routine, starts
-from cholsolve.runtime.foreign import DATA_TYPES
+from cholsolve.vendor.bindings import DATA_TYPES
 
 LARGEST_BATCHED = 32  # Of gesvdjBatched, whose U is always square.
 

@@ -1,4 +1,4 @@
-"""The Device for a GPU. Only this and cusolver.py need one; importing them needs CuPy."""
+"""The Device for a GPU. Importing it needs CuPy."""
 
 import math
 import os
@@ -12,7 +12,6 @@ import numpy as np
 from cuda.bindings import runtime
 from numpy.typing import NDArray
 
-from cholsolve.runtime import cusolver
 from cholsolve.runtime.architectures import OLDEST
 from cholsolve.runtime.assembler import is_trusted
 from cholsolve.runtime.compiler import Binary, assembled_by, nvrtc_version
@@ -122,8 +121,6 @@ class CudaDevice:
 
     def reclaim(self, array: Any) -> DeviceArray:
         return array
-
-    syev, geev = staticmethod(cusolver.syev), staticmethod(cusolver.geev)
 
 
 def _checked(returned: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,7 +1,6 @@
 """What the executor needs from a device. It sits as low as CuPy's own calls, so that everything
 above it is the same code on a GPU and in the emulator."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -70,11 +69,3 @@ class Device(Protocol):
 
     def reclaim(self, array: Any) -> DeviceArray:
         """The reverse of `lend`."""
-
-    def syev(self, a: Any, vectors: bool) -> Sequence[Any]:
-        """The eigenvalues, and with `vectors` the eigenvectors, of a stack of that library's
-        Hermitian matrices. Reads their lower triangles, and may overwrite them. Waits once, and
-        raises LinAlgError if any fails."""
-
-    def geev(self, a: Any, vectors: bool) -> Sequence[Any]:
-        """The same for general matrices."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import cholsolve
-from cholsolve.api.options import choose, flag
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.options import choose, flag
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import library_of
 from cholsolve.scipy.operands import operands, refuse
 from cholsolve.scipy.storage import by_columns, left_in

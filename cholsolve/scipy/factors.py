@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 import cholsolve
-from cholsolve.api.options import choose, flag
-from cholsolve.api.signature import Array, Core, require_core
+from cholsolve.dispatch.options import choose, flag
+from cholsolve.dispatch.signature import Array, Core, require_core
 from cholsolve.grad.backend import diagonal, library_of, transpose, triangle
 from cholsolve.scipy.operands import as_matrix, operands, refuse, transposition
 from cholsolve.scipy.storage import (

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import find_best_blas_type
 
-from cholsolve.api import placement
-from cholsolve.api.signature import Array
+from cholsolve.dispatch import placement
+from cholsolve.dispatch.signature import Array
 from cholsolve.errors import LinAlgError, OperandError
 from cholsolve.grad.backend import library_of
 from cholsolve.runtime.device import Device

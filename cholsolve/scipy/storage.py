@@ -6,7 +6,7 @@ call can overwrite it.
 
 import numpy as np
 
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import library_of, transpose
 
 

@@ -1,7 +1,7 @@
 """The structures of a matrix that `solve` and `inv` are told of, or find."""
 
-from cholsolve.api.options import choose, flag
-from cholsolve.api.signature import Array, Core, require_core
+from cholsolve.dispatch.options import choose, flag
+from cholsolve.dispatch.signature import Array, Core, require_core
 from cholsolve.grad.backend import library_of, transpose, triangle
 
 _STRUCTURES = {

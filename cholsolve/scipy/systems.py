@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 import cholsolve
-from cholsolve.api.options import flag
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.options import flag
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import diagonal, library_of
 from cholsolve.scipy.operands import as_matrix, operands, refuse
 from cholsolve.scipy.storage import left_in, solution

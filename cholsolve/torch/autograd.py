@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cholsolve.api.lookalikes import refuse_container, sparse_tensor_advice
-from cholsolve.api.operation import OPERATIONS, Options
-from cholsolve.api.signature import Core, require_ndim
+from cholsolve.dispatch.lookalikes import refuse_container, sparse_tensor_advice
+from cholsolve.dispatch.operation import OPERATIONS, Options
+from cholsolve.dispatch.signature import Core, require_ndim
 from cholsolve.errors import LinAlgError
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.rules import Operand, Step, forward_call, gradients, kept

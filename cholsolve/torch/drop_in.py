@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cholsolve.api.options import flag
+from cholsolve.dispatch.options import flag
 from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.runtime.threads import Lock
 from cholsolve.torch.layouts import Strided, by_rows

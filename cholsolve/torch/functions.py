@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import SymFloat, SymInt
 
-from cholsolve.api.operation import OPERATIONS, Function, variant
+from cholsolve.dispatch.operation import OPERATIONS, Function, variant
 from cholsolve.torch.autograd import LINALG, call, call_into
 
 _NUMBERS = complex, float, float | None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import cupy
 import torch
 
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.signature import Array
 from cholsolve.runtime.cuda import Handle
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 import cholsolve.grad  # It has operations of its own.
-from cholsolve.api.operation import OPERATIONS, Operation, Options
-from cholsolve.api.signature import Array
+from cholsolve.dispatch.operation import OPERATIONS, Operation, Options
+from cholsolve.dispatch.signature import Array
 from cholsolve.torch.errors import for_torch
 
 NUMPY_DTYPES = {

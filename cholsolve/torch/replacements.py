@@ -19,13 +19,12 @@ import torch
 from torch import Tensor
 
 import cholsolve
-from cholsolve.algorithms import eig as eig_algorithm
-from cholsolve.algorithms import eigh as eigh_algorithm
-from cholsolve.algorithms import svd as svd_algorithm
 from cholsolve.api import with_info
-from cholsolve.api.operation import Function
-from cholsolve.api.signature import Array, Shape
+from cholsolve.dispatch import placement
+from cholsolve.dispatch.operation import Function
+from cholsolve.dispatch.signature import Array, Shape
 from cholsolve.torch.layouts import Strided, by_columns
+from cholsolve.tuning.active import active_table
 
 Results = Sequence[Tensor | Strided] | None  # A bare tensor is row-major.
 REPLACEMENTS: dict[str, Callable[..., Results]] = {}
@@ -209,9 +208,14 @@ def householder_product(h: Tensor, tau: Tensor) -> Results:
     return [by_columns(_run(cholsolve.orgqr, h, tau)[0])]
 
 
-def _eigenproblem(function: Any, largest: int, a: Tensor, **options: Any) -> list[Tensor] | None:
+def _is_handed_off(family: str, a: Tensor) -> bool:
+    device, dtype = placement.host_device(), np.dtype(str(a.dtype).removeprefix("torch."))
+    return active_table(device.sm, device.name).hands_off(family, dtype, min(a.shape[-2:]))
+
+
+def _eigenproblem(function: Any, family: str, a: Tensor, **options: Any) -> list[Tensor] | None:
     """PyTorch's eigensolvers always check, and so synchronize."""
-    if not _is_square(a) or a.shape[-1] > largest:
+    if not _is_square(a) or _is_handed_off(family, a):
         return None
     results = _run(function, a, check=False, **options)
     return None if results[0].isnan().any() else results
@@ -222,24 +226,24 @@ def eigh(a: Tensor, uplo: str = "L", compute_v: bool = True) -> Results:
     if uplo.upper() not in ("L", "U"):
         return None
     function = cholsolve.eigh if compute_v else cholsolve.eigvalsh
-    found = _eigenproblem(function, eigh_algorithm.LARGEST_ORDER, a, UPLO=uplo)
+    found = _eigenproblem(function, "eigh", a, UPLO=uplo)
     return found and (found[0], by_columns(found[1]) if compute_v else a.new_empty(0))
 
 
 @_replaces("linalg_eig", "linalg_eig.out")
 def eig(a: Tensor) -> Results:
-    found = _eigenproblem(cholsolve.eig, eig_algorithm.LARGEST_ORDER, a)
+    found = _eigenproblem(cholsolve.eig, "eig", a)
     # On a GPU, PyTorch's eigenvectors are row-major.
     return found and (found[0], by_columns(found[1]) if _on_cpu(a) else found[1])
 
 
 @_replaces("_linalg_eigvals", "linalg_eigvals.out")
 def eigvals(a: Tensor) -> Results:
-    return _eigenproblem(cholsolve.eigvals, eig_algorithm.LARGEST_ORDER, a)
+    return _eigenproblem(cholsolve.eigvals, "eig", a)
 
 
 def _has_our_svd(a: Tensor) -> bool:
-    return bool(a.ndim >= 2 and min(a.shape[-2:]) <= svd_algorithm.LARGEST_ORDER)
+    return bool(a.ndim >= 2 and not _is_handed_off("svd", a))
 
 
 @_replaces("_linalg_svd", "_linalg_svd.U")

@@ -11,6 +11,7 @@ from cholsolve.runtime.view import DType
 from cholsolve.tuning.config import Config
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
+HANDED_OFF_ABOVE = {"eigh": 512, "eig": 128, "svd": 128}
 _C = TypeVar("_C", bound=Config)
 
 
@@ -84,6 +85,10 @@ class Table:
                 self._watcher(row)
                 return row.config
         return None
+
+    def hands_off(self, family: str, dtype: DType, n: int) -> bool:
+        """Whether "eigh", "eig" or "svd" goes to cuSOLVER, for a shorter side of n."""
+        return n > HANDED_OFF_ABOVE[family]
 
     def choose(self, operation: str, dtype: DType, **measures: int) -> Config:
         """For an operation that has a row for every problem."""

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import cholsolve
-from cholsolve.api import hand_off
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches import eig, eigh
 from cholsolve.measure import gates
+from cholsolve.vendor import hand_off
 from tests.support import families, spectra
 from tests.support.devices import get, put, using
 from tests.support.paths import forcing
@@ -125,14 +125,14 @@ def test_a_hand_off_is_one_call_for_each_chunk(monkeypatch, limit, chunks):
 @pytest.mark.emulator
 @pytest.mark.parametrize("layout", [None, "reversed", "batch last", "misaligned"])
 @pytest.mark.parametrize("most", [1, 2, 4, 7, 13])
-def test_chunks_cover_a_batch_of_any_shape_and_layout(monkeypatch, layout, most):
+def test_chunks_cover_a_batch_of_any_shape_and_layout(monkeypatch, hand_off_above, layout, most):
     def eigvalsh(a):
         calls.append(len(a))
         return a.diagonal(0, 1, 2)
 
     calls, values = [], np.arange(18).reshape(3, 1, 2, 3)
     monkeypatch.setattr(np.linalg, "eigvalsh", eigvalsh)
-    monkeypatch.setattr("cholsolve.algorithms.eigh.LARGEST_ORDER", 1)
+    hand_off_above(1, "eigh")
     limited = partial(hand_off.hand_off, chunk_bytes=most * 32)
     monkeypatch.setattr("cholsolve.api.eigh.hand_off", limited)
     a = values[..., None, None] * np.diag([1.0, 2])
@@ -142,8 +142,8 @@ def test_chunks_cover_a_batch_of_any_shape_and_layout(monkeypatch, layout, most)
 
 
 @pytest.mark.emulator
-def test_chunks_of_pencils_broadcast_and_keep_their_failures(monkeypatch):
-    monkeypatch.setattr("cholsolve.algorithms.eigh.LARGEST_ORDER", 1)
+def test_chunks_of_pencils_broadcast_and_keep_their_failures(monkeypatch, hand_off_above):
+    hand_off_above(1, "eigh")
     monkeypatch.setattr("cholsolve.api.pencils.CHUNK_BYTES", 2 * 2 * 32)
     i, j = np.array([1.0, 2])[:, None], np.array([1.0, 4, -1])
     device = Emulator()

@@ -6,7 +6,7 @@ import scipy.linalg
 
 import cholsolve
 from cholsolve.algorithms import lu
-from cholsolve.api.plans import enqueue
+from cholsolve.dispatch.plans import enqueue
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.library import EmulatorError
 from cholsolve.launches.arguments import INDEX

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import cholsolve
 from cholsolve import LinAlgError, cholesky, gemm, solve_triangular
-from cholsolve.api.overlap import overlaps, overlaps_itself
+from cholsolve.dispatch.overlap import overlaps, overlaps_itself
 from cholsolve.emulator.device import Emulator
 from tests.support.devices import alias, get, index, put
 

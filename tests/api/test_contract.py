@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from cholsolve import LinAlgError
-from cholsolve.api.operation import OPERATIONS
+from cholsolve.dispatch.operation import OPERATIONS
 from tests.support.calls import CALLS, Call, shape_of, sizes_for
 from tests.support.devices import LAYOUTS, alias, assign, get, laid_out, put, untouched, using
 from tests.support.paths import panel_path

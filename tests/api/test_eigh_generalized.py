@@ -8,7 +8,7 @@ import scipy.linalg
 
 import cholsolve
 from cholsolve import LinAlgError, NotPositiveDefiniteError
-from cholsolve.algorithms import chunks, eigh
+from cholsolve.algorithms import chunks
 from cholsolve.algorithms.eigh_generalized import eigh_generalized
 from cholsolve.measure import gates
 from cholsolve.runtime.plan import Launch, Plan
@@ -22,13 +22,11 @@ KINDS = spectra.indefinite, spectra.repeated, spectra.graded, spectra.ones, spec
 
 
 @pytest.fixture(params=["kernels", "hand-off"])
-def path(request, device, standin, monkeypatch):
+def path(request, device, standin, hand_off_above):
     if request.param == "hand-off":
         if standin:
             pytest.skip("the stand-in has no cuSOLVER")
-        monkeypatch.setattr(eigh, "LARGEST_ORDER", 1)
-    with forcing(device, "float64"):  # A table of its own keeps these calls from other tests.
-        yield
+        hand_off_above(1, "eigh")
 
 
 def pencils(n, dtype):

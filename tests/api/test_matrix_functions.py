@@ -5,8 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cholsolve
-from cholsolve.algorithms import eigh
-from cholsolve.api import matrix_functions
 from cholsolve.measure import derived_gates as gates
 from cholsolve.measure.inputs import adjoint
 from tests.support import families, spectra
@@ -35,11 +33,10 @@ def test_the_gates_through_the_tridiagonal_form(dtype, monkeypatch):
     assert_gates(35, dtype)
 
 
-def test_after_a_hand_off(dtype, monkeypatch, device, standin):
+def test_after_a_hand_off(dtype, hand_off_above, device, standin):
     if standin:
         pytest.skip("the stand-in has no cuSOLVER")
-    monkeypatch.setattr(eigh, "LARGEST_ORDER", 4)
-    monkeypatch.setattr(matrix_functions, "LARGEST_ORDER", 4)
+    hand_off_above(4, "eigh")
     assert_gates(5, dtype, "U")
     with pytest.raises(cholsolve.LinAlgError) as raised:
         cholsolve.logmh(np.array([1, -1, np.nan], dtype)[:, None, None] * np.eye(5, dtype=dtype))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cholsolve
-from cholsolve.api import placement
+from cholsolve.dispatch import placement
 from cholsolve.emulator.device import Emulator
 from tests.support.devices import get, put
 

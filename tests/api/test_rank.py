@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import cholsolve
 import cholsolve.scipy
-from cholsolve.api import svd_hand_off
 from cholsolve.measure.gates import wide
 from cholsolve.measure.inputs import adjoint, normal
 from tests.support.designs import DESIGNS, EPS, YEARS, assert_fits, in_units, least_norm
@@ -21,11 +20,11 @@ routes = pytest.mark.parametrize("route", ["kernels", "hand-off"], indirect=True
 
 
 @pytest.fixture
-def route(request, monkeypatch, standin):
+def route(request, hand_off_above, standin):
     if request.param == "hand-off":
         if standin:
             pytest.skip("the stand-in driver has no cuSOLVER")
-        monkeypatch.setattr(svd_hand_off, "LARGEST_ORDER", 0)
+        hand_off_above(0, "svd")
 
 
 def assert_gate(a, rank):
@@ -63,7 +62,7 @@ def test_the_gate(route, shape, dtype, lost, seed):
 @pytest.mark.parametrize("dtype", SINGLE)
 @pytest.mark.parametrize("shape", [(36, 35), (34, 130), (130, 129), (129, 140)], ids=str)
 def test_the_gate_at_larger_sizes(monkeypatch, unchecked, shape, dtype):
-    monkeypatch.setattr("cholsolve.api.placement.host_device", lambda: unchecked)
+    monkeypatch.setattr("cholsolve.dispatch.placement.host_device", lambda: unchecked)
     for rank in min(shape), min(shape) - 2:
         assert_gate(in_units(of_rank(*shape, rank, dtype), 1), rank)
 

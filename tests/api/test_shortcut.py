@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cholsolve
-from cholsolve.api import call
+from cholsolve.dispatch import call
 from tests.support.devices import get, index, put, synchronize, using
 
 A, L = np.array([[4.0, 2], [2, 10]]), np.array([[2.0, 0], [1, 3]])

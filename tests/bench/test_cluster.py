@@ -2,7 +2,7 @@
 
 import pytest
 
-from cholsolve.api import placement
+from cholsolve.dispatch import placement
 
 pytest.importorskip("distributed", reason="Dask is not installed")
 

@@ -11,7 +11,7 @@ import pytest
 from bench import benchmark, gpu_run, profile, tune
 from bench.counts import __main__ as counts
 from bench.counts import sass
-from cholsolve.api import placement
+from cholsolve.dispatch import placement
 from cholsolve.measure import tuner
 from cholsolve.measure.benchmark import report
 from cholsolve.measure.case import Problem

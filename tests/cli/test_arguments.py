@@ -8,10 +8,10 @@ import sys
 import numpy as np
 import pytest
 
-from cholsolve.api import placement
 from cholsolve.cli import explain
 from cholsolve.cli.arguments import request_from
 from cholsolve.cli.main import COMMANDS, main
+from cholsolve.dispatch import placement
 from cholsolve.emulator.device import Emulator
 from tests import ROOT
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cholsolve
-from cholsolve.api.planner import Planner
+from cholsolve.dispatch.planner import Planner
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches.catalog import kernels_of
 from cholsolve.measure import inputs

@@ -8,7 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from cholsolve.api import planner
+from cholsolve.dispatch import planner
 from cholsolve.emulator import device as emulator
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches.catalog import kernels_of

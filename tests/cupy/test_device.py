@@ -11,7 +11,7 @@ import pytest
 from cuda.bindings.runtime import cudaError_t
 
 import cholsolve
-from cholsolve.api import placement
+from cholsolve.dispatch import placement
 from cholsolve.grad import vjp
 from cholsolve.runtime.compiler import Kernel, compile_kernel
 from tests.support.devices import launch

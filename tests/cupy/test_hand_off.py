@@ -7,18 +7,16 @@ import numpy as np
 import pytest
 
 import cholsolve
-from cholsolve.algorithms import eig, eigh
-from cholsolve.api.in_chunks import in_chunks
 from cholsolve.measure import gates
 from cholsolve.measure.host_library import host_function
 from cholsolve.measure.inputs import adjoint, normal
+from cholsolve.vendor.in_chunks import in_chunks
 from tests.support import families, spectra
 
 
 @pytest.fixture(autouse=True)
-def every_order_is_handed_off(monkeypatch):
-    for module in eig, eigh:
-        monkeypatch.setattr(module, "LARGEST_ORDER", 1)
+def every_order_is_handed_off(hand_off_above):
+    hand_off_above(1, "eig", "eigh")
 
 
 @pytest.fixture
@@ -59,7 +57,7 @@ def calls(cupy, driver, monkeypatch):
 
     calls = type("Calls", (list,), {"greed": 4.7})()
     monkeypatch.setattr(cupy.cuda.device, "get_cusolver_handle", lambda: 0)
-    monkeypatch.setattr("cholsolve.runtime.cusolver.through_ctypes", lambda _, *f: on_host(*f))
+    monkeypatch.setattr("cholsolve.vendor.cusolver.through_ctypes", lambda _, *f: on_host(*f))
     for name in "setStream", "createParams", "destroyParams":
         monkeypatch.setattr(cusolver, name, lambda *_: 0)
     for name in "xgeev", "xgeev_bufferSize":
@@ -106,13 +104,13 @@ def test_a_failure_before_the_last_matrix_is_seen(cupy, calls):
 @pytest.fixture
 def shrunk(monkeypatch):
     """Every limit is a 2048th of itself. Returns what 1 GiB has become."""
-    from cholsolve.runtime import cusolver
+    from cholsolve.vendor import cusolver
 
     def smaller(*arguments):
         return in_chunks(*arguments[:-1], arguments[-1] >> 11)
 
-    for module in "hand_off", "pencils":
-        monkeypatch.setattr(f"cholsolve.api.{module}.in_chunks", smaller)
+    for module in "vendor.hand_off", "api.pencils":
+        monkeypatch.setattr(f"cholsolve.{module}.in_chunks", smaller)
     monkeypatch.setattr(cusolver, "WORKSPACE_BYTES", cusolver.WORKSPACE_BYTES >> 11)
     return 2**19
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 
 import cholsolve
-from cholsolve.api import plans, prepared
+from cholsolve.dispatch import plans, prepared
 from tests.support import families
 
 RANDOM = np.random.default_rng(0)

@@ -5,14 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cholsolve
-from cholsolve.api import svd_hand_off
 
 A, B = np.array([[4, -2j], [2j, 10]]), np.array([1, 2j])
 WIDE = np.float32([[4e6, 1, 2, 3], [4e6, 2, 4, 7]])
 
 
 @pytest.fixture
-def handed_off(cupy, monkeypatch, standin):
+def handed_off(cupy, monkeypatch, hand_off_above, standin):
     def on_host(function):
         def call(*arrays, **options):
             found = function(*(x.get() for x in arrays), **options)
@@ -20,7 +19,7 @@ def handed_off(cupy, monkeypatch, standin):
 
         return call
 
-    monkeypatch.setattr(svd_hand_off, "LARGEST_ORDER", 1)
+    hand_off_above(1, "svd")
     if standin:  # Which has no cuSOLVER or cuBLAS.
         for name in "svd", "qr", "solve":
             monkeypatch.setattr(cupy.linalg, name, on_host(getattr(np.linalg, name)))

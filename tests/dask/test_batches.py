@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import cholsolve
-from cholsolve.api import placement
+from cholsolve.dispatch import placement
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import normal
 from tests.support import families

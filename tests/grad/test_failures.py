@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cholsolve
-from cholsolve.api.operation import OPERATIONS
+from cholsolve.dispatch.operation import OPERATIONS
 from cholsolve.grad import vjp
 from tests.support.gradients import ONE_OF_EACH, Case, cotangent, members
 from tests.support.tensors import tensor, torch

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import cholsolve
-from cholsolve.api import svd_hand_off
 from cholsolve.grad import vjp
 from cholsolve.measure.gates import wide
 from cholsolve.measure.inputs import adjoint, normal
@@ -54,8 +53,8 @@ def test_the_gradient_is_that_of_the_rank_that_was_used(function, name):
 
 @pytest.mark.parametrize("function", [cholsolve.pinv, cholsolve.lstsq])
 @pytest.mark.parametrize("largest", [128, 0], ids=["kernels", "hand-off"])
-def test_where_the_residual_comes_first_the_gradient_follows(monkeypatch, function, largest):
-    monkeypatch.setattr(svd_hand_off, "LARGEST_ORDER", largest)
+def test_where_the_residual_comes_first_the_gradient_follows(hand_off_above, function, largest):
+    hand_off_above(largest, "svd")
     a, rank = DESIGNS["a price and its tax"]
     b, g = sides(a)
     d = np.exp2(np.ceil(np.log2(np.linalg.norm(wide(a), axis=0))))

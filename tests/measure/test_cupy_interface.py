@@ -11,7 +11,7 @@ from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
 from cholsolve.measure.gpu import _bindings, unwrapped_parameters
 from cholsolve.measure.rehearsal import Rehearsal
-from cholsolve.runtime.foreign import DATA_TYPES, through_ctypes
+from cholsolve.vendor.bindings import DATA_TYPES, through_ctypes
 from tests import ROOT
 
 cupy = pytest.importorskip("cupy", reason="CuPy is not installed")

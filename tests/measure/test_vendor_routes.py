@@ -13,7 +13,7 @@ from cholsolve.measure.case import Problem
 from cholsolve.measure.cases import CASES, prepare
 from cholsolve.measure.gpu import Gpu, unwrapped_parameters
 from cholsolve.measure.rehearsal import Rehearsal
-from cholsolve.runtime import foreign
+from cholsolve.vendor import bindings
 
 pytestmark = pytest.mark.emulator
 
@@ -179,7 +179,7 @@ def test_the_constants_are_those_of_the_headers(headers):
                 "DEFAULT_MATH": native,
                 "FP32_EMULATED_BF16X9_MATH": vendor_modes.EMULATED["float32"][library],
                 "FP64_EMULATED_FIXEDPOINT_MATH": vendor_modes.EMULATED["float64"][library],
-                "STATUS_ALLOC_FAILED": foreign._ALLOCATION_FAILED[library],
+                "STATUS_ALLOC_FAILED": bindings._ALLOCATION_FAILED[library],
             }.items()
         }
     theirs = {name: int(value) for name, value in re.findall(r"(CU\w+) = (\d+)", headers)}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import cholsolve
-from cholsolve.api.operation import OPERATIONS, Operation
+from cholsolve.dispatch.operation import OPERATIONS, Operation
 from cholsolve.measure.inputs import normal
 
 # Tried beside the default, by the option's name.

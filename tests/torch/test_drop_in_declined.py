@@ -1,7 +1,6 @@
 """Under `cholsolve.torch.enable`: failed matrices, and the calls that are left to PyTorch."""
 
 import warnings
-from types import SimpleNamespace
 
 import pytest
 
@@ -160,10 +159,10 @@ def test_other_dtypes_and_shapes_are_left_to_pytorch(spoil):
 
 
 @pytest.mark.parametrize("family", ["eigh", "eig"])
-def test_an_order_that_we_would_hand_off_is_left_to_pytorch(family, monkeypatch):
+def test_an_order_that_we_would_hand_off_is_left_to_pytorch(family, monkeypatch, hand_off_above):
     a = operands()[0]
-    for largest in 2, 3:
-        monkeypatch.setattr(f"cholsolve.algorithms.{family}.LARGEST_ORDER", largest)
+    for largest in 3, 2:
+        hand_off_above(largest, family)
         monkeypatch.setattr(f"cholsolve.api.{family}.hand_off", None)
         found, expected, plans = both(lambda: getattr(linalg, family)(a))
         assert_same(family, found, expected)
@@ -171,11 +170,10 @@ def test_an_order_that_we_would_hand_off_is_left_to_pytorch(family, monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["linalg.svd", "pinv", "lstsq of least norm", "lstsq"])
-def test_an_svd_that_we_would_hand_off_is_left_to_pytorch(name, monkeypatch):
+def test_an_svd_that_we_would_hand_off_is_left_to_pytorch(name, hand_off_above):
     """The QR of a tall `gels` is ours at any size."""
-    for largest in 1, 2:
-        limits = SimpleNamespace(LARGEST_ORDER=largest)
-        monkeypatch.setattr("cholsolve.torch.replacements.svd_algorithm", limits)
+    for largest in 2, 1:
+        hand_off_above(largest, "svd")
         found, expected, plans = both(lambda: CALLS[name](*operands()))
         assert_same(name, found, expected)
         assert plans == (largest == 2 or name == "lstsq")

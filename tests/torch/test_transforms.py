@@ -132,7 +132,7 @@ def test_forward_mode_may_pass_by_a_constant():
 def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
     from torch.utils._python_dispatch import TorchDispatchMode
 
-    from cholsolve.api.operation import OPERATIONS
+    from cholsolve.dispatch.operation import OPERATIONS
     from cholsolve.torch import operators
     from tests.support.calls import CALLS, sizes_for
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from cholsolve.api.signature import DType, Shape
 from cholsolve.cli.matrix_file.sizes import Admit, require_possible
+from cholsolve.dispatch.signature import DType, Shape
 
 MAGIC = npy.MAGIC_PREFIX
 _MOST_HEADER_BYTES = 10_000  # As in numpy.load.

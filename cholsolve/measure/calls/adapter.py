@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from cholsolve.api.signature import Core, Shape
+from cholsolve.dispatch.signature import Core, Shape
 from cholsolve.measure.case import Bound, Case, Problem, Route
 from cholsolve.measure.cases import prepare
 from cholsolve.measure.machine import Machine

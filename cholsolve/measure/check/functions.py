@@ -12,7 +12,7 @@ import scipy.linalg
 import cholsolve
 from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.api import with_info
-from cholsolve.api.plans import enqueue
+from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import derived_gates, gates, inputs, svd_gates
 from cholsolve.measure.check import ranks
 from cholsolve.measure.config_gate import on_device

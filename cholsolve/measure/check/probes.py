@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cholsolve.api.plans import enqueue
+from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure.check import tensor_core
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device

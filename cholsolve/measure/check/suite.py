@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cholsolve.api.planner import Planner
+from cholsolve.dispatch.planner import Planner
 from cholsolve.measure.check import repeats
 from cholsolve.measure.check.functions import CHECKS, Inputs
 from cholsolve.measure.check.probes import PROBES, Probe

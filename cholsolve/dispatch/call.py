@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cholsolve.algorithms.chunks import chunks
-from cholsolve.api import placement
-from cholsolve.api.overlap import overlaps_itself
-from cholsolve.api.plans import Builder, enqueue
-from cholsolve.api.prepared import PreparedCall, recording
-from cholsolve.api.signature import Array, DType, Signature
+from cholsolve.dispatch import placement
+from cholsolve.dispatch.overlap import overlaps_itself
+from cholsolve.dispatch.plans import Builder, enqueue
+from cholsolve.dispatch.prepared import PreparedCall, recording
+from cholsolve.dispatch.signature import Array, DType, Signature
 from cholsolve.launches.util import convert
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.lifetime import keep_until_done
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
+from cholsolve.tuning.active import active_table
 from cholsolve.tuning.table import Table
 
 # Moving an element costs the emulator about as much as this many multiply-adds.
@@ -65,6 +66,11 @@ class Call:
         """With this many for each element, by default those of the first result."""
         elements = math.prod(self.results[0][0]) if elements is None else elements
         return elements * (multiply_adds + ELEMENT_WORK)
+
+    def is_handed_off(self, family: str) -> bool:
+        shape, device = self.inputs[0].shape, self.device_for(0)
+        order = min(shape[-2:]) if len(shape) > 1 and 0 not in self.batch else 0
+        return active_table(device.sm, device.name).hands_off(family, self.dtype, order)
 
     def device_for(self, work: int) -> Device:
         device = self._device or placement.host_device()

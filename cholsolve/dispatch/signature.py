@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cholsolve.api.failures import Failure
+from cholsolve.dispatch.failures import Failure
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.arguments import MAX_EXTENT
 

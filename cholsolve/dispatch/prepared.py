@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.api.overlap import overlaps, same_view
-from cholsolve.api.placement import NATIVE
-from cholsolve.api.planner import Planner
-from cholsolve.api.plans import Builder, Cooperative, Runnable, executable_for, layout_of
-from cholsolve.api.signature import INT32, Array, Outputs, Signature
+from cholsolve.dispatch.overlap import overlaps, same_view
+from cholsolve.dispatch.placement import NATIVE
+from cholsolve.dispatch.planner import Planner
+from cholsolve.dispatch.plans import Builder, Cooperative, Runnable, executable_for, layout_of
+from cholsolve.dispatch.signature import INT32, Array, Outputs, Signature
 from cholsolve.runtime.device import Device
 from cholsolve.tuning.active import active_table
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cholsolve.algorithms.chunks import chunk_count, merge_batch_axes
-from cholsolve.api.placement import NATIVE
+from cholsolve.dispatch.placement import NATIVE
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Launch, Plan
@@ -128,4 +128,4 @@ class Planner:
     def _never(self, *_: Any, **__: Any) -> NoReturn:
         raise AssertionError("nothing runs on a Planner")
 
-    load = new_stream = record = wait = keep_for_graph = reclaim = syev = geev = _never
+    load = new_stream = record = wait = keep_for_graph = reclaim = _never

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, cast
 
 import nvtx
 
-from cholsolve.api.options import flag
-from cholsolve.api.prepared import with_shortcut
-from cholsolve.api.signature import Array, Signature
+from cholsolve.dispatch.options import flag
+from cholsolve.dispatch.prepared import with_shortcut
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.runtime.executor import NVTX_DOMAIN
 
 Function = TypeVar("Function", bound=Callable[..., Any])

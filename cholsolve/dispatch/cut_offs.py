@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.api.signature import DType, Shape
+from cholsolve.dispatch.signature import DType, Shape
 
 # Past this many a cut-off in single precision stops growing, or it would drop real columns.
 SINGLE_ROWS = 100

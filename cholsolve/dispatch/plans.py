@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cholsolve.api.planner import Planner
-from cholsolve.api.signature import Array, DType, Shape
+from cholsolve.dispatch.planner import Planner
+from cholsolve.dispatch.signature import Array, DType, Shape
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.executor import Executable
 from cholsolve.runtime.plan import Plan, Scalar

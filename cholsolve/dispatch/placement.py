@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.api.lookalikes import host_array, refuse_lookalike
+from cholsolve.dispatch.lookalikes import host_array, refuse_lookalike
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.errors import EmulationWarning
