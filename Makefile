@@ -25,7 +25,7 @@ C_FILES := $(wildcard kernels/*/*.cu kernels/*/*.cuh cholsolve/emulator/*.cpp \
 	cholsolve/emulator/*.h tests/kernels/*.cu tests/support/standin/*.h)
 CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 
-.PHONY: run test test-cupy lint format sweep counts bench tune profile ncu gpu
+.PHONY: run test test-cupy lint format docs sweep counts bench tune profile ncu gpu
 
 run: $(READY)
 	$(PYTHON) -m cholsolve $(FILE)
@@ -45,6 +45,9 @@ lint: $(READY)
 format: $(READY)
 	$(PYTHON) -m ruff format .
 	$(CLANG_FORMAT) -i $(C_FILES)
+
+docs: $(READY)
+	$(PYTHON) -m mkdocs build
 
 sweep counts: $(READY)
 	$(PYTHON) -m bench.$@ $(ARGS)

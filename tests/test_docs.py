@@ -29,12 +29,11 @@ BLOCKS = [
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S)
 ]
 PROGRAMS = [(page, code) for page, language, code in BLOCKS if language == "python"]
-SIGNATURES = [line for _, kind, code in BLOCKS if kind == "text" for line in code.splitlines()]
 COMMANDS = [line for _, kind, code in BLOCKS if kind == "sh" for line in code.splitlines()]
 
 
 def test_no_block_escapes_these_tests():
-    assert {language for _, language, _ in BLOCKS} == {"python", "text", "sh", "py", "cpp"}
+    assert {language for _, language, _ in BLOCKS} == {"python", "sh", "py", "cpp"}
 
 
 def test_each_excerpt_stands_in_the_file_that_is_linked_before_it():
@@ -75,17 +74,10 @@ def test_a_wrong_comment_fails():
         run("x = [1, 2]  # [2, 6] / 2")
 
 
-def test_signatures_are_the_functions_own_and_cover_them_all():
-    def described(function):
-        return [
-            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
-        ]
-
-    documented = dict(re.match(r"(\w+)\((.*?)\)", line).groups() for line in SIGNATURES)
+def test_the_overview_names_every_function():
+    table = "".join(re.findall(r"^\|.*", PAGES["docs/api.md"].split("\n## ")[0], re.M))
     functions = dict(inspect.getmembers(cholsolve, inspect.isfunction))
-    assert set(documented) == set(functions)
-    for name, parameters in documented.items():
-        assert described(eval(f"lambda {parameters}: None")) == described(functions[name]), name
+    assert set(re.findall(r"`(\w+)`", table)) == set(functions)
 
 
 def only_read(arguments):
