@@ -7,14 +7,13 @@ from cholsolve.measure.gpu import find_machine
 from cholsolve.measure.tuner import rows_in_order, tune
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import default_table
-from cholsolve.tuning.estimated import CONFIGS
 from cholsolve.tuning.table import DTYPES
 
 
 def main(arguments: list[str] | None = None) -> int:
     parser = parser_for("tune", __doc__)
     parser.add_argument("--seconds", type=float, default=300, help="start no row after this long")
-    parser.add_argument("--op", nargs="+", choices=sorted({c.operation for c in CONFIGS.values()}))
+    parser.add_argument("--op", nargs="+", choices=sorted({r.operation for r in rows_in_order(90)}))
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
     options = parser.parse_args(arguments)
 

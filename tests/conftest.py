@@ -14,7 +14,8 @@ from cholsolve.dispatch import placement
 from cholsolve.emulator.device import Emulator
 from cholsolve.runtime import compiler
 from cholsolve.tuning.active import preferring
-from cholsolve.tuning.table import DTYPES, HANDED_OFF_ABOVE
+from cholsolve.tuning.estimated import CONFIGS
+from cholsolve.tuning.table import DTYPES, Row
 from tests import ROOT, lacking
 from tests.lacking import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
@@ -75,14 +76,13 @@ def gpu(device):
 
 
 @pytest.fixture
-def hand_off_above(device, monkeypatch):
+def hand_off_above(device):
     """`hand_off_above(n, *families)` holds for the rest of the test."""
     with contextlib.ExitStack() as stack:
 
         def lower(n, *families):
-            for family in families:
-                monkeypatch.setitem(HANDED_OFF_ABOVE, family, n)
-            stack.enter_context(preferring(device.sm, []))
+            rows = [Row(d, CONFIGS[f"{name}_hand_off"](n)) for name in families for d in DTYPES]
+            stack.enter_context(preferring(device.sm, rows))
 
         yield lower
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from cholsolve.algorithms.chunks import scratch_for
 from cholsolve.algorithms.qr import geqrf, orgqr
-from cholsolve.algorithms.svd import LARGEST_ORDER
 from cholsolve.algorithms.trsm import inv_lower, solve_triangular
 from cholsolve.launches import column_units as kernels
 from cholsolve.launches.arguments import INDEX
@@ -20,6 +19,7 @@ from cholsolve.launches.column_units import Truncation
 from cholsolve.launches.svd import Stored, column_norms, real_of
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
+from cholsolve.tuning.svd import LARGEST_ORDER
 from cholsolve.tuning.table import Table
 
 

@@ -7,8 +7,6 @@ from cholsolve.runtime.view import DType, View
 from cholsolve.tuning.eig import Geev
 from cholsolve.tuning.table import Table
 
-LARGEST_ORDER = 128
-
 
 def eig(
     plan: Plan, table: Table, dtype: DType, w: View, v: View | None, a: View, info: View | None

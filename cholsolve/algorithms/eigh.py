@@ -8,13 +8,11 @@ from cholsolve.launches.util import convert
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import DType, View, ceil_div
 from cholsolve.tuning.config import Config
-from cholsolve.tuning.eigh import SytrdBlock, SytrdResident
+from cholsolve.tuning.eigh import ResidentTurns, SytrdBlock, SytrdResident
 from cholsolve.tuning.table import Table
 
-LARGEST_ORDER = 512
 _LEAF = 32  # The largest order that divide and conquer leaves to Jacobi.
 _PANEL = 16  # Each column reads the panel before it, so a wider one would cost more than it saves.
-_TURNS = 4  # If resident blocks would each take more matrices, a block to a matrix is preferred.
 
 
 def eigh(
@@ -60,7 +58,7 @@ def _reduction(plan: Plan, table: Table, dtype: DType, n: int) -> Config:
     config = table.choose("sytrd", dtype, n=n)
     if isinstance(config, SytrdResident) and config.cols < config.order:
         at_once = plan.resident_limit // ceil_div(n, config.cols)
-        if table.batch > _TURNS * at_once:
+        if table.batch > table.choose_as(ResidentTurns, dtype).at * at_once:
             return table.only(SytrdBlock).choose("sytrd", dtype, n=n)
     return config
 

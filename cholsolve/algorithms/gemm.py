@@ -7,11 +7,8 @@ from cholsolve.launches.gemm import gemm, sum_parts
 from cholsolve.runtime.plan import Argument, Plan, Stream
 from cholsolve.runtime.view import View, ceil_div
 from cholsolve.tuning.config import Config, Tiled
+from cholsolve.tuning.gemm import ShortestPart, SplitToFill
 from cholsolve.tuning.table import Table
-
-# K is split until the blocks would fill this many multiprocessors: two whole waves on an H100.
-_MULTIPROCESSORS = 264
-_SHORTEST_PART = 256  # Of K. A shorter one would hardly fill its pipeline.
 
 
 def product(
@@ -60,14 +57,15 @@ def _split_k(
     """
     if 0 in d.shape:
         return
+    shortest = table.choose_as(ShortestPart, d.dtype).at
     # Parts this long keep their sums within a quarter of the larger operand.
-    most = max(1, a.cols // max(_SHORTEST_PART, 4 * min(d.rows, d.cols)))
+    most = max(1, a.cols // max(shortest, 4 * min(d.rows, d.cols)))
     most = min(most, max(1, room // (d.rows * d.cols))) if room else most
     config, splits = _choose(table, d, a, most), 1
     d, a, b, c, uplo = _oriented(d, a, b, c, 0)
-    if isinstance(config, Tiled):
+    if isinstance(config, Tiled) and most > 1:
         tiles = table.batch * ceil_div(d.rows, config.rows) * ceil_div(d.cols, config.cols)
-        splits = min(most, _MULTIPROCESSORS * config.blocks // tiles)
+        splits = min(most, table.choose_as(SplitToFill, d.dtype).at * config.blocks // tiles)
     if splits < 2:
         gemm(plan.main, config, d, a, b, c, *scalars, uplo)
         return

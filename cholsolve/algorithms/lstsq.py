@@ -72,7 +72,7 @@ def _unit_free_svd(
     weights: View | None = None,
 ) -> _ScaledSvd:
     """That of A D^-1, with M for V (`column_units`), which serves for A's pseudo-inverse."""
-    if is_tall(a) and a.rows > a.cols:  # Q changes no column's norm, so only R needs scaling.
+    if is_tall(table, a) and a.rows > a.cols:  # Q keeps the columns' norms, so only scale R.
         qr = scaled_qr(plan, table, a)
         upper = Stored.UPPER_TRIANGLE
         u = scratch_for(plan, "U of A", a, a.rows, a.cols)
@@ -156,7 +156,7 @@ def lstsq(
         rest, of_b = scaled_copy(plan, "B", rhs, by_columns=True)
         matrix, batch, n = distinct(source), x.shape[:-2], x.rows
         stored, given = Stored.GENERAL, None
-        if by_qr or (is_tall(matrix) and 0 < n < matrix.rows):
+        if by_qr or (is_tall(table, matrix) and 0 < n < matrix.rows):
             qr = scaled_qr(plan, table, matrix)
             _apply_adjoint(plan, table, rest, qr)
             matrix, stored, given = qr.r, Stored.UPPER_TRIANGLE, qr.exponents

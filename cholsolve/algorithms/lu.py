@@ -9,11 +9,8 @@ from cholsolve.launches.arguments import INDEX, MAX_EXTENT
 from cholsolve.launches.util import copy, identity
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import PACK_BYTES, DType, View, ceil_div
-from cholsolve.tuning.lu import InRegisters, LuPanel, LuResident, LuTall
+from cholsolve.tuning.lu import InRegisters, LuLookAhead, LuPanel, LuResident, LuTall
 from cholsolve.tuning.table import Table
-
-# The panels of a larger batch fill enough of a card by themselves, so it does not look ahead.
-_FEW = 32
 
 
 def lu_factor(plan: Plan, table: Table, lu: View, pivots: View, a: View) -> None:
@@ -21,7 +18,9 @@ def lu_factor(plan: Plan, table: Table, lu: View, pivots: View, a: View) -> None
     table, n = table.for_batch(a.count), a.rows
     small = table.find("getrf", lu.dtype, n=n)
     config = small or table.choose("lu", lu.dtype, longest=n)
-    width = config.width if isinstance(config, InRegisters) and table.batch <= _FEW else 0
+    width = config.width if isinstance(config, InRegisters) else 0
+    if width and table.batch > table.choose_as(LuLookAhead, lu.dtype).at:
+        width = 0
     for source, target, swaps in chunks(plan, lu.dtype, [a], [lu, pivots]) if n else ():
         with plan.phase("factor"):
             if small:

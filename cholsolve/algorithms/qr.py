@@ -9,13 +9,8 @@ from cholsolve.launches.util import copy
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import DType, View, ceil_div
 from cholsolve.tuning.config import Config
-from cholsolve.tuning.qr import PANEL, QrWarp
+from cholsolve.tuning.qr import PANEL, QrLookAhead, QrUnpadded, QrWarp
 from cholsolve.tuning.table import Table
-
-# The panels of a larger batch fill most of a card, and leave little room for an update beside them.
-_LOOK_AHEAD_BATCH = 32
-# Past this many, padding a matrix with unaligned rows saves more than a second copy costs.
-_FEW_COLUMNS = 128
 
 
 def _one_launch(table: Table, dtype: DType, rows: int, cols: int) -> Config | None:
@@ -30,7 +25,7 @@ def geqrf(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
         with plan.phase("factor"):
             if takes(config := panel_config(plan, table, target), target):
                 factor_panel(plan, table, config, target, scalars, source)
-            elif target.packed or tau.rows <= _FEW_COLUMNS:
+            elif target.packed or tau.rows <= table.choose_as(QrUnpadded, h.dtype).at:
                 copy(plan.main, target, source)
                 _in_place(plan, table, target, scalars)
             else:
@@ -50,7 +45,8 @@ def _padded(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
 
 def _in_place(plan: Plan, table: Table, h: View, tau: View) -> None:
     reflectors = Reflectors(plan, table, h)
-    ahead = table.batch <= _LOOK_AHEAD_BATCH and tau.rows > 4 * reflectors.width
+    long = tau.rows > 4 * reflectors.width
+    ahead = long and table.batch <= table.choose_as(QrLookAhead, h.dtype).at
     (_on_two_streams if ahead else _by_blocks)(plan, table, reflectors, h, tau)
 
 

@@ -15,7 +15,7 @@ def config_for(table: Table, dtype: DType, rows: int, cols: int) -> Config:
 
 
 def tallest(table: Table, dtype: DType) -> QrPanel:
-    """The row that has no limits."""
+    """The configuration that has no limits."""
     measures = dict.fromkeys(("rows", "columns", "longest"), MAX_EXTENT)
     return table.choose_as(QrPanel, dtype, **measures)
 

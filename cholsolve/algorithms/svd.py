@@ -10,9 +10,9 @@ from cholsolve.launches.svd import Stored, gesvj, take_exponent
 from cholsolve.launches.util import identity
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import DType, View
+from cholsolve.tuning.svd import LARGEST_ORDER, QrFirst
 from cholsolve.tuning.table import Table
 
-LARGEST_ORDER = 128  # Of the shorter side.
 _WARP_ORDER = 32
 
 
@@ -56,9 +56,11 @@ def svd(
         decompose(plan, table, Factors(u, s, vh), source, stored, info=status)
 
 
-def is_tall(a: View) -> bool:
+def is_tall(table: Table, a: View) -> bool:
     """Whether a QR of its own comes first: no kernel holds A, or most of a block would be idle."""
-    return a.rows > LARGEST_ORDER or (a.rows > _WARP_ORDER and a.rows >= 2 * a.cols)
+    if _WARP_ORDER < a.rows <= LARGEST_ORDER:
+        return a.rows >= table.choose_as(QrFirst, a.dtype).at * a.cols
+    return a.rows > LARGEST_ORDER
 
 
 def decompose(
@@ -80,7 +82,7 @@ def decompose(
     if a.cols == 0:
         if u:
             identity(plan.main, u)
-    elif is_tall(a):
+    elif is_tall(table, a):
         # A = Q R;  R = U1 S V^H;  U = Q [U1 0; 0 I]
         qr = _qr_in_place(plan, table, a, given) if given else scaled_qr(plan, table, a)
         if u:

@@ -7,7 +7,6 @@ the gradient has quotients by their differences, by their sums, and by the value
 from typing import Any
 
 import cholsolve
-from cholsolve.algorithms.svd import LARGEST_ORDER
 from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import (
     MATRIX_AXES,
@@ -33,6 +32,7 @@ from cholsolve.grad.eigensolvers import (
     with_diagonal,
 )
 from cholsolve.grad.rules import Forward, Step, forward, rule
+from cholsolve.tuning.svd import LARGEST_ORDER
 
 
 @forward(cholsolve.svd)

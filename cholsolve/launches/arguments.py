@@ -11,7 +11,7 @@ MAX_EXTENT = 2**30  # Of a matrix: kernels number rows and columns with an int.
 
 
 def typed(name: str, dtype: DType) -> Kernel:
-    """A kernel that has no row in the tuning table."""
+    """A kernel that has no configuration."""
     return Kernel(name, (dtype.name,))
 
 

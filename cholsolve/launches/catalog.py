@@ -13,12 +13,12 @@ from cholsolve.tuning.table import DTYPES, Row
 
 
 def _untuned(name: str) -> list[Kernel]:
-    """A kernel that has no row in the table is, as a rule, compiled once for each dtype."""
+    """A kernel that has no configuration is, as a rule, compiled once for each dtype."""
     dtypes = [np.dtype(dtype) for dtype in DTYPES]
     match name:
         case "clear" | "merge_info" | "trace_rows":
             return [Kernel(name)]
-        case "gemm_fp16" | "split_fp16" | "clear_mirror":  # Only for the rows that name them.
+        case "gemm_fp16" | "split_fp16" | "clear_mirror":  # Only where a configuration asks.
             return []
         case "update":
             return [update_kernel(dtype) for dtype in dtypes]
@@ -37,8 +37,8 @@ def _untuned(name: str) -> list[Kernel]:
     return [typed(name, dtype) for dtype in dtypes]
 
 
-def kernels_of(rows: Iterable[Row]) -> list[Kernel]:
-    tuned = [k for row in rows for k in row.config.instantiations(np.dtype(row.dtype))]
+def kernels_of(table: Iterable[Row]) -> list[Kernel]:
+    tuned = [k for row in table for k in row.config.instantiations(np.dtype(row.dtype))]
     names = {path.stem for path in KERNELS.rglob("*.cu") if path.parent.name != "probes"}
     others = sorted(names - CONFIGS.keys() - {kernel.name for kernel in tuned})
     return list(dict.fromkeys((*tuned, *(k for name in others for k in _untuned(name)))))

@@ -10,21 +10,18 @@ import cholsolve
 from cholsolve.algorithms.lu import factor_columns
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import gates, inputs, svd_gates
-from cholsolve.measure.config_trials import Trial, narrowed, trials_for
 from cholsolve.measure.inputs import adjoint
 from cholsolve.runtime.device import Device
-from cholsolve.tuning import lu, qr
 from cholsolve.tuning.active import preferring
-from cholsolve.tuning.config import Config
+from cholsolve.tuning.config import Config, Trial
 from cholsolve.tuning.table import Row
 
 
 def gate(device: Device, row: Row, config: Config, trial: Trial | None = None) -> float:
     """By default on the first of its trials; 1 is the limit."""
-    trial = trial or trials_for(row, config)[0]
-    # The row with no limits has to be for a kernel that needs no cooperative launch.
-    limits = row.limits if isinstance(config, qr.QrResident | lu.LuResident) else {}
-    with preferring(device.sm, [Row(row.dtype, narrowed(config), limits)]):
+    trial = trial or row.trials(config)[0]
+    limits = row.limits if config.needs_limits else {}
+    with preferring(device.sm, [Row(row.dtype, config.narrowed(), limits)]):
         return _error(device, row, config, trial)
 
 
@@ -41,7 +38,7 @@ def _error(device: Device, row: Row, config: Config, trial: Trial) -> float:
     b = inputs.normal(np, (batch, n, cols), row.dtype, seed=1)
     if row.operation == "gemm":
         return _product(run, b, *transposed)
-    if isinstance(config, qr.Slab):
+    if config.function == "geqrf" and n > 32:
         return gates.qr(b + 16, *run(cholsolve.qr, b + 16))
     if row.operation == "lu" and cols < n:
         return _lu_of_columns(device, b)

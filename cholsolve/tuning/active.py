@@ -1,11 +1,12 @@
 """The table in force for a card."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from cholsolve.runtime.threads import once
 from cholsolve.tuning import measured
+from cholsolve.tuning.config import Crossover
 from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.table import Row, Table
 
@@ -30,10 +31,22 @@ def active_table(sm: int, card: str = "") -> Table:
 
 
 @contextmanager
-def preferring(sm: int, rows: Iterable[Row]) -> Iterator[None]:
-    """Put `rows` ahead of the package's in this thread, to test or time them."""
-    token = _trial.set(Table((*rows, *active_table(sm).rows)))
+def _in_force(table: Table) -> Iterator[None]:
+    token = _trial.set(table)
     try:
         yield
     finally:
         _trial.reset(token)
+
+
+def preferring(sm: int, rows: Iterable[Row]) -> AbstractContextManager[None]:
+    """Put `rows` ahead of the package's in this thread, to test or time them."""
+    return _in_force(Table((*rows, *active_table(sm).rows)))
+
+
+def crossovers_of(follow: Callable[[], object], sm: int, card: str) -> list[Row]:
+    """The crossovers that `follow` consults as it plans a call."""
+    found: list[Row] = []
+    with _in_force(active_table(sm, card).watched(found.append)):
+        follow()
+    return [*{row.key: row for row in found if isinstance(row.config, Crossover)}.values()]

@@ -38,10 +38,10 @@ class Card:
         """For kernels whose warps each stage this many elements: about 16 KiB a block."""
         return 1 << max(0, min(2, (16384 // (staged * self.size)).bit_length() - 1))
 
-    def stages(self, rows: int, cols: int, blocks: int, most: int, resident: int = 0) -> int:
+    def stages(self, m: int, n: int, blocks: int, most: int, resident: int = 0) -> int:
         """As many as fit, up to `most`, beside `resident` other elements."""
         room = self.shared // blocks - 1.1 * resident * self.size - 2048
-        return max(2, min(most, int(room // (144 * (rows + cols)))))
+        return max(2, min(most, int(room // (144 * (m + n)))))
 
     def dataflow(self, stages: int = 3) -> tuple[int, int, int, int, int, int]:
         """The fields of a Tiled but its engine, for a kernel that also keeps a whole tile."""
@@ -50,5 +50,5 @@ class Card:
         return n, n, down, 2, self.stages(n, n, blocks, stages, n * n), blocks
 
     def slab(self, cols: int) -> int:
-        """The rows that one block of a multi-block panel takes."""
+        """The height that one block of a multi-block panel takes."""
         return next(n for n in (256, 128, 64) if self.holds(cols * n) and n * self.size <= 2048)

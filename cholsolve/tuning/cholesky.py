@@ -1,39 +1,73 @@
 """The Cholesky kernels. Rows of `potrf` limit n and batch. Rows of `posv` limit n and columns,
 and a problem with none is factored and then solved."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Self
 
 from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.view import DType
+from cholsolve.runtime.view import DType, ceil_div
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Engine, Small, SmallSolve, Tiled
+from cholsolve.tuning.config import (
+    EDGE,
+    PIPELINE,
+    Config,
+    Configs,
+    Engine,
+    Limits,
+    Shape,
+    Small,
+    SmallSolve,
+    Tiled,
+    Trial,
+    square,
+)
 
 
-class PotrfThread(Small):
-    kernel, operation = "potrf_thread", "potrf"
+class Potrf(Config):
+    operation, function = "potrf", "cholesky"
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        n = side or 16384
+        return 1 if n > 4096 else max(8, (2**22 if n <= 128 else 2**26) // n**2), n, n
+
+
+class PotrfThread(Potrf, Small):
+    kernel = "potrf_thread"
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from super().alternatives(size, limits)
+        yield from [PotrfWarp(8, 4)] * (self.order == 8)
 
 
 @dataclass(frozen=True)
-class PotrfWarp(Small):
-    kernel, operation = "potrf_warp", "potrf"
+class PotrfWarp(Potrf, Small):
+    kernel = "potrf_warp"
     blocks: int = 1  # That should fit a multiprocessor.
-    lane_rows: int = 1  # The rows that a lane holds. With 2, a warp takes twice the matrices.
+    lane_rows: int = 1  # With 2, a warp takes twice the matrices.
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from super().alternatives(size, limits)
+        for blocks in 1, (24 if size == 4 else 12) // self.warps:
+            yield self.but(blocks=blocks, lane_rows=1)
 
 
 @dataclass(frozen=True)
-class PotrfBlock(Small):
-    kernel, operation = "potrf_block", "potrf"
+class PotrfBlock(Potrf, Small):
+    kernel = "potrf_block"
     engine: Engine
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from (self.but(engine="fma"), self.but(warps=self.order // 32))
+        yield PotrfPanel(32, 32, 2, 2, 3, 2, self.engine, group_tiles=1024)
+
 
 @dataclass(frozen=True)
-class PotrfPanel(Tiled):
-    kernel, operation = "potrf_panel", "potrf"
-    layouts = 1
+class PotrfPanel(Potrf, Tiled):
+    kernel, layouts = "potrf_panel", 1
     width: int = field(default=0, kw_only=True)  # The most columns in a launch; 0 for all.
-    # Rows of tiles, over all matrices, that a launch works on at once.
+    # Tiles down, over all matrices, that a launch works on at once.
     group_tiles: int = field(default=512, kw_only=True)
-    # Whether the updates between launches use two-term FP16, and not the rows of `gemm`.
+    # Whether the updates between launches use two-term FP16, and not `gemm`.
     fp16_updates: bool = field(default=False, kw_only=True)
 
     def instantiations(self, dtype: DType) -> list[Kernel]:
@@ -43,35 +77,61 @@ class PotrfPanel(Tiled):
             kernels += [Kernel(name, (dtype.name,)) for name in ("split_fp16", "clear_mirror")]
         return kernels
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from (*super().alternatives(size, limits), self.smaller(32, 32))
+        yield from (self.but(width=width) for width in (self.width // 2, self.width * 2))
+        if not self.width:
+            yield from (self.but(group_tiles=tiles) for tiles in (128, 2048))
+        elif self.engine == "tf32":
+            yield self.but(fp16_updates=not self.fp16_updates)
 
-class PosvThread(SmallSolve):
-    kernel, operation = "posv_thread", "posv"
+    def narrowed(self) -> Self:
+        tiles = ceil_div(PIPELINE, self.cols) if self.fp16_updates else 1
+        return self.but(width=self.width and tiles * self.cols)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        batch = 1 if self.width and self.fp16_updates else 2
+        return [square(batch, (2 * self.width or 4 * self.rows) + EDGE)]
+
+
+class Posv(SmallSolve):
+    operation, function, options = "posv", "solve", {"assume_a": "pos"}
+
+
+class PosvThread(Posv):
+    kernel = "posv_thread"
 
 
 @dataclass(frozen=True)
-class PosvWarp(SmallSolve):
-    kernel, operation = "posv_warp", "posv"
+class PosvWarp(Posv):
+    kernel = "posv_warp"
     lane_rows: int = 1  # As in PotrfWarp.
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        # With two, more warps as well might not fit shared memory.
+        yield self.but(warps=4 if (self.warps, self.lane_rows) == (2, 1) else 2, lane_rows=1)
+
 
 @dataclass(frozen=True)
-class PosvBlock(SmallSolve):
-    kernel, operation = "posv_block", "posv"
+class PosvBlock(Posv):
+    kernel = "posv_block"
     engine: Engine
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from (self.but(engine="fma"), self.but(warps=self.order // 32))
 
 
 def choices(card: Card) -> Choices:
-    # Two rows of complex128 at order 32 would not fit a lane's registers.
+    # In complex128 at order 32, two would not fit a lane's registers.
     lane_rows = {n: 2 if n * card.size <= 256 else 1 for n in (8, 16, 32)}
     for n in (4, 8, 16, 32):
         if n * n * card.size <= 512:
             yield PotrfThread(n, card.warps(32 * n * n)), {"n": n}
             yield PosvThread(n, 4, card.warps(32 * n * (n + 5))), {"n": n, "columns": 4}
         else:
-            rows = lane_rows[n]
-            yield PotrfWarp(n, card.warps(32 * rows * n), lane_rows=rows), {"n": n}
-    for n, rows in lane_rows.items():
-        yield PosvWarp(n, 16, card.warps(32 * rows * (n + 17)), rows), {"n": n, "columns": 16}
+            yield PotrfWarp(n, card.warps(32 * lane_rows[n] * n), lane_rows=lane_rows[n]), {"n": n}
+    for n, held in lane_rows.items():
+        yield PosvWarp(n, 16, card.warps(32 * held * (n + 17)), held), {"n": n, "columns": 16}
     for n, warps in ((64, 4), (128, 8)):
         if card.holds(n * n):
             yield PotrfBlock(n, warps, card.engine), {"n": n}
@@ -84,6 +144,6 @@ def choices(card: Card) -> Choices:
         yield panel, {"n": n, "batch": few}
         yield panel, {"n": n}
     # FP16 works for complex64 too, but has not passed every family at these orders yet.
-    blocked = replace(panel, fp16_updates=card.engine == "tf32" and not card.complex)
-    yield replace(blocked, width=512), {"n": 12288}
-    yield replace(blocked, width=1024), {}
+    blocked = panel.but(fp16_updates=card.engine == "tf32" and not card.complex)
+    yield blocked.but(width=512), {"n": 12288}
+    yield blocked.but(width=1024), {}

@@ -1,13 +1,38 @@
-"""A configuration names a kernel and gives its shape. These are the shapes that families share."""
+"""A configuration names a kernel, gives its shape, and says how it is tuned and tested. These are
+the kinds that families share."""
 
 import itertools
-from dataclasses import dataclass, fields
-from typing import ClassVar, Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.view import DType
 
 Engine = Literal["fma", "fp64", "tf32", "guarded_tf32"]  # As in kernels/core/tiling.cuh.
+Limits = Mapping[str, int]  # Those of the row that a configuration is in.
+Shape = tuple[int, int, int]  # Batch, m and n of a call's last operand. Any before it are square.
+Configs = Iterator["Config"]
+
+EDGE = 12  # Past the last whole tile. It keeps a matrix aligned, which the fastest loops need.
+PIPELINE = 192  # A K that takes the main loop of any product round twice, and through every stage.
+
+
+class Trial(NamedTuple):
+    """A test problem. `cols` are the right-hand sides of a solve, and the K of a product."""
+
+    batch: int
+    n: int
+    cols: int
+    transposed: tuple[bool, ...] = ()  # For each of the configuration's layouts.
+
+    def __str__(self) -> str:
+        layout = "".join("NT"[flag] for flag in self.transposed)
+        return f"{self.batch}x{self.n}x{self.cols} {layout}".rstrip()
+
+
+def square(batch: int, n: int) -> Trial:
+    return Trial(batch, n, n)
 
 
 @dataclass(frozen=True)
@@ -15,9 +40,17 @@ class Config:
     """Its fields are the kernel's template arguments after the dtype, in order. Those that are
     keyword-only are for the algorithm instead."""
 
-    kernel: ClassVar[str]
+    kernel: ClassVar[str] = ""  # A crossover has none.
     operation: ClassVar[str]  # The rows of the table that it competes with.
+    function: ClassVar[str]  # A public function that spends most of its time there,
+    options: ClassVar[dict[str, Any]] = {}  # when it is called with these.
     layouts: ClassVar[int] = 0  # Flags that end the template: which operands are row-major.
+    loose: ClassVar[tuple[str, ...]] = ("warps",)  # May be as in any other row of the kernel.
+    needs_limits: ClassVar[bool] = False  # Whether the algorithm needs another row behind it.
+
+    @property
+    def name(self) -> str:
+        return self.kernel or self.operation
 
     def template(self) -> list[str]:
         own = {f.name: getattr(self, f.name) for f in fields(self) if not f.kw_only}
@@ -32,6 +65,64 @@ class Config:
         combinations = itertools.product((True, False), repeat=self.layouts)
         return [self.instantiate(dtype, *layouts) for layouts in combinations]
 
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        """What tuning tries, for elements of `size` bytes. Each takes all the row's problems."""
+        yield from ()
+
+    def fits(self, name: str, value: Any) -> bool:
+        """Whether a stored row may give a field this value, though no candidate has it."""
+        if name == "warps" and self.kernel.endswith(("_thread", "_warp")):
+            return value in (1, 2, 4, 8)  # They work apart from each other.
+        return name == "blocks" and 1 <= value <= 32
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        """The smallest problems that take the kernel through all of its main path. The first is
+        ragged, and the others fill the kernel's room."""
+        raise NotImplementedError
+
+    def narrowed(self) -> Self:
+        """The same kernels, with panels so narrow that a trial has several."""
+        return self
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        """Enough work to fill a card, at the row's limits. `side` is its longest, or 0 for any."""
+        m = side or 8192
+        m, n = (m, limits["columns"]) if "columns" in limits else (min(m, 16384),) * 2
+        return max(2**22 // (m * n), 256 * (m <= 512)), m, n
+
+
+@dataclass(frozen=True)
+class Crossover(Config):
+    """The size `at` which an algorithm changes its way, for speed alone. It has no kernel."""
+
+    values: ClassVar[tuple[int, ...]]  # Those that tuning tries, the likeliest first.
+    at: int
+
+    def instantiations(self, dtype: DType) -> list[Kernel]:
+        return []
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        return (self.but(at=value) for value in self.values)
+
+    def fits(self, name: str, value: Any) -> bool:
+        return bool(min(self.values) <= value <= max(self.values))
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return []
+
+
+class HandOff(Crossover):
+    """The largest order that stays on our kernels. Past it a call goes to cuSOLVER, and then
+    synchronizes and cannot be captured in a graph. The first value is all that the kernels hold."""
+
+    def __init__(self, at: int) -> None:
+        if at > (most := self.values[0]):
+            raise ValueError(f"{self.operation} cannot be at {at}: the kernels end at order {most}")
+        super().__init__(at)
+
 
 @dataclass(frozen=True)
 class Small(Config):
@@ -39,6 +130,12 @@ class Small(Config):
 
     order: int
     warps: int
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield self.but(warps=2 if self.warps != 2 else 4)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [square(2, self.order - 1), square(past_a_block(self), self.order)]
 
 
 @dataclass(frozen=True)
@@ -49,20 +146,29 @@ class SmallSolve(Config):
     rhs: int
     warps: int
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield self.but(warps=2 if self.warps != 2 else 4)
 
-@dataclass(frozen=True)
-class Tall(Config):
-    """A multi-block panel of up to `cols` columns, in slabs of `rows` rows."""
+    def trials(self, limits: Limits) -> list[Trial]:
+        n = self.order
+        return [Trial(2, n - 1, max(1, n // 16)), Trial(past_a_block(self), n, self.rhs)]
 
-    rows: int
-    cols: int
-    warps: int
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return 2**22 // side**2, side, limits["columns"]
+
+
+def past_a_block(config: Small | SmallSolve) -> int:
+    """Copies take their short way only for a block that is full of matrices of the full order."""
+    n = config.order
+    lanes = 1 if config.kernel.endswith("thread") else n // getattr(config, "lane_rows", 1)
+    return 1 + (config.warps * 32 // lanes if n <= 32 else 1)
 
 
 @dataclass(frozen=True)
 class Tiled(Config):
     """A block for each tile. The kernel gets these as one Tiling (kernels/core/tiling.cuh)."""
 
+    loose = "rows", "cols", "warps_down", "warps_across", "stages", "width", "group_tiles"
     rows: int
     cols: int
     warps_down: int
@@ -71,10 +177,12 @@ class Tiled(Config):
     blocks: int  # That should fit a multiprocessor.
     engine: Engine
 
-    @property
-    def slice_k(self) -> int:
-        """How much of K is summed from zero before it joins the total."""
-        return min(64, self.cols)
-
     def template(self) -> list[str]:
-        return [f"Tiling<{', '.join(super().template())}, {self.slice_k}>"]
+        # The last is how much of K is summed from zero before it joins the total.
+        return [f"Tiling<{', '.join(super().template())}, {min(64, self.cols)}>"]
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from (self.but(engine="fma"), self.but(stages=max(2, self.stages - 1)))
+
+    def smaller(self, m: int, n: int) -> Self:
+        return self.but(rows=m, cols=n, warps_down=2, warps_across=2, stages=3, blocks=2)

@@ -3,40 +3,93 @@
 from dataclasses import dataclass
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Config, Small
+from cholsolve.tuning.config import (
+    Config,
+    Configs,
+    Crossover,
+    HandOff,
+    Limits,
+    Shape,
+    Small,
+    Trial,
+    square,
+)
+
+LARGEST_ORDER = 512
 
 
 class SyevThread(Small):
-    kernel, operation = "syev_thread", "syev"
+    kernel, operation, function = "syev_thread", "syev", "eigh"
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from super().alternatives(size, limits)
+        yield from [SyevWarp(4, 4)] * (self.order == 4)
 
 
 class SyevWarp(Small):
-    kernel, operation = "syev_warp", "syev"
+    kernel, operation, function = "syev_warp", "syev", "eigh"
 
 
-class SytrdBlock(Small):
-    kernel, operation = "sytrd_block", "sytrd"
+class Tridiagonal(Config):
+    function = "eigh"
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [square(2, 33), square(1, 70)]  # Past what a warp takes, and then two.
+
+
+class Sytrd(Tridiagonal, Small):
+    operation = "sytrd"
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield self.but(warps=8 if self.warps != 8 else 16)
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return 512, side, side  # Too many for blocks to share a matrix.
+
+
+class SytrdBlock(Sytrd):
+    kernel = "sytrd_block"
 
 
 @dataclass(frozen=True)
-class SytrdResident(Small):
-    kernel, operation = "sytrd_resident", "sytrd"
+class SytrdResident(Sytrd):
+    kernel = "sytrd_resident"
     cols: int  # That one block holds. With as many as `order`, the launch is not cooperative.
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from super().alternatives(size, limits)
+        yield from [SytrdBlock(self.order, 8)] * (self.cols == self.order)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [square(2, self.cols + 17)] if self.cols < self.order else super().trials(limits)
+
 
 @dataclass(frozen=True)
-class MergeBlock(Config):
+class MergeBlock(Tridiagonal):
     kernel, operation = "merge_block", "merge"
     order: int  # Also the threads of a block.
+
+
+class ResidentTurns(Crossover):
+    """If resident blocks would each take more matrices, a block to a matrix is preferred."""
+
+    operation, function, values = "sytrd_resident_turns", "eigh", (4, 2, 8, 1)
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return 8 * self.at, 512, 512
+
+
+class EighHandOff(HandOff):
+    operation, values = "eigh_hand_off", (LARGEST_ORDER, 256, 128, 64, 32, 16, 0)
 
 
 def choices(card: Card) -> Choices:
     for n in (3, 4):
         yield SyevThread(n, 4), {"n": n}
     for n in (8, 16, 32):
-        if n * card.size <= 256:  # Two rows of it fit a lane's registers.
+        if n * card.size <= 256:  # Its share of A and of V fits a lane's registers.
             yield SyevWarp(n, card.warps(32 * n)), {"n": n}
-    for n in (128, 512):
+    for n in (128, LARGEST_ORDER):
         cols = min(n, 128 * 1024 // (n * card.size))  # Half a multiprocessor's registers.
         if card.size == 16:  # More would spill.
             cols = min(cols, 32)
@@ -47,3 +100,5 @@ def choices(card: Card) -> Choices:
             yield SytrdBlock(n, 8 if card.holds(10 * n) else 4), {"n": n}
         if not card.complex:
             yield MergeBlock(n), {"n": n}
+    yield ResidentTurns(4), {}
+    yield EighHandOff(LARGEST_ORDER), {}

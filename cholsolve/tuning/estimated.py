@@ -10,12 +10,13 @@ from cholsolve.tuning.config import Config
 from cholsolve.tuning.table import DTYPES, Row
 
 FAMILIES = cholesky, trsm, gemm, lu, qr, eigh, eig, svd
-# The configuration of each kernel that has one.
+# The configuration of each kernel that has one, and each crossover, by its name.
 CONFIGS: dict[str, type[Config]] = {
-    kind.kernel: kind
+    kind.kernel or kind.operation: kind
     for family in FAMILIES
     for kind in vars(family).values()
-    if isinstance(kind, type) and hasattr(kind, "kernel")
+    if isinstance(kind, type) and issubclass(kind, Config)
+    if kind.kernel or hasattr(kind, "values")
 }
 
 

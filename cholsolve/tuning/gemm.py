@@ -4,25 +4,74 @@
 from dataclasses import dataclass
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Config, Tiled
+from cholsolve.tuning.config import (
+    EDGE,
+    PIPELINE,
+    Config,
+    Configs,
+    Crossover,
+    Limits,
+    Shape,
+    Tiled,
+    Trial,
+)
+
+
+class Product(Config):
+    operation = function = "gemm"
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        n = side or (1024 if limits else 4096)
+        return 2**20 // n**2, n, n
 
 
 @dataclass(frozen=True)
-class GemmThread(Config):
-    kernel, operation = "gemm_thread", "gemm"
+class GemmThread(Product):
+    kernel = "gemm_thread"
     warps: int
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield GemmThread(2)
 
-class Gemm(Tiled):
-    kernel, operation = "gemm", "gemm"
-    layouts = 2
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(2, 3, 5), Trial(9, 16, 16)]
+
+
+class Gemm(Product, Tiled):
+    kernel, layouts = "gemm", 2
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        without_fma = {self.but(engine="fma")} if size == 16 else ()
+        yield from (each for each in super().alternatives(size, limits) if each not in without_fma)
+        yield from [self.smaller(128, 64)] * (self.rows == 128 and size == 4)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(2, self.rows + EDGE, PIPELINE + EDGE)]
+
+
+class SplitToFill(Crossover):
+    """K is split until the blocks would fill this many multiprocessors."""
+
+    operation, function, values = "gemm_split_to_fill", "gemm", (264, 132, 528, 66)
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return 1, 4096, 32
+
+
+class ShortestPart(Crossover):
+    """Of a split K. One below 256 would hardly fill its pipeline."""
+
+    operation, function, values = "gemm_shortest_part", "gemm", (256, 512, 1024)
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return 1, 2048, 32
 
 
 def choices(card: Card) -> Choices:
     yield GemmThread(4), {"longest": 16}
     down, across = (1, 2) if (card.size, card.complex) == (8, True) else (2, 1)
     yield Gemm(32, 32, down, across, 3, 4, card.unguarded), {"narrowest": 32}
-    # Rows, columns, warps down and across, blocks: a warp takes as much as its registers hold.
+    # The tile, warps down and across, blocks: a warp takes as much as its registers hold.
     medium, large = {
         (4, False): ((64, 64, 1, 2, 3), (128, 128, 2, 4, 1)),
         (8, False): ((64, 64, 2, 2, 2), (128, 64, 4, 2, 1)),
@@ -32,6 +81,7 @@ def choices(card: Card) -> Choices:
     if not card.holds(large[0] * large[1]):
         large = medium = medium if card.holds(64 * 64) else (32, 32, 2, 2, 2)
     for shape, limits in (medium, {"narrowest": 64}), (medium, {"outputs": 2**20}), (large, {}):
-        rows, cols, down, across, blocks = shape
-        stages = card.stages(rows, cols, blocks, 4)
-        yield Gemm(rows, cols, down, across, stages, blocks, card.guarded), limits
+        m, n, down, across, blocks = shape
+        yield Gemm(m, n, down, across, card.stages(m, n, blocks, 4), blocks, card.guarded), limits
+    yield SplitToFill(264), {}  # Two whole waves on an H100.
+    yield ShortestPart(256), {}

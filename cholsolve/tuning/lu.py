@@ -3,49 +3,97 @@ a row of `lu`, which limits the longest side of a matrix or panel.
 """
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Config, Small, SmallSolve, Tall
+from cholsolve.tuning.config import (
+    EDGE,
+    Config,
+    Configs,
+    Crossover,
+    Limits,
+    Shape,
+    Small,
+    SmallSolve,
+    Trial,
+    square,
+)
 
-TALLEST_RESIDENT = 2**20  # The kernel keeps a row's number and its block's in one int.
+TALLEST_RESIDENT = 2**20  # The kernel keeps a pivot's place and its block's number in one int.
 
 
 class GetrfThread(Small):
-    kernel, operation = "getrf_thread", "getrf"
+    kernel, operation, function = "getrf_thread", "getrf", "lu_factor"
 
 
 class GetrfWarp(Small):
-    kernel, operation = "getrf_warp", "getrf"
+    kernel, operation, function = "getrf_warp", "getrf", "lu_factor"
 
 
 class GesvThread(SmallSolve):
-    kernel, operation = "gesv_thread", "gesv"
+    kernel, operation, function = "gesv_thread", "gesv", "solve"
 
 
 class GesvWarp(SmallSolve):
-    kernel, operation = "gesv_warp", "gesv"
+    kernel, operation, function = "gesv_warp", "gesv", "solve"
 
 
 @dataclass(frozen=True)
 class InRegisters(Config):
-    """A block holds 32 columns of `rows` rows in registers. Both widths are multiples of 32."""
+    """A block holds `rows` x 32 entries in registers. Both widths are multiples of 32."""
 
+    operation, function, loose = "lu", "lu_factor", ("width",)
     rows: int
     lane_rows: int  # That each thread holds.
     cols: int = field(default=64, kw_only=True)  # The most that one launch factors.
     width: int = field(default=0, kw_only=True)  # Of the panels of look-ahead; 0 for none.
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        if self.rows > 64 or self.width:
+            yield self.but(cols=128 if self.cols == 64 else 64)
+            yield from (self.but(width=width) for width in (self.width // 2, self.width * 2))
+
+    def narrowed(self) -> Self:
+        return self.but(width=self.width and 160)  # More swaps than swap_rows lists at once.
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        whole = square(1 if self.width else 2, min(self.rows - 3, (self.width or 64) + 13))
+        # Only a panel is tall enough to use every warp, or several blocks, at a small cost.
+        m = 5 * self.rows // 2 if isinstance(self, LuResident) else self.rows
+        return [whole, Trial(2, m, min(m, 96))]
+
 
 class LuPanel(InRegisters):
-    kernel, operation = "lu_panel", "lu"
+    kernel = "lu_panel"
 
 
 class LuResident(InRegisters):
-    kernel, operation = "lu_resident", "lu"
+    kernel, needs_limits = "lu_resident", True
 
 
-class LuTall(Tall):
-    kernel, operation = "lu_tall", "lu"
+@dataclass(frozen=True)
+class LuTall(Config):
+    """A panel of any height, in slabs of `rows` x `cols`."""
+
+    kernel, operation, function = "lu_tall", "lu", "lu_factor"
+    rows: int
+    cols: int
+    warps: int
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield self.but(rows=self.rows // 2)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(2, 2 * self.rows + EDGE, self.cols)]
+
+
+class LuLookAhead(Crossover):
+    """The largest batch that looks ahead. The panels of a larger one fill a card by themselves."""
+
+    operation, function, values = "lu_look_ahead", "lu_factor", (32, 16, 64, 8, 128)
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return self.at, 1024, 1024
 
 
 def choices(card: Card) -> Choices:
@@ -61,15 +109,16 @@ def choices(card: Card) -> Choices:
         yield GesvWarp(n, rhs, card.warps(32 * (n + rhs))), {"n": n, "columns": rhs}
     yield from _panels(card)
     yield LuTall(card.slab(32), 32, 8), {}
+    yield LuLookAhead(32), {}
 
 
 def _panels(card: Card) -> Choices:
-    # Half of a multiprocessor's registers hold the rows, which also pass through shared memory.
+    # Half of a multiprocessor's registers hold the panel, which also passes through shared memory.
     most = max(n for n in (64, 128, 256, 512, 1024) if n * card.size <= 4096 and card.holds(34 * n))
-    for rows in sorted({min(n, most) for n in (64, 256, 512, 1024)}):
-        lane_rows = 1 if rows <= 128 or card.size == 16 else max(2, rows // 256)
+    for m in sorted({min(n, most) for n in (64, 256, 512, 1024)}):
+        lane_rows = 1 if m <= 128 or card.size == 16 else max(2, m // 256)
         # Past order 256, one block is too slow at the products.
-        cols, width = rows if rows <= 256 else 64, 256 if rows > 512 else 0
-        yield LuPanel(rows, lane_rows, cols=cols, width=width), {"longest": rows}
+        cols, width = m if m <= 256 else 64, 256 if m > 512 else 0
+        yield LuPanel(m, lane_rows, cols=cols, width=width), {"longest": m}
     for width, longest in (256, 8192), (512, TALLEST_RESIDENT):
         yield LuResident(most, lane_rows, width=width), {"longest": longest}

@@ -13,10 +13,8 @@ from typing import Any
 import platformdirs
 
 from cholsolve.runtime.cache import written_atomically
-from cholsolve.tuning.config import Config
 from cholsolve.tuning.estimated import CONFIGS
 from cholsolve.tuning.fit import require_fit
-from cholsolve.tuning.retired import RETIRED
 from cholsolve.tuning.table import Row
 
 # A file of version 1 gives every kernel the fields of a tile, and keeps these under those names.
@@ -55,12 +53,20 @@ def user_rows(sm: int, card: str) -> list[Row]:
     return read_rows(user_path_for(sm, card), sm) if slug(card) in tuned_cards(sm) else []
 
 
-def _config(stored: dict[str, Any]) -> Config:
-    if (kind := (RETIRED | CONFIGS).get(stored["kernel"])) is None:
-        raise ValueError(f"there is no kernel {stored['kernel']!r} any more")
-    stored = {new: stored[old] for new, old in _VERSION_1.items() if old in stored} | stored
-    # A field that is newer than the file keeps its default.
-    return kind(**{f.name: stored[f.name] for f in fields(kind) if f.name in stored})
+def _from_stored(entry: dict[str, Any]) -> Row:
+    """A row as any release has written it. A field that is newer than that keeps its default."""
+    given = entry["config"]
+    what = "crossover" if "crossover" in given else "kernel"
+    if (kind := CONFIGS.get(given[what])) is None:
+        raise ValueError(f"there is no {what} {given[what]!r} any more")
+    given = {new: given[old] for new, old in _VERSION_1.items() if old in given} | given
+    config = kind(**{f.name: given[f.name] for f in fields(kind) if f.name in given})
+    return Row(entry["dtype"], config, entry["limits"], entry["measured"])
+
+
+def _stored(row: Row) -> dict[str, Any]:
+    name = {"kernel" if row.config.kernel else "crossover": row.config.name}
+    return vars(row) | {"config": name | vars(row.config)}
 
 
 def rows_and_faults(path: Path, sm: int | None = None) -> tuple[list[Row], list[str]]:
@@ -74,7 +80,7 @@ def rows_and_faults(path: Path, sm: int | None = None) -> tuple[list[Row], list[
     rows, faults = [], []
     for entry in stored:
         try:
-            row = Row(entry["dtype"], _config(entry["config"]), entry["limits"], entry["measured"])
+            row = _from_stored(entry)
             if sm is not None:
                 require_fit(row, sm)
             rows.append(row)
@@ -98,7 +104,6 @@ def read_rows(path: Path, sm: int | None = None) -> list[Row]:
 
 
 def write_rows(path: Path, device: str, rows: Iterable[Row]) -> None:
-    stored = (vars(r) | {"config": {"kernel": r.config.kernel, **vars(r.config)}} for r in rows)
     with written_atomically(path) as draft:
-        body = ",\n".join(map(json.dumps, stored))
+        body = ",\n".join(json.dumps(_stored(row)) for row in rows)
         draft.write_text(f'{{"device": {json.dumps(device)}, "rows": [\n{body}\n]}}\n')

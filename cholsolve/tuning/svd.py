@@ -3,31 +3,51 @@
 from dataclasses import dataclass
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Config, Small
+from cholsolve.tuning.config import Config, Crossover, HandOff, Limits, Shape, Small, Trial, square
+
+LARGEST_ORDER = 128  # Of the shorter side.
 
 
 class GesvjThread(Small):
-    kernel, operation = "gesvj_thread", "gesvj"
+    kernel, operation, function = "gesvj_thread", "gesvj", "svd"
 
 
 class GesvjWarp(Small):
-    kernel, operation = "gesvj_warp", "gesvj"
+    kernel, operation, function = "gesvj_warp", "gesvj", "svd"
 
 
 @dataclass(frozen=True)
 class GesvjBlock(Config):
-    kernel, operation = "gesvj_block", "gesvj"
+    kernel, operation, function = "gesvj_block", "gesvj", "svd"
     order: int
     resident: int  # How many of W and Z are in shared memory.
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [square(2, min(17, self.order - 1)), square(1, self.order // 2 + 1)]
+
+
+class QrFirst(Crossover):
+    """A matrix this many times taller than wide would leave most of a block idle."""
+
+    operation, function, values = "svd_qr_first", "svd", (2, 4, 8)
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return 256, LARGEST_ORDER, LARGEST_ORDER // self.at
+
+
+class SvdHandOff(HandOff):
+    operation, values = "svd_hand_off", (LARGEST_ORDER, 64, 32, 16, 0)
 
 
 def choices(card: Card) -> Choices:
     # Order 3 has a kernel of its own, for geometry.
     for n in (4,) if card.complex else (3, 4):
         yield GesvjThread(n, card.warps(32 * n * n)), {"longest": n}
-    for n in (8, 16, 32, 64, 128):
+    for n in (8, 16, 32, 64, LARGEST_ORDER):
         if n <= 32 and n * card.size <= 256:  # Three such columns fit a lane's registers.
             yield GesvjWarp(n, card.warps(64 * n)), {"longest": n}
         else:
             room = n * (n + 4)
             yield GesvjBlock(n, card.holds(room) + card.holds(2 * room)), {"longest": n}
+    yield QrFirst(2), {}
+    yield SvdHandOff(LARGEST_ORDER), {}

@@ -1,6 +1,11 @@
-"""Rows of the tuning table, and the choice among them."""
+"""Rows of the tuning table, and the choice among them.
 
-from collections.abc import Callable, Iterable, Mapping
+In this folder a row is always one of the table. A matrix has a height m, which only the stored
+names of fields and limits call "rows".
+"""
+
+import itertools
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -8,10 +13,10 @@ from typing import TypeVar
 import numpy as np
 
 from cholsolve.runtime.view import DType
-from cholsolve.tuning.config import Config
+from cholsolve.tuning.config import Config, Crossover, HandOff, Limits, Shape, Trial
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
-HANDED_OFF_ABOVE = {"eigh": 512, "eig": 128, "svd": 128}
+_SIDES = "n", "rows", "longest", "narrowest"  # The limits that bound a side of a matrix.
 _C = TypeVar("_C", bound=Config)
 
 
@@ -21,7 +26,7 @@ class Row:
 
     dtype: str
     config: Config
-    limits: Mapping[str, int] = field(default_factory=dict)
+    limits: Limits = field(default_factory=dict)
     measured: bool = False
 
     @property
@@ -33,6 +38,25 @@ class Row:
         """The problems that the row is for."""
         return self.operation, self.dtype, frozenset(self.limits.items())
 
+    def candidates(self) -> list[Config]:
+        """The configurations that tuning tries, with the row's own first."""
+        others = self.config.alternatives(np.dtype(self.dtype).itemsize, self.limits)
+        return list(dict.fromkeys([self.config, *others]))
+
+    def trials(self, config: Config) -> list[Trial]:
+        """Those of a candidate, and then the first of them in each other layout."""
+        trials = config.narrowed().trials(self.limits)
+        _, *layouts = itertools.product((False, True), repeat=config.layouts)
+        return trials + [trials[0]._replace(batch=1, transposed=flags) for flags in layouts]
+
+    def timed_shapes(self) -> list[Shape]:
+        """One for a kernel. A crossover has to be timed on each side of each of its values."""
+        limits = self.limits
+        side = min((limits[name] for name in _SIDES if name in limits), default=0)
+        configs = self.candidates() if isinstance(self.config, Crossover) else [self.config]
+        shapes = dict.fromkeys(config.timed_shape(side, limits) for config in configs)
+        return [(limits.get("batch", max(1, batch)), m, n) for batch, m, n in shapes]
+
 
 class Table:
     """Rows in order of preference. Plans are cached by a table's identity."""
@@ -41,22 +65,22 @@ class Table:
         self,
         rows: Iterable[Row],
         batch: int | None = None,
-        watcher: Callable[[Row], None] = lambda _: None,
+        watchers: tuple[Callable[[Row], None], ...] = (),
     ) -> None:
         self.rows = tuple(rows)
-        self._batch, self._watcher = batch, watcher
+        self._batch, self._watchers = batch, watchers
         self._rivals: dict[tuple[str, DType], list[Row]] = {}
         for row in self.rows:
             self._rivals.setdefault((row.operation, np.dtype(row.dtype)), []).append(row)
 
     def watched(self, watcher: Callable[[Row], None]) -> "Table":
-        """A table that reports each row that it finds."""
-        return Table(self.rows, self._batch, watcher)
+        """A table that also reports to `watcher` each row that it finds."""
+        return Table(self.rows, self._batch, (*self._watchers, watcher))
 
     def only(self, kind: type[Config]) -> "Table":
         """A table with just the rows of one kernel."""
         rows = (row for row in self.rows if isinstance(row.config, kind))
-        return Table(rows, self._batch, self._watcher)
+        return Table(rows, self._batch, self._watchers)
 
     def replacing(self, rows: Iterable[Row]) -> "Table":
         """A table with each of `rows` in place of the one for the same problems."""
@@ -82,13 +106,16 @@ class Table:
             measures["outputs"] = measures["entries"] * measures["batch"]
         for row in self._rivals.get((operation, dtype), ()):
             if all(measures[name] <= limit for name, limit in row.limits.items()):
-                self._watcher(row)
+                for watcher in self._watchers:
+                    watcher(row)
                 return row.config
         return None
 
     def hands_off(self, family: str, dtype: DType, n: int) -> bool:
         """Whether "eigh", "eig" or "svd" goes to cuSOLVER, for a shorter side of n."""
-        return n > HANDED_OFF_ABOVE[family]
+        config = self.find(f"{family}_hand_off", dtype)
+        assert isinstance(config, HandOff)
+        return n > config.at
 
     def choose(self, operation: str, dtype: DType, **measures: int) -> Config:
         """For an operation that has a row for every problem."""

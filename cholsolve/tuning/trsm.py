@@ -1,33 +1,72 @@
 """The triangular solves. Rows of `trsm` limit n, columns, batch and gathered, which is 1 if the
 columns come from different items of a batch."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Self
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Config, Small, Tiled
+from cholsolve.tuning.config import (
+    EDGE,
+    Config,
+    Configs,
+    Limits,
+    Shape,
+    Small,
+    Tiled,
+    Trial,
+    past_a_block,
+)
 
 
-class TrsmThread(Small):
-    kernel, operation = "trsm_thread", "trsm"
+class Trsm(Config):
+    operation, function, options = "trsm", "solve_triangular", {"upper": False}
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        n = side or (512 if "columns" in limits else 4096)
+        return 2**22 // n**2, n, min(max(n, 16), limits.get("columns", 4096))
 
 
-class TrsmWarp(Small):
-    kernel, operation = "trsm_warp", "trsm"
+class TrsmThread(Trsm, Small):
+    kernel = "trsm_thread"
+
+    def trials(self, limits: Limits) -> list[Trial]:  # A thread takes a column.
+        return [Trial(2, self.order - 1, 9), Trial(2, self.order, 32 * self.warps + 4)]
+
+
+class TrsmWarp(Trsm, Small):
+    kernel = "trsm_warp"
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(2, self.order - 1, 1), Trial(past_a_block(self), self.order, 7)]
 
 
 @dataclass(frozen=True)
-class TrsmVector(Config):
-    kernel, operation = "trsm_vector", "trsm"
-    layouts = 1
+class TrsmVector(Trsm):
+    kernel, layouts = "trsm_vector", 1
     rows: int  # Of one column, for each block.
     warps: int
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield TrsmVector(32, 4)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(2, 2 * self.rows + EDGE, 2)]
+
 
 @dataclass(frozen=True)
-class TrsmTile(Tiled):
-    kernel, operation = "trsm_tile", "trsm"
-    layouts = 2
+class TrsmTile(Trsm, Tiled):
+    kernel, layouts = "trsm_tile", 2
     width: int = field(default=0, kw_only=True)  # The largest order in a launch; 0 for any.
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from (*super().alternatives(size, limits), self.smaller(32, 32))
+        yield from (self.but(width=width) for width in (self.width // 2, self.width * 2))
+
+    def narrowed(self) -> Self:
+        return self.but(width=self.width and self.cols)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(2, (2 if self.width else 3) * self.cols + EDGE, self.rows + EDGE)]
 
 
 def choices(card: Card) -> Choices:
@@ -42,6 +81,6 @@ def choices(card: Card) -> Choices:
     # The guard picks an engine for a whole tile, so one item could change another's last bit.
     alone = {} if card.guarded == card.unguarded else {"gathered": 0}
     yield tile, alone | {"columns": 1024}
-    yield replace(tile, width=2048), alone
+    yield tile.but(width=2048), alone
     if alone:
-        yield replace(tile, engine=card.unguarded), {}
+        yield tile.but(engine=card.unguarded), {}

@@ -13,6 +13,7 @@ from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
+from cholsolve.tuning.gemm import SplitToFill
 from tests.support.devices import assign, get, put, using
 from tests.support.paths import forcing, scratch_bytes
 
@@ -32,12 +33,6 @@ def kernels(plan):
 def positive(shape, dtype, seed):
     values = normal(np, shape, dtype, seed)
     return abs(values.real) + 1j * abs(values.imag) if "complex" in dtype else abs(values)
-
-
-@pytest.fixture
-def unsplit(monkeypatch):
-    """As if the result had tiles enough for a card. Each use of `forcing` has its own plans."""
-    monkeypatch.setattr("cholsolve.algorithms.gemm._MULTIPROCESSORS", 0)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 32, 32), (1, 500, 1), (7, 128, 128)])
@@ -64,10 +59,9 @@ def test_every_transpose_with_ragged_parts(device, dtype, m, n, k):
         assert gates.gemm(a, b, get(cholsolve.gemm(*stored, trans_a=left, trans_b=right))) <= 1
 
 
-def test_parts_of_several_runs(device, monkeypatch):
-    monkeypatch.setattr("cholsolve.algorithms.gemm._MULTIPROCESSORS", 1)
+def test_parts_of_several_runs(device):
     a, b = positive((3, 20_001), "float32", 0), positive((20_001, 5), "float32", 1)
-    with forcing(device, "float32"):
+    with forcing(device, "float32", SplitToFill(1)):
         assert gates.gemm(a, b, get(cholsolve.gemm(put(device, a), put(device, b)))) <= 1
 
 
@@ -91,12 +85,12 @@ def test_alpha_beta_and_broadcasting(device, dtype, layout):
 
 
 @pytest.mark.parametrize("side", [32, 64])
-def test_runs_within_a_block(device, unsplit, dtype, side):
+def test_runs_within_a_block(device, dtype, side):
     a, b = positive((3, 8300), dtype, 0), positive((8300, 5), dtype, 1)
     sides = {"longest": 8300, "narrowest": side, "outputs": 1}
     config = default_table(device.sm).choose("gemm", np.dtype(dtype), **sides)
     out = put(device, np.full((3, 5), 4096, dtype))
-    with forcing(device, dtype, config):
+    with forcing(device, dtype, config, SplitToFill(0)):
         operands = put(device, adjoint(a)), put(device, b)
         assert gates.gemm(a, b, get(cholsolve.gemm(*operands, trans_a="C"))) <= 1
         cholsolve.gemm(*operands, alpha=2, beta=3, trans_a="C", out=out)
@@ -115,9 +109,8 @@ def test_inf_and_nan_cross_parts(device, n):
 def test_equal_matrices_give_equal_results_in_every_chunk(unchecked, monkeypatch):
     """The last chunk, of one matrix, would be split further if it were judged by itself."""
     monkeypatch.setattr(chunks, "CHUNK", 8)
-    monkeypatch.setattr("cholsolve.algorithms.gemm._MULTIPROCESSORS", 5)
     a = np.tile(normal(np, (3, 1300), "float32"), (9, 1, 1))
-    with forcing(unchecked, "float32"):
+    with forcing(unchecked, "float32", SplitToFill(5)):
         c = get(cholsolve.gemm(put(unchecked, a), put(unchecked, a), trans_b="T"))
     assert (c == c[0]).all()
 

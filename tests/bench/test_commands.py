@@ -117,7 +117,7 @@ def test_our_time_does_not_count_if_we_miss_the_gate(monkeypatch):
 
 def test_tuning_picks_the_fastest_candidate_that_passes(monkeypatch):
     row = next(row for row in estimated_rows(90) if row.config.kernel == "potrf_panel")
-    own, inaccurate, spilling, wrong, good, *_ = tuner.candidates(row)
+    own, inaccurate, spilling, wrong, good, *_ = row.candidates()
     timings = {own: (0, 100), inaccurate: (0, 1), wrong: (1e-3, 2), good: (0, 50)}
     monkeypatch.setattr(tuner, "gate", lambda device, row, config: 2 if config == inaccurate else 0)
     monkeypatch.setattr(

@@ -10,7 +10,6 @@ from cholsolve.emulator.device import Emulator
 from cholsolve.launches.catalog import kernels_of
 from cholsolve.measure.check import suite
 from cholsolve.tuning.active import default_table
-from cholsolve.tuning.candidates import candidates
 
 pytestmark = pytest.mark.emulator
 
@@ -34,7 +33,7 @@ def test_it_plans_every_instantiation_and_every_engine(sm):
     after_a_read = {"jitter_amount", "jitter_gather", "jitter_scatter", "move_matrices"}
     assert {kernel.name for kernel in missed} <= after_a_read
     for row in rows:
-        for engine in {getattr(config, "engine", "") for config in candidates(row)}:
+        for engine in {getattr(config, "engine", "") for config in row.candidates()}:
             assert any(c.dtype == row.dtype and engine in c.name for c in checks), (row, engine)
 
 

@@ -3,20 +3,26 @@
 import json
 import warnings
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import cholsolve
 from cholsolve.cli import tune
+from cholsolve.dispatch.planner import Planner
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure import tuner
 from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.request import Request
 from cholsolve.measure.timing import Timing
 from cholsolve.runtime.executor import LaunchError
+from cholsolve.runtime.plan import Launch
 from cholsolve.tuning import active, measured
-from cholsolve.tuning.candidates import candidates
+from cholsolve.tuning.config import HandOff
 from cholsolve.tuning.estimated import estimated_rows
+from cholsolve.tuning.lu import LuLookAhead
+from cholsolve.tuning.table import Row
 from tests.support.devices import get, put
 
 pytestmark = [pytest.mark.emulator, pytest.mark.usefixtures("restart")]
@@ -90,7 +96,8 @@ def test_with_no_call_the_rows_not_yet_tuned_go_first(command, card, path, monke
     given = []
     monkeypatch.setattr(tuner, "tune", lambda machine, table, rows, *_: given.extend(rows) or 1)
     assert command("tune")[0] == 0
-    assert (len(given), given[-1]) == (len(list(estimated_rows(90))), ROW)
+    wanted = [row for row in estimated_rows(90) if not isinstance(row.config, HandOff)]
+    assert (len(given), given[-1]) == (len(wanted), ROW)
 
 
 def test_the_users_rows_go_ahead_of_those_at_the_released_place(path, monkeypatch, tmp_path):
@@ -107,7 +114,15 @@ def changed(**fields):
     return lambda stored: stored["rows"][0]["config"].update(fields)
 
 
+def crossover(name, at):
+    config = {"crossover": name, "at": at}
+    return lambda stored: stored["rows"][0].update(config=config, limits={})
+
+
 DAMAGE = {
+    "eigh_hand_off cannot be at 513: the kernels end at order 512": crossover("eigh_hand_off", 513),
+    "svd_hand_off cannot have at=-1": crossover("svd_hand_off", -1),
+    "svd_qr_first cannot have at=1": crossover("svd_qr_first", 1),  # Its R would be tall again.
     "no kernel 'potrf_old' any more": changed(kernel="potrf_old"),
     "cannot have order=2": changed(order=2),  # It would factor a corner of the matrix.
     "cannot have warps=0": changed(warps=0),
@@ -152,6 +167,67 @@ def test_a_folder_that_cannot_be_made_is_found_before_any_timing(command, card, 
 
 @pytest.mark.parametrize("sm", [75, 90])
 def test_whatever_tuning_may_write_is_read_back(path, sm):
-    rows = [replace(row, config=c) for row in estimated_rows(sm) for c in candidates(row)]
+    rows = [replace(row, config=c) for row in estimated_rows(sm) for c in row.candidates()]
     measured.write_rows(path, "a card", rows)
     assert measured.rows_and_faults(path, sm) == (rows, [])
+
+
+@pytest.fixture
+def quicker_with(card, monkeypatch):
+    """`quicker_with(test)` halves the time wherever `test` holds of the table under trial. No
+    kernel is tuned, and nothing runs."""
+    monkeypatch.setattr(Planner, "rows", lambda self: [])
+    monkeypatch.setattr(tuner, "case_for", lambda *_: SimpleNamespace(gate=1, routes=[None]))
+    monkeypatch.setattr(tune, "case_for", lambda *_: None)
+
+    def use(test):
+        def timed(*_):
+            return Timing(0, 50 if test(active.active_table(90)) else 100, 0, 0)
+
+        monkeypatch.setattr(tuner, "time_route", timed)
+
+    return use
+
+
+def streams(request):
+    (planned,) = request.plan(Emulator()).plans
+    return len({step.stream for step in planned.plan.steps if isinstance(step, Launch)})
+
+
+def test_a_crossover_moves_no_further_than_the_call_shows(command, quicker_with, restart, path):
+    quicker_with(lambda table: table.choose_as(LuLookAhead, np.dtype("float64")).at >= 40)
+    request = Request("lu_factor", ((40, 600, 600),), "float64", {})
+    assert streams(request) == 1
+    assert command("tune lu_factor 40x600x600")[0] == 0
+    assert measured.read_rows(path, 90) == [Row("float64", LuLookAhead(64), measured=True)]
+    restart()
+    assert streams(request) == 2
+    # No value changes what one matrix does, so that call leaves the row alone.
+    assert "anything to tune" in command("tune lu_factor 600x600")[1]
+
+
+def test_what_is_in_force_stays_unless_another_wins(command, quicker_with, path):
+    quicker_with(lambda table: False)
+    measured.write_rows(path, "a card", rows := [Row("float64", LuLookAhead(50), measured=True)])
+    assert "Tuned 1 of 1" in command("tune lu_factor 40x600x600")[1]
+    assert measured.read_rows(path, 90) == rows
+
+
+def test_a_hand_off_moves_only_when_that_is_asked_for(command, quicker_with, restart, path):
+    quicker_with(lambda table: table.hands_off("eig", np.dtype("float64"), 50))
+    assert "anything to tune" in command("tune eig 50x50")[1]
+    assert command("tune --hand-offs")[0] == 2
+    assert not path.exists()
+    assert command("tune eig 50x50 --hand-offs")[0] == 0
+    restart()
+    calls = "eig 33x33", "eig 32x32", "eig 33x33 --dtype float32", "svd 33x33"
+    handed_off = ["go to cuSOLVER" in command(f"explain {call} --sm 90")[1] for call in calls]
+    assert handed_off == [True, False, False, False]
+
+
+def test_tuning_one_row_keeps_the_others_of_every_kind(command, card, path):
+    kinds = {type(row.config): row for row in estimated_rows(90) if row.dtype == "float64"}
+    rows = [replace(row, config=row.candidates()[-1], measured=True) for row in kinds.values()]
+    measured.write_rows(path, "a card", rows)
+    assert command(f"tune {CALL}")[0] == 0
+    assert measured.read_rows(path, 90) == [*rows, WINNER]

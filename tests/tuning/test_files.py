@@ -7,7 +7,7 @@ import pytest
 
 import cholsolve
 from cholsolve.emulator.device import Emulator
-from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, measured, qr, retired, trsm
+from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, measured, qr, trsm
 from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.estimated import CONFIGS, estimated_rows
 from cholsolve.tuning.table import Row
@@ -22,7 +22,8 @@ DEFAULTS = {
     "group_tiles": 0,
 }
 TILE = {"warps_across": 2, "stages": 3, "blocks": 2, "engine": "fp64"}
-# Kernel, rows, cols, warps_down and the other fields of version 1; then what they mean.
+# Kernel, rows, cols, warps_down and the other fields of version 1; then what they mean, unless the
+# kernel is gone.
 VERSION_1 = [
     ("potrf_thread", 4, 4, 2, {}, cholesky.PotrfThread(order=4, warps=2)),
     ("potrf_warp", 16, 16, 4, {"blocks": 6}, cholesky.PotrfWarp(order=16, warps=4, blocks=6)),
@@ -48,12 +49,12 @@ VERSION_1 = [
     ("getrf_warp", 32, 32, 2, {}, lu.GetrfWarp(order=32, warps=2)),
     ("gesv_thread", 5, 5, 2, {}, lu.GesvThread(order=5, rhs=5, warps=2)),
     ("gesv_warp", 8, 16, 2, {}, lu.GesvWarp(order=8, rhs=16, warps=2)),
-    ("lu_block", 4352, 1, 8, {}, retired.LuBlock(elements=4352, warps=8)),
+    ("lu_block", 4352, 1, 8, {}, None),
     ("lu_tall", 128, 32, 8, {}, lu.LuTall(rows=128, cols=32, warps=8)),
     ("qr_warp", 16, 16, 2, {}, qr.QrWarp(order=16, warps=2)),
-    ("qr_block", 4352, 1, 8, {}, retired.QrBlock(elements=4352, warps=8)),
-    ("qr_tall", 256, 32, 8, {"width": 64}, retired.QrTall(256, 32, 8, reflectors=64)),
-    ("reflect_block", 4352, 1, 8, {}, retired.ReflectBlock(elements=4352, warps=8)),
+    ("qr_block", 4352, 1, 8, {}, None),
+    ("qr_tall", 256, 32, 8, {"width": 64}, None),
+    ("reflect_block", 4352, 1, 8, {}, None),
     ("syev_warp", 16, 16, 2, {}, eigh.SyevWarp(order=16, warps=2)),
     ("sytrd_block", 128, 1, 16, {}, eigh.SytrdBlock(order=128, warps=16)),
     ("merge_block", 128, 1, 4, {}, eigh.MergeBlock(order=128)),
@@ -77,16 +78,18 @@ def version_1(tmp_path):
     return tmp_path / "sm_90.json"
 
 
-def test_version_1_opens_whole(version_1):
-    expected = [Row("float32", config, {"n": n}, measured=True) for _, n, *_, config in VERSION_1]
-    assert measured.read_rows(version_1) == expected
+def test_version_1_opens_but_for_the_kernels_that_are_gone(version_1):
+    rows = [Row("float32", kept, {"n": n}, measured=True) for _, n, *_, kept in VERSION_1 if kept]
+    faults = [f"there is no kernel {name!r} any more" for name, *_, kept in VERSION_1 if not kept]
+    assert measured.rows_and_faults(version_1) == (rows, faults)
 
 
 @pytest.mark.emulator
 def test_a_row_of_version_1_replaces_its_estimate_and_runs(version_1, monkeypatch):
     with monkeypatch.context() as patch:  # Undone before the table that all tests share is built.
         patch.setattr(measured, "path_for", lambda sm: version_1)
-        rows = default_table.__wrapped__(90).rows
+        with pytest.warns(RuntimeWarning, match="more rows are unusable"):
+            rows = default_table.__wrapped__(90).rows
     device = Emulator()
     with preferring(90, rows), device.counting() as counts:
         factor = cholsolve.cholesky(put(device, 4 * np.eye(3, dtype="float32")))
@@ -94,17 +97,17 @@ def test_a_row_of_version_1_replaces_its_estimate_and_runs(version_1, monkeypatc
     assert np.array_equal(get(factor), 2 * np.eye(3))
 
 
-def test_a_row_of_a_retired_kernel_replaces_no_estimate(tmp_path, monkeypatch):
-    path = tmp_path / "rows.json"
-    measured.write_rows(path, "a card", [Row("float32", retired.QrTall(64, 32, 8))])
-    with monkeypatch.context() as patch:
-        patch.setattr(measured, "path_for", lambda sm: path)
-        with pytest.warns(RuntimeWarning, match="no kernel 'qr_tall'"):
-            assert list(default_table.__wrapped__(90).rows) == list(estimated_rows(90))
+def test_a_row_of_version_1_takes_the_default_of_a_newer_field(tmp_path):
+    config = {"kernel": "potrf_panel", "rows": 64, "cols": 64, "warps_down": 2, **TILE}
+    config |= {"engine": "tf32", "width": 1024, "group_tiles": 512}
+    stored = {"dtype": "float32", "config": config, "limits": {}, "measured": True}
+    (path := tmp_path / "rows.json").write_text(json.dumps({"rows": [stored]}))
+    (row,) = measured.read_rows(path, 90)
+    assert (row.config.width, row.config.fp16_updates) == (1024, False)
 
 
-def test_every_kernels_rows_are_read_as_they_were_written(tmp_path):
+def test_every_row_is_read_as_it_was_written(tmp_path):
     rows = list(estimated_rows(90))
-    assert {row.config.kernel for row in rows} == CONFIGS.keys()
+    assert {row.config.name for row in rows} == CONFIGS.keys()
     measured.write_rows(tmp_path / "rows.json", "a card", rows)
     assert measured.read_rows(tmp_path / "rows.json") == rows

@@ -9,12 +9,12 @@ import numpy as np
 import scipy.special
 
 import cholsolve
-from cholsolve.algorithms.eigh import LARGEST_ORDER
 from cholsolve.measure import inputs, vendor, vendor_eigen
 from cholsolve.measure.case import Case, Problem, Route, library_route, our_route, torch_routes
 from cholsolve.measure.cases import lu
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.residuals import frobenius, sample, sampled, sampled_rows
+from cholsolve.tuning.eigh import LARGEST_ORDER
 
 _TERMS = 30  # Of a Taylor series at a distance of at most 1/4.
 

@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from cholsolve.algorithms.eig import LARGEST_ORDER
 from cholsolve.measure import inputs, vendor_eigen
 from cholsolve.measure.case import Case, Problem, Route, our_route, torch_routes
 from cholsolve.measure.cases.eigh import joined, residual
 from cholsolve.measure.machine import Machine
+from cholsolve.tuning.eig import LARGEST_ORDER
 
 
 def eig(machine: Machine, problem: Problem) -> Case:

@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from cholsolve.algorithms.eigh import LARGEST_ORDER
 from cholsolve.measure import inputs, vendor, vendor_eigen
 from cholsolve.measure.case import Case, Problem, Route, library_route, our_route, torch_routes
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.residuals import frobenius, sampled
+from cholsolve.tuning.eigh import LARGEST_ORDER
 
 
 def joined(machine: Machine, w: Any, v: Any) -> Any:

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 import cholsolve
-from cholsolve.algorithms.svd import LARGEST_ORDER
 from cholsolve.measure import inputs, vendor, vendor_svd
 from cholsolve.measure.case import Case, Problem, Route, library_route, our_route, torch_routes
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.residuals import frobenius, sampled
+from cholsolve.tuning.svd import LARGEST_ORDER
 
 _LONGEST_LOOP = 1024
 

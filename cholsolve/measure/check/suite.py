@@ -14,12 +14,10 @@ from cholsolve.measure.check import repeats
 from cholsolve.measure.check.functions import CHECKS, Inputs
 from cholsolve.measure.check.probes import PROBES, Probe
 from cholsolve.measure.config_gate import gate
-from cholsolve.measure.config_trials import Trial, trials_for
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device
 from cholsolve.tuning.active import active_table
-from cholsolve.tuning.candidates import candidates
-from cholsolve.tuning.config import Config
+from cholsolve.tuning.config import Config, Trial
 from cholsolve.tuning.table import DTYPES, Row
 
 PRIMITIVES, REPEATS = "primitives", "two streams"
@@ -91,7 +89,7 @@ def _configurations(rows: Iterable[Row]) -> dict[tuple[str, Config], Row]:
     found = {(row.dtype, row.config): row for row in rows}
     engines = {engine(*key) for key in found}
     for row in [*found.values()]:
-        for config in candidates(row):
+        for config in row.candidates():
             if engine(row.dtype, config) not in engines:
                 engines.add(engine(row.dtype, config))
                 found[row.dtype, config] = row
@@ -103,7 +101,7 @@ def _trials(rows: Iterable[Row]) -> Iterator[tuple[Row, Config, Trial]]:
     row has gets only one."""
     tried: set[Kernel] = set()
     for (dtype, config), row in _configurations(rows).items():
-        kernels, trials = {*config.instantiations(np.dtype(dtype))}, trials_for(row, config)
+        kernels, trials = {*config.instantiations(np.dtype(dtype))}, row.trials(config)
         for trial in trials[:1] if kernels <= tried else trials:
             if config == row.config or not trial.transposed:
                 yield row, config, trial
