@@ -15,10 +15,11 @@
 // The largest entry is brought to 2^20, where single precision holds every fourth power below.
 constexpr int kWorkingExponent = 20;
 
-// A column whose squared norm is below this, eps^1.5 of the largest entry, is left alone: the
-// rounding noise of a singular matrix would otherwise shrink without end.
-template <class R>
-constexpr R kNegligible = R(1ll << 2 * kWorkingExponent) * kEpsilon<R> * kEpsilon<R> * kEpsilon<R>;
+// A column whose norm is below 4 eps^2 of the largest entry is left alone: the rounding noise of a
+// singular matrix would otherwise shrink without end. A graded matrix has real columns that small,
+// and below this the square of a product of two would underflow in single precision.
+template <class R> constexpr R kLeastNorm = R(4 << kWorkingExponent) * kEpsilon<R> * kEpsilon<R>;
+template <class R> constexpr R kNegligible = kLeastNorm<R> * kLeastNorm<R>;
 
 // Which entries of the operand are read (Stored in cholsolve/launches/svd.py).
 enum Stored : int { kGeneral, kHermitianLower, kUpperTriangle };

@@ -111,6 +111,12 @@ def test_entries_of_u_for_graded_rows():
     assert_rates(entries_of_u, normal(np, (COUNT, 3, 3), "float64") * [[1], [1e-5], [1e-10]])
 
 
+@KINDS
+@pytest.mark.parametrize("n", [3, pytest.param(6, marks=pytest.mark.slow)])
+def test_the_polar_factor_of_graded_rows(n, dtype):
+    assert_rates(cases.polar, normal(np, (COUNT, n, n), dtype) * np.logspace(0, -10, n)[:, None])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", [(6, 3), (4, 4), (4, 6)])
 def test_qr_of_ill_conditioned_and_graded_matrices(shape):
