@@ -106,11 +106,11 @@ def test_a_fork_waits_for_the_compiler(tmp_path):
         import os, threading, time, warnings
         from cholsolve.runtime import compiler
         warnings.simplefilter("ignore", DeprecationWarning)
-        inside, describe = threading.Event(), compiler._describe
+        inside, fetch = threading.Event(), compiler._fetch
         def slow(*arguments):
-            inside.set(), time.sleep(0.3), inside.clear()
-            return describe(*arguments)
-        compiler._describe = slow
+            inside.set(), time.sleep(0.1), inside.clear()
+            return fetch(*arguments)
+        compiler._fetch = slow
         kernel = compiler.Kernel("clear")
         threading.Thread(target=compiler.compile_kernel, args=(kernel, 90)).start()
         inside.wait()

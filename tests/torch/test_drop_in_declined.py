@@ -36,7 +36,7 @@ def test_a_failed_matrix_has_pytorchs_info_and_spares_the_rest(name):
     assert_near(found[0][0], expected[0][0])
     if name == "lu_factor_ex":
         assert_near(found, expected)
-    else:
+    elif name != "cholesky_ex":  # Whose failed factor is finite, as PyTorch's is.
         assert found[0][1].isnan().any()
 
 
