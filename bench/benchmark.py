@@ -5,17 +5,15 @@ import sys
 import time
 
 from bench.options import parser_for
-from bench.shapes import SHAPES
-from cholsolve.measure.benchmark.result_file import ResultFile
+from bench.rehearsal import find_machine, result_file, within_reach
 from cholsolve.measure.benchmark.run import measure, problems
-from cholsolve.measure.cases import CASES
-from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.families import BENCHMARKS
 from cholsolve.tuning.table import DTYPES
 
 
 def main(arguments: list[str] | None = None) -> int:
     parser = parser_for("benchmark", __doc__)
-    parser.add_argument("--op", nargs="+", choices=list(CASES), default=list(CASES))
+    parser.add_argument("--op", nargs="+", choices=sorted(BENCHMARKS), default=sorted(BENCHMARKS))
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--resume", action="store_true", help="measure only the missing rows")
     parser.add_argument("--seconds", type=float, default=math.inf, help="stop after this long")
@@ -23,8 +21,8 @@ def main(arguments: list[str] | None = None) -> int:
 
     end = time.monotonic() + options.seconds
     machine = find_machine(options.rehearse)
-    wanted = problems({op: SHAPES[op] for op in options.op}, options.dtype, options.rehearse)
-    results = ResultFile(options.results, machine)
+    wanted = within_reach(problems(options.op, options.dtype), machine)
+    results = result_file(options.results, machine)
     return measure(machine, results, wanted, options.resume, end - time.monotonic())
 
 

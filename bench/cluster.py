@@ -16,8 +16,8 @@ from distributed import Client, LocalCluster, wait
 
 import cholsolve.dask
 from bench.options import parser_for
+from bench.rehearsal import Rehearsal, find_machine
 from cholsolve.measure.benchmark.result_file import provenance
-from cholsolve.measure.gpu import find_machine
 from cholsolve.measure.inputs import normal
 from cholsolve.measure.machine import Machine
 from cholsolve.runtime.cache import written_atomically
@@ -74,10 +74,11 @@ def _synchronize() -> None:
 
 def benchmark(machine: Machine, client: Client, n: int, tile: int, dtype: str) -> dict[str, Any]:
     """From the input on the workers to the factor on them. A wrong result gets no time."""
+    on_gpus = not isinstance(machine, Rehearsal)
 
     def finished(array: da.Array) -> da.Array:
         wait(array := client.persist(array))
-        if machine.real:  # A task ends when its kernels are queued.
+        if on_gpus:  # A task ends when its kernels are queued.
             client.run(_synchronize)
         return array
 
@@ -97,12 +98,12 @@ def benchmark(machine: Machine, client: Client, n: int, tile: int, dtype: str) -
         error = residual(machine.xp, a, finished(ROUTES[name](a)))  # This is the warm-up too.
         del a
         right = error <= allowed
-        times = [seconds(ROUTES[name], fresh()) for _ in range(_SAMPLES if machine.real else 1)]
+        times = [seconds(ROUTES[name], fresh()) for _ in range(_SAMPLES if on_gpus else 1)]
         row |= {
             f"{name}_residual": error,
             f"{name}_right": right,
             # The emulator's times are not speed, and never leave this function.
-            f"{name}_seconds": statistics.median(times) if right and machine.real else None,
+            f"{name}_seconds": statistics.median(times) if right and on_gpus else None,
         }
         allowed = _GATE * max(eps, error if right else 0)
     return row
@@ -122,7 +123,7 @@ def describe(row: dict[str, Any]) -> str:
 
 def start_cluster(machine: Machine) -> Any:
     options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None}
-    if machine.real:
+    if not isinstance(machine, Rehearsal):
         from dask_cuda import LocalCUDACluster
 
         return LocalCUDACluster(**options)
@@ -155,7 +156,7 @@ def main(arguments: list[str] | None = None) -> int:
             for dtype in "float32", "float64":
                 rows.append(benchmark(machine, client, n, tile, dtype))
                 print(describe(rows[-1]), flush=True)
-    if machine.real:
+    if not options.rehearse:
         results["versions"] |= {name: version(name) for name in ("dask", "dask-cuda")}
         path = options.results / "cluster" / "cholesky.json"
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -16,12 +16,10 @@ from typing import NamedTuple
 
 from bench import capacity
 from bench.options import parser_for
-from bench.shapes import SHAPES
+from bench.rehearsal import find_machine, within_reach
 from cholsolve.measure.benchmark import run as benchmark
-from cholsolve.measure.benchmark.headline import HEADLINE
 from cholsolve.measure.benchmark.result_file import ROOT, ResultFile
-from cholsolve.measure.cases import CASES
-from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.families import BENCHMARKS, HEADLINE
 from cholsolve.tuning.table import DTYPES
 
 # In a command, this stands for the stage's seconds, less a few for starting and stopping.
@@ -66,7 +64,7 @@ def stages(
     }
     bench = [*python, "bench.benchmark", f"--results={results}", "--resume", *rehearsal]
     bench += ["--seconds", SECONDS_LEFT, "--op"]
-    others = [op for op in CASES if op != HEADLINE]
+    others = [op for op in sorted(BENCHMARKS) if op != HEADLINE]
     watched = {
         f"{tool} {dtype}": [
             *([] if rehearse else ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]),
@@ -95,7 +93,9 @@ def stages(
         Stage("bench", 90, {"other operations": [*bench, *others]}, resumed=finish),
         Stage("sanitizer", 30 * max(1, len(watched) / width), watched, width=width),
     ]
-    rest = Stage("finish", _FINISH_SECONDS, {"missing rows": [*bench, *CASES]}, "bench")
+    rest = Stage(
+        "finish", _FINISH_SECONDS, {"missing rows": [*bench, *sorted(BENCHMARKS)]}, "bench"
+    )
     return todo + [rest] * finish
 
 
@@ -190,7 +190,7 @@ def main(arguments: list[str] | None = None) -> int:
         lines = ["; ".join(" ".join(line.split()[:3]) for line in lines)]
 
     # The benchmark may have been stopped before it drew its chart.
-    wanted = benchmark.problems(SHAPES, DTYPES, options.rehearse)
+    wanted = within_reach(benchmark.problems(sorted(BENCHMARKS), DTYPES), machine)
     measured = ResultFile(results, machine)
     lines += [*notes, *measured.notes, *benchmark.summary(measured, wanted)]
     summary = "\n".join(

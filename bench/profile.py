@@ -8,9 +8,8 @@ from pathlib import Path
 import nvtx
 
 from bench.options import parser_for
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import CASES, prepare
-from cholsolve.measure.gpu import find_machine
+from bench.rehearsal import find_machine
+from cholsolve.measure.families import BENCHMARKS, Problem, case_for
 from cholsolve.measure.machine import Machine
 from cholsolve.tuning.table import DTYPES
 
@@ -20,11 +19,10 @@ _SECTIONS = ("SpeedOfLight", "Occupancy", "LaunchStats", "MemoryWorkloadAnalysis
 
 def workload(machine: Machine, problem: Problem) -> None:
     """Each route once to warm up, and then once in a range of its name while the profiler is on."""
-    case = prepare(machine, problem)
-    for route in case.routes:
+    for route in case_for(problem, machine.xp).routes(machine):
         if route.kind not in ("ours", "vendor"):
             continue
-        warm_up, call = (case.bind(route)[0] for _ in range(2))
+        warm_up, call = (route.bound()[0] for _ in range(2))
         warm_up()
         machine.synchronize()
         machine.mark_profiled(True)
@@ -56,7 +54,7 @@ def commands(tool: str, report: Path, program: list[str]) -> list[list[str]]:
 def main(arguments: list[str]) -> int:
     parser = parser_for("profile", __doc__)
     parser.add_argument("tool", choices=(*_PRODUCTS, "workload"))
-    parser.add_argument("--op", choices=list(CASES), default="cholesky")
+    parser.add_argument("--op", choices=sorted(BENCHMARKS), default="cholesky")
     parser.add_argument("--dtype", choices=DTYPES, default="float32")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--n", type=int, default=1024)

@@ -3,8 +3,8 @@
 import sys
 
 from bench.options import parser_for
-from cholsolve.measure.gpu import find_machine
-from cholsolve.measure.tuner import rows_in_order, tune
+from bench.rehearsal import StoppedWatch, find_machine
+from cholsolve.measure.tuner import Stopwatch, rows_in_order, tune
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import default_table
 from cholsolve.tuning.table import DTYPES
@@ -24,8 +24,9 @@ def main(arguments: list[str] | None = None) -> int:
         rows = [row for op in options.op for row in rows if row.operation == op]
     package = measured.path_for(sm)
     files = [package, options.results / package.name]
-    files = files if machine.real else [options.results / "rehearsal-rows.json"]
-    tune(machine, default_table(sm), rows, files, seconds=options.seconds)
+    files = [options.results / "rehearsal-rows.json"] if options.rehearse else files
+    stopwatch = StoppedWatch if options.rehearse else Stopwatch
+    tune(machine, default_table(sm), rows, files, seconds=options.seconds, stopwatch=stopwatch)
     return 0
 
 

@@ -7,10 +7,8 @@ compiled on all cores at once, and not one by one in the benchmark's time.
 import argparse
 import time
 
-from cholsolve.measure.benchmark.headline import HEADLINE
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import CASES, prepare
-from cholsolve.measure.gpu import find_machine
+from bench.rehearsal import find_machine
+from cholsolve.measure.families import BENCHMARKS, HEADLINE, Problem, case_for
 from cholsolve.tuning.table import DTYPES
 
 
@@ -22,13 +20,13 @@ def main() -> None:
     options = parser.parse_args()
 
     deadline, machine = time.monotonic() + options.seconds, find_machine(options.rehearse)
-    for op in sorted(CASES, key=lambda op: op != HEADLINE):
-        case = prepare(machine, Problem(op, options.dtype, 2, 8, 2))
-        for route in case.routes:
+    for op in sorted(BENCHMARKS, key=lambda op: op != HEADLINE):
+        case = case_for(Problem(op, options.dtype, 2, 8, 2), machine.xp)
+        for route in case.rivals(machine):
             if time.monotonic() > deadline:
                 return
             if route.kind == "vendor" and not route.gated:
-                residual = case.residual(case.result(route))
+                residual = case.error(route.answer())
                 print(f"{op}, {route.name}: residual {residual:.1e}")
 
 

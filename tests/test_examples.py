@@ -9,7 +9,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from cholsolve.measure.gates import wide
+from cholsolve.measure.errors import wide
 from cholsolve.measure.inputs import adjoint
 from tests import ROOT
 

@@ -4,8 +4,10 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -42,8 +44,19 @@ def check_installed(run, folder):
     assert float(report["residual"]) < 1e-15
 
 
+ON_A_REHEARSAL = """
+from bench.rehearsal import Rehearsal
+from cholsolve.cli import bench, main, tune
+from cholsolve.measure.families import BENCHMARKS
+
+bench.find_gpu = tune.find_gpu = Rehearsal
+BENCHMARKS["cholesky"] = BENCHMARKS["cholesky"]._replace(shapes=[(2, 4)])
+raise SystemExit(main.main())
+"""
+
+
 def check_commands(run, folder):
-    """Here there is no pytest, no `bench` folder and no matplotlib."""
+    """Here there is no pytest and no matplotlib."""
 
     def command(line, **variables):
         return run("-m", "cholsolve", *line.split(), **variables)
@@ -55,15 +68,17 @@ def check_commands(run, folder):
     plan = command("explain slogdet 3x30422686x5x5 --json", CXX="absent")
     assert len(json.loads(plan)["launches"]) == 1393
 
-    call = "solve 4096x32x32 4096x32x1 --dtype float32 --option assume_a=pos"
-    timed, tuned, _ = outputs = [
-        command(f"{line} --rehearse") for line in (f"bench {call}", f"tune {call}", "bench")
-    ]
-    assert "The vendor's route is potrf" in timed
-    assert f"Tuned 1 of 1 rows; wrote {folder / 'config'}" in tuned
-    assert not re.search(r"\d us|\.\d\dx", "".join(outputs))
+    # With the rehearsal copied in, as a card. Its times mean nothing.
+    (folder / "bench").mkdir()
+    for name in "rehearsal.py", "host_library.py":
+        shutil.copy(ROOT / "bench" / name, folder / "bench")
+    call = "solve 2x6x6 2x6x1 --dtype float32 --option assume_a=pos"
+    assert "The vendor's route is potrf" in run("-c", ON_A_REHEARSAL, "bench", *call.split())
+    tuned = run("-c", ON_A_REHEARSAL, "tune", *call.split())
+    assert re.search(rf"Tuned (\d) of \1 rows; wrote {folder / 'config'}", tuned)
+    run("-c", ON_A_REHEARSAL, "bench")
     rows = json.loads((folder / "results/rehearsal.json").read_text())["rows"]
-    assert {(row["op"], row["ours_us"], *row["dropped"]) for row in rows} == {("cholesky", None)}
+    assert [(row["op"], *row["dropped"]) for row in rows] == [("cholesky",)] * 4
 
     cache = {"CHOLSOLVE_CACHE_DIR": str(folder / "cache")}
     assert "1 compiled now" in command("warm det 3x3 --sm 90", **cache)
@@ -74,9 +89,21 @@ def check_commands(run, folder):
     assert shipped == {path: path.stat().st_mtime_ns for path in (folder / "cache").iterdir()}
 
 
+def check_no_scaffolding(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        sources = {name: archive.read(name) for name in archive.namelist() if name.endswith(".py")}
+    assert {name.partition("/")[0] for name in sources} == {"cholsolve"}
+    scaffolding = re.compile(rb"rehears|host_library|host_function", re.I)
+    assert [
+        name for name, text in sources.items() if scaffolding.search(name.encode() + text)
+    ] == []
+
+
 def test_from_a_wheel(run, tmp_path):
     run("-m", "pip", "wheel", "--no-deps", ROOT)
-    run("-m", "pip", "install", *tmp_path.glob("cholsolve-*.whl"))
+    (wheel,) = tmp_path.glob("cholsolve-*.whl")
+    check_no_scaffolding(wheel)
+    run("-m", "pip", "install", wheel)
     check_installed(run, tmp_path)
     check_commands(run, tmp_path)
 

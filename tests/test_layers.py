@@ -18,7 +18,7 @@ LAYERS = (
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
     "cupy": ("runtime/cu", "vendor/cu", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),
-    "cupyx": ("runtime/cu", "vendor/cu", "measure/cases/"),
+    "cupyx": ("runtime/cu", "vendor/cu", "measure/gpu.py"),
     "torch": ("torch/", "measure/gpu.py"),
     "dask": ("dask/",),
     "scipy": ("scipy/", "measure/"),
@@ -122,11 +122,12 @@ def test_tests_are_in_small_folders_that_mirror_the_package():
     assert max(len(list(folder.glob("*.*"))) for folder in (ROOT / "tests", *folders)) <= 22
 
 
-def test_only_its_own_tests_import_bench():
+def test_only_its_own_tests_import_more_of_bench_than_the_rehearsal():
     users = {
         path.parent.name
         for path in ROOT.glob("tests/**/*.py")
-        if any(name.split(".")[0] == "bench" for name in imported(path.read_text()))
+        for name in imported(path.read_text())
+        if re.match(r"bench\b(?!\.(rehearsal|host_library))", name)
     }
     assert users == {"bench"}
 

@@ -49,11 +49,6 @@ def add_sm(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_rehearse(parser: argparse.ArgumentParser) -> None:
-    """For the tests: every step, in the emulator, with no times."""
-    parser.add_argument("--rehearse", action="store_true", help=argparse.SUPPRESS)
-
-
 def device_from(sm: str | None) -> Device:
     """To plan for, and not to run on."""
     if sm is None:

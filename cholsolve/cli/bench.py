@@ -9,12 +9,11 @@ from pathlib import Path
 
 from cholsolve.cli import arguments as shared
 from cholsolve.measure.benchmark import run as benchmark
-from cholsolve.measure.benchmark.headline import HEADLINE, HEADLINE_SHAPES
 from cholsolve.measure.benchmark.report import ratio
 from cholsolve.measure.benchmark.result_file import ResultFile
-from cholsolve.measure.calls import require_route
 from cholsolve.measure.compiling import precompile
-from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.families import HEADLINE, require_route
+from cholsolve.measure.gpu import find_gpu
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.request import Request
 from cholsolve.measure.row import Row, measure_ceilings
@@ -29,6 +28,8 @@ _NAMES = {
     "ours": "cholsolve",
     "vendor": "vendor",
     "native": "native",
+    "four_real": "four real",
+    "solve": "our solve",
     "cupy": "CuPy",
     "torch": "PyTorch",
 }
@@ -36,18 +37,15 @@ _NAMES = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_call(parser)
-    shared.add_rehearse(parser)
 
 
 def _headline(machine: Machine) -> int:
-    wanted = benchmark.problems({HEADLINE: HEADLINE_SHAPES}, DTYPES, not machine.real)
-    calls = (Request(HEADLINE, ((p.batch, p.n, p.n),), p.dtype, {}) for p in wanted)
-    precompile([k for c in calls for k in c.plan(machine.device).kernels()], machine.device.sm)
+    wanted, device = benchmark.problems([HEADLINE], DTYPES), machine.device
+    precompile([k for problem in wanted for k in problem.request.plan(device).kernels()], device.sm)
     _RESULTS.mkdir(exist_ok=True)
     results = ResultFile(_RESULTS, machine)
     unfinished = any(problem not in results.rows for problem in wanted)
-    seconds = _SECONDS if machine.real else math.inf
-    status = benchmark.measure(machine, results, wanted, unfinished, seconds)
+    status = benchmark.measure(machine, results, wanted, unfinished, _SECONDS)
     if status == benchmark.OUT_OF_TIME:
         print("Time ran out. Run this again to measure the missing rows.")
     written = (results.path.with_suffix(suffix) for suffix in (".json", ".png"))
@@ -82,21 +80,18 @@ def table(row: Row) -> list[str]:
 
 
 def _one_call(machine: Machine, request: Request) -> int:
-    request = request if machine.real else request.shrunk()
-    where = machine.device.name if machine.real else "a rehearsal, which has no times"
     with progress("timing"):
         ceilings = measure_ceilings(machine)
         machine.release_memory()
         with closing(benchmark.worker_for(machine, ceilings)) as worker:
             row = worker.measure(request, math.inf, math.inf)
-    lines = table(row if machine.real else benchmark.without_times(row))
-    print(f"{request}, on {where}", *lines, sep="\n")
+    print(f"{request}, on {machine.name}", *table(row), sep="\n")
     return int("ours" in row["dropped"])
 
 
 def run(arguments: argparse.Namespace) -> int:
     if (request := shared.request_from(arguments)) is None:
-        return _headline(find_machine(arguments.rehearse))
+        return _headline(find_gpu())
     shared.planned(request, shared.device_from(None))  # The call itself checks some options.
     require_route(request)
-    return _one_call(find_machine(arguments.rehearse), request)
+    return _one_call(find_gpu(), request)

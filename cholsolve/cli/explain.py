@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from cholsolve.cli import arguments as shared
@@ -10,6 +11,8 @@ from cholsolve.dispatch.planner import Planned, Planner
 from cholsolve.runtime.compiler import Binary, Kernel, compile_kernels
 from cholsolve.runtime.executor import blocks_of
 from cholsolve.runtime.plan import Launch, Phase, Wait
+from cholsolve.tuning.active import crossovers_of
+from cholsolve.tuning.table import Row
 
 USAGE = "CALL [--sm N] [--json]"
 EXAMPLE = "slogdet 3x30422686x5x5 --dtype float32"
@@ -25,6 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_call(parser)
     shared.add_sm(parser)
     parser.add_argument("--json", action="store_true", help="every launch, in order, as JSON")
+
+
+def _choice(row: Row | None) -> str:
+    return "fixed" if row is None else "measured" if row.measured else "estimated"
 
 
 def _launches(planned: Planned, binaries: dict[Kernel, Binary]) -> Iterator[dict[str, Any]]:
@@ -44,7 +51,7 @@ def _launches(planned: Planned, binaries: dict[Kernel, Binary]) -> Iterator[dict
                 "registers": binary.registers,
                 "cooperative": binary.cooperative,
                 "config": row and vars(row.config),
-                "choice": "fixed" if row is None else "measured" if row.measured else "estimated",
+                "choice": _choice(row),
             }
 
 
@@ -99,6 +106,8 @@ def _text(plan: dict[str, Any]) -> Iterator[str]:
     chunks = _counted(plan["chunks"], "chunk")
     yield f"{_counted(len(launches), 'launch')} in {chunks}, on {streams}{waits}"
     yield from _folded(launches)
+    for name, crossover in plan["crossovers"].items():
+        yield f"Crossover {name} at {crossover['at']:,} ({crossover['choice']})"
     parts = ", ".join(f"{purpose} {size:,}" for purpose, size in plan["scratch"].items())
     yield f"Scratch: {plan['scratch_bytes']:,} bytes ({parts})" if parts else "No scratch."
 
@@ -106,8 +115,10 @@ def _text(plan: dict[str, Any]) -> Iterator[str]:
 def run(arguments: argparse.Namespace) -> int:
     request = shared.request_from(arguments, required=True)
     assert request is not None
-    planner = shared.planned(request, shared.device_from(arguments.sm))
-    plan = describe(planner)
+    planner = shared.planned(request, device := shared.device_from(arguments.sm))
+    rows = crossovers_of(partial(request.plan, device), device.sm, device.name)
+    crossovers = {row.operation: vars(row.config) | {"choice": _choice(row)} for row in rows}
+    plan = describe(planner) | {"crossovers": crossovers}
     if arguments.json:
         print(json.dumps(plan))
     else:

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 from cholsolve import __version__
 from cholsolve.cli import bench, check, explain, factor, tune, warm
 from cholsolve.cli.arguments import CALL_HELP, UsageError
-from cholsolve.cli.matrix_file import starts_like_matrix
 
 _PROGRAM = "python -m cholsolve"
 # Each has a docstring, USAGE, EXAMPLE, `add_arguments` and `run`.
@@ -82,7 +81,7 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     name, *rest = arguments or [""]
     try:
-        if name in COMMANDS and (rest or not starts_like_matrix(Path(name))):
+        if name in COMMANDS:
             return _command(name, rest)
         return _file(arguments)
     except UsageError as error:

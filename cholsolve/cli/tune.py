@@ -8,10 +8,9 @@ from functools import partial
 
 from cholsolve.cli import arguments as shared
 from cholsolve.measure import tuner
-from cholsolve.measure.calls import case_for
-from cholsolve.measure.calls.adapter import NoRouteError
-from cholsolve.measure.gpu import find_machine
-from cholsolve.measure.machine import Machine
+from cholsolve.measure.case import NoRouteError
+from cholsolve.measure.families import require_route
+from cholsolve.measure.gpu import find_gpu
 from cholsolve.measure.request import Request
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import active_table, crossovers_of
@@ -28,12 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="send CALL to cuSOLVER if that is quicker. Every batch of its order or more then "
         "synchronizes, and cannot be captured in a graph",
     )
-    shared.add_rehearse(parser)
 
 
-def _has_case(machine: Machine, request: Request) -> bool:
+def _can_time(request: Request) -> bool:
     try:
-        case_for(machine, request if machine.real else request.shrunk())
+        require_route(request)
     except NoRouteError:
         return False
     return True
@@ -42,16 +40,14 @@ def _has_case(machine: Machine, request: Request) -> bool:
 def run(arguments: argparse.Namespace) -> int:
     request = shared.request_from(arguments)
     planner = request and shared.planned(request, shared.device_from(None))
-    machine = find_machine(arguments.rehearse)
+    machine = find_gpu()
     device = machine.device
     table, rows = (
         active_table(device.sm, device.name),
         tuner.rows_in_order(device.sm),
     )
     path = measured.user_path_for(device.sm, device.name)
-    if not machine.real:
-        path = path.with_name("rehearsal-rows.json")  # Which no call reads.
-    timed = request if request and _has_case(machine, request) else None
+    timed = request if request and _can_time(request) else None
     if arguments.hand_offs and not timed:
         raise shared.UsageError("--hand-offs needs a CALL that `bench` can time")
     if request is None or planner is None:

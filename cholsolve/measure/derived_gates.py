@@ -7,16 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from cholsolve.measure.gates import (
-    Matrix,
-    _eps,
-    _lapack,
-    _norm,
-    _relative,
-    _worst,
-    general_solve,
-    wide,
-)
+from cholsolve.measure.errors import frobenius, relative, wide
+from cholsolve.measure.gates import Matrix, _eps, _lapack, _worst, general_solve
 from cholsolve.measure.inputs import adjoint
 
 
@@ -35,7 +27,7 @@ def cholesky_pivoted(a: Matrix, factor: Matrix, piv: Matrix, rank: Matrix) -> fl
     def error(m: Matrix, f: Matrix) -> float:
         root = 2.0 ** (np.frexp(np.abs(m).max())[1] // 2)
         m, f = wide(m) / root / root, wide(f) / root
-        return _relative(m - f @ adjoint(f), m)
+        return float(relative(m - f @ adjoint(f), m))
 
     ratios = []
     for index in np.ndindex(a.shape[:-2]):
@@ -82,8 +74,10 @@ def matrix_function(name: str, a: Matrix, f: Matrix, p: float = 0) -> float:
         w, v = scipy.linalg.eigh(m, driver="evd")
         with warnings.catch_warnings(action="ignore"):
             others = theirs(m), (v * function(w)) @ adjoint(v)
-        lapack = np.nanmax([_norm(x - exact) for x in others])
-        ratios.append(_norm(f[index] - exact) / 10 / max(lapack, _eps(a) * _norm(exact), 1e-300))
+        lapack = np.nanmax([frobenius(x - exact) for x in others])
+        ratios.append(
+            frobenius(f[index] - exact) / 10 / max(lapack, _eps(a) * frobenius(exact), 1e-300)
+        )
     return _worst(ratios)
 
 

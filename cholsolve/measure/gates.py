@@ -3,20 +3,19 @@
 Errors are computed in double precision, against LAPACK and BLAS in the operands' own precision.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
+from cholsolve.measure import errors
+from cholsolve.measure.errors import frobenius, orthogonality, relative, wide
 from cholsolve.measure.inputs import adjoint
 
 Matrix = NDArray[Any]
-
-
-def wide(a: Matrix) -> Matrix:
-    return a.astype(np.result_type(a, np.float64))
 
 
 def _eps(a: Matrix) -> float:
@@ -74,24 +73,16 @@ def acceptance(a: Matrix, factor: Matrix) -> float:
 def gemm(a: Matrix, b: Matrix, c: Matrix, plus: Matrix | int = 0) -> float:
     """For C = A B + `plus`: entry by entry, relative to |A| |B| + |`plus`|."""
     exact_type = _exact_type(c, c)
-    exact = a.astype(exact_type) @ b.astype(exact_type) + plus
-    size = np.maximum(np.abs(wide(a)) @ np.abs(wide(b)) + abs(plus), np.finfo(np.float64).tiny)
+    left, right = a.astype(exact_type), b.astype(exact_type)
     blas = np.ascontiguousarray(a) @ np.ascontiguousarray(b) + plus
-    allowed = 4 * max(_worst(np.abs(blas - exact) / size), _eps(c))
-    return _worst(np.abs(c - exact) / size) / allowed
+    ours, theirs = (_worst(errors.product(left, right, x, plus)) for x in (c, blas))
+    return ours / (4 * max(theirs, _eps(c)))
 
 
-def _norm(a: Matrix) -> float:
-    """Frobenius, without squaring anything out of range."""
-    return float(
-        scipy.linalg.norm(
-            a.ravel().astype(complex if a.dtype.kind == "c" else float), check_finite=False
-        )
-    )
-
-
-def _backward_error(a: Matrix, b: Matrix, x: Matrix) -> float:
-    return _norm(b - a @ x) / (_norm(a) * _norm(x))
+def distance(result: Matrix, exact: Matrix, order: int) -> float:
+    """Where LAPACK has no routine to compare: the 30 n eps of its own tests, with n up to 32."""
+    allowed = 30 * min(order, 32) * _eps(result) * np.linalg.norm(exact)
+    return _worst(np.linalg.norm(result - exact) / allowed)
 
 
 def _solution(a: Matrix, b: Matrix, x: Matrix, lapack: Callable[[Matrix, Matrix], Matrix]) -> float:
@@ -102,8 +93,8 @@ def _solution(a: Matrix, b: Matrix, x: Matrix, lapack: Callable[[Matrix, Matrix]
         # A power of two changes no digit, and keeps the residual in range.
         scale = 2.0 ** np.floor(np.log2(float(np.abs(a[index]).max())))
         matrix, rhs, ours = wide(a[index]) / scale, wide(b[index]) / scale, x[index]
-        reference = _backward_error(matrix, rhs, lapack(a[index], b[index]))
-        ratios.append(_backward_error(matrix, rhs, ours) / 10 / max(reference, _eps(x)))
+        reference = errors.solution(matrix, rhs, lapack(a[index], b[index]))
+        ratios.append(errors.solution(matrix, rhs, ours) / 10 / max(reference, _eps(x)))
         columns = np.abs(rhs - matrix @ ours).sum(axis=0) / np.abs(ours).sum(axis=0)
         ratios.append(columns.max() / (np.linalg.norm(matrix, 1) * _eps(x)) / 30)
     return _worst(ratios)
@@ -133,12 +124,12 @@ def inverse(a: Matrix, x: Matrix, *, triangular: bool = False) -> float:
         else:
             theirs = potri(scipy.linalg.cholesky(m, lower=True), lower=1)[0]
             theirs = np.tril(theirs) + adjoint(np.tril(theirs, -1))
-        ours, reference = (_backward_error(wide(m), np.eye(len(m)), y) for y in (x[index], theirs))
+        ours, reference = (errors.solution(wide(m), np.eye(len(m)), y) for y in (x[index], theirs))
         ratios += [ours / 10 / max(reference, _eps(a)), ours / (len(m) * _eps(a)) / 30]
     return _worst(ratios)
 
 
-def _within_lapack(ours: float, lapack: float, a: Matrix, order: int) -> list[float]:
+def _within_lapack(ours: Any, lapack: Any, a: Matrix, order: int) -> list[float]:
     """Ten times LAPACK's error, and the bound of 30 n eps that LAPACK's own tests set."""
     lapack = lapack if np.isfinite(lapack) else 0  # Where it breaks down, 10 eps is left.
     return [ours / 10 / max(lapack, _eps(a)), ours / (30 * max(order, 1) * _eps(a))]
@@ -150,13 +141,25 @@ def _normalized(a: Matrix, *others: Matrix) -> list[Matrix]:
     return [wide(matrix) / half / half for matrix in (a, *others)]
 
 
-def _relative(residual: Matrix, a: Matrix) -> float:
-    """Of a zero matrix, any residual but zero is too much."""
-    return _norm(residual) / max(_norm(a), 1e-300)
+def _against_lapack(
+    measure: Callable[..., Any],
+    lapack: Callable[..., Any],
+    operands: Sequence[Matrix],
+    results: Sequence[Matrix],
+    order: int,
+) -> float:
+    """Holds each of the errors `measure(*operands, *results)` of each matrix to LAPACK's."""
+    ratios = []
+    for index in np.ndindex(operands[0].shape[:-2]):
+        given = [x[index] for x in operands]
+        ours = measure(*given, *(x[index] for x in results))
+        for error, theirs in zip(ours, measure(*given, *lapack(*given)), strict=True):
+            ratios += _within_lapack(error, theirs, operands[0], order)
+    return _worst(ratios)
 
 
-def _orthogonality(q: Matrix) -> float:
-    return _norm(np.eye(q.shape[1]) - adjoint(wide(q)) @ wide(q))
+def _ascends(w: Matrix) -> float:
+    return 0 if (w[..., :-1] <= w[..., 1:]).all() else np.inf
 
 
 def _lapack(name: str, a: Matrix) -> Any:
@@ -167,19 +170,15 @@ def lu(a: Matrix, factors: Matrix, pivots: Matrix) -> float:
     """||P A - L U|| / ||A||, for square or tall A. A multiplier larger than partial pivoting
     allows is wrong, and one just within that is no error at all."""
 
-    def error(m: Matrix, packed: Matrix, swaps: Matrix) -> float:
+    def measure(m: Matrix, packed: Matrix, swaps: Matrix) -> list[Any]:
         m, u = _normalized(m, np.triu(packed[: len(swaps)]))
-        for row, other in enumerate(swaps):
-            m[[row, other]] = m[[other, row]]
-        return _relative(m - (np.tril(packed, -1) + np.eye(*m.shape)) @ u, m)
+        return [errors.lu(m, packed, u, swaps)]
 
     growth = 2**0.5 * (1 + 4 * _eps(a)) if a.dtype.kind == "c" else 1
-    ratios = [0 if np.abs(np.tril(factors, -1)).max(initial=0) <= growth else np.inf]
-    for index in np.ndindex(a.shape[:-2]):
-        m = a[index]
-        reference = error(m, *_lapack("getrf", m)(m)[:2])
-        ratios += _within_lapack(error(m, factors[index], pivots[index]), reference, a, len(m))
-    return _worst(ratios)
+    if not np.abs(np.tril(factors, -1)).max(initial=0) <= growth:
+        return np.inf
+    getrf = _lapack("getrf", a)
+    return _against_lapack(measure, lambda m: getrf(m)[:2], [a], [factors, pivots], a.shape[-2])
 
 
 def general_solve(a: Matrix, b: Matrix, x: Matrix) -> float:
@@ -190,51 +189,41 @@ def general_solve(a: Matrix, b: Matrix, x: Matrix) -> float:
 def qr(a: Matrix, q: Matrix, r: Matrix) -> float:
     """||A - Q R|| / ||A|| and ||I - Q^H Q||."""
 
-    def errors(m: Matrix, unitary: Matrix, upper: Matrix) -> tuple[float, float]:
+    def measure(m: Matrix, unitary: Matrix, upper: Matrix) -> tuple[Any, Any]:
         m, upper = _normalized(m, np.triu(upper))
-        return _relative(m - unitary @ upper, m), _orthogonality(unitary)
+        return relative(m - unitary @ upper, m), orthogonality(unitary)
 
-    ratios = []
     mode: Any = "full" if q.shape[-1] == q.shape[-2] else "economic"
-    for index in np.ndindex(a.shape[:-2]):
-        reference = errors(a[index], *scipy.linalg.qr(a[index], mode=mode))
-        for ours, theirs in zip(errors(a[index], q[index], r[index]), reference, strict=True):
-            ratios += _within_lapack(ours, theirs, a, a.shape[-2])
-    return _worst(ratios)
+    return _against_lapack(measure, partial(scipy.linalg.qr, mode=mode), [a], [q, r], a.shape[-2])
+
+
+def _eigenpairs(a: Matrix, w: Matrix, v: Matrix) -> Any:
+    a, w = _normalized(a, w)
+    return errors.eigenpairs(a, w, v)
 
 
 def eigh(a: Matrix, w: Matrix, v: Matrix) -> float:
     """||A V - V diag(w)|| / ||A|| and ||I - V^H V||, against divide and conquer."""
 
-    def errors(m: Matrix, values: Matrix, vectors: Matrix) -> tuple[float, float]:
-        m, values = _normalized(m, values)
-        return _relative(m @ vectors - vectors * values, m), _orthogonality(vectors)
+    def measure(m: Matrix, values: Matrix, vectors: Matrix) -> tuple[Any, Any]:
+        return _eigenpairs(m, values, vectors), orthogonality(vectors)
 
-    ratios = [0 if (w[..., :-1] <= w[..., 1:]).all() else np.inf]
-    for index in np.ndindex(a.shape[:-2]):
-        reference = errors(a[index], *scipy.linalg.eigh(a[index], driver="evd"))
-        for ours, theirs in zip(errors(a[index], w[index], v[index]), reference, strict=True):
-            ratios += _within_lapack(ours, theirs, a, a.shape[-1])
-    return _worst(ratios)
+    syevd = partial(scipy.linalg.eigh, driver="evd")
+    return _ascends(w) or _against_lapack(measure, syevd, [a], [w, v], a.shape[-1])
 
 
 def eigh_generalized(a: Matrix, b: Matrix, w: Matrix, v: Matrix) -> float:
     """||A V - B V diag(w)|| and ||I - V^H B V|| over the sizes of their terms, against sygvd."""
 
-    def errors(m: Matrix, metric: Matrix, values: Matrix, x: Matrix) -> tuple[float, float]:
+    def measure(m: Matrix, metric: Matrix, values: Matrix, x: Matrix) -> tuple[Any, Any]:
         (m, values), metric, x = _normalized(m, values), wide(metric), wide(x)
-        terms = _norm(m) * _norm(x) + _norm(metric) * _norm(x * values)
-        residual = _norm(m @ x - metric @ x * values) / max(terms, 1e-300)
+        terms = frobenius(m) * frobenius(x) + frobenius(metric) * frobenius(x * values)
+        residual = frobenius(m @ x - metric @ x * values) / max(terms, 1e-300)
         products = abs(x).T @ abs(metric) @ abs(x) / len(m) ** 0.5
-        return residual, _relative(np.eye(len(m)) - adjoint(x) @ metric @ x, products)
+        return residual, relative(np.eye(len(m)) - adjoint(x) @ metric @ x, products)
 
-    ratios = [0 if (w[..., :-1] <= w[..., 1:]).all() else np.inf]
-    for index in np.ndindex(a.shape[:-2]):
-        pencil = a[index], b[index]
-        reference = errors(*pencil, *scipy.linalg.eigh(*pencil, driver="gvd"))
-        for ours, theirs in zip(errors(*pencil, w[index], v[index]), reference, strict=True):
-            ratios += _within_lapack(ours, theirs, a, a.shape[-1])
-    return _worst(ratios)
+    sygvd = partial(scipy.linalg.eigh, driver="gvd")
+    return _ascends(w) or _against_lapack(measure, sygvd, [a, b], [w, v], a.shape[-1])
 
 
 def eigvalsh(a: Matrix, w: Matrix) -> float:
@@ -246,19 +235,13 @@ def eigvalsh(a: Matrix, w: Matrix) -> float:
         )
         v = scipy.linalg.eigh(m, driver="evd")[1].astype(_exact_type(w, m))
         exact = np.sort((v.conj() * (m @ v)).sum(axis=0).real / (abs(v) ** 2).sum(axis=0))
-        ratios += _within_lapack(
-            _relative(ours - exact, m), _relative(theirs - exact, m), a, len(m)
-        )
+        ours, theirs = (relative((x - exact)[None], m) for x in (ours, theirs))
+        ratios += _within_lapack(ours, theirs, a, len(m))
     return _worst(ratios)
 
 
 def eig(a: Matrix, w: Matrix, v: Matrix) -> float:
     """||A V - V diag(w)|| / ||A||, for columns of norm 1."""
-
-    def error(m: Matrix, values: Matrix, vectors: Matrix) -> float:
-        m, values = _normalized(m, values)
-        return _relative(m @ vectors - vectors * values, m)
-
     ratios = [
         np.abs(np.linalg.norm(v.astype(_exact_type(v, v)), axis=-2) - 1).max(initial=0)
         / (10 * _eps(a))
@@ -266,6 +249,8 @@ def eig(a: Matrix, w: Matrix, v: Matrix) -> float:
     for index in np.ndindex(a.shape[:-2]):
         # SciPy 1.17 does not undo LAPACK's own scaling of huge and tiny matrices.
         scaled = _normalized(a[index])[0].astype(a.dtype)
-        reference = error(scaled, *scipy.linalg.eig(scaled))
-        ratios += _within_lapack(error(a[index], w[index], v[index]), reference, a, a.shape[-1])
+        reference = _eigenpairs(scaled, *scipy.linalg.eig(scaled))
+        ratios += _within_lapack(
+            _eigenpairs(a[index], w[index], v[index]), reference, a, len(scaled)
+        )
     return _worst(ratios)

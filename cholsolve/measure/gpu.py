@@ -9,24 +9,31 @@ from typing import Any
 
 from cholsolve.dispatch import placement
 from cholsolve.measure.machine import Machine, Work
-from cholsolve.measure.rehearsal import Rehearsal
-from cholsolve.vendor.bindings import SYEV_BATCHED, through_ctypes
+from cholsolve.vendor.bindings import through_ctypes
+from cholsolve.vendor.prototypes import PROTOTYPES
 
 _STREAMS = 8
 
 
 class Gpu:
-    real = True
+    saturating_order, most_calls, most_samples = 4096, 16, 15
 
     def __init__(self) -> None:
         import cupy
 
         self.xp, self.device = cupy, placement.host_device()
+        self.name = self.device.name
         self._ballast = cupy.empty(2**26, "float32")
         self._handles = {
             "cusolver": cupy.cuda.device.get_cusolver_handle,
             "cublas": cupy.cuda.device.get_cublas_handle,
         }
+
+    @property
+    def scipy_linalg(self) -> Any:
+        import cupyx.scipy.linalg
+
+        return cupyx.scipy.linalg
 
     @functools.cached_property
     def torch(self) -> Any:
@@ -47,8 +54,8 @@ class Gpu:
 
     def vendor(self, library: str, name: str) -> Callable[..., Any]:
         bindings, handle = _bindings(library), self._handles[library]()
-        if parameters := unwrapped_parameters(name):
-            return functools.partial(through_ctypes(library, name, parameters), handle)
+        if name in PROTOTYPES:
+            return functools.partial(through_ctypes(library, name), handle)
         return functools.partial(getattr(bindings, name), handle)
 
     def handle_owners(self) -> Sequence[Machine]:
@@ -135,40 +142,8 @@ def _new_handle(library: str, stream: Any) -> int:
     return handle
 
 
-def unwrapped_parameters(name: str) -> str | None:
-    """Of a function that CuPy does not wrap, in the letters of runtime/foreign.py."""
-    parameters = {
-        "gemm3m": "iiiiippipippi",
-        "gemm3mStridedBatched": "iiiiippilpilppili",
-        "gelsBatched": "iiiipipippi",
-        "geqrfBatched": "iipippi",
-        "matinvBatched": "ipipipi",
-        "potri_bufferSize": "iipip",
-        "potri": "iipipip",
-        **dict.fromkeys(("sygvd_bufferSize", "hegvd_bufferSize"), "iiiipipipp"),
-        **dict.fromkeys(("sygvd", "hegvd"), "iiiipipippip"),
-        "trsv_v2": "iiiipipi",
-        "Xgeqrf_bufferSize": "plliplipipp",
-        "Xgeqrf": "plliplipiplplp",
-        "Xgesvdp_bufferSize": "piilliplipipliplipp",
-        "Xgesvdp": "piilliplipiplipliplplpp",
-        "Xpotrf_bufferSize": "piliplipp",
-        "Xpotrf": "pilipliplplp",
-        "Xsygvd_bufferSize": "piiilipliplipipp",
-        "Xsygvd": "piiilipliplipiplplp",
-        "XsygvStridedBatched_bufferSize": "piiiliplliplliplilpp",
-        "XsygvStridedBatched": "piiiliplliplliplilplplp",
-        **SYEV_BATCHED,
-        "GetMathMode": "p",
-        "SetMathMode": "i",
-    }
-    return parameters.get(name) or parameters.get(name[1:])
-
-
-def find_machine(rehearse: bool) -> Machine:
-    """The GPU, or its stand-in. Without the one asked for, says so and exits."""
-    if rehearse:
-        return Rehearsal()
+def find_gpu() -> Machine:
+    """Without one, says so and exits."""
     if reason := placement.why_no_gpu():
         raise SystemExit(f"There is no GPU to measure: {reason}.")
     gpu = Gpu()

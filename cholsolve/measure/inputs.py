@@ -16,9 +16,13 @@ def adjoint(a: Any) -> Any:
     return a.conj().swapaxes(-1, -2)
 
 
-def column_major(a: Any) -> Any:
-    """A copy that cuBLAS and cuSOLVER see as `a`."""
-    return a.swapaxes(-1, -2).copy()
+def transposed(a: Any) -> Any:
+    """A copy of this in C order is what cuBLAS and cuSOLVER see as `a`."""
+    return a.swapaxes(-1, -2)
+
+
+def op(a: Any, trans: str) -> Any:
+    return a if trans == "N" else transposed(a) if trans == "T" else adjoint(a)
 
 
 def identity(xp: Any, batch: int, n: int, dtype: str) -> Any:

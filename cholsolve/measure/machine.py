@@ -9,9 +9,16 @@ Work = Callable[[], None]
 
 
 class Machine(Protocol):
-    real: bool  # False in a rehearsal, whose times mean nothing.
+    name: str  # Of its result file.
     device: Device
-    xp: Any  # CuPy, or NumPy in a rehearsal.
+    xp: Any  # CuPy.
+    saturating_order: int  # Of a product that reaches its ceiling.
+    most_calls: int  # In one sample of a route's time.
+    most_samples: int
+
+    @property
+    def scipy_linalg(self) -> Any:
+        """For the arrays of `xp`."""
 
     @property
     def torch(self) -> Any:

@@ -54,11 +54,3 @@ class Request(NamedTuple):
         if options.get("beta"):  # The one option with which `out` is an input too.
             options["out"] = empty(*self.outputs.results[0])
         self.operation.apply([empty(*operand) for operand in self._operands()], options)
-
-    def shrunk(self) -> "Request":
-        """Small enough for a rehearsal."""
-        shapes = (
-            tuple(min(n, 6 if at >= len(shape) - rank else 2) for at, n in enumerate(shape))
-            for shape, rank in zip(self.shapes, self.outputs.ranks, strict=False)
-        )
-        return self._replace(shapes=tuple(shapes))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cholsolve.measure import vendor_modes
-from cholsolve.measure.calls import case_for
-from cholsolve.measure.case import Case, Problem, Route
-from cholsolve.measure.cases import prepare
+from cholsolve.measure.case import Case
+from cholsolve.measure.families import Problem, case_for
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.request import Request
+from cholsolve.measure.routes import Route
 from cholsolve.measure.timing import Timing, time_route
 from cholsolve.measure.vendor_modes import math_modes
 from cholsolve.tuning.table import DTYPES
@@ -28,20 +28,20 @@ class Ceilings(NamedTuple):
     bytes_per_second: float
     flops_per_second: dict[str, float]  # Of cuBLAS's real GEMM, by precision.
 
-    def least_seconds(self, dtype: str, flops: float, size: int) -> float:
+    def least_seconds(self, dtype: str, flops: float, size: float) -> float:
         rate = self.flops_per_second[np.finfo(dtype).dtype.name]
         return max(flops / rate, size / self.bytes_per_second)
 
 
 def measure_ceilings(machine: Machine) -> Ceilings:
-    source = machine.xp.ones(2**26 if machine.real else 64, "float32")
+    source = machine.xp.ones(4 * machine.saturating_order**2, "float32")
     target = source.copy()
     seconds = min(machine.elapsed(lambda: machine.xp.copyto(target, source)) for _ in range(5))
     flops = {}
     for dtype in DTYPES[:2]:
-        case = prepare(machine, Problem("gemm", dtype, 1, 4096 if machine.real else 8))
-        route = next(route for route in case.routes if route.kind == "vendor")
-        flops[dtype] = 1e6 * case.flops / time_route(machine, case, route).device_us
+        case = case_for(Problem("gemm", dtype, 1, machine.saturating_order), machine.xp)
+        route = next(route for route in case.rivals(machine) if route.kind == "vendor")
+        flops[dtype] = 1e6 * case.flops() / time_route(machine, route, case.error).device_us
     return Ceilings(2 * source.nbytes / seconds, flops)
 
 
@@ -50,12 +50,12 @@ def _time_in_modes(
 ) -> Timing:
     """The set-up is in those modes too, since a workspace depends on them. The check is not."""
 
-    def residual(result: Any) -> float:
+    def error(answer: Any) -> float:
         with math_modes(machine, {library: vendor_modes.NATIVE[library] for library in modes}):
-            return case.residual(result)
+            return case.error(answer)
 
     with math_modes(machine, modes):
-        return time_route(machine, case._replace(residual=residual), route, to_beat)
+        return time_route(machine, route, error, to_beat)
 
 
 def measure_row(
@@ -69,8 +69,8 @@ def measure_row(
 
     Raises if the device has faulted, if our route has no memory, or if a library cannot be loaded.
     """
-    case = prepare(machine, problem) if isinstance(problem, Problem) else case_for(machine, problem)
-    eps = float(np.finfo(problem.dtype).eps)
+    case = case_for(problem, machine.xp)
+    routes, eps = case.routes(machine), float(np.finfo(case.dtype).eps)
     machine.synchronize()
     best: dict[str, tuple[str, Timing]] = {}
     dropped, starved = dict(left_out or {}), set[str]()
@@ -99,23 +99,23 @@ def measure_row(
             best[route.kind] = route.name, timing
 
     gate = right = _RIGHT_WITHIN_EPS * eps
-    for route in case.routes:
+    for route in routes:
         if not route.gated:
             attempt(route, right, {})
     if "vendor" in best or "vendor" not in starved:  # Otherwise there is no reference.
         reference = max(eps, best["vendor"][1].residual if "vendor" in best else 0)
-        gate = min(right, case.gate * reference)
+        gate = min(right, case.margin * reference)
     if "ours" in best and best["ours"][1].residual > gate:
         dropped["ours"] = f"residual {best.pop('ours')[1].residual:.1e}{_MISSES}"
-    for route in case.routes:
+    for route in routes:
         if route.gated:
             attempt(route, gate, {})
 
     machine.release_memory()
     native = best.get("vendor")
     large = max(case.operands[0].shape[-2:]) >= vendor_modes.SMALLEST_SIDE
-    if large and (modes := vendor_modes.emulation_modes(machine, problem.dtype)):
-        for route in case.routes:
+    if large and (modes := vendor_modes.emulation_modes(machine, case.dtype)):
+        for route in routes:
             if route.kind == "vendor" and route.name not in dropped:
                 attempt(route._replace(name=f"{route.name}, emulation on", gated=True), gate, modes)
     if native and native is not best["vendor"]:
@@ -131,6 +131,7 @@ def measure_row(
         if kind == "vendor":
             row["vendor_route"] = name
         elif kind == "ours":
-            least = ceilings.least_seconds(problem.dtype, case.flops, case.bytes)
+            least = ceilings.least_seconds(case.dtype, case.flops(), case.bytes())
             row["share_of_ceiling"] = 1e6 * least / timing.device_us
-    return row | {"handed_off": case.handed_off, "dropped": dropped}
+    handed_off = case.request.plan(machine.device).stopped_by == "hand-off"
+    return row | {"handed_off": handed_off, "dropped": dropped}

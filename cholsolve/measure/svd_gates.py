@@ -1,43 +1,38 @@
 """The gates of the SVD family, against LAPACK's gesdd and gelsd. 1 is the limit, as in `gates`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
+from cholsolve.measure import errors
+from cholsolve.measure.errors import relative, wide
 from cholsolve.measure.gates import (
     Matrix,
+    _against_lapack,
+    _ascends,
     _exact_type,
-    _norm,
     _normalized,
-    _orthogonality,
-    _relative,
     _within_lapack,
     _worst,
-    wide,
 )
 from cholsolve.measure.inputs import adjoint
 
 
 def _descends(s: Matrix) -> float:
-    return 0 if (s[..., :-1] >= s[..., 1:]).all() and (s >= 0).all() else np.inf
+    return _ascends(-s) if (s >= 0).all() else np.inf
 
 
 def svd(a: Matrix, u: Matrix, s: Matrix, vh: Matrix) -> float:
     """||A - U S V^H|| / ||A||, ||I - U^H U|| and ||I - V^H V||, full or reduced."""
 
-    def errors(m: Matrix, left: Matrix, values: Matrix, right: Matrix) -> list[float]:
+    def measure(m: Matrix, left: Matrix, values: Matrix, right: Matrix) -> Any:
         m, values = _normalized(m, values)
-        residual = m - (left[:, : len(values)] * values) @ right[: len(values)]
-        return [_relative(residual, m), _orthogonality(left), _orthogonality(adjoint(right))]
+        return errors.svd(m, left, values, right)
 
-    ratios, full = [_descends(s)], u.shape[-1] + vh.shape[-2] > 2 * s.shape[-1]
-    for index in np.ndindex(a.shape[:-2]):
-        m = a[index]
-        reference = errors(m, *scipy.linalg.svd(m, full_matrices=full))
-        for ours, theirs in zip(errors(m, u[index], s[index], vh[index]), reference, strict=True):
-            ratios += _within_lapack(ours, theirs, a, max(m.shape))
-    return _worst(ratios)
+    gesdd = partial(scipy.linalg.svd, full_matrices=u.shape[-1] + vh.shape[-2] > 2 * s.shape[-1])
+    return _descends(s) or _against_lapack(measure, gesdd, [a], [u, s, vh], max(a.shape[-2:]))
 
 
 def svdvals(a: Matrix, s: Matrix) -> float:
@@ -48,8 +43,8 @@ def svdvals(a: Matrix, s: Matrix) -> float:
         u, _, vh = (x.astype(_exact_type(s, m)) for x in scipy.linalg.svd(m, full_matrices=False))
         lengths = np.linalg.norm(u, axis=0) * np.linalg.norm(vh, axis=1)
         exact = -np.sort(-abs((u.conj() * (m @ adjoint(vh))).sum(axis=0)) / lengths)
-        errors = _relative(ours - exact, m), _relative(theirs - exact, m)
-        ratios += _within_lapack(*errors, a, max(m.shape))
+        ours, theirs = (relative((x - exact)[None], m) for x in (ours, theirs))
+        ratios += _within_lapack(ours, theirs, a, max(m.shape))
     return _worst(ratios)
 
 
@@ -75,8 +70,6 @@ def lstsq(a: Matrix, b: Matrix, x: Matrix, rank: int, rcond: float) -> float:
 
 def _lstsq_errors(a: Matrix, b: Matrix, x: Matrix, rank: int) -> tuple[float, float]:
     _, s, vh = scipy.linalg.svd(a, full_matrices=False)
-    gradient = adjoint(a) @ (b - a @ x)
-    backward = _norm(gradient) / (_norm(a) * (_norm(a) * _norm(x) + _norm(b)))
     # Rounding turns the row space by eps times the condition number.
     outside = x - adjoint(vh[:rank]) @ (vh[:rank] @ x)
-    return backward, _relative(outside, x) * s[rank - 1] / s[0]
+    return errors.least_squares(a, b, x), relative(outside, x) * s[rank - 1] / s[0]

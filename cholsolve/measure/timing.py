@@ -3,12 +3,12 @@
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cholsolve.measure.case import Case, Route
 from cholsolve.measure.machine import Machine
+from cholsolve.measure.routes import Route
 
 _SAMPLE_SECONDS = 500e-6  # Enough calls go between two events to last this long.
 _ROUTE_SECONDS = 0.03  # Aimed at, within 3 to 15 samples.
@@ -28,17 +28,19 @@ def summarise(samples: list[float]) -> tuple[float, float]:
     return 1e6 * float(median), float((high - low) / median)
 
 
-def time_route(machine: Machine, case: Case, route: Route, to_beat: float = math.inf) -> Timing:
-    """`to_beat` is the device time in microseconds of the best route so far."""
-    copies = [[operand.copy() for operand in case.operands]]
-    call, result_of = route.bind(*copies[0])
+def time_route(
+    machine: Machine, route: Route, error: Callable[[Any], float], to_beat: float = math.inf
+) -> Timing:
+    """`error` judges its answer. `to_beat` is the best route's device time in microseconds."""
+    copies = [[operand.copy() for operand in route.operands]]
+    call, answer_of = route.bind(*copies[0])
     calls = [call]
-    residual = case.residual(result_of(call()))  # This is the warm-up too.
+    residual = error(answer_of(call()))  # This is the warm-up too.
 
     def restore() -> None:
         """Each call of a sample gets operands of its own, none of which is in L2."""
         for operands in copies:
-            for copy, original in zip(operands, case.operands, strict=True):
+            for copy, original in zip(operands, route.operands, strict=True):
                 copy[...] = original
         machine.evict_cache()
 
@@ -63,16 +65,15 @@ def time_route(machine: Machine, case: Case, route: Route, to_beat: float = math
         queuing.append(time.perf_counter() - start)
 
     seconds = from_python(lambda: device.append(machine.elapsed(queue)))
-    most_calls, most_samples = (16, 15) if machine.real else (2, 3)
     # For a long call that was a sample of both times. For a short one it is only an estimate.
     if short := seconds < _ROUTE_SECONDS:
         device.clear()
-        while len(calls) < min(most_calls, _SAMPLE_SECONDS / seconds):
-            copies.append([operand.copy() for operand in case.operands])
+        while len(calls) < min(machine.most_calls, _SAMPLE_SECONDS / seconds):
+            copies.append([operand.copy() for operand in route.operands])
             calls.append(route.bind(*copies[-1])[0])
         restore()
         run()  # The new copies may need plans or workspace of their own.
-    count = min(most_samples, max(3, int(_ROUTE_SECONDS / (seconds * len(calls)))))
+    count = min(machine.most_samples, max(3, int(_ROUTE_SECONDS / (seconds * len(calls)))))
 
     while len(device) < count:
         if len(device) >= (2 if short else 1) and 1e6 * min(device) > _HOPELESS * to_beat:

@@ -11,13 +11,12 @@ from time import monotonic
 
 import numpy as np
 
-from cholsolve.measure.calls import case_for
-from cholsolve.measure.case import Case
 from cholsolve.measure.compiling import problem_with
 from cholsolve.measure.config_gate import gate
+from cholsolve.measure.families import case_for
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.request import Request
-from cholsolve.measure.timing import Timing, time_route
+from cholsolve.measure.timing import time_route
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.progress import progress
 from cholsolve.runtime.threads import map_in_threads
@@ -71,16 +70,28 @@ def unusable(row: Row, config: Config, sm: int) -> str | None:
     return next(filter(None, problems), None)
 
 
-def _allowed_residual(request: Request, case: Case) -> float:
-    """It grows with the order as LAPACK's own does, unless nothing is pivoted or reflected."""
-    positive = request.options.get("assume_a") == "pos"
-    steady = positive or request.function in ("cholesky", "gemm", "solve_triangular")
-    growth = 1 if steady else max(1, max(request.outputs.sizes.values()) / 32) ** 0.5
-    return float(case.gate * np.finfo(request.dtype).eps * growth)
+class Stopwatch:
+    """Times our route for one call, under the table that is then in force."""
+
+    def __init__(self, machine: Machine, request: Request) -> None:
+        self._machine, self._case = machine, case_for(request, machine.xp)
+
+    def read(self) -> float | str:
+        """Microseconds, or why the call has no time."""
+        machine, case = self._machine, self._case
+        timing = time_route(machine, case.our_route(machine), case.error)
+        growth = 1 if case.steady else max(1, max(case.sizes.values()) / 32) ** 0.5
+        right = timing.residual <= case.margin * np.finfo(case.dtype).eps * growth
+        return timing.device_us if right else f"residual {timing.residual:.1e} at full size"
 
 
 def _times(
-    machine: Machine, table: Table, row: Row, configs: Iterable[Config], request: Request
+    machine: Machine,
+    table: Table,
+    row: Row,
+    configs: Iterable[Config],
+    request: Request,
+    watch: Stopwatch,
 ) -> Iterator[tuple[Config, float | str]]:
     """The time of each in microseconds, or why it has none."""
     # A row for vectors that share a matrix is timed on as many columns, so it has to go first.
@@ -88,9 +99,7 @@ def _times(
         keys = {used.key for used in request.plan(machine.device).rows()}
     if row.config.kernel and row.key not in keys:
         table = Table((row, *table.rows))
-    timed = request if machine.real else request.shrunk()
-    case = case_for(machine, timed)
-    allowed, timings = _allowed_residual(timed, case), dict[Hashable, Timing]()
+    outcomes: dict[Hashable, float | str] = {}
 
     def trial(config: Config) -> float | str:
         if config.kernel and not gate(machine.device, row, config) <= 1:
@@ -98,10 +107,9 @@ def _times(
         # The whole table, since a problem may use several rows of one operation.
         with preferring(machine.device.sm, table.replacing([replace(row, config=config)]).rows):
             # Noise must not choose between two that launch the same.
-            if (steps := _steps(machine.device, request)) not in timings:
-                timings[steps] = time_route(machine, case, case.routes[0])
-        residual, time, *_ = timings[steps]
-        return time if residual <= allowed else f"residual {residual:.1e} at full size"
+            if (steps := _steps(machine.device, request)) not in outcomes:
+                outcomes[steps] = watch.read()
+        return outcomes[steps]
 
     for config in configs:
         try:
@@ -118,6 +126,7 @@ def tune_row(
     reasons: dict[Config, str | None],
     request: Request | None = None,
     say: Callable[[str], None] = print,
+    stopwatch: type[Stopwatch] = Stopwatch,
 ) -> Row | None:
     """The fastest of the candidates that pass, or None if none does. Over several calls, it has
     the least product of times."""
@@ -128,18 +137,18 @@ def tune_row(
         say(f"{call}, for the row {row.operation} {dict(row.limits)}")
         unfit = [(config, why) for config in scores if (why := reasons[config])]
         usable = [config for config in scores if not reasons[config]]
-        for config, outcome in chain(unfit, _times(machine, table, row, usable, call)):
+        times = _times(machine, table, row, usable, call, stopwatch(machine, call))
+        for config, outcome in chain(unfit, times):
             if isinstance(outcome, str):
                 say(f"  {config}: dropped: {outcome}")
                 del scores[config]
             else:
-                say(f"  {config}: {f'{outcome:.1f} us' if machine.real else 'right'}")
+                say(f"  {config}: {outcome:.1f} us")
                 scores[config] *= outcome
     if not scores:
         return None
     best = reduce(lambda kept, new: new if scores[new] < _MARGIN * scores[kept] else kept, scores)
-    if machine.real:
-        say(f"  kept {best}")
+    say(f"  kept {best}")
     return Row(row.dtype, best, row.limits, measured=True)
 
 
@@ -161,6 +170,7 @@ def tune(
     files: Iterable[Path],
     request: Request | None = None,
     seconds: float = math.inf,
+    stopwatch: type[Stopwatch] = Stopwatch,
 ) -> int:
     """Each winner joins the rows of the first file at once, and the other files get copies.
 
@@ -180,14 +190,14 @@ def tune(
             problems = map_in_threads(partial(unusable, row, sm=sm), configs)
             reasons = dict(zip(configs, problems, strict=True))
             try:
-                winner = tune_row(machine, table, row, reasons, request, bar.print)
+                winner = tune_row(machine, table, row, reasons, request, bar.print, stopwatch)
             except MemoryError:
                 winner = None
                 bar.print(f"The row {row.operation} {dict(row.limits)} needs more memory: left out")
             if winner:
                 table, tuned = table.replacing([winner]), tuned + 1
                 kept = {r.key: r for r in _kept_rows(files[0], sm, bar.print)}
-                kept[row.key] = replace(winner, measured=machine.real)
+                kept[row.key] = winner
                 for file in files:
                     measured.write_rows(file, machine.device.name, kept.values())
             machine.release_memory()

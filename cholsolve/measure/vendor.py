@@ -1,6 +1,7 @@
 """cuSOLVER and cuBLAS calls on batches, with all their set-up done beforehand.
 
-Both libraries are column-major: they see each matrix of a batch in C order transposed.
+Both libraries are column-major: they see each matrix of a batch in C order transposed. A function
+that takes `batched` suits `Way.work`, and those that have no batched form ignore it.
 """
 
 import ctypes
@@ -14,9 +15,11 @@ from cholsolve.measure.machine import Machine, Work
 from cholsolve.vendor.bindings import DATA_TYPES
 
 LONGEST_LOOP = 64  # A plain loop over more matrices than this never wins.
+LONGEST_SLOW_LOOP = 1024  # The same for QR and the SVD, whose batched routines are slow.
 LOWER, UPPER = 0, 1
 LEFT, RIGHT = 0, 1
 PLAIN, TRANSPOSED, ADJOINT = 0, 1, 2
+TRANS = {"N": PLAIN, "T": TRANSPOSED, "C": ADJOINT}
 FILLS = {"lower": LOWER, "upper": UPPER}
 SIDES = {"left": LEFT, "right": RIGHT}
 
@@ -51,6 +54,10 @@ def ways(
         *[Way()] * (batch <= longest_loop),
         *[Way(batched=True)] * (n <= largest_batched),
     ]
+
+
+def qr_ways(batch: int, rows: int) -> list[Way]:
+    return ways(batch, rows, LONGEST_SLOW_LOOP, 512) or [Way()]
 
 
 def as_work(function: Callable[..., Any], calls: Sequence[tuple[int, ...]], *alive: object) -> Work:
@@ -137,13 +144,13 @@ def potrf(machine: Machine, batched: bool, a: Any, *, fill: int) -> Work:
     return as_work(routine(machine, "cusolver", a, "potrf", True), [call], a, table, info)
 
 
-def xpotrf(machine: Machine, a: Any, *, fill: int) -> Work:
+def xpotrf(machine: Machine, _: bool, a: Any, *, fill: int) -> Work:
     n, kind, options = a.shape[1], DATA_TYPES[a.dtype.char], machine.options("Params")
     heads = [(options, fill, n, kind, m, n, kind) for (m,) in starts(machine, a)]
     return looped_64(machine, "Xpotrf", heads, a)
 
 
-def potri(machine: Machine, factor: Any, *, fill: int) -> Work:
+def potri(machine: Machine, _: bool, factor: Any, *, fill: int) -> Work:
     """Leaves one triangle of the inverse."""
     n, size = factor.shape[1], ctypes.c_int()
     query = routine(machine, "cusolver", factor, "potri_bufferSize")
@@ -188,7 +195,7 @@ def trsm(
     return as_work(routine(machine, "cublas", x, "trsm", batched), calls, triangle, x, tables, one)
 
 
-def trsv(machine: Machine, triangle: Any, x: Any, *, fill: int) -> Work:
+def trsv(machine: Machine, _: bool, triangle: Any, x: Any, *, fill: int) -> Work:
     """As `trsm` from the left, for one column."""
     n, trans = triangle.shape[1], ADJOINT if fill == UPPER else PLAIN
     calls = [(fill, trans, 0, n, a, n, b, 1) for a, b in starts(machine, triangle, x)]
@@ -233,17 +240,19 @@ def getrf(machine: Machine, batched: bool, a: Any, pivots: Any) -> Work:
     return as_work(routine(machine, "cusolver", a, "getrf"), calls, a, space, pivots, info)
 
 
-def getrs(machine: Machine, batched: bool, lu: Any, pivots: Any, x: Any) -> Work:
+def getrs(
+    machine: Machine, batched: bool, lu: Any, pivots: Any, x: Any, trans: int = PLAIN
+) -> Work:
     (batch, columns, n), at = x.shape, machine.address
     if batched:
         tables, on_host = _tables(machine, lu, x), np.zeros(1, "int32")
         matrices = at(tables[0]), n, at(pivots), at(tables[1]), n
-        call = PLAIN, n, columns, *matrices, on_host.ctypes.data, batch
+        call = trans, n, columns, *matrices, on_host.ctypes.data, batch
         function = routine(machine, "cublas", lu, "getrs", True)
         return as_work(function, [call], lu, pivots, x, tables, on_host)
     info = machine.xp.zeros(1, "int32")
     calls = [
-        (PLAIN, n, columns, a, n, swaps, b, n, at(info))
+        (trans, n, columns, a, n, swaps, b, n, at(info))
         for a, swaps, b in starts(machine, lu, pivots, x)
     ]
     return as_work(routine(machine, "cusolver", lu, "getrs"), calls, lu, pivots, x, info)
@@ -289,7 +298,7 @@ def geqrf(machine: Machine, batched: bool, a: Any, tau: Any) -> Work:
     return as_work(routine(machine, "cusolver", a, "geqrf"), calls, a, tau, space, info)
 
 
-def orgqr(machine: Machine, q: Any, tau: Any) -> Work:
+def orgqr(machine: Machine, _: bool, q: Any, tau: Any) -> Work:
     (n, m), k, at = q.shape[1:], tau.shape[1], machine.address
     name = "ungqr" if q.dtype.kind == "c" else "orgqr"
     size = routine(machine, "cusolver", q, f"{name}_bufferSize")(m, n, k, at(q), m, at(tau))
@@ -298,7 +307,7 @@ def orgqr(machine: Machine, q: Any, tau: Any) -> Work:
     return as_work(routine(machine, "cusolver", q, name), calls, q, tau, space, info)
 
 
-def xgeqrf(machine: Machine, a: Any, tau: Any) -> Work:
+def xgeqrf(machine: Machine, _: bool, a: Any, tau: Any) -> Work:
     (n, m), kind, options = a.shape[1:], DATA_TYPES[a.dtype.char], machine.options("Params")
     heads = [(options, m, n, kind, x, m, kind, t, kind) for x, t in starts(machine, a, tau)]
     return looped_64(machine, "Xgeqrf", heads, a, tau)

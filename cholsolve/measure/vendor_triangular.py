@@ -1,52 +1,18 @@
 """The vendor's routes through a triangle: from both fill modes, and from both sides."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from cholsolve.measure import vendor
-from cholsolve.measure.case import Problem, Route
-from cholsolve.measure.inputs import adjoint, column_major
+from cholsolve.measure.inputs import adjoint, transposed
 from cholsolve.measure.machine import Machine, Work
+from cholsolve.measure.routes import Bound, Route
 from cholsolve.measure.vendor import FILLS, LEFT, SIDES, Way
 
-
-def operands(a: Any, b: Any) -> tuple[Any, ...]:
-    """A and B; then, column-major, A and A^H for the two fill modes and B and B^H for the sides."""
-    return a, b, *(column_major(m) for m in (a, adjoint(a), b, adjoint(b)))
-
-
-def arranged(given: tuple[Any, ...], fill: int, side: int = LEFT) -> tuple[Any, Any]:
-    """Those two of `operands` that a route takes."""
-    return given[2 + fill], given[4 + side]
-
-
-def _route(
-    machine: Machine, name: str, way: Way, build: Callable[..., Work], fill: int, side: int = LEFT
-) -> Route:
-    """`build(machine, batched, a, x, fill=fill)` turns the right-hand side into the solution."""
-
-    def bind(*given: Any) -> Any:
-        a, x = arranged(given, fill, side)
-        call = way.work(machine, partial(build, fill=fill), a, x)
-        return call, lambda _: x.swapaxes(-1, -2) if side == LEFT else x.conj()
-
-    return Route("vendor", way.label(name), bind)
-
-
-def trsm_routes(machine: Machine, problem: Problem) -> list[Route]:
-    def trsv(machine: Machine, _: bool, a: Any, x: Any, fill: int) -> Work:
-        return vendor.trsv(machine, a, x, fill=fill)
-
-    routes = []
-    for way in vendor.ways(problem.batch, problem.n):
-        for triangle, fill in FILLS.items():
-            for hand, side in SIDES.items():
-                name, build = f"trsm{{}} {hand} {triangle}", partial(vendor.trsm, side=side)
-                routes.append(_route(machine, name, way, build, fill, side))
-            if problem.columns == 1 and not way.batched:
-                routes.append(_route(machine, f"trsv {triangle}", way, trsv, fill))
-    return routes
+# Of (machine, batched, a, *x, fill).
+_Build = Callable[..., Work]
 
 
 def _two_trsm(machine: Machine, batched: bool, a: Any, x: Any, fill: int, side: int) -> Work:
@@ -54,25 +20,78 @@ def _two_trsm(machine: Machine, batched: bool, a: Any, x: Any, fill: int, side: 
     return vendor.in_turn(trsm(), trsm(adjoint=True))
 
 
-def _after_potrf(
-    solve: Callable[..., Work], machine: Machine, batched: bool, a: Any, x: Any, fill: int
-) -> Work:
+def _after_potrf(then: _Build, machine: Machine, batched: bool, a: Any, *x: Any, fill: int) -> Work:
     factor = vendor.potrf(machine, batched, a, fill=fill)
-    return vendor.in_turn(factor, solve(machine, batched, a, x, fill=fill))
+    return vendor.in_turn(factor, then(machine, batched, a, *x, fill=fill))
 
 
-def potrs_routes(machine: Machine, problem: Problem, *, factor_first: bool) -> list[Route]:
-    routes = []
-    for way in vendor.ways(problem.batch, problem.n):
-        solves: list[tuple[str, Callable[..., Work], int]] = [
-            (f"two trsm{{}} {hand}", partial(_two_trsm, side=side), side)
-            for hand, side in SIDES.items()
-        ]
-        if problem.columns == 1 or not way.batched:
-            solves.append(("potrs{}", vendor.potrs, LEFT))
-        for name, build, side in solves:
-            if factor_first:
-                name, build = f"potrf{{}}, {name}", partial(_after_potrf, build)
-            for triangle, fill in FILLS.items():
-                routes.append(_route(machine, f"{name} {triangle}", way, build, fill, side))
-    return routes
+class Triangles:
+    """The routes for B and a lower triangle, or with `unfactored` a positive definite matrix."""
+
+    def __init__(self, machine: Machine, a: Any, b: Any, unfactored: bool = False) -> None:
+        self._machine, self._unfactored, self._one_column = machine, unfactored, b.shape[2] == 1
+        # What the vendor reads as A and A^H for the fill modes, and as B and B^H for the sides.
+        self._a, self._b = (transposed(a), a.conj()), (transposed(b), b.conj())
+        self._variants = [*itertools.product(vendor.ways(*a.shape[:2]), FILLS.items())]
+
+    def _steps(self, name: str, build: _Build, fill: int) -> tuple[str, _Build]:
+        if self._unfactored:
+            name, build = f"potrf{{}}, {name}", partial(_after_potrf, build)
+        return name, partial(build, fill=fill)
+
+    def _solve(self, name: str, way: Way, build: _Build, fill: int, side: int = LEFT) -> Route:
+        name, build = self._steps(name, build, fill)
+
+        def bind(a: Any, x: Any) -> Bound:
+            work = way.work(self._machine, build, a, x)
+            return work, lambda _: transposed(x) if side == LEFT else x.conj()
+
+        return Route(way.label(name), bind, (self._a[fill], self._b[side]))
+
+    def trsm(self) -> Iterator[Route]:
+        for way, (triangle, fill) in self._variants:
+            for hand, side in SIDES.items():
+                build = partial(vendor.trsm, side=side)
+                yield self._solve(f"trsm{{}} {hand} {triangle}", way, build, fill, side)
+            if self._one_column and not way.batched:
+                yield self._solve(f"trsv {triangle}", way, vendor.trsv, fill)
+
+    def potrs(self) -> Iterator[Route]:
+        for way, (triangle, fill) in self._variants:
+            for hand, side in SIDES.items():
+                build = partial(_two_trsm, side=side)
+                yield self._solve(f"two trsm{{}} {hand} {triangle}", way, build, fill, side)
+            if self._one_column or not way.batched:
+                yield self._solve(f"potrs{{}} {triangle}", way, vendor.potrs, fill)
+
+    def potri(self) -> Iterator[Route]:
+        """It has no batched form, and is not charged for mirroring the triangle that it leaves."""
+        xp = self._machine.xp
+
+        def bind(way: Way, build: _Build, fill: int, a: Any) -> Bound:
+            def mirrored(_: None) -> Any:
+                lower = transposed(a) if fill == vendor.LOWER else a.conj()
+                return xp.tril(lower) + adjoint(xp.tril(lower, -1))
+
+            return way.work(self._machine, build, a), mirrored
+
+        for way, (triangle, fill) in self._variants:
+            if not way.batched:
+                name, build = self._steps(f"potri {triangle}", vendor.potri, fill)
+                yield Route(way.label(name), partial(bind, way, build, fill), (self._a[fill],))
+
+    def trsm_gemm(self) -> Iterator[Route]:
+        """L^-H L^-1 as a product, where B is the identity."""
+        machine, plain = self._machine, vendor.PLAIN
+
+        def bind(way: Way, fill: int, side: int, a: Any, x: Any) -> Bound:
+            invert = way.work(machine, partial(vendor.trsm, fill=fill, side=side), a, x)
+            trans = (plain, vendor.ADJOINT) if side == LEFT else (vendor.ADJOINT, plain)
+            c = machine.xp.empty_like(x)
+            product = vendor.gemm(machine, vendor.plain_gemm(len(x)), c, x, x, trans=trans)
+            return vendor.in_turn(invert, product), lambda _: transposed(c)
+
+        for way, (triangle, fill) in self._variants:
+            for hand, side in SIDES.items():
+                name = way.label(f"gemm after trsm{{}} {hand} {triangle}")
+                yield Route(name, partial(bind, way, fill, side), (self._a[fill], self._b[side]))

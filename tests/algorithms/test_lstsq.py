@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import cholsolve
 from cholsolve.measure import svd_gates as gates
-from cholsolve.measure.gates import wide
+from cholsolve.measure.errors import wide
 from cholsolve.measure.inputs import adjoint, normal
 from tests.support.devices import get, put
 from tests.support.families import only_triangle

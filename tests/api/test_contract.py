@@ -20,10 +20,7 @@ SMALL = sizes_for(4)
 # By a thread, by a warp, by a block, and LU and QR by multi-block panels.
 PATHS = [("default", 4), ("default", 13), ("default", 35), ("tall", 35)]
 WITH_PANELS = {"lu_factor", "solve", "solve_ex", "inv", "slogdet", "det", "qr", "geqrf", "orgqr"}
-# They ask the host which matrices to try again.
-SYNCHRONOUS = {"cholesky_jitter", "solve_refined"}
-
-ASYNCHRONOUS = [call for call in CALLS if call.operation.name not in SYNCHRONOUS]
+ASYNCHRONOUS = [call for call in CALLS if not call.description.synchronizes]
 CHECKED = [call for call in ASYNCHRONOUS if "check" in call.options and call.signature.failure]
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import cholsolve
 import cholsolve.scipy
-from cholsolve.measure.gates import wide
+from cholsolve.measure.errors import wide
 from cholsolve.measure.inputs import adjoint, normal
 from tests.support.designs import DESIGNS, EPS, YEARS, assert_fits, in_units, least_norm
 from tests.support.devices import get, put

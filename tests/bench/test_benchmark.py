@@ -12,13 +12,11 @@ from types import SimpleNamespace
 import pytest
 
 from bench.benchmark import main
-from bench.shapes import SHAPES
+from bench.rehearsal import Rehearsal
 from cholsolve.measure.benchmark import report, result_file
 from cholsolve.measure.benchmark import run as benchmark
 from cholsolve.measure.benchmark.worker import Worker
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import CASES
-from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.families import BENCHMARKS, Problem
 from cholsolve.measure.row import Ceilings
 from cholsolve.runtime import compiler
 from cholsolve.tuning.table import DTYPES
@@ -103,7 +101,7 @@ def test_a_row_that_hangs_leaves_a_traceback_and_the_rest_goes_on():
 
 
 def test_the_headline_goes_first_and_an_overrun_costs_only_its_own_operation(monkeypatch):
-    todo = benchmark.problems(SHAPES, DTYPES, rehearse=False)
+    todo = benchmark.problems(sorted(BENCHMARKS), DTYPES)
     headline = [problem for problem in todo if problem.op == "cholesky"]
     assert todo[: len(headline)] == headline
     clock, workers = SimpleNamespace(now=0), []
@@ -123,7 +121,7 @@ def test_the_headline_goes_first_and_an_overrun_costs_only_its_own_operation(mon
 
     benchmark.benchmark(todo, Timed, lambda row: row, len(headline) + 50)
     assert [p for w in workers for p in w] == [p for p in todo if p.op != "cho_solve"]
-    assert len(workers) == len(CASES)
+    assert len(workers) == len(BENCHMARKS)
 
 
 def run(folder, *arguments):
@@ -195,7 +193,7 @@ def test_a_result_file_of_version_1_opens_whole(tmp_path):
     assert [older.read_text() for older in tmp_path.iterdir()] == [text]
 
 
-@pytest.mark.parametrize("source", ["kernels/core/tile.cuh", "cholsolve/measure/cases/lu.py"])
+@pytest.mark.parametrize("source", ["kernels/core/tile.cuh", "cholsolve/measure/families/lu.py"])
 def test_an_edit_shows_in_a_tree_that_is_no_checkout(monkeypatch, tmp_path, source):
     monkeypatch.setattr(result_file, "ROOT", tmp_path)
     monkeypatch.setattr(compiler, "KERNELS", tmp_path / "kernels")

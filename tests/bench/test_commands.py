@@ -1,6 +1,7 @@
 """The benchmark's logic, rehearsed without a GPU."""
 
 import json
+import re
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
@@ -11,12 +12,11 @@ import pytest
 from bench import benchmark, gpu_run, profile, tune
 from bench.counts import __main__ as counts
 from bench.counts import sass
+from bench.rehearsal import Rehearsal, StoppedWatch
 from cholsolve.dispatch import placement
 from cholsolve.measure import tuner
 from cholsolve.measure.benchmark import report
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import CASES, prepare
-from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.families import BENCHMARKS, Problem
 from cholsolve.measure.row import Ceilings, measure_row
 from cholsolve.measure.timing import Timing
 from cholsolve.tuning import active, measured
@@ -40,7 +40,8 @@ BASIC = ["cholesky", "gemm", "trsm", "solve"]
 
 
 @pytest.mark.parametrize(
-    ("chosen", "ops"), [(["--op", *BASIC], BASIC), pytest.param([], CASES, marks=pytest.mark.slow)]
+    ("chosen", "ops"),
+    [(["--op", *BASIC], BASIC), pytest.param([], BENCHMARKS, marks=pytest.mark.slow)],
 )
 def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsys, chosen, ops):
     assert benchmark.main(["--rehearse", f"--results={tmp_path}", *chosen]) == 0
@@ -56,7 +57,7 @@ def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsy
 
 
 def measured_row(monkeypatch, **timings):
-    def timed(machine, case, route, to_beat):
+    def timed(machine, route, error, to_beat):
         outcome = timings.get(route.name.replace(" ", "_"), (1e-7, 100))
         if isinstance(outcome, Exception):
             raise outcome
@@ -100,10 +101,9 @@ def test_a_row_needs_memory_only_for_our_route(monkeypatch):
 
 
 def test_a_handed_off_row_is_labelled_and_left_out_of_the_mean(monkeypatch):
-    assert [
-        prepare(Rehearsal(), Problem("eig", "float32", 1, n)).handed_off for n in (128, 129)
-    ] == [False, True]
     row = measured_row(monkeypatch, ours=(1e-7, 50))
+    eigs = (measure_row(Rehearsal(), Problem("eig", "float32", 1, n), CEILINGS) for n in (128, 129))
+    assert [each["handed_off"] for each in eigs] == [False, True]
     handed = row | {"handed_off": True, "vendor_us": 1}
     assert report.describe(handed).startswith("HANDED OFF")
     assert report.summary([row, handed])[0].startswith("cholesky: float32 2.00x (1)")
@@ -113,6 +113,10 @@ def test_our_time_does_not_count_if_we_miss_the_gate(monkeypatch):
     row = measured_row(monkeypatch, ours=(6e-7, 1))
     assert (row["ours_us"], report.ratio(row)) == (None, None)
     assert "misses the gate" in report.describe(row)
+
+
+class Small(StoppedWatch):
+    read = tuner.Stopwatch.read
 
 
 def test_tuning_picks_the_fastest_candidate_that_passes(monkeypatch):
@@ -128,7 +132,7 @@ def test_tuning_picks_the_fastest_candidate_that_passes(monkeypatch):
         ),
     )
     reasons = dict.fromkeys(timings) | {spilling: "spills"}
-    winner = tuner.tune_row(Rehearsal(), active.default_table(90), row, reasons)
+    winner = tuner.tune_row(Rehearsal(), active.default_table(90), row, reasons, stopwatch=Small)
     assert winner == replace(row, config=good, measured=True)
 
 
@@ -147,9 +151,11 @@ def test_tuning_keeps_to_its_time_and_a_rehearsal_leaves_the_table_alone(
     monkeypatch.setattr(measured, "path_for", lambda sm: tmp_path / "table.json")
     monkeypatch.setattr(tuner, "monotonic", iter(range(9)).__next__)
     assert tune.main(["--rehearse", "--seconds=1.5", f"--results={tmp_path}"]) == 0
-    assert "Tuned 1 of" in capsys.readouterr().out
+    output = capsys.readouterr().out
+    assert "Tuned 1 of" in output
+    assert set(re.findall(r"(\S+) us", output)) == {"nan"}
     (written,) = tmp_path.iterdir()
-    assert [row.measured for row in measured.read_rows(written)] == [False]
+    assert len(measured.read_rows(written)) == 1
     assert written.name == "rehearsal-rows.json"
 
 

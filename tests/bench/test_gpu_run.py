@@ -11,7 +11,7 @@ import pytest
 
 from bench import gpu_run
 from cholsolve.measure import compiling
-from cholsolve.measure.cases import CASES
+from cholsolve.measure.families import BENCHMARKS
 from cholsolve.runtime.compiler import Kernel
 from tests.kernels import test_primitives
 
@@ -52,7 +52,7 @@ def test_cholesky_is_timed_first_and_nothing_runs_beside_a_timing(tmp_path):
     timed = [s for s in todo.values() if any("bench.benchmark" in c for c in s.commands.values())]
     (first,), (rest,) = (stage.commands.values() for stage in timed)
     first, rest = (command[command.index("--op") + 1 :] for command in (first, rest))
-    assert (first, sorted(first + rest)) == (["cholesky"], sorted(CASES))
+    assert (first, sorted(first + rest)) == (["cholesky"], sorted(BENCHMARKS))
 
 
 def test_a_command_is_told_the_time_that_earlier_stages_left(tmp_path):
@@ -134,4 +134,4 @@ def test_the_whole_run(tmp_path):
     _, times, *operations, _ = lines = (tmp_path / "summary.txt").read_text().splitlines()
     assert len(lines) < 24
     assert [part.split()[0] for part in times.split("; ")] == [*stages(tmp_path)]
-    assert sorted(line.partition(":")[0] for line in operations) == sorted(CASES)
+    assert sorted(line.partition(":")[0] for line in operations) == sorted(BENCHMARKS)

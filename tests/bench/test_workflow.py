@@ -9,7 +9,7 @@ import pytest
 
 from bench import gpu_run
 from cholsolve.measure.benchmark.run import OUT_OF_TIME
-from cholsolve.measure.cases import CASES
+from cholsolve.measure.families import BENCHMARKS
 from tests import ROOT
 
 yaml = pytest.importorskip("yaml", reason="PyYAML, which comes with Dask, is not installed")
@@ -54,6 +54,6 @@ def test_the_gpu_job_passes_only_once_every_row_is_measured(monkeypatch, tmp_pat
     monkeypatch.setattr(gpu_run, "run_command", only_timings)
     monkeypatch.setattr("resource.setrlimit", lambda *_: None)
     assert gpu_run.main([*arguments, "--rehearse", f"--results={tmp_path}"]) == status
-    assert {"--resume", *CASES} <= set(timings[2])
+    assert {"--resume", *BENCHMARKS} <= set(timings[2])
     longest = sum(stage.seconds for stage in gpu_run.stages(90, tmp_path, False, 1, finish=True))
     assert longest < 60 * settings["timeout-minutes"]

@@ -95,12 +95,11 @@ def test_the_help_has_an_example_that_is_accepted(capsys, monkeypatch, name):
     assert name == "check" or request_from(given).plan(Emulator()).kernels()
 
 
-def test_a_matrix_file_with_the_name_of_a_command_is_still_factored(command, tmp_path, monkeypatch):
+def test_a_file_with_the_name_of_a_command_needs_its_folder(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with open("check", "wb") as file:
+    with open("explain", "wb") as file:
         np.save(file, np.diag([4.0, 9]))
-    assert f"{np.log(36):.8f}" in command("check")[1]
-    (tmp_path / "explain").write_text("notes")
+    assert f"{np.log(36):.8f}" in command("./explain")[1]
     assert "give a function" in command("explain")[2]
 
 

@@ -4,44 +4,46 @@ import json
 
 import pytest
 
+from bench.rehearsal import Rehearsal
 from cholsolve.cli import bench
-from cholsolve.measure.calls import CALLS, case_for
-from cholsolve.measure.calls.adapter import NoRouteError
-from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.families import BENCHMARKS
 from cholsolve.measure.request import Request
 from cholsolve.measure.row import Ceilings, measure_row
 from cholsolve.measure.timing import Timing
-from tests.support.requests import TIMED
 
 pytestmark = pytest.mark.emulator
 
 
-@pytest.mark.parametrize("request_", TIMED, ids=str)
-def test_every_route_of_a_call_is_right_and_a_wrong_result_is_seen(request_):
-    machine = Rehearsal()
-    case = case_for(machine, request_)
-    assert [route.kind for route in case.routes].count("ours") == 1 < len(case.routes)
-    for route in case.routes:
-        assert case.residual(case.result(route)) < 4e-15, route.name
-    call, result_of = case.bind(case.routes[0])
-    results = call()
-    arrays = [*map(machine.theirs, results if isinstance(results, tuple) else [results])]
-    for array in [x for x in arrays if x.dtype.kind != "i"] or arrays:
-        array[...] = array * 0.999
-    assert case.residual(result_of(results)) > 1e-6
+@pytest.fixture
+def card(monkeypatch):
+    monkeypatch.setattr(bench, "find_gpu", Rehearsal)
 
 
-def test_an_option_that_the_case_knows_nothing_of_is_refused(monkeypatch):
-    monkeypatch.delitem(CALLS, "cholesky")
-    plain = Request("cholesky", ((6, 6),), "complex128", {})
-    case = case_for(Rehearsal(), plain)
-    assert case.residual(case.result(case.routes[0])) < 1e-15
-    with pytest.raises(NoRouteError, match="upper=True"):
-        case_for(Rehearsal(), plain._replace(given={"upper": True}))
+def test_a_call_is_timed_against_the_vendor(command, card):
+    status, output, _ = command("bench solve 2x6x6 2x6x1 --option assume_a=pos")
+    assert (status, [line.split()[0] for line in output.splitlines()[2:5]]) == (
+        0,
+        ["cholsolve", "vendor", "CuPy"],
+    )
+    assert "The vendor's route is potrf" in output
+
+
+@pytest.mark.parametrize(
+    ("call", "why"),
+    [
+        ("pinv 3x3 --option rtol=0.1", "no vendor route for rtol=0.1"),
+        ("gemm 3x3 3x3 --option alpha=2j", "complex scalar"),
+        ("solve 3x3 2x3x1", "do not broadcast"),
+        ("det 0x3x3", "nothing to time"),
+    ],
+)
+def test_a_call_with_no_rival_is_refused(command, card, call, why):
+    status, output, error = command(f"bench {call}")
+    assert (status, output, why in error) == (1, "", True)
 
 
 def test_the_table_has_times_ratios_residuals_and_the_share_of_the_ceiling(monkeypatch):
-    def timed(machine, case, route, to_beat):
+    def timed(machine, route, error, to_beat):
         us = {"ours": 10, "potrf upper": 30, "cupy": 2500}.get(route.name, 100)
         return Timing(1e-7, us, 0.1, us + 5)
 
@@ -59,14 +61,16 @@ def test_the_table_has_times_ratios_residuals_and_the_share_of_the_ceiling(monke
 
 
 def test_the_headline_goes_on_after_its_time_and_fails_if_ours_is_wrong(
-    command, monkeypatch, tmp_path
+    command, card, monkeypatch, tmp_path
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bench, "DTYPES", ["float32"])
-    monkeypatch.setattr(bench, "HEADLINE_SHAPES", [(2, 3), (2, 4)])
-    assert command("bench --rehearse")[0] == 0
+    monkeypatch.setitem(
+        BENCHMARKS, "cholesky", BENCHMARKS["cholesky"]._replace(shapes=[(2, 3), (2, 4)])
+    )
+    assert command("bench")[0] == 0
     stored = json.loads((path := tmp_path / "results/rehearsal.json").read_text())
     stored["rows"] = [stored["rows"][0] | {"dropped": {"ours": "wrong"}}]
     path.write_text(json.dumps(stored))
-    status, output, _ = command("bench --rehearse")
+    status, output, _ = command("bench")
     assert (status, output.splitlines()[0].split(":")[0]) == (1, "[1/1] cholesky float32 2x4")

@@ -1,5 +1,6 @@
 """The large cases that `check` repeats on a card: planned at full size, and run at a small one."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -15,6 +16,27 @@ from cholsolve.runtime.plan import Launch
 from cholsolve.tuning.active import default_table
 
 SMALL = {case: (2, *(min(n, 6) for n in shape[1:])) for _, case, shape in repeats.CASES}
+
+
+@pytest.fixture(autouse=True)
+def streams_as_on_a_card(monkeypatch):
+    """`with` makes a stream of CuPy's the current one, as `using` does the emulator's."""
+
+    class Entered:
+        def __init__(self, device):
+            self.device, self.stream = device, device.new_stream()
+
+        def __enter__(self):
+            self.using = self.device.using(self.stream)
+            self.using.__enter__()
+
+        def __exit__(self, *error):
+            return self.using.__exit__(*error)
+
+    on_a_card, pair = repeats._streams, functools.cache(lambda x: (Entered(x), Entered(x)))
+    monkeypatch.setattr(
+        repeats, "_streams", lambda x: pair(x) if isinstance(x, Emulator) else on_a_card(x)
+    )
 
 
 @pytest.fixture

@@ -116,3 +116,9 @@ def test_the_catalog_has_every_kernel_that_a_call_plans(dtype):
     for call in CALLS:
         for n in 3, 20, 150:
             assert set(request_of(call, (2,), n, dtype).plan(device).kernels()) <= catalog, call
+
+
+def test_it_names_the_crossovers_that_the_call_consults(command):
+    assert "Crossover eig_hand_off at 128 (estimated)" in command("explain eig 50x50")[1]
+    plan = json.loads(command("explain eig 50x50 --json")[1])
+    assert plan["crossovers"] == {"eig_hand_off": {"at": 128, "choice": "estimated"}}

@@ -3,17 +3,17 @@
 import json
 import warnings
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import cholsolve
+from bench.rehearsal import Rehearsal
 from cholsolve.cli import tune
 from cholsolve.dispatch.planner import Planner
 from cholsolve.emulator.device import Emulator
-from cholsolve.measure import tuner
-from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure import inputs, tuner
+from cholsolve.measure.case import Case
 from cholsolve.measure.request import Request
 from cholsolve.measure.timing import Timing
 from cholsolve.runtime.executor import LaunchError
@@ -52,14 +52,12 @@ def path():
 @pytest.fixture
 def card(monkeypatch):
     """A machine that passes for a card, on which the winner is twice as quick as the rest."""
-    machine = Rehearsal()
-    machine.real = True
 
-    def timed(machine, case, route):
+    def timed(machine, route, error):
         won = replace(WINNER, measured=False) in active.active_table(90).rows
-        return Timing(case.residual(case.result(route)), 50 if won else 100, 0, 0)
+        return Timing(error(route.answer()), 50 if won else 100, 0, 0)
 
-    monkeypatch.setattr(tune, "find_machine", lambda rehearse: machine)
+    monkeypatch.setattr(tune, "find_gpu", Rehearsal)
     monkeypatch.setattr(tuner, "time_route", timed)
 
 
@@ -83,12 +81,8 @@ def test_a_candidate_that_cannot_be_launched_costs_only_itself(command, card, pa
     assert measured.read_rows(path) == [replace(ROW, measured=True)]
 
 
-def test_a_rehearsal_reports_no_times_and_changes_no_call(command, restart):
-    status, output, _ = command(f"tune {CALL} --rehearse")
-    assert (status, output.count(": right"), " us" in output) == (0, 2, False)
-    restart()
-    assert not any(row.measured for row in active.active_table(90, Emulator().name).rows)
-    assert "anything to tune" in command("tune cho_logdet 3x3 --rehearse")[1]
+def test_a_call_may_have_nothing_to_tune(command, card):
+    assert "anything to tune" in command("tune cho_logdet 3x3")[1]
 
 
 def test_with_no_call_the_rows_not_yet_tuned_go_first(command, card, path, monkeypatch):
@@ -177,8 +171,8 @@ def quicker_with(card, monkeypatch):
     """`quicker_with(test)` halves the time wherever `test` holds of the table under trial. No
     kernel is tuned, and nothing runs."""
     monkeypatch.setattr(Planner, "rows", lambda self: [])
-    monkeypatch.setattr(tuner, "case_for", lambda *_: SimpleNamespace(gate=1, routes=[None]))
-    monkeypatch.setattr(tune, "case_for", lambda *_: None)
+    monkeypatch.setattr(Case, "our_route", lambda *_: None)
+    monkeypatch.setattr(inputs, "normal", lambda xp, shape, dtype, seed=0: np.zeros(shape, dtype))
 
     def use(test):
         def timed(*_):

@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+from bench.host_library import host_function
 from cholsolve.measure import vendor_modes
-from cholsolve.measure.calls import case_for
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import CASES, prepare
+from cholsolve.measure.families import Problem, case_for
 from cholsolve.measure.gpu import Gpu
-from cholsolve.measure.host_library import host_function
 from cholsolve.measure.timing import time_route
-from tests.support.requests import TIMED
+from tests.support.requests import IN_EACH_FORM
 
 
 @pytest.fixture
@@ -41,18 +39,13 @@ def machine(driver, cupy, monkeypatch):
     return gpu
 
 
-@pytest.mark.parametrize("op", CASES)
-def test_every_route_is_right(machine, op):
-    case = prepare(machine, Problem(op, "complex128", 2, 8, 2))
-    for route in case.routes:
-        assert case.residual(case.result(route)) < 1e-14, route.name
-
-
-@pytest.mark.parametrize("request_", TIMED, ids=str)
-def test_every_route_of_a_call_is_right(machine, request_):
-    case = case_for(machine, request_)
-    for route in case.routes:
-        assert case.residual(case.result(route)) < 1e-14, route.name
+@pytest.mark.parametrize(
+    "call", [*IN_EACH_FORM, Problem("cholesky_backward", "complex128", 2, 6)], ids=str
+)
+def test_every_route_is_right(machine, call):
+    case = case_for(call, machine.xp)
+    for route in case.routes(machine):
+        assert case.error(route.answer()) < 1e-14, route.name
 
 
 def test_a_route_is_timed_by_events(machine, driver, monkeypatch):
@@ -61,8 +54,8 @@ def test_a_route_is_timed_by_events(machine, driver, monkeypatch):
 
     monkeypatch.setattr(driver, "cudaEventElapsedTime", two_milliseconds, raising=False)
     assert machine.elapsed(machine.evict_cache) == pytest.approx(2e-3)
-    case = prepare(machine, Problem("cholesky", "complex128", 2, 8))
-    assert time_route(machine, case, case.routes[0]).residual < 1e-14
+    case = case_for(Problem("cholesky", "complex128", 2, 8), machine.xp)
+    assert time_route(machine, case.our_route(machine), case.error).residual < 1e-14
     machine.release_memory()
 
 
@@ -74,7 +67,7 @@ def test_the_pools_spare_blocks_count_as_free(machine, cupy):
 def test_a_mode_reaches_the_handle_of_every_stream_and_is_restored(driver, cupy, monkeypatch):
     modes = {}
 
-    def function(library, name, parameters):
+    def function(library, name):
         def get(handle, out):
             ctypes.c_int.from_address(out).value = modes.setdefault(handle, 1)
 

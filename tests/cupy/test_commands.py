@@ -10,7 +10,7 @@ from cholsolve.measure.check import repeats, suite
 
 def test_check_names_the_card_and_its_driver(gpu, monkeypatch, capsys):
     checks = [c for c in suite.checks_for(gpu) if c.dtype == "float64"]
-    checks = [c for c in checks if "mma" in c.name or c.name == "cho_logdet"]
+    checks = [c for c in checks if "mma" in c.name or "cho_logdet" in c.name]
     checks.append(next(c for c in suite.checks_for(gpu) if c[:2] == ("cholesky", "float64")))
     monkeypatch.setattr(suite, "checks_for", lambda device: checks)
     monkeypatch.setattr(repeats, "CASES", [])

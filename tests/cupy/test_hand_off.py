@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import cholsolve
+from bench.host_library import host_function
 from cholsolve.measure import gates
-from cholsolve.measure.host_library import host_function
 from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.vendor.in_chunks import in_chunks
+from cholsolve.vendor.prototypes import PROTOTYPES
 from tests.support import families, spectra
 
 
@@ -25,10 +26,10 @@ def calls(cupy, driver, monkeypatch):
     and refuses a workspace that is not zeroed. XsyevBatched asks for `calls.greed` times A."""
     from cupy_backends.cuda.libs import cusolver
 
-    def on_host(name, parameters=None):
+    def on_host(name):
         def call(handle, *arguments):
             assert all(type(x) is int for x in arguments)
-            assert parameters is None or len(parameters) == len(arguments)
+            assert name not in PROTOTYPES or len(PROTOTYPES[name]) == len(arguments)
             if name == "XsyevBatched_bufferSize":
                 host_function(name)(*arguments)
                 ctypes.c_size_t.from_address(arguments[-3]).value = needed(arguments)

@@ -5,7 +5,7 @@ import pytest
 
 import cholsolve
 from cholsolve.grad import vjp
-from cholsolve.measure.gates import wide
+from cholsolve.measure.errors import wide
 from cholsolve.measure.inputs import adjoint, normal
 from tests.support.designs import DESIGNS, in_units, least_norm
 from tests.support.singular import of_rank

@@ -1,23 +1,24 @@
 """The lines that not even the stand-in driver can run, checked against CuPy's signatures."""
 
 import ast
+import ctypes
 import inspect
 import re
 
 import numpy as np
 import pytest
 
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import CASES, prepare
-from cholsolve.measure.gpu import _bindings, unwrapped_parameters
-from cholsolve.measure.rehearsal import Rehearsal
+from bench.rehearsal import Rehearsal
+from cholsolve.measure.families import BENCHMARKS, Problem, case_for
+from cholsolve.measure.gpu import _bindings
 from cholsolve.vendor.bindings import DATA_TYPES, through_ctypes
+from cholsolve.vendor.prototypes import PROTOTYPES
 from tests import ROOT
 
 cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
 
 # What needs cuSOLVER or cuBLAS. `make test-cupy` runs everything else.
-PATTERNS = "cholsolve/api/hand_off.py", "cholsolve/measure/**/*.py", "bench/*.py"
+PATTERNS = "cholsolve/vendor/*.py", "cholsolve/measure/**/*.py", "bench/*.py"
 
 
 def signature(function):
@@ -87,21 +88,21 @@ def test_the_bindings_load_their_library_first(monkeypatch):
 
 
 def test_a_status_becomes_an_error():
-    function = through_ctypes("cublas", "SetMathMode", "i")
+    function = through_ctypes("cublas", "SetMathMode")
     with pytest.raises(RuntimeError, match="cublasSetMathMode returned status 1"):
         function(None, 0)  # With no handle.
     with pytest.raises(MemoryError):
         function.errcheck(3)
 
 
-@pytest.mark.parametrize("op", sorted(CASES.keys() - {"cholesky_pivoted"}))  # It makes none.
+@pytest.mark.parametrize("op", sorted(BENCHMARKS.keys() - {"cholesky_pivoted"}))  # It makes none.
 def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
     machine, called = Rehearsal(), set()
 
     def vendor(library, name):
         module = _bindings(library)
-        if parameters := unwrapped_parameters(name):
-            through_ctypes(library, name, parameters)  # Raises if the library lacks it.
+        if parameters := PROTOTYPES.get(name):
+            through_ctypes(library, name)  # Raises if the library lacks it.
 
         def call(*arguments):
             called.add(name)
@@ -109,7 +110,9 @@ def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
             if parameters:
                 assert len(parameters) == len(arguments)
                 assert all(
-                    x < 2**31 for x, kind in zip(arguments, parameters, strict=True) if kind != "p"
+                    x < 2**31
+                    for x, kind in zip(arguments, parameters, strict=True)
+                    if kind is not ctypes.c_void_p
                 )
             else:
                 signature(getattr(module, name)).bind("handle", *arguments)
@@ -119,7 +122,7 @@ def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
 
     monkeypatch.setattr(machine, "vendor", vendor)
     for batch_size in 1, 2:
-        case = prepare(machine, Problem(op, dtype, batch_size, 3, 1))
-        for route in case.routes:
-            case.bind(route)[0]()
+        case = case_for(Problem(op, dtype, batch_size, 3, 1), machine.xp)
+        for route in case.routes(machine):
+            route.bound()[0]()
     assert len(called) >= 2

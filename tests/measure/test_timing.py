@@ -5,24 +5,25 @@ import math
 import numpy as np
 import pytest
 
-from cholsolve.measure.case import Problem, Route
-from cholsolve.measure.cases import CASES, prepare
-from cholsolve.measure.rehearsal import Rehearsal
+from bench.rehearsal import Rehearsal
+from cholsolve.measure.families import BENCHMARKS, Problem, case_for
+from cholsolve.measure.gpu import Gpu
+from cholsolve.measure.routes import Route
 from cholsolve.measure.timing import summarise, time_route
 
 pytestmark = pytest.mark.emulator
 
-SMALL = Problem("cholesky", "float32", 2, 4)
+OPERAND = np.ones(3)
 
 
-@pytest.mark.parametrize("op", CASES)
-def test_a_wrong_result_has_a_large_residual(op):
-    machine = Rehearsal()
-    case = prepare(machine, Problem(op, "complex64", 3, 5, 2))
-    result = case.result(case.routes[0])
-    assert case.residual(result) < 1e-6
-    (result[0] if isinstance(result, tuple) else result)[-1, -1, 0] += 0.1
-    assert case.residual(result) > 1e-3
+@pytest.mark.parametrize("op", BENCHMARKS)
+def test_a_wrong_answer_has_a_large_residual(op):
+    case = case_for(Problem(op, "complex64", 3, 5, 2), np)
+    answer = case.our_route(Rehearsal()).answer()
+    assert case.error(answer) < 1e-6
+    first = answer[0] if isinstance(answer, tuple) else answer
+    first[(-1, -1, 0)[: first.ndim]] += 0.1
+    assert case.error(answer) > 1e-3
 
 
 def test_every_timed_call_gets_fresh_operands_and_a_cold_cache(monkeypatch):
@@ -36,16 +37,15 @@ def test_every_timed_call_gets_fresh_operands_and_a_cold_cache(monkeypatch):
         return 1
 
     monkeypatch.setattr(machine, "elapsed", elapsed)
-    case = prepare(machine, SMALL)._replace(residual=lambda _: 0)
 
     def bind(a):
         def call():
-            events.append(np.array_equal(a, case.operands[0]))
+            events.append(np.array_equal(a, OPERAND))
             a[...] = 0
 
         return call, lambda _: a
 
-    timing = time_route(machine, case, Route("ours", "ours", bind))
+    timing = time_route(machine, Route("ours", bind, (OPERAND,)), lambda _: 0)
     starts = [at for at, event in enumerate(events) if event == "start"]
     assert len(starts) >= 3
     assert all(events[at - 1] == "evict" for at in starts)
@@ -59,11 +59,10 @@ def test_every_timed_call_gets_fresh_operands_and_a_cold_cache(monkeypatch):
 )
 def test_only_a_route_that_can_win_gets_all_its_samples(monkeypatch, seconds, to_beat, calls):
     machine, made = Rehearsal(), []
-    machine.real = True
+    machine.most_calls, machine.most_samples = Gpu.most_calls, Gpu.most_samples
     monkeypatch.setattr("time.perf_counter", lambda: sum(made))
-    case = prepare(machine, SMALL)._replace(residual=lambda _: 0)
-    route = Route("vendor", "slow", lambda a: (lambda: made.append(seconds), lambda _: a))
-    timing = time_route(machine, case, route, to_beat)
+    route = Route("slow", lambda a: (lambda: made.append(seconds), lambda _: a), (OPERAND,))
+    timing = time_route(machine, route, lambda _: 0, to_beat)
     assert (len(made), timing.device_us) == (calls, pytest.approx(1e6 * seconds))
 
 

@@ -6,14 +6,14 @@ from functools import partial
 
 import pytest
 
+from bench.rehearsal import Rehearsal
 from cholsolve.measure import vendor_eigen, vendor_modes
 from cholsolve.measure.benchmark import report
 from cholsolve.measure.benchmark import run as benchmark
 from cholsolve.measure.benchmark.result_file import ResultFile
 from cholsolve.measure.benchmark.worker import Worker
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import prepare
-from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.case import Case
+from cholsolve.measure.families import Problem, case_for
 from cholsolve.measure.row import Ceilings, measure_row
 from cholsolve.measure.timing import Timing
 
@@ -55,10 +55,12 @@ class SmallCard(Rehearsal):
 @pytest.mark.parametrize("op", ["eigh", "eigh_generalized", "sqrtmh"])
 def test_a_batch_is_split_by_its_workspace(op):
     machine = SmallCard(free=500, each=100)
-    case = prepare(machine, Problem(op, "complex128", 8, 3))
-    routes = [route for route in case.routes if any(name in route.name for name in BATCHED)]
+    case = case_for(Problem(op, "complex128", 8, 3), machine.xp)
+    routes = [
+        route for route in case.routes(machine) if any(name in route.name for name in BATCHED)
+    ]
     for route in routes:
-        assert case.residual(case.result(route)) < 1e-14, route.name
+        assert case.error(route.answer()) < 1e-14, route.name
     assert machine.batches == [3, 3, 2] * len(routes) != []
 
 
@@ -105,7 +107,9 @@ def test_a_row_whose_library_does_not_load_is_not_stored(monkeypatch, tmp_path, 
 
 def test_only_the_installed_generalized_solvers_are_tried():
     def tried(machine, batch=2):
-        routes = prepare(machine, Problem("eigh_generalized", "float32", batch, 3)).routes
+        routes = case_for(Problem("eigh_generalized", "float32", batch, 3), machine.xp).routes(
+            machine
+        )
         return {route.name.split()[0] for route in routes if route.gated}
 
     assert tried(Rehearsal()) == {"Xsygvd", "XsygvStridedBatched"}
@@ -156,17 +160,14 @@ def row_with(monkeypatch, op, n, timings):
     """Routes take 100 us and are within eps, but for `timings`. Also each one's modes."""
     machine, seen = WithModes(**NEWEST), {}
 
-    def timed(machine, case, route, to_beat):
-        seen[route.name] = *machine.modes.values(), *case.residual(None)
+    def timed(machine, route, error, to_beat):
+        seen[route.name] = *machine.modes.values(), *error(None)
         if isinstance(outcome := timings.get(route.name, (1e-16, 100)), Exception):
             raise outcome
         return Timing(*outcome, 0.1, 1)
 
-    def prepared(*arguments):
-        return prepare(*arguments)._replace(residual=lambda _: tuple(machine.modes.values()))
-
     monkeypatch.setattr("cholsolve.measure.row.time_route", timed)
-    monkeypatch.setattr("cholsolve.measure.row.prepare", prepared)
+    monkeypatch.setattr(Case, "error", lambda *_: tuple(machine.modes.values()))
     row = measure_row(machine, Problem(op, "float64", 1, n), CEILINGS)
     assert machine.modes == WithModes().modes
     return row, seen

@@ -1,5 +1,6 @@
 """The vendor's routes in the benchmark: that none is missing, and that each is called rightly."""
 
+import ctypes
 import importlib.metadata
 import re
 from contextlib import nullcontext
@@ -8,12 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from bench.rehearsal import Rehearsal
 from cholsolve.measure import vendor, vendor_eigen, vendor_modes
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import CASES, prepare
-from cholsolve.measure.gpu import Gpu, unwrapped_parameters
-from cholsolve.measure.rehearsal import Rehearsal
+from cholsolve.measure.families import BENCHMARKS, Problem, case_for
+from cholsolve.measure.gpu import Gpu
 from cholsolve.vendor import bindings
+from cholsolve.vendor.prototypes import PROTOTYPES
 
 pytestmark = pytest.mark.emulator
 
@@ -37,11 +38,12 @@ class Recording(Rehearsal):
 
 def vendor_calls(op, dtype, batch, columns):
     machine = Recording()
-    case = prepare(machine, Problem(op, dtype, batch, 5, columns))
-    assert len({route.name for route in case.routes}) == len(case.routes)
-    for route in case.routes:
+    case = case_for(Problem(op, dtype, batch, 5, columns), machine.xp)
+    routes = case.routes(machine)
+    assert len({route.name for route in routes}) == len(routes)
+    for route in routes:
         if route.kind == "vendor":
-            assert case.residual(case.result(route)) < 20 * np.finfo(dtype).eps, route.name
+            assert case.error(route.answer()) < 20 * np.finfo(dtype).eps, route.name
     return machine.calls
 
 
@@ -82,7 +84,7 @@ ONE_COLUMN = {"trsm": {"trsv_v2": ([0], 2)}} | {
 
 
 @pytest.mark.parametrize("columns", [1, 3])
-@pytest.mark.parametrize("op", CASES)
+@pytest.mark.parametrize("op", BENCHMARKS)
 def test_the_vendor_gets_every_route_and_each_is_right(op, columns):
     vendor_calls(op, "float64", 1, columns)
     calls = vendor_calls(op, "complex64", 3, columns)
@@ -147,27 +149,26 @@ def headers():
     return "".join(found)
 
 
-def test_the_unwrapped_functions_are_declared_as_in_the_headers(headers):
-    shapes = [(op, "complex64", batch, 1) for op in CASES for batch in (1, 2)]
-    names = {name for shape in shapes for name, _ in vendor_calls(*shape)}
-    symbols = [name if name[0] in "xX" else f"C{name}" for name in names]
-    symbols += "GetMathMode", "SetMathMode"
-    declared = {name: kinds for name in symbols if (kinds := unwrapped_parameters(name))}
-    assert len(declared) >= 19
-    for name, kinds in declared.items():
-        prototypes = re.findall(
-            rf"(?:cublas|cusolverDn){name}\s*\((\s*\w+Handle_t.*?)\)", headers, re.S
-        )
-        assert prototypes or name.startswith("Xsygv"), name  # Which came with CUDA 13.
-        for prototype in prototypes:
-            assert kinds == "".join(
-                "p"
-                if re.search(r"[*[]|Params_t", p)
-                else "l"
-                if re.search("64_t|size_t|long", p)
-                else "i"
-                for p in prototype.split(",")[1:]
-            ), name
+def c_type(parameter):
+    kinds = {
+        r"[*[]|Params_t": ctypes.c_void_p,
+        "size_t": ctypes.c_size_t,
+        "64_t|long": ctypes.c_int64,
+    }
+    return next((kind for mark, kind in kinds.items() if re.search(mark, parameter)), ctypes.c_int)
+
+
+def test_the_prototypes_are_those_of_the_headers(headers):
+    absent = set()
+    for name, parameters in PROTOTYPES.items():
+        symbol = rf"(?:cublas|cusolverDn){name[0].upper()}{name[1:]}"
+        declared = re.findall(rf"{symbol}\s*\(\s*\w+Handle_t\s+\w+,(.*?)\)", headers, re.S)
+        absent |= set() if declared else {name}
+        for declaration in declared:
+            assert parameters == tuple(map(c_type, declaration.split(","))), name
+    # These have no form in that dtype, or came with CUDA 13.
+    lacking = r"[sd](gemm3m|hegvd)|zgemm3mStrided|[cz]sygvd|Xsygv"
+    assert [name for name in absent if not re.match(lacking, name)] == []
 
 
 def test_the_constants_are_those_of_the_headers(headers):

@@ -1,23 +1,14 @@
 """A call of every public function in each of its forms, with inputs made from its signature."""
 
+from collections import ChainMap
 from typing import NamedTuple
 
 import numpy as np
 
 import cholsolve
 from cholsolve.dispatch.operation import OPERATIONS, Operation
+from cholsolve.measure.families import CASES, FORMS
 from cholsolve.measure.inputs import normal
-
-# Tried beside the default, by the option's name.
-CHOICES = {
-    "assume_a": ["pos"],
-    "max_rank": [2],
-    "method": ["qr"],
-    "mode": ["complete", "r", "raw"],
-    "trans": ["T"],
-    "trans_a": ["T"],
-    "trans_b": ["C"],
-}
 
 
 class Call(NamedTuple):
@@ -29,8 +20,8 @@ class Call(NamedTuple):
 
     @property
     def options(self):
-        """A flag with no default is False."""
-        defaults = {"p": -0.5} | self.operation.defaults
+        """A flag with no default is False, and any other such option is as in its form."""
+        defaults = dict(ChainMap(self.operation.defaults, *FORMS[self.operation.name]))
         return {name: defaults.get(name, False) for name in self.operation.options} | self.changes
 
     @property
@@ -42,9 +33,12 @@ class Call(NamedTuple):
         checking = {"check": check} if "check" in self.options else {}
         return self.operation.apply(operands, self.options | checking)
 
+    @property
+    def description(self):
+        return CASES[self.operation.name][0]
+
     def accepted(self, dtype):
-        """The nearest dtype that the function takes."""
-        return np.result_type(dtype, "float64" if self.operation.name == "solve_refined" else dtype)
+        return np.dtype(self.description.accepted(dtype))
 
     def inputs(self, batch, sizes, dtype, seed=0):
         dtype = self.accepted(dtype).name
@@ -79,13 +73,20 @@ def _operand(core, batch, shape, dtype, seed):
 
 
 def _forms(operation):
-    """Its defaults, each of the CHOICES, and each flag that changes its signature."""
+    """Its defaults, each form that its family names, and each flag that changes its signature."""
     yield (plain := Call(operation, {}))
-    for name, kind in operation.options.items():
-        for value in [not plain.options[name]] if kind is bool else CHOICES.get(name, []):
-            call = Call(operation, {name: value})
-            if kind is not bool or call.signature is not plain.signature:
-                yield call
+    named = [x for x in FORMS[operation.name] if not x.items() <= plain.options.items()]
+    yield from (Call(operation, options) for options in named)
+    for call in flipped(plain):
+        if call.changes not in named and call.signature is not plain.signature:
+            yield call
+
+
+def flipped(call):
+    """With each flag in turn the other way."""
+    for name, kind in call.operation.options.items():
+        if kind is bool:
+            yield Call(call.operation, call.changes | {name: not call.options[name]})
 
 
 _PUBLIC = [OPERATIONS[name] for name in cholsolve.__all__ if name.islower()]

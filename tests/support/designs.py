@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cholsolve.measure.gates import wide
+from cholsolve.measure.errors import wide
 from cholsolve.measure.inputs import adjoint, normal
 
 EPS = float(np.finfo("float32").eps)

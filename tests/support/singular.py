@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cholsolve.measure.gates import wide
+from cholsolve.measure.errors import wide
 from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.tuning.table import DTYPES
 

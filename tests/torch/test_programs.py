@@ -9,9 +9,8 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import cholsolve
-from cholsolve.measure.case import Problem
-from cholsolve.measure.cases import prepare
-from cholsolve.measure.rehearsal import Rehearsal
+from bench.rehearsal import Rehearsal
+from cholsolve.measure.families import Problem, case_for
 from tests import ROOT
 from tests.support.drop_in import assert_near, both, counting
 from tests.support.tensors import DEVICE, torch
@@ -98,9 +97,9 @@ def test_an_exact_gp_in_gpytorch_trains_to_the_same_loss(monkeypatch):
 def test_the_benchmark_checks_both_backward_passes(dtype):
     machine = Rehearsal()
     machine.torch = torch
-    case = prepare(machine, Problem("cholesky_backward", dtype, 2, 3))
-    assert [route.kind for route in case.routes] == ["ours", *["vendor"] * 6, "torch"]
-    for route in case.routes:
-        gradient = case.result(route)
-        assert case.residual(gradient) < 10 * np.finfo(dtype).eps
-        assert case.residual(1.01 * gradient) > 1e-3
+    case = case_for(Problem("cholesky_backward", dtype, 2, 3), machine.xp)
+    assert [route.kind for route in case.routes(machine)] == ["ours", *["vendor"] * 6, "torch"]
+    for route in case.routes(machine):
+        gradient = route.answer()
+        assert case.error(gradient) < 10 * np.finfo(dtype).eps
+        assert case.error(1.01 * gradient) > 1e-3

@@ -6,7 +6,6 @@ Whatever is wrong with it is a ValueError that speaks of the file as "it".
 
 import codecs
 import io
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from cholsolve.cli.matrix_file import market, npy, npz
 from cholsolve.cli.matrix_file.sizes import Admit
-from cholsolve.cli.matrix_file.streams import PACKINGS, START_BYTES, unpacked, with_start
+from cholsolve.cli.matrix_file.streams import PACKINGS, unpacked, with_start
 
 _MOST_ARCHIVE_BYTES = 2**28
 _SAVE = "and save the matrix with numpy.save, or a sparse one with scipy.sparse.save_npz"
@@ -44,15 +43,6 @@ def read_matrix(path: Path, admit: Admit) -> NDArray[Any]:
         if not market.has_banner(start):
             _refuse_other_formats(start, path)
         return market.read(file, admit)
-
-
-def starts_like_matrix(path: Path) -> bool:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                start = file.read(START_BYTES)
-            return start.startswith((npy.MAGIC, npz.MAGIC, *PACKINGS)) or market.has_banner(start)
-    return False
 
 
 def _in_memory(file: IO[bytes]) -> IO[bytes]:

@@ -8,7 +8,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from cholsolve.measure.case import Problem
+from cholsolve.measure.families import Problem
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.row import Row
 from cholsolve.runtime import compiler
@@ -74,7 +74,7 @@ class ResultFile:
     """Goes on with the file in `folder`, or sets it aside and says so in `notes`."""
 
     def __init__(self, folder: Path, machine: Machine) -> None:
-        self.path = folder / f"{slug(machine.device.name) if machine.real else 'rehearsal'}.json"
+        self.path = folder / f"{slug(machine.name)}.json"
         self.header: dict[str, Any] = provenance(machine) | {"ceilings": None}
         self.notes: list[str] = []
         if self.path.exists():
@@ -90,9 +90,11 @@ class ResultFile:
         self.path.with_suffix(".png").unlink(missing_ok=True)
         self.notes.append(f"{self.path.name} is now {older.name}, because {reason}")
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row) -> Row:
+        """Returns the row as it is stored."""
         self.rows[_problem_of(row)] = row
         with written_atomically(self.path) as draft:
             draft.write_text(
                 json.dumps(self.header | {"rows": [*self.rows.values()]}, indent=1) + "\n"
             )
+        return row

@@ -1,54 +1,40 @@
 """Measures a list of rows within a time, into a result file."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 
 from cholsolve.measure.benchmark import report
-from cholsolve.measure.benchmark.headline import HEADLINE, SINGLE_PRECISION_ONLY
 from cholsolve.measure.benchmark.result_file import ResultFile
 from cholsolve.measure.benchmark.worker import NotLoadedError, Worker, preload
-from cholsolve.measure.case import Problem
-from cholsolve.measure.gpu import find_machine
+from cholsolve.measure.families import BENCHMARKS, HEADLINE, Problem
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.row import Ceilings, Row, measure_ceilings
 from cholsolve.runtime.progress import progress
 
 OUT_OF_TIME = 6  # An exit status that pytest and argparse do not give.
-# The vendor's loops over matrices take seconds, whatever their flops.
-_SLOW = "geqrf", "eigh", "eigh_generalized", "eig", "svd"
 _ROWS_PER_START = 8  # Starting a process on a card is taken to cost as much as this many rows.
 
 
-def problems(
-    shapes: Mapping[str, Sequence[tuple[int, ...]]], dtypes: Sequence[str], rehearse: bool
-) -> list[Problem]:
+def problems(ops: Iterable[str], dtypes: Sequence[str]) -> list[Problem]:
     """By operation, and the slowest of each last, so that little is lost when time runs out."""
-    found = [
-        Problem(op, dtype, *shape)
-        for op in shapes
-        for dtype in dtypes
-        for shape in shapes[op]
-        if shape != SINGLE_PRECISION_ONLY or dtype in ("float32", "complex64")
-        if op != "solve_refined" or dtype in ("float64", "complex128")
-    ]
-    if rehearse:
-        found = [
-            p._replace(batch=min(p.batch, 2), n=min(p.n, 6), columns=min(p.columns, 3))
-            for p in found
-        ]
-
-    def place(p: Problem) -> tuple[bool, bool, int, float]:
-        work = p.flops(p.n**2 * (p.columns or p.n))
-        return p.op != HEADLINE, p.op in _SLOW, list(shapes).index(p.op), work
-
-    return sorted(dict.fromkeys(found), key=place)
+    found = []
+    for op in sorted(dict.fromkeys(ops), key=lambda op: (op != HEADLINE, BENCHMARKS[op].slow)):
+        timed = BENCHMARKS[op]
+        own = (
+            Problem(op, dtype, *shape)
+            for dtype in dict.fromkeys(dtypes)
+            for shape in timed.shapes
+            if timed.case.accepted(dtype) == dtype
+            if shape not in timed.single_only or dtype in ("float32", "complex64")
+        )
+        found += sorted(own, key=_work)
+    return found
 
 
-def without_times(row: Row) -> Row:
-    """The emulator's times are not speed."""
-    return {k: None if isinstance(v, float) and "residual" not in k else v for k, v in row.items()}
+def _work(p: Problem) -> int:
+    return p.batch * p.n**2 * (p.columns or p.n) * (4 if "complex" in p.dtype else 1)
 
 
 def benchmark(
@@ -91,8 +77,7 @@ def _ceilings(machine: Machine, results: ResultFile) -> Ceilings:
         return Ceilings(**stored)
     ceilings = measure_ceilings(machine)
     machine.release_memory()
-    if machine.real:
-        results.header["ceilings"] = ceilings._asdict()
+    results.header["ceilings"] = ceilings._asdict()
     return ceilings
 
 
@@ -106,7 +91,7 @@ def summary(results: ResultFile, wanted: list[Problem]) -> list[str]:
 
 
 def worker_for(machine: Machine, ceilings: Ceilings) -> Worker:
-    return Worker(partial(find_machine, not machine.real), ceilings)
+    return Worker(type(machine), ceilings)
 
 
 def measure(
@@ -115,17 +100,12 @@ def measure(
     """Prints each row and a summary, and returns an exit status."""
     end = time.monotonic() + seconds
     print(*(f"{note}\n" for note in results.notes), sep="", end="", flush=True)
-
-    def keep(row: Row) -> Row:
-        results.add(row := row if machine.real else without_times(row))
-        return row
-
     reasons = []
     if todo := [p for p in wanted if not (resume and p in results.rows)]:
-        preload(["cholsolve.measure.gpu", *["torch"] * machine.real])
+        preload([type(machine).__module__, *["torch"] * bool(machine.torch)])
         ceilings = _ceilings(machine, results)
         new_worker = partial(worker_for, machine, ceilings)
-        reasons = benchmark(todo, new_worker, keep, end - time.monotonic())
+        reasons = benchmark(todo, new_worker, results.add, end - time.monotonic())
     print(*summary(results, wanted), sep="\n")
 
     wrong = any("ours" in results.rows[p]["dropped"] for p in wanted if p in results.rows)

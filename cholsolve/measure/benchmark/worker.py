@@ -10,8 +10,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
-from cholsolve.measure.calls.adapter import NoRouteError
-from cholsolve.measure.case import Problem
+from cholsolve.measure.families import Problem
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.request import Request
 from cholsolve.measure.row import Ceilings, Row, measure_row
@@ -41,8 +40,6 @@ def _serve(parent: Connection, find_machine: Callable[[], Machine], ceilings: Ce
         problem, left_out = parent.recv()
         try:
             parent.send(measure_row(machine, problem, ceilings, left_out, parent.send))
-        except NoRouteError as error:
-            parent.send(error)
         except ImportError as error:
             parent.send(NotLoadedError(f"a library cannot be loaded: {error}"))
         except MemoryError as error:

@@ -2,18 +2,16 @@
 the same bits twice. Each returns error / allowed error."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import cholsolve
-from cholsolve.emulator.device import Emulator
 from cholsolve.launches.arguments import MAX_EXTENT
-from cholsolve.measure import gates, inputs
+from cholsolve.measure import errors, inputs
 from cholsolve.measure.inputs import adjoint
-from cholsolve.runtime.device import Device, Stream
+from cholsolve.runtime.device import Device
 from cholsolve.runtime.threads import once
 from cholsolve.tuning.active import active_table, preferring
 from cholsolve.tuning.table import Row
@@ -29,12 +27,8 @@ class DifferentBitsError(RuntimeError):
 
 # The same for every case, because CuPy keeps the memory that is freed on a stream for that stream.
 @once
-def _streams(device: Device) -> tuple[Stream, Stream]:
+def _streams(device: Device) -> tuple[Any, Any]:
     return device.new_stream(), device.new_stream()
-
-
-def _using(device: Device, stream: Stream) -> AbstractContextManager[object]:
-    return device.using(stream) if isinstance(device, Emulator) else stream
 
 
 class Repeater:
@@ -55,11 +49,11 @@ class Repeater:
             started = []
             for turn in _TURNS:
                 for stream, which in zip(_streams(device), turn, strict=True):
-                    with _using(device, stream):
+                    with stream:
                         started.append((stream, which, call(problems[which])))
             differing = 0
             for stream, which, results in started:
-                with _using(device, stream):
+                with stream:
                     fetched = [*map(device.download, results)]
                 differing += not all(map(_same_bits, fetched, alone[which]))
         if differing:
@@ -76,14 +70,14 @@ class Repeater:
 
     def distance(self, a: Any, *factors: Any) -> float:
         """Of A from a product, on a few vectors, over 30 sqrt(n) eps. A gate would cost O(n^3)."""
-        vectors = gates.wide(inputs.normal(np, (a.shape[-1], 4), self.dtype, seed=2))
+        vectors = errors.wide(inputs.normal(np, (a.shape[-1], 4), self.dtype, seed=2))
         product = vectors
         for factor in reversed(factors):
             product = factor @ product
         expected = a @ vectors
-        errors, sizes = (np.linalg.norm(x, axis=(-2, -1)) for x in (product - expected, expected))
+        misses, sizes = (np.linalg.norm(x, axis=(-2, -1)) for x in (product - expected, expected))
         order = max(max(factor.shape[-2:]) for factor in factors)
-        return float((errors / sizes).max() / (30 * order**0.5 * np.finfo(self.dtype).eps))
+        return float((misses / sizes).max() / (30 * order**0.5 * np.finfo(self.dtype).eps))
 
 
 def _same_bits(x: Any, y: Any) -> bool:
@@ -105,7 +99,7 @@ def _cho_update(x: Repeater, batch: int, n: int) -> float:
     (new,) = x.run(cholsolve.cho_update, l, v, check=False)
     old = np.concatenate([l, v], axis=-1)
     few = x.normal(n, 4)
-    return x.distance(old @ (adjoint(old) @ gates.wide(few)), new, adjoint(new), few)
+    return x.distance(old @ (adjoint(old) @ errors.wide(few)), new, adjoint(new), few)
 
 
 def _pivoted(x: Repeater, batch: int, n: int) -> float:

@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cholsolve.dispatch.planner import Planner
+from cholsolve.measure.case import Checked
 from cholsolve.measure.check import repeats
-from cholsolve.measure.check.functions import CHECKS, Inputs
+from cholsolve.measure.check.functions import INTERNAL
 from cholsolve.measure.check.probes import PROBES, Probe
 from cholsolve.measure.config_gate import gate
+from cholsolve.measure.families import CHECKS
+from cholsolve.measure.request import Request
 from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device
 from cholsolve.tuning.active import active_table
@@ -46,9 +49,14 @@ def checks_for(device: Device) -> list[Check]:
     for row, config, trial in _trials(active_table(device.sm, device.name).rows):
         gated = partial(gate, row=row, config=config, trial=trial)
         checks.append(Check(_family(config), row.dtype, f"{config} on {trial}", gated))
-    for family, functions in CHECKS.items():
-        for name, error in functions.items():
-            checks += [Check(family, d, name, partial(_called, error, d)) for d in DTYPES]
+    for dtype in DTYPES:
+        for checked in CHECKS:
+            case, shapes, options, _ = checked
+            request = Request(case.function, shapes, case.accepted(dtype), case.when | options)
+            family = case.family or case.__module__.rpartition(".")[2]
+            checks.append(Check(family, dtype, str(request), partial(_called, checked, request)))
+        for (family, name), error in INTERNAL.items():
+            checks.append(Check(family, dtype, name, partial(error, dtype)))
     return checks
 
 
@@ -72,8 +80,11 @@ def _probed(probe: Probe, device: Device) -> float:
     return 0 if probe.passes(device, probe.dtype) else math.inf
 
 
-def _called(error: Callable[[Inputs], float], dtype: str, device: Device) -> float:
-    return error(Inputs(device, dtype))
+def _called(checked: Checked, request: Request, device: Device) -> float:
+    case = checked.case(request, np)
+    if checked.inputs:
+        case = checked.case(request, np, checked.inputs(case))
+    return case.checked_on(device)
 
 
 def _family(config: Config) -> str:
