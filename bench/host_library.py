@@ -14,6 +14,7 @@ from cholsolve.vendor.bindings import DATA_TYPES
 
 _DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _BY_CODE = {code: np.dtype(char).name for char, code in DATA_TYPES.items()}
+_SIZES = 16, 8  # Of the workspaces on the device and on the host.
 
 
 def host_function(name: str) -> Callable[..., Any]:
@@ -33,7 +34,7 @@ def _pointers(address: int, count: int) -> list[int]:
     return [int(pointer) for pointer in _column_major("uint64", address, count)[:, 0]]
 
 
-def _use_workspace(address: int, size: int, asked: int) -> None:
+def _use_workspace(address: int, size: int, asked: int = _SIZES[0]) -> None:
     if size != asked:
         raise ValueError(f"a workspace of {size}, where {asked} was asked for")
     _column_major("uint8", address, size)[...] = 0xFF
@@ -45,8 +46,18 @@ class _OneType:
         self._at = functools.partial(_column_major, dtype)
 
     def potrf_bufferSize(self, *arguments: int) -> int:
-        _uplo, n, _a, _lda = arguments
-        return n
+        return _SIZES[0]
+
+    getrf_bufferSize = geqrf_bufferSize = orgqr_bufferSize = ungqr_bufferSize = potrf_bufferSize
+    syevjBatched_bufferSize = heevjBatched_bufferSize = gesvd_bufferSize = potrf_bufferSize
+    gesvdj_bufferSize = gesvdjBatched_bufferSize = gesvdaStridedBatched_bufferSize = (
+        potrf_bufferSize
+    )
+
+    def potri_bufferSize(self, *arguments: int) -> None:
+        _column_major("int32", arguments[-1], 1)[...] = _SIZES[0]
+
+    sygvd_bufferSize = hegvd_bufferSize = potri_bufferSize
 
     def potrf(self, *arguments: int) -> None:
         upper, n, a, lda, _work, _size, _info = arguments
@@ -71,13 +82,9 @@ class _OneType:
         for a, b in zip(_pointers(matrices, batch), _pointers(rhs, batch), strict=True):
             self.potrs(upper, n, columns, a, lda, b, ldb, info)
 
-    def potri_bufferSize(self, *arguments: int) -> None:
-        _upper, n, _a, _lda, size = arguments
-        _column_major("int32", size, 1)[...] = n
-
     def potri(self, *arguments: int) -> None:
         upper, n, a, lda, work, size, _info = arguments
-        _use_workspace(work, size, n)
+        _use_workspace(work, size)
         matrix, lower = self._at(a, n, n, lda), np.tri(n, dtype=bool)
         inverse = scipy.linalg.cho_solve((matrix, not upper), np.eye(n, dtype=self._dtype))
         np.copyto(matrix, inverse, where=lower.T if upper else lower)
@@ -120,12 +127,6 @@ class _OneType:
             self.gemm(*head, a + at * a_step, lda, b + at * b_step, ldb, beta, c + at * c_step, ldc)
 
     gemm3mStridedBatched = gemmStridedBatched
-
-    def getrf_bufferSize(self, *arguments: int) -> int:
-        _m, n, _a, _lda = arguments
-        return n
-
-    geqrf_bufferSize = getrf_bufferSize
 
     def getrf(self, *arguments: int) -> None:
         m, n, a, lda, _work, pivots, _info = arguments
@@ -172,22 +173,14 @@ class _OneType:
         for a, tau in zip(_pointers(matrices, batch), _pointers(scalars, batch), strict=True):
             self.geqrf(m, n, a, lda, tau, 0, 0, info)
 
-    def orgqr_bufferSize(self, *arguments: int) -> int:
-        _m, n, _k, _a, _lda, _tau = arguments
-        return n
-
     def orgqr(self, *arguments: int) -> None:
         m, n, k, a, lda, tau, work, size, _info = arguments
-        _use_workspace(work, size, n)
+        _use_workspace(work, size)
         matrix = self._at(a, m, n, lda)
         orgqr: Any = scipy.linalg.get_lapack_funcs("orgqr", (matrix,))
         matrix[...] = orgqr(matrix, self._at(tau, k)[:, 0])[0]
 
-    ungqr_bufferSize, ungqr = orgqr_bufferSize, orgqr
-
-    def syevjBatched_bufferSize(self, *arguments: int) -> int:
-        _vectors, _upper, n, _a, _lda, _w, _options, _batch = arguments
-        return n
+    ungqr = orgqr
 
     def syevjBatched(self, *arguments: int) -> None:
         _vectors, upper, n, a, lda, w, _work, _size, _info, _options, batch = arguments
@@ -195,17 +188,11 @@ class _OneType:
         for at, matrix in enumerate(np.hsplit(self._at(a, n, n * batch, lda), batch)):
             values[:, at], matrix[...] = np.linalg.eigh(matrix, "U" if upper else "L")
 
-    heevjBatched_bufferSize, heevjBatched = syevjBatched_bufferSize, syevjBatched
-
-    def gesvd_bufferSize(self, *arguments: int) -> int:
-        return _SIZES[0]
-
-    gesvdj_bufferSize = gesvdjBatched_bufferSize = gesvd_bufferSize
-    gesvdaStridedBatched_bufferSize = gesvd_bufferSize
+    heevjBatched = syevjBatched
 
     def gesvd(self, *arguments: int) -> None:
         job, _job, m, n, a, lda, s, u, ldu, vh, ldv, work, size, _real_work, _info = arguments
-        _use_workspace(work, size, _SIZES[0])
+        _use_workspace(work, size)
         if m < n:
             raise ValueError("the SVDs are given no wide matrix")
         left, values, right = scipy.linalg.svd(self._at(a, m, n, lda), job == ord("A"))
@@ -245,13 +232,9 @@ class _OneType:
             x = self._at(b, m, columns, ldb)
             x[:n] = scipy.linalg.lstsq(self._at(a, m, n, lda), x)[0]
 
-    def sygvd_bufferSize(self, *arguments: int) -> None:
-        _kind, _vectors, _upper, n, _a, _lda, _b, _ldb, _w, size = arguments
-        _column_major("int32", size, 1)[...] = n
-
     def sygvd(self, *arguments: int) -> None:
         *problem, work, size, _info = arguments
-        _use_workspace(work, size, problem[3])
+        _use_workspace(work, size)
         self.solve_pencil(*problem)
 
     def solve_pencil(self, *arguments: int) -> None:
@@ -265,10 +248,7 @@ class _OneType:
         found = scipy.linalg.eigh(matrix, self._at(b, n, n, ldb), lower=not upper)
         values[:, 0], matrix[...] = found
 
-    hegvd_bufferSize, hegvd = sygvd_bufferSize, sygvd
-
-
-_SIZES = 16, 8  # Of the workspaces on the device and on the host.
+    hegvd = sygvd
 
 
 def _one_type(spaces: list[int], *kinds: int) -> _OneType:

@@ -20,8 +20,8 @@ from cholsolve.measure.benchmark.result_file import ResultFile
 from cholsolve.measure.families import Problem
 from cholsolve.measure.gpu import find_gpu
 from cholsolve.measure.machine import Machine, Work
+from cholsolve.measure.measurement import Measurement
 from cholsolve.measure.request import Request
-from cholsolve.measure.row import Row
 from cholsolve.measure.tuner import Stopwatch
 from cholsolve.measure.vendor import in_turn
 from cholsolve.runtime.device import Device
@@ -40,9 +40,6 @@ class Rehearsal:
 
     def ours(self, array: Any) -> EmulatedArray:
         return EmulatedArray(self.device, array, self._emulator.memory.register(array, True))
-
-    def address(self, array: Any) -> int:
-        return int(array.ctypes.data)
 
     def theirs(self, array: Any) -> Any:
         return array.values
@@ -83,7 +80,7 @@ class Rehearsal:
 class _FileWithoutTimes(ResultFile):
     """The emulator's times are not speed."""
 
-    def add(self, row: Row) -> Row:
+    def add(self, row: Measurement) -> Measurement:
         self.header["ceilings"] = None
         times = (key for key in row if isinstance(row[key], float) and "residual" not in key)
         return super().add(row | dict.fromkeys(times))

@@ -88,7 +88,9 @@ def test_there_is_no_import_cycle():
     }
     assert {"cholsolve", "bench.tune"} <= set(import_order(sources))
     with pytest.raises(graphlib.CycleError):
-        import_order(sources | {"cholsolve.measure.row": "def late(): from bench import benchmark"})
+        import_order(
+            sources | {"cholsolve.measure.measurement": "def late(): from bench import benchmark"}
+        )
 
 
 def test_importing_the_package_loads_nothing_optional():

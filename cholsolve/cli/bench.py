@@ -15,8 +15,8 @@ from cholsolve.measure.compiling import precompile
 from cholsolve.measure.families import HEADLINE, require_route
 from cholsolve.measure.gpu import find_gpu
 from cholsolve.measure.machine import Machine
+from cholsolve.measure.measurement import Measurement, measure_ceilings
 from cholsolve.measure.request import Request
-from cholsolve.measure.row import Row, measure_ceilings
 from cholsolve.runtime.progress import progress
 from cholsolve.tuning.table import DTYPES
 
@@ -57,7 +57,7 @@ def _number(value: float | None, form: str, unit: str = "") -> str:
     return "-" if value is None else f"{value:{form}}{unit}"
 
 
-def table(row: Row) -> list[str]:
+def table(row: Measurement) -> list[str]:
     cells = [["", "on device", "spread", "from Python", "ratio", "residual"]]
     for kind, name in _NAMES.items():
         if (residual := row.get("residual" if kind == "ours" else f"{kind}_residual")) is not None:

@@ -172,8 +172,7 @@ class LinearSystem(Case):
 
 class Checked(NamedTuple):
     case: type[Case]
-    shapes: tuple[Shape, ...]
-    options: Options
+    request: Request  # In no dtype yet.
     inputs: Callable[[Any], Sequence[Any]] | None
 
 
@@ -205,7 +204,7 @@ def _decorator(record: Callable[[type[Case]], object]) -> Callable[[_Class], _Cl
 
 def describes(*functions: str, **when: Any) -> Callable[[_Class], _Class]:
     """The class is for the calls of `functions` that have these options. The decorators above
-    this one are about the first function."""
+    this one are about the first function, unless they name a `function`."""
 
     def record(case: type[Case]) -> None:
         case.function, case.when = functions[0], when
@@ -216,17 +215,25 @@ def describes(*functions: str, **when: Any) -> Callable[[_Class], _Class]:
     return _decorator(record)
 
 
-def form(**options: Any) -> Callable[[_Class], _Class]:
+def form(function: str = "", **options: Any) -> Callable[[_Class], _Class]:
     """Options for the tests to try. They find the flags by themselves."""
-    return _decorator(lambda case: FORMS[case.function].append(options))
+    return _decorator(lambda case: FORMS[function or case.function].append(options))
 
 
 def checked(
-    *shapes: Shape, inputs: Callable[[Any], Sequence[Any]] | None = None, **options: Any
+    *shapes: Shape,
+    inputs: Callable[[Any], Sequence[Any]] | None = None,
+    function: str = "",
+    **options: Any,
 ) -> Callable[[_Class], _Class]:
     """A call for `check`, to reach a kernel or a path that the tuning table's rows do not.
     `inputs` makes other operands than the case's own, from the case."""
-    return _decorator(lambda case: CHECKS.append(Checked(case, shapes, options, inputs)))
+
+    def record(case: type[Case]) -> None:
+        request = Request(function or case.function, shapes, "", case.when | options)
+        CHECKS.append(Checked(case, request, inputs))
+
+    return _decorator(record)
 
 
 def timed(

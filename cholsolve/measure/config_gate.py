@@ -9,7 +9,7 @@ import numpy as np
 import cholsolve
 from cholsolve.algorithms.lu import factor_columns
 from cholsolve.dispatch.plans import enqueue
-from cholsolve.measure import gates, inputs, svd_gates
+from cholsolve.measure import gates, inputs
 from cholsolve.measure.inputs import adjoint
 from cholsolve.runtime.device import Device
 from cholsolve.tuning.active import preferring
@@ -70,7 +70,7 @@ def _error(device: Device, row: Row, config: Config, trial: Trial) -> float:
             unbalanced = general * scales / scales[:, None]
             return gates.eig(unbalanced, *run(cholsolve.eig, unbalanced, check=False))
         case "gesvj":
-            return svd_gates.svd(general, *run(cholsolve.svd, general, check=False))
+            return gates.svd(general, *run(cholsolve.svd, general, check=False))
     raise AssertionError(row.operation)
 
 

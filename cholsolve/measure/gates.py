@@ -3,6 +3,7 @@
 Errors are computed in double precision, against LAPACK and BLAS in the operands' own precision.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -141,7 +142,7 @@ def _normalized(a: Matrix, *others: Matrix) -> list[Matrix]:
     return [wide(matrix) / half / half for matrix in (a, *others)]
 
 
-def _against_lapack(
+def against_lapack(
     measure: Callable[..., Any],
     lapack: Callable[..., Any],
     operands: Sequence[Matrix],
@@ -178,7 +179,7 @@ def lu(a: Matrix, factors: Matrix, pivots: Matrix) -> float:
     if not np.abs(np.tril(factors, -1)).max(initial=0) <= growth:
         return np.inf
     getrf = _lapack("getrf", a)
-    return _against_lapack(measure, lambda m: getrf(m)[:2], [a], [factors, pivots], a.shape[-2])
+    return against_lapack(measure, lambda m: getrf(m)[:2], [a], [factors, pivots], a.shape[-2])
 
 
 def general_solve(a: Matrix, b: Matrix, x: Matrix) -> float:
@@ -194,7 +195,7 @@ def qr(a: Matrix, q: Matrix, r: Matrix) -> float:
         return relative(m - unitary @ upper, m), orthogonality(unitary)
 
     mode: Any = "full" if q.shape[-1] == q.shape[-2] else "economic"
-    return _against_lapack(measure, partial(scipy.linalg.qr, mode=mode), [a], [q, r], a.shape[-2])
+    return against_lapack(measure, partial(scipy.linalg.qr, mode=mode), [a], [q, r], a.shape[-2])
 
 
 def _eigenpairs(a: Matrix, w: Matrix, v: Matrix) -> Any:
@@ -209,7 +210,7 @@ def eigh(a: Matrix, w: Matrix, v: Matrix) -> float:
         return _eigenpairs(m, values, vectors), orthogonality(vectors)
 
     syevd = partial(scipy.linalg.eigh, driver="evd")
-    return _ascends(w) or _against_lapack(measure, syevd, [a], [w, v], a.shape[-1])
+    return _ascends(w) or against_lapack(measure, syevd, [a], [w, v], a.shape[-1])
 
 
 def eigh_generalized(a: Matrix, b: Matrix, w: Matrix, v: Matrix) -> float:
@@ -223,7 +224,7 @@ def eigh_generalized(a: Matrix, b: Matrix, w: Matrix, v: Matrix) -> float:
         return residual, relative(np.eye(len(m)) - adjoint(x) @ metric @ x, products)
 
     sygvd = partial(scipy.linalg.eigh, driver="gvd")
-    return _ascends(w) or _against_lapack(measure, sygvd, [a, b], [w, v], a.shape[-1])
+    return _ascends(w) or against_lapack(measure, sygvd, [a, b], [w, v], a.shape[-1])
 
 
 def eigvalsh(a: Matrix, w: Matrix) -> float:
@@ -254,3 +255,134 @@ def eig(a: Matrix, w: Matrix, v: Matrix) -> float:
             _eigenpairs(a[index], w[index], v[index]), reference, a, len(scaled)
         )
     return _worst(ratios)
+
+
+def _descends(s: Matrix) -> float:
+    return _ascends(-s) if (s >= 0).all() else np.inf
+
+
+def svd(a: Matrix, u: Matrix, s: Matrix, vh: Matrix) -> float:
+    """||A - U S V^H|| / ||A||, ||I - U^H U|| and ||I - V^H V||, full or reduced."""
+
+    def measure(m: Matrix, left: Matrix, values: Matrix, right: Matrix) -> Any:
+        m, values = _normalized(m, values)
+        return errors.svd(m, left, values, right)
+
+    gesdd = partial(scipy.linalg.svd, full_matrices=u.shape[-1] + vh.shape[-2] > 2 * s.shape[-1])
+    return _descends(s) or against_lapack(measure, gesdd, [a], [u, s, vh], max(a.shape[-2:]))
+
+
+def svdvals(a: Matrix, s: Matrix) -> float:
+    """The distance from Rayleigh quotients taken in higher precision, over ||A||."""
+    ratios = [_descends(s)]
+    for index in np.ndindex(a.shape[:-2]):
+        m, ours, theirs = _normalized(a[index], s[index], scipy.linalg.svdvals(a[index]))
+        u, _, vh = (x.astype(_exact_type(s, m)) for x in scipy.linalg.svd(m, full_matrices=False))
+        lengths = np.linalg.norm(u, axis=0) * np.linalg.norm(vh, axis=1)
+        exact = -np.sort(-abs((u.conj() * (m @ adjoint(vh))).sum(axis=0)) / lengths)
+        ours, theirs = (relative((x - exact)[None], m) for x in (ours, theirs))
+        ratios += _within_lapack(ours, theirs, a, max(m.shape))
+    return _worst(ratios)
+
+
+def lstsq(a: Matrix, b: Matrix, x: Matrix, rank: int, rcond: float) -> float:
+    """The backward error of X, and its part outside the row space, where it must have none.
+
+    `rank` is that of every A, and must be clear at the cut-off `rcond`. With B = I it is the gate
+    for a pseudo-inverse.
+    """
+    if rank == 0:
+        return np.inf if x.any() else 0
+    ratios = []
+    a = np.broadcast_to(a, (*x.shape[:-2], *a.shape[-2:]))
+    b = np.broadcast_to(b, (*x.shape[:-2], *b.shape[-2:]))
+    for index in np.ndindex(x.shape[:-2]):
+        m, rhs = _normalized(a[index], b[index])
+        theirs: Any = scipy.linalg.lstsq(m.astype(a.dtype), rhs.astype(a.dtype), rcond)
+        reference = _lstsq_errors(m, rhs, wide(theirs[0]), rank)
+        for pair in zip(_lstsq_errors(m, rhs, wide(x[index]), rank), reference, strict=True):
+            ratios += _within_lapack(*pair, a, max(m.shape))
+    return _worst(ratios)
+
+
+def _lstsq_errors(a: Matrix, b: Matrix, x: Matrix, rank: int) -> tuple[float, float]:
+    _, s, vh = scipy.linalg.svd(a, full_matrices=False)
+    # Rounding turns the row space by eps times the condition number.
+    outside = x - adjoint(vh[:rank]) @ (vh[:rank] @ x)
+    return errors.least_squares(a, b, x), relative(outside, x) * s[rank - 1] / s[0]
+
+
+def pstrf(a: Matrix) -> tuple[Matrix, Matrix, int]:
+    """LAPACK's result for one matrix, at the tolerance and in the form of `cholesky_pivoted`."""
+    tol = len(a) * _eps(a) * float(a.diagonal().real.max())
+    packed, piv, rank, _ = _lapack("pstrf", a)(a, tol=tol, lower=1)
+    factor = np.zeros_like(a)
+    factor[piv - 1, :rank] = np.tril(packed)[:, :rank]
+    return factor, piv - 1, rank
+
+
+def cholesky_pivoted(a: Matrix, factor: Matrix, piv: Matrix, rank: Matrix) -> float:
+    """||A - F F^H|| / ||A|| against pstrf cut to as many columns, and the factor's form."""
+
+    def error(m: Matrix, f: Matrix) -> float:
+        root = 2.0 ** (np.frexp(np.abs(m).max())[1] // 2)
+        m, f = wide(m) / root / root, wide(f) / root
+        return float(relative(m - f @ adjoint(f), m))
+
+    ratios = []
+    for index in np.ndindex(a.shape[:-2]):
+        m, f, order, found = a[index], factor[index], piv[index], rank[index]
+        in_form = (np.sort(order) == np.arange(len(m))).all() and not f[:, found:].any()
+        ratios.append(0 if in_form and not np.triu(f[order], 1).any() else np.inf)
+        ratios.append(error(m, f) / 10 / max(error(m, pstrf(m)[0][:, : f.shape[1]]), _eps(a)))
+    return _worst(ratios)
+
+
+def solve_refined(a: Matrix, b: Matrix, x: Matrix, iterations: Matrix) -> float:
+    """The gate of `solve`, and for each matrix that converged the criterion of dsgesv."""
+    exact = np.result_type(x, np.longdouble)
+    residual = np.abs(b - a.astype(exact) @ x.astype(exact)).max(axis=-2)
+    size = np.abs(a).sum(axis=-1).max(axis=-1, keepdims=True) * np.abs(x).max(axis=-2)
+    # The criterion is met by a residual in working precision, which is itself off by about eps.
+    allowed = size * _eps(x) * (a.shape[-1] ** 0.5 / 2 + 1)
+    return max(general_solve(a, b, x), _worst((residual / allowed)[iterations >= 0]))
+
+
+def _function_and_scipy(name: str, p: float) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+    return {
+        "sqrtmh": (lambda w: np.sqrt(w.clip(0)), scipy.linalg.sqrtm),
+        "logmh": (np.log, scipy.linalg.logm),
+        "expmh": (np.exp, scipy.linalg.expm),
+        "powmh": (
+            lambda w: (w if p == round(p) else w.clip(0)) ** p,
+            lambda m: scipy.linalg.fractional_matrix_power(m, p),
+        ),
+    }[name]  # type: ignore[return-value]
+
+
+def matrix_function(name: str, a: Matrix, f: Matrix, p: float = 0) -> float:
+    """The distance from f(A), against the larger of SciPy's and that of LAPACK's eigenpairs.
+
+    SciPy computes some of its functions in double precision whatever it is given.
+    """
+    function, theirs = _function_and_scipy(name, p)
+    ratios = [0 if (f == adjoint(f)).all() else np.inf]
+    for index in np.ndindex(a.shape[:-2]):
+        m = a[index]
+        w, v = _refined_eigenpairs(m)
+        exact = (v * function(w)) @ adjoint(v)
+        w, v = scipy.linalg.eigh(m, driver="evd")
+        with warnings.catch_warnings(action="ignore"):
+            others = theirs(m), (v * function(w)) @ adjoint(v)
+        lapack = np.nanmax([frobenius(x - exact) for x in others])
+        ratios.append(
+            frobenius(f[index] - exact) / 10 / max(lapack, _eps(a) * frobenius(exact), 1e-300)
+        )
+    return _worst(ratios)
+
+
+def _refined_eigenpairs(a: Matrix) -> tuple[Matrix, Matrix]:
+    """Orthonormal in extended precision, with Rayleigh quotients."""
+    v = scipy.linalg.eigh(wide(a), driver="evd")[1].astype(np.result_type(a, np.longdouble))
+    v = v + v @ (np.eye(len(a)) - adjoint(v) @ v) / 2
+    return (v.conj() * (a @ v)).sum(axis=0).real, v

@@ -46,9 +46,6 @@ class Gpu:
     def ours(self, array: Any) -> Any:
         return array
 
-    def address(self, array: Any) -> int:
-        return int(array.data.ptr)
-
     def theirs(self, array: Any) -> Any:
         return array
 

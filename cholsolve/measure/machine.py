@@ -27,8 +27,6 @@ class Machine(Protocol):
     def ours(self, array: Any) -> Any:
         """`array`, as cholsolve takes it without a copy."""
 
-    def address(self, array: Any) -> int: ...
-
     def theirs(self, array: Any) -> Any:
         """The reverse of `ours`."""
 

@@ -7,74 +7,51 @@ import numpy as np
 
 from cholsolve.measure import vendor
 from cholsolve.measure.machine import Machine, Work
-from cholsolve.measure.vendor import as_work, routine, starts
-from cholsolve.vendor.bindings import DATA_TYPES
+from cholsolve.measure.vendor_calls import Calls, Each, typed
 
 LARGEST_BATCHED = 32  # Of gesvdjBatched, whose U is always square.
 
 
-def gesvdj(machine: Machine, batched: bool, a: Any, u: Any, s: Any, v: Any, vectors: bool) -> Work:
-    (batch, n, m), at, options = a.shape, machine.address, machine.options("GesvdjInfo")
+def gesvdj(machine: Machine, batched: bool, a: Any, u: Any, s: Any, v: Any, vectors: int) -> Work:
+    (batch, n, m), calls, options = a.shape, Calls(machine, a), machine.options("GesvdjInfo")
     name, tail = ("gesvdjBatched", (options, batch)) if batched else ("gesvdj", (options,))
-    jobs = (int(vectors),) if batched else (int(vectors), int(u.shape[1] < m))
-    places = [[*map(at, (a, s, u, v))]] if batched else starts(machine, a, s, u, v)
-    heads = [(*jobs, m, n, x, m, values, left, m, right, n) for x, values, left, right in places]
-    size = routine(machine, "cusolver", a, f"{name}_bufferSize")(*heads[0], *tail)
-    space, info = machine.xp.empty(size, a.dtype), machine.xp.zeros(batch, "int32")
-    calls = [(*head, at(space), size, at(info), *tail) for head in heads]
-    return as_work(routine(machine, "cusolver", a, name), calls, a, u, s, v, space, info)
+    head: tuple[Any, ...] = vectors, m, n, a, m, s, u, m, v, n
+    if not batched:
+        head = vectors, int(u.shape[1] < m), m, n, Each(a), m, Each(s), Each(u), m, Each(v), n
+    return calls.solver(name, *head, *calls.workspace(name, *head, *tail), calls.info, *tail)
 
 
-def gesvda(machine: Machine, _: bool, a: Any, u: Any, s: Any, v: Any, vectors: bool) -> Work:
+def gesvda(machine: Machine, _: bool, a: Any, u: Any, s: Any, v: Any, vectors: int) -> Work:
     """Approximate, and for a reduced U. Null for its residuals spares it a synchronization."""
-    (batch, n, m), at, name = a.shape, machine.address, "gesvdaStridedBatched"
-    head = int(vectors), n, m, n, at(a), m, m * n, at(s), n, at(u), m, m * n, at(v), n, n * n
-    size = routine(machine, "cusolver", a, f"{name}_bufferSize")(*head, batch)
-    space, info = machine.xp.empty(size, a.dtype), machine.xp.zeros(batch, "int32")
-    call = *head, at(space), size, at(info), 0, batch
-    return as_work(routine(machine, "cusolver", a, name), [call], a, u, s, v, space, info)
+    (batch, n, m), calls, name = a.shape, Calls(machine, a), "gesvdaStridedBatched"
+    head = vectors, n, m, n, a, m, m * n, s, n, u, m, m * n, v, n, n * n
+    return calls.solver(name, *head, *calls.workspace(name, *head, batch), calls.info, 0, batch)
 
 
-def gesvd(machine: Machine, _: bool, a: Any, u: Any, s: Any, v: Any, vectors: bool) -> Work:
+def gesvd(machine: Machine, _: bool, a: Any, u: Any, s: Any, v: Any, vectors: int) -> Work:
     """It alone leaves V^H in `v`."""
-    (n, m), at = a.shape[1:], machine.address
+    (n, m), calls = a.shape[1:], Calls(machine, a)
     job = ord("N" if not vectors else "S" if u.shape[1] < m else "A")
-    size = routine(machine, "cusolver", a, "gesvd_bufferSize")(m, n)
-    space, info = machine.xp.empty(size, a.dtype), machine.xp.zeros(1, "int32")
-    calls = [
-        (job, job, m, n, x, m, values, left, m, right, n, at(space), size, 0, at(info))
-        for x, values, left, right in starts(machine, a, s, u, v)
-    ]
-    return as_work(routine(machine, "cusolver", a, "gesvd"), calls, a, u, s, v, space, info)
+    head = job, job, m, n, Each(a), m, Each(s), Each(u), m, Each(v), n
+    return calls.solver("gesvd", *head, *calls.workspace("gesvd", m, n), 0, calls.info)
 
 
-def xgesvdp(machine: Machine, _: bool, a: Any, u: Any, s: Any, v: Any, vectors: bool) -> Work:
-    """By the polar decomposition."""
-    (n, m), kind, real = a.shape[1:], DATA_TYPES[a.dtype.char], DATA_TYPES[s.dtype.char]
-    first = machine.options("Params"), int(vectors), int(u.shape[1] < m), m, n
-    heads = [
-        (*first, kind, x, m, real, values, kind, left, m, kind, right, n, kind)
-        for x, values, left, right in starts(machine, a, s, u, v)
-    ]
-    space, alive = vendor.workspaces(machine, *vendor.workspace_sizes(machine, "Xgesvdp", heads[0]))
-    info, error = machine.xp.zeros(1, "int32"), np.zeros(1)
-    calls = [(*head, *space, machine.address(info), error.ctypes.data) for head in heads]
-    return as_work(machine.vendor("cusolver", "Xgesvdp"), calls, a, u, s, v, alive, info, error)
+def xgesvdp(machine: Machine, _: bool, a: Any, u: Any, s: Any, v: Any, vectors: int) -> Work:
+    """By the polar decomposition. Its last argument takes its estimate of the error."""
+    n, m = a.shape[1:]
+    head = vectors, int(u.shape[1] < m), m, n, *typed(a), m, *typed(s), *typed(u), m, *typed(v), n
+    return Calls(machine, a).solver_64("Xgesvdp", *head, tail=[np.zeros(1)])
 
 
 def gels(machine: Machine, batched: bool, joined: Any, n: int) -> Work:
     """Of [A B], where A has n columns. X replaces the top of B."""
-    (batch, width, m), at, xp = joined.shape, machine.address, machine.xp
-    pairs, k = starts(machine, joined, joined[:, n:]), width - n
+    (batch, width, m), calls = joined.shape, Calls(machine, joined)
+    matrices = Each(joined), m, Each(joined[:, n:]), m
     if batched:
-        tables, on_host = xp.asarray(np.array(pairs).T.copy()), np.zeros(1, "int32")
-        info, matrices = xp.zeros(batch, "int32"), (at(tables[0]), m, at(tables[1]), m)
-        call = vendor.PLAIN, m, n, k, *matrices, on_host.ctypes.data, at(info), batch
-        function = routine(machine, "cublas", joined, "gels", True)
-        return as_work(function, [call], joined, tables, on_host, info)
+        statuses = np.zeros(1, "int32"), calls.info
+        return calls.blas("gelsBatched", vendor.PLAIN, m, n, width - n, *matrices, *statuses, batch)
     # The QR of [A B] has R, and Q^H B beside it.
-    tau, one = xp.empty((batch, min(m, width)), joined.dtype), np.ones(1, joined.dtype)
-    head = vendor.LEFT, vendor.UPPER, vendor.PLAIN, 0, n, k, one.ctypes.data
-    calls = [(*head, r, m, b, m) for r, b in pairs]
-    solve = as_work(routine(machine, "cublas", joined, "trsm"), calls, one)
-    return vendor.in_turn(vendor.geqrf(machine, False, joined, tau), solve)
+    tau, one = machine.xp.empty((batch, min(m, width)), joined.dtype), np.ones(1, joined.dtype)
+    head = vendor.LEFT, vendor.UPPER, vendor.PLAIN, 0, n, width - n, one
+    factor = vendor.geqrf(machine, False, joined, tau)
+    return vendor.in_turn(factor, calls.blas("trsm", *head, *matrices))

@@ -88,7 +88,7 @@ class Triangles:
             invert = way.work(machine, partial(vendor.trsm, fill=fill, side=side), a, x)
             trans = (plain, vendor.ADJOINT) if side == LEFT else (vendor.ADJOINT, plain)
             c = machine.xp.empty_like(x)
-            product = vendor.gemm(machine, vendor.plain_gemm(len(x)), c, x, x, trans=trans)
+            product = vendor.gemm(machine, c, x, x, trans=trans)
             return vendor.in_turn(invert, product), lambda _: transposed(c)
 
         for way, (triangle, fill) in self._variants:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cholsolve
-from cholsolve.measure import svd_gates as gates
+from cholsolve.measure import gates
 from cholsolve.measure.errors import wide
 from cholsolve.measure.inputs import adjoint, normal
 from tests.support.devices import get, put

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import cholsolve
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches import svd as launches
-from cholsolve.measure import svd_gates as gates
+from cholsolve.measure import gates
 from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.tuning.svd import GesvjBlock
 from tests.support.devices import get, put, using

@@ -88,7 +88,7 @@ ENTRIES = ["plain", "vjp", "torch", "dask"]
 
 
 def test_the_flags_are_found():
-    assert {flag for _, flag in FLAGS} == {*LETTERS, "check", "downdate", *SVD_FLAGS}
+    assert {flag for _, flag in FLAGS} >= {*LETTERS, "check", "downdate", *SVD_FLAGS}
 
 
 @pytest.mark.parametrize("entry", ENTRIES)

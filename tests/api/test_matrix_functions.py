@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cholsolve
-from cholsolve.measure import derived_gates as gates
+from cholsolve.measure import gates
 from cholsolve.measure.inputs import adjoint
 from tests.support import families, spectra
 

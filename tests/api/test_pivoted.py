@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import cholsolve
 from cholsolve.emulator.device import Emulator
-from cholsolve.measure import derived_gates as gates
+from cholsolve.measure import gates
 from cholsolve.measure.inputs import adjoint
 from tests.support import families
 from tests.support.devices import get, put

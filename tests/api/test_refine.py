@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import cholsolve
 from cholsolve.algorithms import chunks
 from cholsolve.api import refine
-from cholsolve.measure import derived_gates as gates
+from cholsolve.measure import gates
 from tests.support import families, general
 from tests.support.devices import get, put
 

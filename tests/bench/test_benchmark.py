@@ -17,7 +17,7 @@ from cholsolve.measure.benchmark import report, result_file
 from cholsolve.measure.benchmark import run as benchmark
 from cholsolve.measure.benchmark.worker import Worker
 from cholsolve.measure.families import BENCHMARKS, Problem
-from cholsolve.measure.row import Ceilings
+from cholsolve.measure.measurement import Ceilings
 from cholsolve.runtime import compiler
 from cholsolve.tuning.table import DTYPES
 from tests import ROOT

@@ -17,7 +17,7 @@ from cholsolve.dispatch import placement
 from cholsolve.measure import tuner
 from cholsolve.measure.benchmark import report
 from cholsolve.measure.families import BENCHMARKS, Problem
-from cholsolve.measure.row import Ceilings, measure_row
+from cholsolve.measure.measurement import Ceilings, measure_problem
 from cholsolve.measure.timing import Timing
 from cholsolve.tuning import active, measured
 from cholsolve.tuning.estimated import estimated_rows
@@ -63,8 +63,8 @@ def measured_row(monkeypatch, **timings):
             raise outcome
         return Timing(*outcome, 0.1, 1)
 
-    monkeypatch.setattr("cholsolve.measure.row.time_route", timed)
-    return measure_row(Rehearsal(), SMALL, CEILINGS)
+    monkeypatch.setattr("cholsolve.measure.measurement.time_route", timed)
+    return measure_problem(Rehearsal(), SMALL, CEILINGS)
 
 
 def test_the_vendor_is_the_fastest_route_that_is_right(monkeypatch):
@@ -102,7 +102,9 @@ def test_a_row_needs_memory_only_for_our_route(monkeypatch):
 
 def test_a_handed_off_row_is_labelled_and_left_out_of_the_mean(monkeypatch):
     row = measured_row(monkeypatch, ours=(1e-7, 50))
-    eigs = (measure_row(Rehearsal(), Problem("eig", "float32", 1, n), CEILINGS) for n in (128, 129))
+    eigs = (
+        measure_problem(Rehearsal(), Problem("eig", "float32", 1, n), CEILINGS) for n in (128, 129)
+    )
     assert [each["handed_off"] for each in eigs] == [False, True]
     handed = row | {"handed_off": True, "vendor_us": 1}
     assert report.describe(handed).startswith("HANDED OFF")

@@ -7,8 +7,8 @@ import pytest
 from bench.rehearsal import Rehearsal
 from cholsolve.cli import bench
 from cholsolve.measure.families import BENCHMARKS
+from cholsolve.measure.measurement import Ceilings, measure_problem
 from cholsolve.measure.request import Request
-from cholsolve.measure.row import Ceilings, measure_row
 from cholsolve.measure.timing import Timing
 
 pytestmark = pytest.mark.emulator
@@ -47,9 +47,9 @@ def test_the_table_has_times_ratios_residuals_and_the_share_of_the_ceiling(monke
         us = {"ours": 10, "potrf upper": 30, "cupy": 2500}.get(route.name, 100)
         return Timing(1e-7, us, 0.1, us + 5)
 
-    monkeypatch.setattr("cholsolve.measure.row.time_route", timed)
+    monkeypatch.setattr("cholsolve.measure.measurement.time_route", timed)
     request = Request("cholesky", ((2, 4, 4),), "float32", {})
-    lines = bench.table(measure_row(Rehearsal(), request, Ceilings(1e8, {"float32": 1e12})))
+    lines = bench.table(measure_problem(Rehearsal(), request, Ceilings(1e8, {"float32": 1e12})))
     assert [" ".join(line.split()) for line in lines[1:]] == [
         "cholsolve 10.0 us 10% 15.0 us 1.00x 1.0e-07",
         "vendor 30.0 us 10% 35.0 us 3.00x 1.0e-07",

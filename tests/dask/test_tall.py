@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cholsolve
-from cholsolve.measure import svd_gates as gates
+from cholsolve.measure import gates
 from cholsolve.measure.inputs import normal
 from tests.support.designs import DESIGNS, EPS, assert_fits, in_units, least_norm
 from tests.support.singular import hard_matrices, of_rank, planted

@@ -14,8 +14,9 @@ from cholsolve.measure.benchmark.result_file import ResultFile
 from cholsolve.measure.benchmark.worker import Worker
 from cholsolve.measure.case import Case
 from cholsolve.measure.families import Problem, case_for
-from cholsolve.measure.row import Ceilings, measure_row
+from cholsolve.measure.measurement import Ceilings, measure_problem
 from cholsolve.measure.timing import Timing
+from cholsolve.measure.vendor_calls import Calls
 
 pytestmark = pytest.mark.emulator
 
@@ -68,8 +69,9 @@ def test_a_batch_is_split_by_its_workspace(op):
 def test_a_million_matrices_of_order_3_fit_any_card(monkeypatch, free, calls):
     """cuSOLVER asks for up to 1 MiB for each."""
     machine = SmallCard(free, each=2**20, solve=False)
-    monkeypatch.setattr(vendor_eigen, "workspaces", lambda _, size, host: ((0, size, 0, host), 0))
-    vendor_eigen.xsyev_batched(machine, machine.xp.empty((2**20, 3, 3), "float32"), 0)[0]()
+    monkeypatch.setattr(Calls, "workspaces", lambda _, size, host: (0, size, 0, host))
+    a = machine.xp.empty((2**20, 3, 3), "float32")
+    vendor_eigen.xsyev_batched(machine, a, a[:, 0], 0, 1)()
     assert (sum(machine.batches), len(machine.batches)) == (2**20, calls)
 
 
@@ -85,7 +87,7 @@ class Lacking(Rehearsal):
 
 
 def test_a_route_with_no_memory_drops_only_itself():
-    row = measure_row(
+    row = measure_problem(
         Lacking("XsyevBatched", MemoryError), Problem("eigh", "float32", 2, 3), CEILINGS
     )
     assert list(row["dropped"]) == ["XsyevBatched lower", "XsyevBatched upper"]
@@ -166,9 +168,9 @@ def row_with(monkeypatch, op, n, timings):
             raise outcome
         return Timing(*outcome, 0.1, 1)
 
-    monkeypatch.setattr("cholsolve.measure.row.time_route", timed)
+    monkeypatch.setattr("cholsolve.measure.measurement.time_route", timed)
     monkeypatch.setattr(Case, "error", lambda *_: tuple(machine.modes.values()))
-    row = measure_row(machine, Problem(op, "float64", 1, n), CEILINGS)
+    row = measure_problem(machine, Problem(op, "float64", 1, n), CEILINGS)
     assert machine.modes == WithModes().modes
     return row, seen
 

@@ -6,16 +6,16 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-Row = dict[str, Any]
+from cholsolve.measure.measurement import Measurement
 
 
-def ratio(row: Row, against: str = "vendor") -> float | None:
+def ratio(row: Measurement, against: str = "vendor") -> float | None:
     """Their time over ours, if both were measured."""
     ours, theirs = row["ours_us"], row.get(f"{against}_us")
     return theirs / ours if ours and theirs else None
 
 
-def describe(row: Row) -> str:
+def describe(row: Measurement) -> str:
     parts = ["HANDED OFF to cuSOLVER"] if row["handed_off"] else []
     if (speed_up := ratio(row)) is not None:
         parts.append(
@@ -30,13 +30,13 @@ def describe(row: Row) -> str:
     return "; ".join(parts) or "right, and not timed"
 
 
-def _by(rows: list[Row], key: str) -> dict[str, list[Row]]:
+def _by(rows: list[Measurement], key: str) -> dict[str, list[Measurement]]:
     return {
         value: [r for r in rows if r[key] == value] for value in dict.fromkeys(r[key] for r in rows)
     }
 
 
-def _shape(row: Row) -> str:
+def _shape(row: Measurement) -> str:
     shape: str = (
         f"{row['batch']}x{row['n']}"
         + (f", {row['columns']}" if row["columns"] else "")
@@ -45,7 +45,7 @@ def _shape(row: Row) -> str:
     return shape
 
 
-def summary(rows: list[Row]) -> list[str]:
+def summary(rows: list[Measurement]) -> list[str]:
     """A line for each operation: by dtype, the geometric mean of the ratios and their number.
 
     Rows that are handed off say nothing of our kernels, and are left out of the means.

@@ -10,7 +10,7 @@ from typing import Any
 
 from cholsolve.measure.families import Problem
 from cholsolve.measure.machine import Machine
-from cholsolve.measure.row import Row
+from cholsolve.measure.measurement import Measurement
 from cholsolve.runtime import compiler
 from cholsolve.runtime.cache import written_atomically
 from cholsolve.runtime.device import Device
@@ -66,7 +66,7 @@ def _stored(path: Path, ours: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def _problem_of(row: Row) -> Problem:
+def _problem_of(row: Measurement) -> Problem:
     return Problem(*(row[field] for field in Problem._fields))
 
 
@@ -90,7 +90,7 @@ class ResultFile:
         self.path.with_suffix(".png").unlink(missing_ok=True)
         self.notes.append(f"{self.path.name} is now {older.name}, because {reason}")
 
-    def add(self, row: Row) -> Row:
+    def add(self, row: Measurement) -> Measurement:
         """Returns the row as it is stored."""
         self.rows[_problem_of(row)] = row
         with written_atomically(self.path) as draft:

@@ -10,7 +10,7 @@ from cholsolve.measure.benchmark.result_file import ResultFile
 from cholsolve.measure.benchmark.worker import NotLoadedError, Worker, preload
 from cholsolve.measure.families import BENCHMARKS, HEADLINE, Problem
 from cholsolve.measure.machine import Machine
-from cholsolve.measure.row import Ceilings, Row, measure_ceilings
+from cholsolve.measure.measurement import Ceilings, Measurement, measure_ceilings
 from cholsolve.runtime.progress import progress
 
 OUT_OF_TIME = 6  # An exit status that pytest and argparse do not give.
@@ -40,7 +40,7 @@ def _work(p: Problem) -> int:
 def benchmark(
     todo: list[Problem],
     new_worker: Callable[[], Worker],
-    keep: Callable[[Row], Row],
+    keep: Callable[[Measurement], Measurement],
     seconds: float,
 ) -> list[Exception]:
     """Each operation in a process of its own, one after another. Returns why rows are missing.

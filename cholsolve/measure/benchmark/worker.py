@@ -12,8 +12,8 @@ from multiprocessing.process import BaseProcess
 
 from cholsolve.measure.families import Problem
 from cholsolve.measure.machine import Machine
+from cholsolve.measure.measurement import Ceilings, Measurement, measure_problem
 from cholsolve.measure.request import Request
-from cholsolve.measure.row import Ceilings, Row, measure_row
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 
@@ -39,7 +39,7 @@ def _serve(parent: Connection, find_machine: Callable[[], Machine], ceilings: Ce
     while True:
         problem, left_out = parent.recv()
         try:
-            parent.send(measure_row(machine, problem, ceilings, left_out, parent.send))
+            parent.send(measure_problem(machine, problem, ceilings, left_out, parent.send))
         except ImportError as error:
             parent.send(NotLoadedError(f"a library cannot be loaded: {error}"))
         except MemoryError as error:
@@ -57,7 +57,7 @@ class Worker:
         self._arguments = find_machine, ceilings
         self._child: tuple[BaseProcess, Connection] | None = None
 
-    def measure(self, problem: Problem | Request, deadline: float, patience: float) -> Row:
+    def measure(self, problem: Problem | Request, deadline: float, patience: float) -> Measurement:
         """A route that takes its process down is dropped, and the row measured again without it.
 
         Raises TimeoutError at `deadline` or after `patience` seconds in one route, MemoryError if
@@ -96,11 +96,11 @@ class Worker:
             self._child = process, ours
         return self._child[1]
 
-    def _receive(self, deadline: float, patience: float) -> Row | str:
+    def _receive(self, deadline: float, patience: float) -> Measurement | str:
         seconds = min(patience, deadline - time.monotonic())
         if not self._connection().poll(None if seconds == math.inf else max(0, seconds)):
             raise TimeoutError
-        answer: Row | str | Exception = self._connection().recv()
+        answer: Measurement | str | Exception = self._connection().recv()
         if isinstance(answer, Exception):
             raise answer
         return answer

@@ -7,7 +7,7 @@ import numpy as np
 from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.api import with_info
 from cholsolve.dispatch.plans import enqueue
-from cholsolve.measure import gates, inputs, svd_gates
+from cholsolve.measure import gates, inputs
 from cholsolve.measure.config_gate import on_device
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Plan
@@ -43,7 +43,7 @@ def _unsplit_product(dtype: str, device: Device) -> float:
 def _wide_system(dtype: str, device: Device) -> float:
     a, b = (inputs.normal(np, shape, dtype, 1) for shape in ((5, _ORDER), (5, 3)))
     x = on_device(device, with_info.wide_gels, inputs.adjoint(a), b)[0]
-    return svd_gates.lstsq(a, b, x, 5, 1e-4)
+    return gates.lstsq(a, b, x, 5, 1e-4)
 
 
 # By family and name.

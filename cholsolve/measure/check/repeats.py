@@ -114,10 +114,8 @@ def _gemm(x: Repeater, batch: int, n: int, k: int) -> float:
 
 def _lu(x: Repeater, batch: int, n: int) -> float:
     lu, pivots = x.run(cholsolve.lu_factor, a := inputs.needs_pivoting(np, batch, n, x.dtype))
-    each = np.arange(batch)
-    for row, others in enumerate(pivots.T):
-        a[each, row], a[each, others] = a[each, others], a[each, row]
-    return x.distance(a, np.tril(lu, -1) + np.eye(n, dtype=x.dtype), np.triu(lu))
+    swapped = np.stack([m[errors.row_order(p, n)] for m, p in zip(a, pivots, strict=True)])
+    return x.distance(swapped, errors.unit_lower(lu), np.triu(lu))
 
 
 def _qr(x: Repeater, batch: int, m: int, n: int) -> float:

@@ -51,8 +51,8 @@ def checks_for(device: Device) -> list[Check]:
         checks.append(Check(_family(config), row.dtype, f"{config} on {trial}", gated))
     for dtype in DTYPES:
         for checked in CHECKS:
-            case, shapes, options, _ = checked
-            request = Request(case.function, shapes, case.accepted(dtype), case.when | options)
+            case = checked.case
+            request = checked.request._replace(dtype=case.accepted(dtype))
             family = case.family or case.__module__.rpartition(".")[2]
             checks.append(Check(family, dtype, str(request), partial(_called, checked, request)))
         for (family, name), error in INTERNAL.items():

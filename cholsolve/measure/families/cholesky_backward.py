@@ -42,9 +42,7 @@ def _vendor(machine: Machine, way: vendor.Way, fill: int, a: Any, g: Any) -> Bou
     factor = way.work(machine, partial(vendor.potrf, fill=fill), a)
     # In C order the lower fill mode leaves L^H, and the upper one L.
     triangle, trans = (keep, vendor.ADJOINT) if fill == vendor.UPPER else (keep.T, vendor.PLAIN)
-    product = vendor.gemm(
-        machine, vendor.plain_gemm(len(a)), s, cleared, g, trans=(trans, vendor.PLAIN)
-    )
+    product = vendor.gemm(machine, s, cleared, g, trans=(trans, vendor.PLAIN))
     # One from each side gives L^-H S L^-1, with no transposition between them.
     solves = [
         way.work(machine, partial(vendor.trsm, fill=fill, side=side, adjoint=True), a, s)

@@ -31,7 +31,8 @@ class Eig(Eigenproblem):
         xp, name = self.xp, self.request.function
 
         def geev(a: Any) -> Bound:
-            work, w, columns = vendor_eigen.xgeev(machine, a, int(self.vectors))
+            w, columns = xp.empty(a.shape[:2], a.dtype.char.upper()), xp.empty_like(a)
+            work = vendor_eigen.xgeev(machine, a, w, columns, int(self.vectors))
 
             def answer(_: None) -> Any:
                 v = transposed(columns)

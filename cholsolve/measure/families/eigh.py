@@ -44,7 +44,8 @@ class Eigenproblem(Case):
 
 
 @timed("eigh", _SHAPES, slow=True)
-@describes("eigh")
+@checked((2, 37, 37), function="eigvalsh")
+@describes("eigh", "eigvalsh")
 class Eigh(Eigenproblem):
     reads_triangles = True
 
@@ -59,7 +60,8 @@ class Eigh(Eigenproblem):
         self, machine: Machine, name: str, routine: Callable[..., Any], gated: bool = False
     ) -> Iterator[Route]:
         def bind(fill: int, a: Any, *b: Any) -> Bound:
-            work, w = routine(machine, a, *b, fill, int(self.vectors))
+            w = self.xp.empty(a.shape[:2], a.real.dtype)
+            work = routine(machine, a, *b, w, fill, int(self.vectors))
             return work, lambda _: self.answer(w, adjoint(a))  # It has seen conj(A).
 
         for triangle, fill in vendor.FILLS.items():
@@ -67,7 +69,7 @@ class Eigh(Eigenproblem):
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
         tried = partial(self._in_both_fills, machine)
-        cupy, *torch = linalg_routes(machine, self.function, self.a)
+        cupy, *torch = linalg_routes(machine, self.request.function, self.a)
         yield from tried("XsyevBatched", vendor_eigen.xsyev_batched)
         if self.batch <= vendor.LONGEST_LOOP:
             yield from tried("Xsyevd", vendor_eigen.xsyevd)
@@ -77,12 +79,6 @@ class Eigh(Eigenproblem):
 
     def multiply_adds(self) -> float:
         return self.n**3 * (3 if self.vectors else 2 / 3)
-
-
-@checked((2, 37, 37))
-@describes("eigvalsh")
-class Eigvalsh(Eigh):
-    pass
 
 
 @timed("eigh_generalized", [(1048576, 3), (4096, 32), (500, 100), (1, 512)], slow=True)

@@ -60,21 +60,22 @@ class Product(Case):
         trans = vendor.TRANS[self.options["trans_a"]], vendor.TRANS[self.options["trans_b"]]
 
         def cublas(name: str, a: Any, b: Any, c: Any) -> Bound:
-            return vendor.gemm(machine, name, c, a, b, alpha, beta, trans), lambda _: c
+            return vendor.gemm(machine, c, a, b, alpha, beta, trans, name), lambda _: c
 
         def with_operators(a: Any, b: Any, c: Any) -> Any:
             left, right = self._factors(a, b)
             product = left @ right if alpha == 1 else alpha * (left @ right)
             return product + beta * c if beta else product
 
-        yield Route(plain := vendor.plain_gemm(self.batch), partial(cublas, plain), operands)
+        yield Route(vendor.strided("gemm", self.batch), partial(cublas, "gemm"), operands)
         if "complex" in self.dtype:
             if (alpha, beta) == (1, 0) and vendor.ADJOINT not in trans:
                 bind = partial(_four_real, machine, trans)
                 yield Route("four real products", bind, operands, "four_real")
             if self.batch == 1 or self.dtype == "complex64":  # complex128 has no batched one.
-                name = plain.replace("gemm", "gemm3m")
-                yield Route(name, partial(cublas, name), operands)
+                yield Route(
+                    vendor.strided("gemm3m", self.batch), partial(cublas, "gemm3m"), operands
+                )
         yield cupy_route(with_operators, *operands)
         yield from torch_routes(machine, lambda _, *tensors: with_operators(*tensors), *operands)
 
@@ -90,7 +91,7 @@ def _four_real(machine: Machine, trans: tuple[int, int], a: Any, b: Any, c: Any)
     (ar, ai), (br, bi), (cr, ci) = (
         machine.xp.empty((2, *x.shape), x.real.dtype) for x in (a, b, c)
     )
-    real = partial(vendor.gemm, machine, vendor.plain_gemm(len(a)), trans=trans)
+    real = partial(vendor.gemm, machine, trans=trans)
     products = vendor.in_turn(
         real(cr, ar, br), real(cr, ai, bi, -1, 1), real(ci, ar, bi), real(ci, ai, br, 1, 1)
     )

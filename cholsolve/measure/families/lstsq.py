@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.measure import errors, inputs, svd_gates, vendor, vendor_svd
+from cholsolve.measure import errors, gates, inputs, vendor, vendor_svd
 from cholsolve.measure.case import Case, checked, describes
 from cholsolve.measure.errors import frobenius, sampled, wide
 from cholsolve.measure.families.svd import Decomposed
@@ -41,7 +41,7 @@ class Rank(Decomposed):
 class PseudoInverse(Decomposed):
     def gate(self, x: Any) -> float:
         m, n = self.shapes[0][1:]
-        return svd_gates.lstsq(self.a, np.eye(m, dtype=self.dtype), x, min(m, n), _CLEAR)
+        return gates.lstsq(self.a, np.eye(m, dtype=self.dtype), x, min(m, n), _CLEAR)
 
     def residual(self, inverse: Any) -> Any:
         a, x = sampled(self.a), sampled(inverse)
@@ -71,7 +71,7 @@ class LeastSquares(Decomposed):
 
     def gate(self, x: Any, _residuals: Any, found: Any, _values: Any) -> float:
         (a, b), rank = self.operands, int(np.linalg.matrix_rank(wide(self.a[0])))
-        return svd_gates.lstsq(a, b, x, rank, _CLEAR) if all(found == rank) else np.inf
+        return gates.lstsq(a, b, x, rank, _CLEAR) if all(found == rank) else np.inf
 
     def residual(self, x: Any) -> Any:
         return errors.least_squares(*map(sampled, (*self.operands, x)))

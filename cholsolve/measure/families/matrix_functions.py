@@ -2,15 +2,14 @@
 arithmetic."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import scipy.special
 
-from cholsolve.measure import derived_gates, inputs, vendor, vendor_eigen
+from cholsolve.measure import gates, inputs, vendor, vendor_eigen
 from cholsolve.measure.case import Case, checked, describes, form, timed
 from cholsolve.measure.errors import frobenius, sampled
 from cholsolve.measure.families.eigh import LARGEST_JACOBI
@@ -19,21 +18,28 @@ from cholsolve.measure.machine import Machine
 from cholsolve.measure.routes import Bound, Route, cupy_route, torch_routes, unchanged
 
 _TERMS = 30  # Of a Taylor series at a distance of at most 1/4.
+# For each: its values in an array library, and the coefficient k of its series about 1.
+_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "sqrtmh": (lambda _, w, p: w**p, scipy.special.binom),
+    "powmh": (lambda _, w, p: w**p, scipy.special.binom),
+    "logmh": (lambda library, w, _: library.log(w), lambda _, k: k and -((-1) ** k) / k),
+    "expmh": (lambda library, w, _: library.exp(w), lambda _, k: math.e / math.factorial(k)),
+}
 
 
 def _far_from_identity(case: Case) -> Sequence[Any]:
     return [case.square(inputs.positive_definite) / 8]
 
 
-class _MatrixFunction(Case):
+@timed("sqrtmh", [(4096, 32), (500, 100)])
+@checked((2, 6, 6), inputs=_far_from_identity)
+@checked((2, 6, 6), inputs=_far_from_identity, function="logmh")
+@checked((2, 6, 6), inputs=_far_from_identity, function="expmh")
+@checked((2, 6, 6), inputs=_far_from_identity, function="powmh", p=-0.25)
+@form(function="powmh", p=-0.5)
+@describes("sqrtmh", "logmh", "expmh", "powmh")
+class MatrixFunction(Case):
     family, reads_triangles = "eigh", True
-
-    @abstractmethod
-    def scalar(self, library: Any, w: Any) -> Any: ...
-
-    @abstractmethod
-    def coefficient(self, k: int) -> float:
-        """Of the Taylor series about 1."""
 
     @property
     def p(self) -> float:
@@ -46,15 +52,15 @@ class _MatrixFunction(Case):
         return [offset + self.square(inputs.identity)]
 
     def gate(self, f: Any) -> float:
-        return derived_gates.matrix_function(self.function, self.a, f, self.p)
+        return gates.matrix_function(self.request.function, self.a, f, self.p)
 
     @cached_property
     def _exact(self) -> Any:
-        eye = self.xp.eye(self.n)
+        eye, coefficient = self.xp.eye(self.n), _FUNCTIONS[self.request.function][1]
         offset = sampled(self.a) - eye
         total = 0 * offset
         for k in reversed(range(_TERMS)):
-            total = total @ offset + self.coefficient(k) * eye
+            total = total @ offset + float(coefficient(self.p, k)) * eye
         return total
 
     def residual(self, f: Any) -> Any:
@@ -63,13 +69,16 @@ class _MatrixFunction(Case):
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
         def rebuilt(library: Any, w: Any, v: Any) -> Any:
-            return (v * self.scalar(library, w)[:, None]) @ adjoint(v)
+            return (
+                v * _FUNCTIONS[self.request.function][0](library, w, self.p)[:, None]
+            ) @ adjoint(v)
 
         def usual(library: Any, a: Any) -> Any:
             return rebuilt(library, *library.linalg.eigh(a))
 
         def bind(fill: int, a: Any) -> Bound:
-            work, w = vendor_eigen.xsyev_batched(machine, a, fill)
+            w = self.xp.empty(a.shape[:2], a.real.dtype)
+            work = vendor_eigen.xsyev_batched(machine, a, w, fill, vectors=1)
             return lambda: (work(), rebuilt(self.xp, w, adjoint(a)))[1], unchanged
 
         for triangle, fill in vendor.FILLS.items():
@@ -81,41 +90,3 @@ class _MatrixFunction(Case):
 
     def multiply_adds(self) -> float:
         return 4 * self.n**3
-
-
-@checked((2, 6, 6), p=-0.25, inputs=_far_from_identity)
-@form(p=-0.5)
-@describes("powmh")
-class Power(_MatrixFunction):
-    def scalar(self, library: Any, w: Any) -> Any:
-        return w**self.p
-
-    def coefficient(self, k: int) -> float:
-        return float(scipy.special.binom(self.p, k))
-
-
-@timed("sqrtmh", [(4096, 32), (500, 100)])
-@checked((2, 6, 6), inputs=_far_from_identity)
-@describes("sqrtmh")
-class SquareRoot(Power):
-    pass
-
-
-@checked((2, 6, 6), inputs=_far_from_identity)
-@describes("logmh")
-class Logarithm(_MatrixFunction):
-    def scalar(self, library: Any, w: Any) -> Any:
-        return library.log(w)
-
-    def coefficient(self, k: int) -> float:
-        return k and (1 if k % 2 else -1) / k
-
-
-@checked((2, 6, 6), inputs=_far_from_identity)
-@describes("expmh")
-class Exponential(_MatrixFunction):
-    def scalar(self, library: Any, w: Any) -> Any:
-        return library.exp(w)
-
-    def coefficient(self, k: int) -> float:
-        return math.e / math.factorial(k)

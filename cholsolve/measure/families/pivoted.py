@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.measure import derived_gates, errors, inputs
+from cholsolve.measure import errors, gates, inputs
 from cholsolve.measure.case import Case, checked, describes, form, timed
 from cholsolve.measure.inputs import adjoint
 from cholsolve.measure.machine import Machine
@@ -43,7 +43,7 @@ class Pivoted(Case):
         return self.turned(factor)
 
     def gate(self, factor: Any, piv: Any, rank: Any) -> float:
-        return derived_gates.cholesky_pivoted(self.a, self.turned(factor), piv, rank)
+        return gates.cholesky_pivoted(self.a, self.turned(factor), piv, rank)
 
     def residual(self, factor: Any) -> Any:
         expected, rows = errors.sampled_rows(self.a), errors.sampled_rows(factor)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.measure import derived_gates
+from cholsolve.measure import gates
 from cholsolve.measure.case import Case, LinearSystem, checked, describes, timed
 from cholsolve.measure.families.cholesky import PositiveSolve
 from cholsolve.measure.families.lu import Solve
@@ -34,7 +34,7 @@ class Refined(LinearSystem):
         """Exactly the matrices that are out of single precision's range must fall back."""
         fits = abs(self.a).max(axis=(1, 2)) < np.finfo("float32").max
         as_expected = np.where(fits, iterations > 0, iterations < 0).all()
-        return derived_gates.solve_refined(self.a, self.b, x, iterations) if as_expected else np.inf
+        return gates.solve_refined(self.a, self.b, x, iterations) if as_expected else np.inf
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
         ours, *others = self._plain(self.operands).routes(machine)

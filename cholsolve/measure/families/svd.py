@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from cholsolve.measure import errors, svd_gates, vendor, vendor_svd
+from cholsolve.measure import errors, gates, vendor, vendor_svd
 from cholsolve.measure.case import Case, NoRouteError, describes, timed
 from cholsolve.measure.errors import frobenius, sampled
 from cholsolve.measure.inputs import adjoint, transposed
@@ -43,7 +43,7 @@ class Decomposed(Case):
             square = way.batched and build is vendor_svd.gesvdj
             u = xp.empty((batch, m if square else width, m), a.dtype)
             s, v = xp.empty((batch, n), a.real.dtype), xp.empty((batch, n, n), a.dtype)
-            work = way.work(machine, partial(build, vectors=self.vectors), a, u, s, v)
+            work = way.work(machine, partial(build, vectors=int(self.vectors)), a, u, s, v)
 
             def factors() -> tuple[Any, Any, Any]:
                 if not self.vectors:
@@ -87,7 +87,7 @@ class Svd(Decomposed):
         return results
 
     def gate(self, *results: Any) -> float:
-        return svd_gates.svd(self.a, *results)
+        return gates.svd(self.a, *results)
 
     def residual(self, answer: Any) -> Any:
         """The backward error, and the losses of orthogonality for each column."""
@@ -105,7 +105,7 @@ class SingularValues(Decomposed):
     vectors = False
 
     def gate(self, s: Any) -> float:
-        return svd_gates.svdvals(self.a, s)
+        return gates.svdvals(self.a, s)
 
     def residual(self, s: Any) -> Any:
         """By the traces of A^H A and of its square."""

@@ -1,4 +1,4 @@
-"""One row of the benchmark: every route to one problem, checked and timed."""
+"""Every route to one problem, checked and timed."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ from cholsolve.measure.vendor_modes import math_modes
 from cholsolve.tuning.table import DTYPES
 from cholsolve.vendor.bindings import memory_errors
 
-Row = dict[str, Any]
+Measurement = dict[str, Any]  # One of the "rows" of a result file.
 
 # Another library's route need only be right, not within our gate.
 _RIGHT_WITHIN_EPS = 1000
@@ -58,13 +58,13 @@ def _time_in_modes(
         return time_route(machine, route, error, to_beat)
 
 
-def measure_row(
+def measure_problem(
     machine: Machine,
     problem: Problem | Request,
     ceilings: Ceilings,
     left_out: Mapping[str, str] | None = None,
     announce: Callable[[str], None] = lambda _: None,
-) -> Row:
+) -> Measurement:
     """A route that fails, has no memory or is wrong gets no time, only a line in `dropped`.
 
     Raises if the device has faulted, if our route has no memory, or if a library cannot be loaded.
@@ -121,17 +121,17 @@ def measure_row(
     if native and native is not best["vendor"]:
         best["native"] = native
 
-    row: Row = problem._asdict() | dict.fromkeys(
+    found: Measurement = problem._asdict() | dict.fromkeys(
         ("ours_us", "vendor_us", "vendor_route", "residual")
     )
     for kind, (name, timing) in best.items():
-        row |= {f"{kind}_{key}": getattr(timing, key) for key in ("spread", "python_us")}
-        row[f"{kind}_us"] = timing.device_us
-        row["residual" if kind == "ours" else f"{kind}_residual"] = timing.residual
+        found |= {f"{kind}_{key}": getattr(timing, key) for key in ("spread", "python_us")}
+        found[f"{kind}_us"] = timing.device_us
+        found["residual" if kind == "ours" else f"{kind}_residual"] = timing.residual
         if kind == "vendor":
-            row["vendor_route"] = name
+            found["vendor_route"] = name
         elif kind == "ours":
             least = ceilings.least_seconds(case.dtype, case.flops(), case.bytes())
-            row["share_of_ceiling"] = 1e6 * least / timing.device_us
+            found["share_of_ceiling"] = 1e6 * least / timing.device_us
     handed_off = case.request.plan(machine.device).stopped_by == "hand-off"
-    return row | {"handed_off": handed_off, "dropped": dropped}
+    return found | {"handed_off": handed_off, "dropped": dropped}
