@@ -14,7 +14,9 @@ These rules hold for every function:
 The examples assume `import cholsolve` and `import numpy as np`.
 """
 
-from cholsolve.api import moved as _moved  # noqa: F401
+from cholsolve import released as _released
+from cholsolve.api import internal as _internal  # noqa: F401
+from cholsolve.api import results as _results
 from cholsolve.api.cholesky import (
     cho_inverse,
     cho_logdet,
@@ -80,3 +82,10 @@ __all__ = [
     "svd",
     "svdvals",
 ]
+
+# A pickle names a function or a result by its module, which is thereby free to move.
+globals().update({k: v for k, v in vars(_results).items() if k.endswith("Result")})
+for _name, _value in [*globals().items()]:
+    if (_name in __all__ or _name.endswith("Result")) and _value is not LinAlgError:
+        _value.__module__ = __name__
+_released.register(__all__)

@@ -13,6 +13,7 @@ import scipy.io
 from cholsolve.dispatch import placement
 from cholsolve.emulator.device import Emulator
 from cholsolve.runtime import compiler
+from cholsolve.runtime.executor import RANGES
 from cholsolve.tuning.active import preferring
 from cholsolve.tuning.estimated import CONFIGS
 from cholsolve.tuning.table import DTYPES, Row
@@ -133,9 +134,8 @@ def ranges(monkeypatch):
         stack.append(message)
         seen.append("/".join(stack))
 
-    monkeypatch.setattr(nvtx, "push_range", push)
-    monkeypatch.setattr(nvtx, "pop_range", lambda domain: stack.pop())
-    # A public function makes its range once, when it is imported.
+    monkeypatch.setattr(RANGES, "push_range", lambda message: push(message, "cholsolve"))
+    monkeypatch.setattr(RANGES, "pop_range", stack.pop)
     monkeypatch.setattr(nvtx.annotate, "__enter__", lambda self: push(*self.init_args[0:3:2]))
     monkeypatch.setattr(nvtx.annotate, "__exit__", lambda *_: stack.pop() and None)
     yield seen

@@ -12,7 +12,18 @@ import pytest
 from tests import ROOT
 
 LAYERS = (
-    *("errors", "runtime", "emulator", "tuning", "launches", "algorithms", "dispatch", "vendor"),
+    *(
+        "released",
+        "errors",
+        "runtime",
+        "emulator",
+        "tuning",
+        "launches",
+        "algorithms",
+        "dispatch",
+        "vendor",
+    ),
+    "steered",
     *("api", "__init__", "grad", "scipy", "torch", "dask", "measure", "cli", "__main__"),
 )
 # The only places that may load each of these, so that the rest works without them.

@@ -1,30 +1,21 @@
 """The Cholesky factorization, and the functions of its factor."""
 
-import math
-from typing import NamedTuple
-
 from cholsolve.algorithms import cholesky as algorithm
-from cholsolve.dispatch.call import ELEMENT_WORK, Call
+from cholsolve.api.results import CholeskyResult
+from cholsolve.api.types import A, Operand
+from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import NOT_POSITIVE, not_positive
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Array, DType, Shape, Signature
+from cholsolve.dispatch.signature import DType, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
-
-
-class CholeskyResult(NamedTuple):
-    factor: Array
-    info: Array
-
 
 _CHOLESKY = Signature("a(n,n) -> factor(n,n)", failure=NOT_POSITIVE, in_place="a")
 
 
 @operation(_CHOLESKY)
-def cholesky(
-    a: Array, *, upper: bool = False, out: Array | None = None, check: bool = True
-) -> Array:
+def cholesky(a: Operand[A], *, upper: bool = False, out: A | None = None, check: bool = True) -> A:
     """Factor Hermitian positive definite matrices: A = L L^H, or A = U^H U.
 
     Args:
@@ -45,15 +36,14 @@ def cholesky(
         array([[2., 0.],
                [1., 3.]])
     """
-    call = Call(_CHOLESKY, a, out=out)
-    return call.run(plan_factor, upper, work=factor_work(call.inputs[0].shape), check=check)
+    return Call(_CHOLESKY, a, out=out).plan(plan_factor, upper=upper, check=check)
 
 
-_CHOLESKY_EX = Signature("a(n,n) -> factor(n,n), info():int32", CholeskyResult, in_place="a")
+CHOLESKY_EX = Signature("a(n,n) -> factor(n,n), info():int32", CholeskyResult, in_place="a")
 
 
-@operation(_CHOLESKY_EX)
-def cholesky_ex(a: Array, *, upper: bool = False, out: Array | None = None) -> CholeskyResult:
+@operation(CHOLESKY_EX)
+def cholesky_ex(a: Operand[A], *, upper: bool = False, out: A | None = None) -> CholeskyResult[A]:
     """Factor A = L L^H or U^H U, with a status for each matrix. Never synchronizes.
 
     Args:
@@ -70,13 +60,7 @@ def cholesky_ex(a: Array, *, upper: bool = False, out: Array | None = None) -> C
         >>> cholsolve.cholesky_ex([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]).info
         array([0, 2], dtype=int32)
     """
-    call = Call(_CHOLESKY_EX, a, out=out)
-    result: CholeskyResult = call.run(plan_factor, upper, work=factor_work(call.inputs[0].shape))
-    return result
-
-
-def factor_work(shape: Shape) -> int:
-    return math.prod(shape) * (shape[-1] // 6 + ELEMENT_WORK)
+    return Call(CHOLESKY_EX, a, out=out).plan(plan_factor, upper=upper)
 
 
 def plan_factor(
@@ -91,7 +75,7 @@ _CHO_SOLVE = Signature("factor(n,n), b(n,k?) -> x(n,k?)", in_place="b")
 
 
 @operation(_CHO_SOLVE)
-def cho_solve(factor: Array, b: Array, *, upper: bool = False, out: Array | None = None) -> Array:
+def cho_solve(factor: Operand[A], b: Operand[A], *, upper: bool = False, out: A | None = None) -> A:
     """Solve A X = B, given the factor of A = L L^H or U^H U. Never synchronizes.
 
     Args:
@@ -109,8 +93,7 @@ def cho_solve(factor: Array, b: Array, *, upper: bool = False, out: Array | None
         >>> cholsolve.cho_solve(factor, [6, 12])
         array([1., 1.])
     """
-    call = Call(_CHO_SOLVE, factor, b, out=out)
-    return call.run(_plan_solve, upper, work=call.work(call.sizes["n"]))
+    return Call(_CHO_SOLVE, factor, b, out=out).plan(_plan_solve, upper=upper)
 
 
 def _plan_solve(plan: Plan, table: Table, factor: View, b: View, x: View, upper: bool) -> None:
@@ -121,7 +104,7 @@ _CHO_INVERSE = Signature("factor(n,n) -> inverse(n,n)")
 
 
 @operation(_CHO_INVERSE)
-def cho_inverse(factor: Array, *, upper: bool = False) -> Array:
+def cho_inverse(factor: Operand[A], *, upper: bool = False) -> A:
     """Compute A^-1, given the factor of A = L L^H or U^H U. Never synchronizes.
 
     Args:
@@ -136,8 +119,7 @@ def cho_inverse(factor: Array, *, upper: bool = False) -> Array:
         array([[10., -2.],
                [-2.,  4.]])
     """
-    call = Call(_CHO_INVERSE, factor)
-    return call.run(_plan_inverse, upper, work=call.work(call.sizes["n"] // 2))
+    return Call(_CHO_INVERSE, factor).plan(_plan_inverse, upper=upper)
 
 
 def _plan_inverse(plan: Plan, table: Table, factor: View, inverse: View, upper: bool) -> None:
@@ -150,7 +132,7 @@ _CHO_LOGDET = Signature("factor(n,n) -> logdet():real")
 
 
 @operation(_CHO_LOGDET)
-def cho_logdet(factor: Array) -> Array:
+def cho_logdet(factor: Operand[A]) -> A:
     """Compute log det A = 2 sum(log |L[i, i]|), given a Cholesky factor of A. Never synchronizes.
 
     Args:
@@ -164,11 +146,11 @@ def cho_logdet(factor: Array) -> Array:
         36.0
     """
     call = Call(_CHO_LOGDET, factor)
-    return call.run(_plan_logdet, call.dtype, work=call.work(0) * call.sizes["n"])
+    return call.plan(_plan_logdet, dtype=call.dtype)
 
 
-def _plan_logdet(plan: Plan, table: Table, factor: View, result: View, dtype: DType) -> None:
-    algorithm.logdet(plan, result, factor, dtype)
+def _plan_logdet(plan: Plan, table: Table, factor: View, logdet: View, dtype: DType) -> None:
+    algorithm.logdet(plan, logdet, factor, dtype)
 
 
 _UPDATES = {
@@ -179,8 +161,13 @@ _UPDATES = {
 
 @operation(lambda downdate, **_: _UPDATES[downdate])
 def cho_update(
-    factor: Array, v: Array, *, upper: bool = False, downdate: bool = False, check: bool = True
-) -> Array:
+    factor: Operand[A],
+    v: Operand[A],
+    *,
+    upper: bool = False,
+    downdate: bool = False,
+    check: bool = True,
+) -> A:
     """Compute the Cholesky factor of A + V V^H or A - V V^H from that of A, in O(k n^2).
 
     Args:
@@ -202,14 +189,13 @@ def cho_update(
                [1., 5.]])
     """
     call = Call(_UPDATES[downdate], factor, v)
-    work = call.work(0) * (1 + call.sizes.get("k?", 1))
-    return call.run(_plan_update, upper, downdate, work=work, check=check)
+    return call.plan(_plan_update, upper=upper, downdate=downdate, check=check)
 
 
 def _plan_update(
     plan: Plan,
     table: Table,
-    old: View,
+    factor: View,
     v: View,
     new: View,
     info: View | None,
@@ -217,5 +203,5 @@ def _plan_update(
     downdate: bool,
 ) -> None:
     if upper:  # U^T is the lower factor of conj(A).
-        old, new, v = old.T, new.T, v.conj()
-    algorithm.cho_update(plan, new, old, v, info, downdate)
+        factor, new, v = factor.T, new.T, v.conj()
+    algorithm.cho_update(plan, new, factor, v, info, downdate)

@@ -1,15 +1,19 @@
 """The general eigenproblem."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from cholsolve.algorithms import eig as algorithm
-from cholsolve.api.eigensolvers import refuse_matrix, solve_eigenproblem
+from cholsolve.api.results import EigResult
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import NOT_CONVERGED
+from cholsolve.dispatch.lookalikes import refuse_matrix
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Array, Signature
-from cholsolve.vendor.eigensolvers import geev
-from cholsolve.vendor.hand_off import CHUNK_BYTES, hand_off
+from cholsolve.dispatch.signature import DType, Signature
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+from cholsolve.vendor import eigensolvers
 
 
 def _refuse_b(a: object = None, b: object = None, *_: object, **__: object) -> None:
@@ -20,16 +24,11 @@ def _refuse_b(a: object = None, b: object = None, *_: object, **__: object) -> N
     )
 
 
-class EigResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
-
-
 _EIG = Signature("a(n,n) -> w(n):complex, v(n,n):complex", EigResult, failure=NOT_CONVERGED)
 
 
 @operation(_EIG, refuse=_refuse_b)
-def eig(a: Array, *, check: bool = True) -> EigResult:
+def eig(a: Operand[A], *, check: bool = True) -> EigResult[A]:
     """Decompose any square matrices: A V = V diag(w).
 
     Above order 128 the work is handed to cuSOLVER, and the call synchronizes.
@@ -54,15 +53,14 @@ def eig(a: Array, *, check: bool = True) -> EigResult:
         >>> np.allclose(a @ v, v * w)
         True
     """
-    result: EigResult = _decompose(Call(_EIG, a), check)
-    return result
+    return _route(Call(_EIG, a), check)
 
 
 _EIGVALS = Signature("a(n,n) -> w(n):complex", failure=NOT_CONVERGED)
 
 
 @operation(_EIGVALS, refuse=_refuse_b)
-def eigvals(a: Array, *, check: bool = True) -> Array:
+def eigvals(a: Operand[A], *, check: bool = True) -> A:
     """Compute w of A V = V diag(w) for any square matrices, without the work for V.
 
     Above order 128 the work is handed to cuSOLVER, and the call synchronizes.
@@ -81,12 +79,23 @@ def eigvals(a: Array, *, check: bool = True) -> Array:
         >>> cholsolve.eigvals([[1, -2], [2, 1]])
         array([1.+2.j, 1.-2.j])
     """
-    return _decompose(Call(_EIGVALS, a), check)
+    return _route(Call(_EIGVALS, a), check)
 
 
-def _decompose(call: Call, check: bool) -> Any:
-    if not call.is_handed_off("eig"):
-        return solve_eigenproblem(call, algorithm.eig, 100, check)
-    vectors = len(call.results) == 2
-    size = CHUNK_BYTES // 4  # Unpacking the vectors of real matrices takes a dozen copies.
-    return hand_off(call, lambda _, xp, a: geev(xp, a, vectors), check, chunk_bytes=size)
+def _route(call: Call, check: bool) -> Any:
+    if call.is_handed_off("eig"):
+        return call.steer(eigensolvers.general, check)
+    return call.plan(_plan, dtype=call.dtype, check=check and call.sizes["n"] > 0)
+
+
+def _plan(
+    plan: Plan,
+    table: Table,
+    a: View,
+    w: View,
+    info: View | None,
+    dtype: DType,
+    v: View | None = None,
+) -> None:
+    if 0 not in w.shape:
+        algorithm.eig(plan, table, dtype, w, v, a, info)

@@ -1,16 +1,20 @@
-"""The Hermitian eigenproblem."""
+"""The Hermitian eigenproblem, ordinary and generalized."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from cholsolve.algorithms import eigh as algorithm
-from cholsolve.api import pencils
-from cholsolve.api.eigensolvers import refuse_matrix, solve_eigenproblem
+from cholsolve.algorithms import eigh_generalized as pencils
+from cholsolve.api.results import EighResult
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
-from cholsolve.dispatch.failures import NOT_CONVERGED
+from cholsolve.dispatch.failures import EITHER_MATRIX, NOT_CONVERGED
+from cholsolve.dispatch.lookalikes import refuse_matrix
 from cholsolve.dispatch.operation import Describe, operation
-from cholsolve.dispatch.signature import Array, Signature
-from cholsolve.vendor.eigensolvers import syev
-from cholsolve.vendor.hand_off import hand_off
+from cholsolve.dispatch.signature import Array, DType, Signature
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+from cholsolve.vendor import eigensolvers
 
 
 def _refuse_b(a: object = None, UPLO: object = None, *_: object, **__: object) -> None:
@@ -19,11 +23,6 @@ def _refuse_b(a: object = None, UPLO: object = None, *_: object, **__: object) -
         "the second argument is UPLO, not a matrix. For the generalized problem A v = w B v, "
         "take w, v = eigh(a, b=b)",
     )
-
-
-class EighResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
 
 
 def reads_upper(uplo: str) -> bool:
@@ -36,28 +35,29 @@ def either_triangle(signature: Signature) -> Describe:
     return lambda UPLO, **_: (reads_upper(UPLO), signature)[1]
 
 
-_PENCIL = Signature("a(n,n), b(n,n) -> w(n):real, v(n,n)", EighResult, failure=pencils.FAILURE)
-_PENCIL_VALUES = Signature("a(n,n), b(n,n) -> w(n):real", failure=pencils.FAILURE)
+_PENCIL = Signature("a(n,n), b(n,n) -> w(n):real, v(n,n)", EighResult, failure=EITHER_MATRIX)
+_PENCIL_VALUES = Signature("a(n,n), b(n,n) -> w(n):real", failure=EITHER_MATRIX)
 
 
 @operation(either_triangle(_PENCIL))
-def eigh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
+def eigh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> Any:
     """What `eigh` stands for when it is given `b`."""
-    result: EighResult = pencils.decompose(Call(_PENCIL, a, b), reads_upper(UPLO), check, eigh)
-    return result
+    return _route(Call(_PENCIL, a, b), UPLO, check)
 
 
 @operation(either_triangle(_PENCIL_VALUES))
-def eigvalsh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> Array:
+def eigvalsh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> Any:
     """What `eigvalsh` stands for when it is given `b`."""
-    return pencils.decompose(Call(_PENCIL_VALUES, a, b), reads_upper(UPLO), check, eigvalsh)
+    return _route(Call(_PENCIL_VALUES, a, b), UPLO, check)
 
 
 _EIGH = Signature("a(n,n) -> w(n):real, v(n,n)", EighResult, failure=NOT_CONVERGED)
 
 
 @operation(either_triangle(_EIGH), refuse=_refuse_b, extended=eigh_generalized)
-def eigh(a: Array, UPLO: str = "L", *, b: Array | None = None, check: bool = True) -> EighResult:
+def eigh(
+    a: Operand[A], UPLO: str = "L", *, b: Operand[A] | None = None, check: bool = True
+) -> EighResult[A]:
     """Decompose Hermitian matrices: A = V diag(w) V^H.
 
     With `b`, solve the generalized problem A V = B V diag(w), where V^H B V = I.
@@ -86,17 +86,16 @@ def eigh(a: Array, UPLO: str = "L", *, b: Array | None = None, check: bool = Tru
         array([[2., 1.],
                [1., 2.]])
     """
-    if b is not None:
-        return eigh_generalized(a, b, UPLO, check=check)
-    result: EighResult = _decompose(_EIGH, a, reads_upper(UPLO), check)
-    return result
+    return _route(Call(_EIGH, a), UPLO, check)
 
 
 _EIGVALSH = Signature("a(n,n) -> w(n):real", failure=NOT_CONVERGED)
 
 
 @operation(either_triangle(_EIGVALSH), refuse=_refuse_b, extended=eigvalsh_generalized)
-def eigvalsh(a: Array, UPLO: str = "L", *, b: Array | None = None, check: bool = True) -> Array:
+def eigvalsh(
+    a: Operand[A], UPLO: str = "L", *, b: Operand[A] | None = None, check: bool = True
+) -> A:
     """Compute w of A = V diag(w) V^H for Hermitian matrices, without the work for V.
 
     With `b`, compute w of the generalized problem A V = B V diag(w).
@@ -121,23 +120,30 @@ def eigvalsh(a: Array, UPLO: str = "L", *, b: Array | None = None, check: bool =
         >>> cholsolve.eigvalsh([[2, 1], [1, 2]], b=[[4, 0], [0, 4]])
         array([0.25, 0.75])
     """
-    if b is not None:
-        return eigvalsh_generalized(a, b, UPLO, check=check)
-    return _decompose(_EIGVALSH, a, reads_upper(UPLO), check)
+    return _route(Call(_EIGVALSH, a), UPLO, check)
 
 
-def _decompose(signature: Signature, a: Array, upper: bool, check: bool) -> Any:
-    call = Call(signature, a)
-    if not call.is_handed_off("eigh"):
-        return solve_eigenproblem(call, algorithm.eigh, 10, check, adjoint=upper)
+def _route(call: Call, uplo: str, check: bool) -> Any:
+    upper, has_b = reads_upper(uplo), len(call.layouts) == 2
+    if call.is_handed_off("eigh"):
+        return call.steer(eigensolvers.pencil if has_b else eigensolvers.hermitian, upper, check)
+    return call.plan(_plan, dtype=call.dtype, upper=upper, check=check and call.sizes["n"] > 0)
 
-    def lower_triangle(xp: Any, a: Array) -> Array:
-        a = xp.tril(a.swapaxes(1, 2) if upper else a)
-        if a.dtype.kind == "c":
-            xp.copyto(a.imag, 0, where=xp.eye(a.shape[1], dtype=bool))
-            if upper:
-                xp.conjugate(a, out=a)
-        return a
 
-    vectors = len(call.results) == 2
-    return hand_off(call, lambda _, xp, a: syev(xp, a, vectors), check, lower_triangle)
+def _plan(
+    plan: Plan,
+    table: Table,
+    a: View,
+    w: View,
+    info: View | None,
+    dtype: DType,
+    upper: bool,
+    b: View | None = None,
+    v: View | None = None,
+) -> None:
+    if 0 in w.shape:
+        return
+    if b is None:
+        algorithm.eigh(plan, table, dtype, w, v, a.H if upper else a, info)
+    else:
+        pencils.eigh_generalized(plan, table, dtype, w, v, a, b, info, upper)

@@ -5,10 +5,11 @@ import itertools
 import numpy as np
 
 from cholsolve.algorithms.gemm import product
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.options import transposes
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.dispatch.signature import Signature
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
@@ -30,15 +31,15 @@ def _signature(alpha: complex, beta: complex, trans_a: str, trans_b: str) -> Sig
 
 @operation(_signature)
 def gemm(
-    a: Array,
-    b: Array,
+    a: Operand[A],
+    b: Operand[A],
     *,
     alpha: complex = 1,
     beta: complex = 0,
     trans_a: str = "N",
     trans_b: str = "N",
-    out: Array | None = None,
-) -> Array:
+    out: A | None = None,
+) -> A:
     """Compute alpha op(A) op(B) + beta out, in full precision. Never synchronizes.
 
     Args:
@@ -60,19 +61,17 @@ def gemm(
         array([[ 4.,  2.],
                [ 2., 10.]])
     """
-    for name, scalar in ("alpha", alpha), ("beta", beta):
+    scalars = {"alpha": alpha, "beta": beta}
+    for name, scalar in scalars.items():
         if not isinstance(scalar, int | float | complex | np.number):
             raise TypeError(f"{name} must be a number on the host, not {type(scalar).__name__}")
     if (reads_out := bool(beta != 0)) and out is None:
         raise ValueError(f"beta is {beta}, so out must be given: it is the matrix to add")
     call = Call(_signature(alpha, beta, trans_a, trans_b), a, b, out=out)
-    call.dtype = call.results[0][1]
-    return call.run(
-        _plan,
-        *(trans_a, trans_b, "n?" not in call.sizes, reads_out),
-        work=call.work(call.sizes["k"]),
-        scalars=(call.dtype.type(alpha), call.dtype.type(beta)),
-        reads_out=reads_out,
+    call.dtype = call.scalar_dtype = call.results[0][1]
+    ops = trans_a, trans_b
+    return call.plan(
+        _plan, ops=ops, vector="n?" not in call.sizes, reads_out=reads_out, scalars=scalars
     )
 
 
@@ -84,10 +83,9 @@ def _plan(
     c: View,
     alpha: Scalar,
     beta: Scalar,
-    trans_a: str,
-    trans_b: str,
+    ops: tuple[str, str],
     vector: bool,
     reads_out: bool,
 ) -> None:
-    b = b.T if vector and trans_b != "N" else b  # So that op(b) is a column.
-    product(plan, table, c, a.op(trans_a), b.op(trans_b), alpha, beta if reads_out else None)
+    b = b.T if vector and ops[1] != "N" else b  # So that op(b) is a column.
+    product(plan, table, c, a.op(ops[0]), b.op(ops[1]), alpha, beta if reads_out else None)

@@ -1,59 +1,58 @@
 """Least squares, the pseudo-inverse and the rank: an SVD with a cut-off."""
 
-import math
-from functools import cache, partial
-from typing import Any, NamedTuple, cast
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from cholsolve.algorithms import lstsq as algorithm
-from cholsolve.api.svd import NO_SVD, stored_as, svd_work
+from cholsolve.algorithms.chunks import chunks
+from cholsolve.api.results import LstsqResult
+from cholsolve.api.svd import NO_SVD, stored_as
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import cut_offs
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.call import Call, Outline
 from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.options import choose, flag
-from cholsolve.dispatch.signature import Array, Shape, Signature
+from cholsolve.dispatch.options import choose
+from cholsolve.dispatch.signature import Array, DType, Shape, Signature
 from cholsolve.errors import LinAlgError
-from cholsolve.launches.svd import CutOff
+from cholsolve.launches.svd import CutOff, Stored
+from cholsolve.launches.util import identity
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
-from cholsolve.vendor import svd as svd_hand_off
+from cholsolve.vendor import svd as vendor
 
 # By `hermitian`.
-_PINV = {False: "a(m,n) -> x(n,m)", True: "a(n,n) -> x(n,n)"}
+PINV = {False: "a(m,n) -> x(n,m)", True: "a(n,n) -> x(n,n)"}
 _RANK = {False: "A(m,n?) -> rank():int64", True: "A(n,n) -> rank():int64"}
-_PLAIN = {text: Signature(text, failure=NO_SVD) for text in (*_PINV.values(), *_RANK.values())}
-
-
-@cache
-def _with_cut_offs(text: str, name: str) -> Signature:
-    return Signature(text.replace(" ->", f", {name}():float64 ->"), failure=NO_SVD)
+_PLAIN = {text: Signature(text, failure=NO_SVD) for text in (*PINV.values(), *_RANK.values())}
 
 
 def _call(text: str, a: Array, **options: Any) -> tuple[Call, float | None]:
     """The call, and the cut-off if one is given. If each matrix has its own, it is 1 times that."""
     name, value = cut_offs.one_of(**options)
-    if cut_offs.is_array(value):
-        return Call(_with_cut_offs(text, name), a, value), 1.0
+    if isinstance(value, Outline):
+        signature = Signature(text.replace(" ->", f", {name}():float64 ->"), failure=NO_SVD)
+        return Call(signature, a, value), 1.0
     return Call(_PLAIN[text], a), None if value is None else cut_offs.number(name, value)
 
 
 def _describe_pinv(rcond: object, hermitian: bool, rtol: object, **_: object) -> Signature:
     cut_offs.require_numbers(rcond=rcond, rtol=rtol)
-    return _PLAIN[_PINV[flag("hermitian", hermitian)]]
+    return _PLAIN[PINV[hermitian]]
 
 
-@operation(_describe_pinv)
+@operation(_describe_pinv, per_matrix=("rcond", "rtol"))
 def pinv(
-    a: Array,
+    a: Operand[A],
     rcond: float | None = None,
     hermitian: bool = False,
     *,
     rtol: float | None = None,
     check: bool = True,
-) -> Array:
+) -> A:
     """Compute the pseudo-inverse V diag(1/S) U^H, over the singular values above a cut-off.
 
     With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
@@ -77,63 +76,63 @@ def pinv(
         array([[0.25, 0.25],
                [0.25, 0.25]])
     """
-    hermitian = flag("hermitian", hermitian)
-    call, given = _call(_PINV[hermitian], a, rcond=rcond, rtol=rtol)
-    shape = call.inputs[0].shape
-    relative = cut_offs.cut_off(shape, call.dtype) if given is None else given
+    return pinv_route(*_call(PINV[hermitian], a, rcond=rcond, rtol=rtol), hermitian, check)
+
+
+def pinv_route(call: Call, given: float | None, hermitian: bool, check: bool) -> Any:
+    """The results may go on with the `weights` of `algorithms.column_units.restore_units`."""
+    relative = cut_offs.cut_off(call.shape, call.dtype) if given is None else given
     unit_free = cut_offs.ignores_units(given, call.dtype)
-    if svd_hand_off.is_handed_off(call):
-        solver = partial(svd_hand_off.pinv, rtol=relative, unit_free=unit_free)
-        return svd_hand_off.one_by_one(call, solver, hermitian, check)
-    check, scalars = check and 0 not in shape[-2:], [np.float64(relative)]
-    options = stored_as(hermitian), unit_free
-    return call.run(_plan_pinv, *options, work=svd_work(call), check=check, scalars=scalars)
+    if call.is_handed_off("svd"):
+        weighted = len(call.results) == 2
+        solver = partial(vendor.pinv, rtol=relative, unit_free=unit_free, weighted=weighted)
+        return call.steer(vendor.one_by_one, solver, hermitian, check)
+    return call.plan(
+        _plan_pinv,
+        stored=stored_as(hermitian),
+        unit_free=unit_free,
+        check=check and 0 not in call.shape[-2:],
+        scalars={"relative": relative},
+    )
 
 
-def _plan_pinv(plan: Plan, table: Table, a: View, *rest: Any) -> None:
-    *factors, x, info, relative, stored, unit_free = rest
+def _plan_pinv(
+    plan: Plan,
+    table: Table,
+    a: View,
+    x: View,
+    info: View | None,
+    relative: Scalar,
+    stored: Stored,
+    unit_free: bool,
+    weights: View | None = None,
+    **own: View,
+) -> None:
+    if weights is not None and (0 in x.shape or not unit_free):
+        for (ones,) in chunks(plan, weights.dtype, [], [weights.stacked(weights.rows, 1)]):
+            identity(plan.main, ones)
     if 0 not in x.shape:
-        cut_off = CutOff(relative, np.float64(0), *factors)
-        algorithm.pinv(plan, table, x, a, stored, cut_off, info, unit_free=unit_free)
-
-
-WITH_WEIGHTS = {
-    hermitian: Signature(f"{text}, weights(n):real", lambda *both: both, failure=NO_SVD, factors=1)
-    for hermitian, text in _PINV.items()
-}
-
-
-def weighted_pinv(a: Array, hermitian: bool, check: bool) -> Any:
-    """The default `pinv` of single-precision matrices that are not empty, and the diagonal of the G
-    for which its solutions have the least |G X|. A gradient needs to know that."""
-    call = Call(WITH_WEIGHTS[hermitian], a)
-    rtol = cut_offs.cut_off(call.inputs[0].shape, call.dtype)
-    if svd_hand_off.is_handed_off(call):
-        solver = partial(svd_hand_off.pinv, rtol=rtol, unit_free=True, weighted=True)
-        return svd_hand_off.one_by_one(call, solver, hermitian, check)
-    stored, scalars = stored_as(hermitian), [np.float64(rtol)]
-    return call.run(_plan_weighted, stored, work=svd_work(call), check=check, scalars=scalars)
-
-
-def _plan_weighted(plan: Plan, table: Table, a: View, x: View, weights: View, *rest: Any) -> None:
-    info, rtol, stored = rest
-    algorithm.pinv(plan, table, x, a, stored, CutOff(rtol), info, unit_free=True, weights=weights)
+        cut_off = CutOff(relative, np.float64(0), *own.values())
+        weights = weights if unit_free else None
+        algorithm.pinv(
+            plan, table, x, a, stored, cut_off, info, unit_free=unit_free, weights=weights
+        )
 
 
 def _describe_rank(tol: object, hermitian: bool, rtol: object, **_: object) -> Signature:
     cut_offs.require_numbers(tol=tol, rtol=rtol)
-    return _PLAIN[_RANK[flag("hermitian", hermitian)]]
+    return _PLAIN[_RANK[hermitian]]
 
 
-@operation(_describe_rank)
+@operation(_describe_rank, per_matrix=("tol", "rtol"))
 def matrix_rank(
-    A: Array,
+    A: Operand[A],
     tol: float | None = None,
     hermitian: bool = False,
     *,
     rtol: float | None = None,
     check: bool = True,
-) -> Array:
+) -> A:
     """Count the singular values above a cut-off.
 
     With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
@@ -156,29 +155,30 @@ def matrix_rank(
         >>> cholsolve.matrix_rank([[[1, 2], [2, 4]], [[1, 2], [3, 4]]])
         array([1, 2])
     """
-    hermitian = flag("hermitian", hermitian)
     call, given = _call(_RANK[hermitian], A, tol=tol, rtol=rtol)
-    size = cut_offs.rank_cut_off(call.inputs[0].shape, call.dtype) if given is None else given
+    size = cut_offs.rank_cut_off(call.shape, call.dtype) if given is None else given
     relative, absolute = (size, 0.0) if tol is None else (0.0, size)
-    if svd_hand_off.is_handed_off(call):
-        solver = partial(svd_hand_off.matrix_rank, rtol=relative, atol=absolute)
-        return svd_hand_off.one_by_one(call, solver, hermitian, check)
-    scalars = [np.float64(relative), np.float64(absolute)]
-    options = call.dtype, stored_as(hermitian)
-    return call.run(_plan_rank, *options, work=svd_work(call), check=check, scalars=scalars)
+    if call.is_handed_off("svd"):
+        solver = partial(vendor.matrix_rank, rtol=relative, atol=absolute)
+        return call.steer(vendor.one_by_one, solver, hermitian, check)
+    scalars, stored = {"relative": relative, "absolute": absolute}, stored_as(hermitian)
+    return call.plan(_plan_rank, dtype=call.dtype, stored=stored, check=check, scalars=scalars)
 
 
-def _plan_rank(plan: Plan, table: Table, a: View, *rest: Any) -> None:
-    *factors, rank, info, relative, absolute, dtype, stored = rest
-    cut_off = CutOff(relative, absolute, *factors)
-    algorithm.matrix_rank(plan, table, dtype, rank, a, stored, cut_off, info)
-
-
-class LstsqResult(NamedTuple):
-    x: Array
-    residuals: Array
-    rank: Array
-    s: Array
+def _plan_rank(
+    plan: Plan,
+    table: Table,
+    A: View,
+    rank: View,
+    info: View | None,
+    relative: Scalar,
+    absolute: Scalar,
+    dtype: DType,
+    stored: Stored,
+    **own: View,
+) -> None:
+    cut_off = CutOff(relative, absolute, *own.values())
+    algorithm.matrix_rank(plan, table, dtype, rank, A, stored, cut_off, info)
 
 
 def _require_not_wide(shape: Shape, _: Shape) -> None:
@@ -208,8 +208,13 @@ def _describe_lstsq(rcond: object, method: str, **_: object) -> Signature:
 
 @operation(_describe_lstsq)
 def lstsq(
-    a: Array, b: Array, rcond: float | None = None, *, method: str = "svd", check: bool = True
-) -> LstsqResult:
+    a: Operand[A],
+    b: Operand[A],
+    rcond: float | None = None,
+    *,
+    method: str = "svd",
+    check: bool = True,
+) -> LstsqResult[A]:
     """Find the X that minimises |B - A X|, and among several the one of least norm.
 
     With "svd" and min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
@@ -243,16 +248,13 @@ def lstsq(
         (array([0.5, 2.5]), array([1.5]))
     """
     call, by_qr = Call(choose("method", method, _METHODS), a, b), method == "qr"
-    cut_off = cut_offs.of_lstsq(rcond, call.inputs[0].shape, call.dtype)
+    cut_off = cut_offs.of_lstsq(rcond, call.shape, call.dtype)
     unit_free = cut_offs.ignores_units(rcond, call.dtype)
-    if not by_qr and svd_hand_off.is_handed_off(call):
-        solver = partial(svd_hand_off.lstsq, rtol=cut_off, unit_free=unit_free)
-        return cast(LstsqResult, svd_hand_off.one_by_one(call, solver, False, check))
-    n, elements = call.sizes["n"], sum(math.prod(x.shape) for x in call.inputs)
-    work = call.work(n, elements) + call.work(call.sizes["m"]) if by_qr else svd_work(call)
-    scalars = [np.float64(cut_off)]
-    result = call.run(_plan_lstsq, by_qr, unit_free, work=work, check=check, scalars=scalars)
-    return cast(LstsqResult, result)
+    if not by_qr and call.is_handed_off("svd"):
+        solver = partial(vendor.lstsq, rtol=cut_off, unit_free=unit_free)
+        return call.steer(vendor.one_by_one, solver, False, check)
+    scalars = {"rtol": cut_off}
+    return call.plan(_plan_lstsq, by_qr=by_qr, unit_free=unit_free, check=check, scalars=scalars)
 
 
 def _plan_lstsq(
@@ -260,16 +262,13 @@ def _plan_lstsq(
     table: Table,
     a: View,
     b: View,
-    x: View,
-    residuals: View,
-    rank: View,
-    s: View,
     info: View | None,
     rtol: Scalar,
     by_qr: bool,
     unit_free: bool,
+    **results: View,
 ) -> None:
-    solution = algorithm.Solution(x, residuals, rank, s)
+    solution = algorithm.Solution(**results)
     algorithm.lstsq(
         plan, table, solution, a, b, CutOff(rtol), info, by_qr=by_qr, unit_free=unit_free
     )

@@ -1,34 +1,23 @@
 """The LU factorization, its solve, and determinants."""
 
-from typing import Any, NamedTuple
-
 from cholsolve.algorithms import lu as algorithm
+from cholsolve.api.results import LUResult, SlogdetResult
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.lookalikes import result_fields
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.options import transposes
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import OperandError
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
-
-class LUResult(NamedTuple):
-    lu: Array
-    piv: Array
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
 _LU_FACTOR = Signature("a(n,n) -> lu(n,n), piv(n):pivots", LUResult)
 
 
 @operation(_LU_FACTOR)
-def lu_factor(a: Array) -> LUResult:
+def lu_factor(a: Operand[A]) -> LUResult[A]:
     """Factor P A = L U with partial pivoting, in SciPy's format. Never synchronizes.
 
     Args:
@@ -47,9 +36,7 @@ def lu_factor(a: Array) -> LUResult:
         >>> piv
         array([1, 1], dtype=int32)
     """
-    call = Call(_LU_FACTOR, a)
-    result: LUResult = call.run(_plan_factor, work=call.work(call.sizes["n"] // 3))
-    return result
+    return Call(_LU_FACTOR, a).plan(_plan_factor)
 
 
 def _plan_factor(plan: Plan, table: Table, a: View, lu: View, piv: View) -> None:
@@ -71,8 +58,15 @@ def _require_pair(lu_and_piv: object = None, *_: object, **__: object) -> None:
         )
 
 
-@operation(_LU_SOLVE, refuse=_require_pair)
-def lu_solve(lu_and_piv: tuple[Array, Array], b: Array, *, trans: str = "N") -> Array:
+def _refuse_pytorchs(lu_and_piv: object = None, *_: object, **__: object) -> None:
+    if result_fields(lu_and_piv) == ("LU", "pivots"):
+        raise OperandError(
+            "PyTorch's pivots are 1-based: pass (LU, pivots - 1), or use cholsolve.torch.lu_solve"
+        )
+
+
+@operation(_LU_SOLVE, refuse=_require_pair, refuse_on_arrays=_refuse_pytorchs)
+def lu_solve(lu_and_piv: tuple[Operand[A], Operand[A]], b: Operand[A], *, trans: str = "N") -> A:
     """Solve op(A) X = B, given the LU factors of A. Never synchronizes.
 
     Args:
@@ -89,12 +83,7 @@ def lu_solve(lu_and_piv: tuple[Array, Array], b: Array, *, trans: str = "N") -> 
         array([1., 1.])
     """
     transposes("trans", trans)
-    if result_fields(lu_and_piv) == ("LU", "pivots"):
-        raise OperandError(
-            "PyTorch's pivots are 1-based: pass (LU, pivots - 1), or use cholsolve.torch.lu_solve"
-        )
-    call = Call(_LU_SOLVE, *lu_and_piv, b)
-    return call.run(_plan_solve, trans, work=call.work(call.sizes["n"]))
+    return Call(_LU_SOLVE, *lu_and_piv, b).plan(_plan_solve, trans=trans)
 
 
 def _plan_solve(
@@ -103,11 +92,11 @@ def _plan_solve(
     algorithm.lu_solve(plan, table, x, lu, piv, b, trans)
 
 
-_SLOGDET = Signature("a(n,n) -> sign(), logabsdet():real", SlogdetResult)
+_SLOGDET = Signature("a(n,n) -> values(), logarithms():real", SlogdetResult, scalars=True)
 
 
 @operation(_SLOGDET)
-def slogdet(a: Array) -> SlogdetResult:
+def slogdet(a: Operand[A]) -> SlogdetResult[A]:
     """Compute det A = sign * exp(logabsdet), by LU. Never synchronizes.
 
     Args:
@@ -122,16 +111,14 @@ def slogdet(a: Array) -> SlogdetResult:
         >>> print(sign, np.exp(logabsdet).round(3))
         -1.0 36.0
     """
-    call = Call(_SLOGDET, a)
-    result: SlogdetResult = _determinant(call)
-    return SlogdetResult(*(x[()] for x in result)) if call.on_host else result
+    return Call(_SLOGDET, a).plan(algorithm.determinant)
 
 
-_DET = Signature("a(n,n) -> det()")
+_DET = Signature("a(n,n) -> values()", scalars=True)
 
 
 @operation(_DET)
-def det(a: Array) -> Array:
+def det(a: Operand[A]) -> A:
     """Compute det A, by LU. Never synchronizes.
 
     Args:
@@ -145,17 +132,4 @@ def det(a: Array) -> Array:
         >>> cholsolve.det([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]) + 0
         array([36.,  0.])
     """
-    call = Call(_DET, a)
-    result = _determinant(call)
-    return result[()] if call.on_host else result  # One matrix gives a scalar, as in NumPy.
-
-
-def _determinant(call: Call) -> Any:
-    n = call.sizes["n"]
-    return call.run(_plan_determinant, work=call.work(n // 3) * n * n)
-
-
-def _plan_determinant(
-    plan: Plan, table: Table, a: View, values: View, logarithms: View | None = None
-) -> None:
-    algorithm.determinant(plan, table, values, logarithms, a)
+    return Call(_DET, a).plan(algorithm.determinant, logarithms=None)

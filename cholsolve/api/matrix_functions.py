@@ -2,24 +2,24 @@
 
 import math
 import numbers
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from cholsolve.algorithms import matrix_functions as algorithm
-from cholsolve.api.eigh import eigh, either_triangle, reads_upper
+from cholsolve.algorithms.eigh import eigh
+from cholsolve.api.eigh import either_triangle, reads_upper
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import cut_offs
-from cholsolve.dispatch.call import ELEMENT_WORK, Call
+from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
+from cholsolve.vendor import eigensolvers
 
-_FAILURES = {
+FAILURES = {
     function: Failure(LinAlgError, f"{problem}, or holds NaN or Inf")
     for function, problem in {
         "sqrt": "has a negative eigenvalue",
@@ -28,14 +28,11 @@ _FAILURES = {
         "power": "has an eigenvalue whose power is not real or not finite",
     }.items()
 }
-_OF_MATRIX, _OF_EIGENPAIRS = (
-    {function: Signature(text, failure=failure) for function, failure in _FAILURES.items()}
-    for text in ("a(n,n) -> f(n,n)", "w(n), v(n,n) -> f(n,n)")
-)
+_SIGNATURES = {name: Signature("a(n,n) -> f(n,n)", failure=f) for name, f in FAILURES.items()}
 
 
-@operation(either_triangle(_OF_MATRIX["sqrt"]))
-def sqrtmh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
+@operation(either_triangle(_SIGNATURES["sqrt"]))
+def sqrtmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the square root V sqrt(w) V^H of Hermitian A = V diag(w) V^H.
 
     An eigenvalue that is negative only by rounding counts as 0.
@@ -57,11 +54,11 @@ def sqrtmh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
         array([[2., 1.],
                [1., 2.]])
     """
-    return _apply("sqrt", a, 0, UPLO, check)
+    return route(Call(_SIGNATURES["sqrt"], a), "sqrt", 0, UPLO, check)
 
 
-@operation(either_triangle(_OF_MATRIX["log"]))
-def logmh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
+@operation(either_triangle(_SIGNATURES["log"]))
+def logmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the logarithm V log(w) V^H of Hermitian A = V diag(w) V^H.
 
     Above order 512 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
@@ -82,11 +79,11 @@ def logmh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
         array([[0., 0.],
                [0., 1.]])
     """
-    return _apply("log", a, 0, UPLO, check)
+    return route(Call(_SIGNATURES["log"], a), "log", 0, UPLO, check)
 
 
-@operation(either_triangle(_OF_MATRIX["exp"]))
-def expmh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
+@operation(either_triangle(_SIGNATURES["exp"]))
+def expmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the exponential V exp(w) V^H of Hermitian A = V diag(w) V^H.
 
     Above order 512 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
@@ -107,11 +104,11 @@ def expmh(a: Array, UPLO: str = "L", *, check: bool = True) -> Array:
         array([[1.25, 0.75],
                [0.75, 1.25]])
     """
-    return _apply("exp", a, 0, UPLO, check)
+    return route(Call(_SIGNATURES["exp"], a), "exp", 0, UPLO, check)
 
 
-@operation(either_triangle(_OF_MATRIX["power"]))
-def powmh(a: Array, p: float, UPLO: str = "L", *, check: bool = True) -> Array:
+@operation(either_triangle(_SIGNATURES["power"]))
+def powmh(a: Operand[A], p: float, UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the power V w^p V^H of Hermitian A = V diag(w) V^H.
 
     For a positive fractional p, an eigenvalue that is negative only by rounding counts as 0.
@@ -135,32 +132,19 @@ def powmh(a: Array, p: float, UPLO: str = "L", *, check: bool = True) -> Array:
         array([[ 2., -1.],
                [-1.,  2.]])
     """
-    return _apply("power", a, p, UPLO, check)
+    return route(Call(_SIGNATURES["power"], a), "power", p, UPLO, check)
 
 
-def _apply(function: str, a: Array, p: float, uplo: str, check: bool) -> Array:
-    upper, call = reads_upper(uplo), Call(_OF_MATRIX[function], a)
-    scalars, n = [_exponent(p)], call.sizes["n"]
-    if call.is_handed_off("eigh"):
-        return from_eigenpairs(function, *eigh(a, uplo, check=False), p, check)
-    work = call.work(11 * n + 19 * ELEMENT_WORK)
-    return call.run(_plan, function, upper, work=work, check=check and n > 0, scalars=scalars)
-
-
-def from_eigenpairs(function: str, w: Array, v: Array, p: float, check: bool) -> Array:
-    """For the results of `eigh`. NaN among them is a failure."""
-    call, scalars = Call(_OF_EIGENPAIRS[function], w, v), [_exponent(p)]
-    n = call.sizes["n"]
-    work = call.work(n)
-    return call.run(_plan_pairs, function, work=work, check=check and n > 0, scalars=scalars)
-
-
-def _exponent(p: Any) -> np.float64:
+def route(call: Call, function: str, p: Any, uplo: str, check: bool) -> Any:
+    """The results may go on with the eigenvalues `w` and the eigenvectors `v`."""
     if not isinstance(p := cut_offs.plain(p), numbers.Real):
         raise TypeError(f"p must be one real number on the host, not {type(p).__name__}")
     if not math.isfinite(p):
         raise ValueError(f"p must be finite, not {p}")
-    return np.float64(float(p))
+    upper, check = reads_upper(uplo), check and call.sizes["n"] > 0
+    if call.is_handed_off("eigh"):
+        return call.steer(eigensolvers.matrix_function, function, float(p), upper, check)
+    return call.plan(_plan, function=function, upper=upper, check=check, scalars={"p": float(p)})
 
 
 def _plan(
@@ -172,14 +156,13 @@ def _plan(
     p: Scalar,
     function: str,
     upper: bool,
+    w: View | None = None,
+    v: View | None = None,
 ) -> None:
-    if 0 not in f.shape:
+    if 0 in f.shape:
+        return
+    if w is None or v is None:
         algorithm.matrix_function(plan, table, f, a.H if upper else a, info, function, p)
-
-
-def _plan_pairs(
-    plan: Plan, table: Table, w: View, v: View, f: View, info: View | None, p: Scalar, function: str
-) -> None:
-    if 0 not in f.shape:
-        real = replace(w, dtype=np.finfo(w.dtype).dtype)  # A host array arrives in V's dtype.
-        algorithm.from_eigenpairs(plan, table, f, real, v, info, function, p)
+    else:
+        eigh(plan, table, f.dtype, w, v, a.H if upper else a, None)
+        algorithm.from_eigenpairs(plan, table, f, w, v, info, function, p)

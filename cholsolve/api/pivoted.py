@@ -1,18 +1,16 @@
 """Cholesky with diagonal pivoting, for semidefinite matrices and low-rank approximations."""
 
-import functools
 import numbers
 import operator
-from typing import NamedTuple
-
-import numpy as np
 
 from cholsolve.algorithms import pivoted as algorithm
+from cholsolve.api.results import PivotedResult
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import cut_offs
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import NotPositiveDefiniteError
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
@@ -23,14 +21,6 @@ _INDEFINITE = Failure(
     "is not positive semidefinite: pivot {pivot} was sought on a diagonal with a negative, NaN or "
     "infinite entry",
 )
-
-
-class PivotedResult(NamedTuple):
-    factor: Array
-    piv: Array
-    rank: Array
-
-
 _SIGNATURES = {
     upper: Signature(
         f"a(n,n) -> factor({axes}), piv(n):int32, rank():int32", PivotedResult, failure=_INDEFINITE
@@ -39,36 +29,27 @@ _SIGNATURES = {
 }
 
 
-def _most_columns(max_rank: int | None) -> int | None:
+def _signature(upper: bool, max_rank: int | None, **_: object) -> Signature:
     if max_rank is None:
-        return None
+        return _SIGNATURES[upper]
     try:
         most = operator.index(max_rank)  # torch.compile's symbolic integers are not Integral.
     except TypeError:
         most = -1
     if most < 0:
         raise ValueError(f"max_rank must be a whole number from 0 up, or None, not {max_rank!r}")
-    return most
-
-
-def _signature(upper: bool, max_rank: int | None, **_: object) -> Signature:
-    signature, most = _SIGNATURES[bool(upper)], _most_columns(max_rank)
-    return signature if most is None else signature.with_most_columns(most)
-
-
-# Checked shapes are remembered by the signature's identity. torch.compile cannot trace a cache.
-_same_signature = functools.lru_cache(maxsize=256)(_signature)
+    return _SIGNATURES[upper].with_most_columns(most)
 
 
 @operation(_signature)
 def cholesky_pivoted(
-    a: Array,
+    a: Operand[A],
     *,
     upper: bool = False,
     max_rank: int | None = None,
     tol: float | None = None,
     check: bool = True,
-) -> PivotedResult:
+) -> PivotedResult[A]:
     """Approximate positive semidefinite matrices: A ~ F F^H, taking the largest pivot first.
 
     To rank r it costs O(n r^2), and reads only the diagonal and r columns. So success does not
@@ -103,23 +84,21 @@ def cholesky_pivoted(
     tol = cut_offs.plain(tol)
     if tol is not None and not (isinstance(tol, numbers.Real) and float(tol) >= 0):
         raise ValueError(f"tol must be a number from 0 up, or None, not {tol!r}")
-    call = Call(_same_signature(upper, _most_columns(max_rank)), a)
-    scalars = [np.float64(-1 if tol is None else tol)]
-    work = call.work(call.sizes["r"])
-    result: PivotedResult = call.run(_plan, upper, work=work, check=check, scalars=scalars)
-    return result
+    call, scalars = Call(_signature(upper, max_rank), a), {"tol": -1 if tol is None else tol}
+    return call.plan(_plan, upper=upper, check=check, scalars=scalars)
 
 
 def _plan(
     plan: Plan,
     table: Table,
     a: View,
-    f: View,
+    factor: View,
     piv: View,
     rank: View,
     info: View | None,
     tol: Scalar,
     upper: bool,
 ) -> None:
-    # The transpose of A is its conjugate, whose factor is the transpose of F^H.
-    algorithm.cholesky_pivoted(plan, f.T if upper else f, piv, rank, a.T if upper else a, info, tol)
+    if upper:  # The transpose of A is its conjugate, whose factor is the transpose of F^H.
+        a, factor = a.T, factor.T
+    algorithm.cholesky_pivoted(plan, factor, piv, rank, a, info, tol)

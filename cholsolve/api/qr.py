@@ -1,27 +1,17 @@
 """The QR factorization, whole or as Householder reflectors."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, overload
 
 from cholsolve.algorithms import qr as algorithm
+from cholsolve.api.results import QRResult, ReflectorsResult
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.options import choose
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.dispatch.signature import Shape, Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
-
-
-class QRResult(NamedTuple):
-    Q: Array
-    R: Array
-
-
-class ReflectorsResult(NamedTuple):
-    h: Array
-    tau: Array
-
 
 _MODES = {
     "reduced": Signature("a(m,n) -> q(m,minmn), r(minmn,n)", QRResult),
@@ -31,8 +21,16 @@ _MODES = {
 }
 
 
+@overload
+def qr(a: Operand[A], mode: Literal["reduced", "complete"] = ...) -> QRResult[A]: ...
+@overload
+def qr(a: Operand[A], mode: Literal["r"]) -> A: ...
+@overload
+def qr(a: Operand[A], mode: Literal["raw"]) -> ReflectorsResult[A]: ...
+@overload
+def qr(a: Operand[A], mode: str) -> Any: ...
 @operation(lambda mode: choose("mode", mode, _MODES))
-def qr(a: Array, mode: str = "reduced") -> Any:
+def qr(a: Operand[A], mode: str = "reduced") -> Any:
     """Factor A = Q R, with orthonormal columns in Q and R upper triangular. Never synchronizes.
 
     Args:
@@ -59,29 +57,19 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     """
     call = Call(choose("mode", mode, _MODES), a)
     if mode == "raw":
-        return call.run(_plan_geqrf, True, work=_work(call))
-    if mode == "r":
-        return call.run(_plan_r, work=_work(call))
-    return call.run(_plan, work=_work(call) + call.work(call.sizes["minmn"]))
+        return call.plan(_plan_raw)
+    return call.plan(algorithm.qr, q=None) if mode == "r" else call.plan(algorithm.qr)
 
 
-def _work(call: Call) -> int:
-    return call.work(call.sizes["minmn"], math.prod(call.inputs[0].shape))
-
-
-def _plan(plan: Plan, table: Table, a: View, q: View, r: View) -> None:
-    algorithm.qr(plan, table, q, r, a)
-
-
-def _plan_r(plan: Plan, table: Table, a: View, r: View) -> None:
-    algorithm.qr(plan, table, None, r, a)
+def _plan_raw(plan: Plan, table: Table, a: View, h: View, tau: View) -> None:
+    algorithm.geqrf(plan, table, h.T, tau, a)
 
 
 _GEQRF = Signature("a(m,n) -> h(m,n), tau(minmn)", ReflectorsResult)
 
 
 @operation(_GEQRF)
-def geqrf(a: Array) -> ReflectorsResult:
+def geqrf(a: Operand[A]) -> ReflectorsResult[A]:
     """Factor A = Q R in LAPACK's format, with Q as a product of reflectors. Never synchronizes.
 
     Args:
@@ -100,20 +88,22 @@ def geqrf(a: Array) -> ReflectorsResult:
         >>> tau
         array([1.6])
     """
-    call = Call(_GEQRF, a)
-    result: ReflectorsResult = call.run(_plan_geqrf, False, work=_work(call))
-    return result
+    return Call(_GEQRF, a).plan(algorithm.geqrf)
 
 
-def _plan_geqrf(plan: Plan, table: Table, a: View, h: View, tau: View, transposed: bool) -> None:
-    algorithm.geqrf(plan, table, h.T if transposed else h, tau, a)
+def _require_few_reflectors(h: Shape, tau: Shape) -> None:
+    if tau[-1] > (most := min(h[-2:])):
+        raise ValueError(
+            f"h has shape {h} and tau has shape {tau}, but tau needs a last axis of at most {most} "
+            "entries"
+        )
 
 
-_ORGQR = Signature("h(m,n), tau(k) -> q(m,minmn)")
+_ORGQR = Signature("h(m,n), tau(k) -> q(m,minmn)", require=_require_few_reflectors)
 
 
 @operation(_ORGQR)
-def orgqr(h: Array, tau: Array) -> Array:
+def orgqr(h: Operand[A], tau: Operand[A]) -> A:
     """Form Q = H_0 H_1 ... from the reflectors of `geqrf`, real or complex. Never synchronizes.
 
     Args:
@@ -129,14 +119,4 @@ def orgqr(h: Array, tau: Array) -> Array:
         array([[-0.6],
                [-0.8]])
     """
-    call = Call(_ORGQR, h, tau)
-    if call.sizes["k"] > (most := call.sizes["minmn"]):
-        raise ValueError(
-            f"h has shape {call.inputs[0].shape} and tau has shape {call.inputs[1].shape}, but tau "
-            f"needs a last axis of at most {most} entries"
-        )
-    return call.run(_plan_orgqr, work=call.work(most))
-
-
-def _plan_orgqr(plan: Plan, table: Table, h: View, tau: View, q: View) -> None:
-    algorithm.orgqr(plan, table, q, h, tau)
+    return Call(_ORGQR, h, tau).plan(algorithm.orgqr)

@@ -1,38 +1,19 @@
-"""`solve_refined`, which the host steers: it stops when every matrix has its verdict."""
+"""A solve in double precision from a factor in single precision."""
 
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
-
-from cholsolve.algorithms import refine as algorithm
-from cholsolve.algorithms.chunks import CHUNK
-from cholsolve.api.cholesky import cho_solve, cholesky
-from cholsolve.api.lu import lu_factor, lu_solve
-from cholsolve.api.solve import by_assumption, solve_ex
+from cholsolve.api.results import RefinedResult
+from cholsolve.api.solve import by_assumption
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.plans import enqueue
-from cholsolve.dispatch.signature import INT32, Array
-from cholsolve.launches.refine import LAST_STEP, PENDING
-from cholsolve.runtime.device import Device
-
-
-class RefinedResult(NamedTuple):
-    result: Array
-    iterations: Array
-
+from cholsolve.steered.refine import Refinement
 
 _signature = by_assumption("a(n,n), b(n,k?) -> x(n,k?), iterations():int32", RefinedResult)
 
 
 @operation(_signature)
 def solve_refined(
-    a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True
-) -> RefinedResult:
+    a: Operand[A], b: Operand[A], *, assume_a: str = "gen", upper: bool = False, check: bool = True
+) -> RefinedResult[A]:
     """Solve A X = B in double precision, from a factorization in single precision. Synchronizes.
 
     Residuals in double precision correct X until it is as accurate as that of `solve`. This pays
@@ -65,79 +46,5 @@ def solve_refined(
             f"a and b have dtype {call.dtype}, but solve_refined is for double precision: use "
             "solve, or cast them"
         )
-    n = call.sizes["n"]
-    device = call.device_for(call.work(4 * n) + call.work(n, math.prod(call.inputs[0].shape) // 3))
-    with device.activated():
-        if device.current_stream().is_capturing():
-            raise ValueError("solve_refined always synchronizes, which graph capture forbids")
-        a, b = call.dense_copy(device), call.dense_copy(device, 1)
-        x = device.empty((*call.batch, n, call.sizes.get("k?", 1)), call.dtype)
-        iterations, info = np.zeros(call.batch, np.int32), np.zeros(call.batch, np.int32)
-        read = "all" if assume_a == "gen" else "upper" if upper else "lower"
-        if 0 not in x.shape:
-            iterations = _refine(device, x, a, b, read)
-            given_up = np.flatnonzero(iterations < 0)
-            for first in range(0, len(given_up), CHUNK):
-                some = given_up[first : first + CHUNK]
-                info.flat[some] = _solve_again(device, x, a, b, some, assume_a)
-        if len(b.shape) == 1:
-            columns, x = x, device.empty(*call.results[0])
-            enqueue(device, algorithm.spread, (columns, x), (2, 1))
-        if call.on_host:
-            results = device.download(x), iterations
-        else:
-            results = x, device.upload(iterations)
-    if check and call.signature.failure:
-        call.signature.failure.raise_for(info)
-    return RefinedResult(*results)
-
-
-def _refine(device: Device, x: Array, a: Array, b: Array, read: str) -> NDArray[np.int32]:
-    """Fills in the triangle of `a` that is not `read`. Returns the verdicts."""
-    single, rank = (
-        np.dtype(np.complex64 if a.dtype.kind == "c" else np.float32),
-        min(2, len(b.shape)),
-    )
-    rounded, norms = (
-        device.empty(a.shape, single),
-        device.empty((*a.shape[:-1], 2), np.dtype(float)),
-    )
-    enqueue(device, algorithm.narrow, (a, rounded, norms), (2, 2, 2), options=(read,))
-    # A factorization that fails gives NaN, for which the first step gives up.
-    solver: Callable[[Array], Array]
-    if read == "all":
-        solver = partial(lu_solve, lu_factor(rounded))
-    else:
-        solver = partial(cho_solve, cholesky(rounded, out=rounded, check=False))
-
-    residual, verdicts = device.empty(x.shape, single), device.empty(x.shape[:-2], INT32)
-    enqueue(device, algorithm.spread, (b, residual), (rank, 2))
-    for step in range(LAST_STEP + 1):
-        residual = solver(residual)
-        arrays, ranks = (a, norms, b, x, residual, verdicts), (2, 2, rank, 2, 2, 0)
-        enqueue(device, algorithm.step, arrays, ranks, [np.int32(step)], (step == 0,))
-        if PENDING not in (found := device.download(verdicts)):
-            break
-    return found
-
-
-def _solve_again(
-    device: Device, x: Array, a: Array, b: Array, flat: NDArray[np.intp], assume_a: str
-) -> NDArray[np.int32]:
-    """Solve the systems with these flat indices in double precision, and return their info."""
-
-    def move(packed: Array, whole: Array, back: bool = False) -> Array:
-        batch, size = whole.shape[:-2], math.prod(whole.shape[-2:])
-        starts = size * np.arange(math.prod(batch)).reshape(batch)
-        offsets = device.upload(np.broadcast_to(starts, x.shape[:-2]).flat[flat])
-        ranks = 2, min(2, len(whole.shape)), 0
-        enqueue(device, algorithm.move, (packed, whole, offsets), ranks, options=(back,))
-        return packed
-
-    matrices, rhs = (
-        move(device.empty((len(flat), *like.shape[-2:]), x.dtype), whole)
-        for like, whole in ((a, a), (x, b))
-    )
-    solved, info = solve_ex(matrices, rhs, assume_a=assume_a)
-    move(solved, x, back=True)
-    return device.download(info)
+    read = "all" if assume_a == "gen" else "upper" if upper else "lower"
+    return call.steer(Refinement(call, read).solve, check)

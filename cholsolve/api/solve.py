@@ -1,23 +1,17 @@
 """Linear systems and inverses, by LU or by Cholesky."""
 
-import math
-from typing import Any, NamedTuple
-
 from cholsolve.algorithms import cholesky
 from cholsolve.algorithms import solve as algorithm
+from cholsolve.api.results import SolveResult
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import NOT_POSITIVE, SINGULAR
 from cholsolve.dispatch.operation import Describe, operation
 from cholsolve.dispatch.options import choose
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.dispatch.signature import Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
-
-
-class SolveResult(NamedTuple):
-    result: Array
-    info: Array
 
 
 def by_assumption(text: str, result_type: type | None = None) -> Describe:
@@ -33,8 +27,8 @@ _solve_signature = by_assumption("a(n,n), b(n,k?) -> x(n,k?)")
 
 @operation(_solve_signature)
 def solve(
-    a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True
-) -> Array:
+    a: Operand[A], b: Operand[A], *, assume_a: str = "gen", upper: bool = False, check: bool = True
+) -> A:
     """Solve A X = B.
 
     Args:
@@ -57,14 +51,17 @@ def solve(
         >>> cholsolve.solve([[4, 2], [2, 10]], [6, 12], assume_a="pos")
         array([1., 1.])
     """
-    return _solve(Call(_solve_signature(assume_a), a, b), assume_a == "pos", upper, check)
+    call = Call(_solve_signature(assume_a), a, b)
+    return call.plan(_plan_solve, positive=assume_a == "pos", upper=upper, check=check)
 
 
 _solve_ex_signature = by_assumption("a(n,n), b(n,k?) -> x(n,k?), info():int32", SolveResult)
 
 
 @operation(_solve_ex_signature)
-def solve_ex(a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False) -> SolveResult:
+def solve_ex(
+    a: Operand[A], b: Operand[A], *, assume_a: str = "gen", upper: bool = False
+) -> SolveResult[A]:
     """Solve A X = B, with a status for each matrix. Never synchronizes.
 
     Args:
@@ -84,14 +81,7 @@ def solve_ex(a: Array, b: Array, *, assume_a: str = "gen", upper: bool = False) 
         array([0, 2], dtype=int32)
     """
     call = Call(_solve_ex_signature(assume_a), a, b)
-    result: SolveResult = _solve(call, assume_a == "pos", upper, None)
-    return result
-
-
-def _solve(call: Call, positive: bool, upper: bool, check: bool | None) -> Any:
-    n, factored = call.sizes["n"], math.prod(call.inputs[0].shape) // (6 if positive else 3)
-    work = call.work(n) + call.work(n, factored)
-    return call.run(_plan_solve, positive, upper and positive, work=work, check=check)
+    return call.plan(_plan_solve, positive=assume_a == "pos", upper=upper)
 
 
 def _plan_solve(
@@ -105,14 +95,14 @@ def _plan_solve(
     upper: bool,
 ) -> None:
     # The upper triangle of A is the lower one of A^H.
-    algorithm.solve(plan, table, x, a.H if upper else a, b, info, positive=positive)
+    algorithm.solve(plan, table, x, a.H if upper and positive else a, b, info, positive=positive)
 
 
 _inv_signature = by_assumption("a(n,n) -> inverse(n,n)")
 
 
 @operation(_inv_signature)
-def inv(a: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> Array:
+def inv(a: Operand[A], *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> A:
     """Compute A^-1.
 
     Args:
@@ -135,16 +125,15 @@ def inv(a: Array, *, assume_a: str = "gen", upper: bool = False, check: bool = T
                [-2.,  4.]])
     """
     call = Call(_inv_signature(assume_a), a)
-    work = call.work(call.sizes["n"] // 2)
-    return call.run(_plan_inverse, assume_a == "pos", upper, work=work, check=check)
+    return call.plan(plan_inverse, positive=assume_a == "pos", upper=upper, check=check)
 
 
-def _plan_inverse(
-    plan: Plan, table: Table, a: View, x: View, info: View | None, positive: bool, upper: bool
+def plan_inverse(
+    plan: Plan, table: Table, a: View, inverse: View, info: View | None, positive: bool, upper: bool
 ) -> None:
     if not positive:
-        algorithm.solve(plan, table, x, a, None, info, positive=False)
+        algorithm.solve(plan, table, inverse, a, None, info, positive=False)
     elif upper:  # The inverse of the transpose is the transpose of the inverse.
-        cholesky.inv(plan, table, x.T, a.T, info)
+        cholesky.inv(plan, table, inverse.T, a.T, info)
     else:
-        cholesky.inv(plan, table, x, a, info)
+        cholesky.inv(plan, table, inverse, a, info)

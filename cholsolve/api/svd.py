@@ -1,31 +1,23 @@
 """The singular value decomposition."""
 
-import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, overload
 
 from cholsolve.algorithms import svd as algorithm
-from cholsolve.dispatch.call import ELEMENT_WORK, Call
+from cholsolve.api.results import SVDResult
+from cholsolve.api.types import A, Operand
+from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.options import flag
-from cholsolve.dispatch.signature import Array, DType, Signature
+from cholsolve.dispatch.signature import DType, Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import Stored
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
-from cholsolve.vendor import svd as svd_hand_off
+from cholsolve.vendor import svd as vendor
 
 NO_SVD = Failure(LinAlgError, "holds NaN or Inf, or its singular values did not converge")
-
-
-class SVDResult(NamedTuple):
-    U: Array
-    S: Array
-    Vh: Array
-
-
 _FULL = Signature("a(m,n) -> u(m,m), s(minmn):real, vh(n,n)", SVDResult, failure=NO_SVD)
 _REDUCED = Signature("a(m,n) -> u(m,minmn), s(minmn):real, vh(minmn,n)", SVDResult, failure=NO_SVD)
 _VALUES = Signature("a(m,n) -> s(minmn):real", failure=NO_SVD)
@@ -34,15 +26,36 @@ _HERMITIAN_VALUES = Signature("a(n,n) -> s(n):real", failure=NO_SVD)
 
 
 def _describe(full_matrices: bool, compute_uv: bool, hermitian: bool, **_: object) -> Signature:
-    full, vectors = flag("full_matrices", full_matrices), flag("compute_uv", compute_uv)
-    if flag("hermitian", hermitian):
-        return _HERMITIAN if vectors else _HERMITIAN_VALUES
-    return (_FULL if full else _REDUCED) if vectors else _VALUES
+    if hermitian:
+        return _HERMITIAN if compute_uv else _HERMITIAN_VALUES
+    return (_FULL if full_matrices else _REDUCED) if compute_uv else _VALUES
 
 
+@overload
+def svd(
+    a: Operand[A],
+    full_matrices: bool = ...,
+    compute_uv: Literal[True] = ...,
+    hermitian: bool = ...,
+    *,
+    check: bool = ...,
+) -> SVDResult[A]: ...
+@overload
+def svd(
+    a: Operand[A], *, compute_uv: Literal[False], hermitian: bool = ..., check: bool = ...
+) -> A: ...
+@overload
+def svd(
+    a: Operand[A],
+    full_matrices: bool = ...,
+    compute_uv: bool = ...,
+    hermitian: bool = ...,
+    *,
+    check: bool = ...,
+) -> Any: ...
 @operation(_describe)
 def svd(
-    a: Array,
+    a: Operand[A],
     full_matrices: bool = True,
     compute_uv: bool = True,
     hermitian: bool = False,
@@ -75,15 +88,14 @@ def svd(
         >>> np.allclose((u * s) @ vh, a)
         True
     """
-    signature = _describe(full_matrices, compute_uv, hermitian)
-    return _decompose(Call(signature, a), flag("hermitian", hermitian), check)
+    return _route(Call(_describe(full_matrices, compute_uv, hermitian), a), hermitian, check)
 
 
 _SVDVALS = Signature("x(m,n) -> s(minmn):real", failure=NO_SVD)
 
 
 @operation(_SVDVALS)
-def svdvals(x: Array, *, check: bool = True) -> Array:
+def svdvals(x: Operand[A], *, check: bool = True) -> A:
     """Compute S of X = U diag(S) V^H, without the work for U and V.
 
     With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
@@ -102,45 +114,31 @@ def svdvals(x: Array, *, check: bool = True) -> Array:
         >>> cholsolve.svdvals([[0, 2], [3, 0], [0, 0]])
         array([3., 2.])
     """
-    return _decompose(Call(_SVDVALS, x), False, check)
+    Call(_SVDVALS, x)  # So that an error has NumPy's name for the matrix.
+    return _route(Call(_VALUES, x), False, check)
 
 
-def _decompose(call: Call, hermitian: bool, check: bool) -> Any:
-    vectors = len(call.results) == 3
-    if svd_hand_off.is_handed_off(call):
-        solver = partial(svd_hand_off.svd, full=call.signature is _FULL, vectors=vectors)
-        return svd_hand_off.one_by_one(call, solver, hermitian, check)
-    build, empty = _plan if vectors else _plan_values, 0 in call.inputs[0].shape[-2:]
-    return call.run(
-        build, call.dtype, stored_as(hermitian), work=svd_work(call), check=check and not empty
-    )
+def _route(call: Call, hermitian: bool, check: bool) -> Any:
+    if call.is_handed_off("svd"):
+        solver = partial(vendor.svd, full=call.signature is _FULL, vectors=len(call.results) == 3)
+        return call.steer(vendor.one_by_one, solver, hermitian, check)
+    check = check and 0 not in call.shape[-2:]
+    return call.plan(_plan, dtype=call.dtype, stored=stored_as(hermitian), check=check)
 
 
 def stored_as(hermitian: bool) -> Stored:
     return Stored.HERMITIAN_LOWER if hermitian else Stored.GENERAL
 
 
-def svd_work(call: Call) -> int:
-    """The sweeps, and a product with each entry of the operands and results."""
-    k = min((1, *call.inputs[0].shape)[-2:])
-    shapes = [x.shape for x in call.inputs] + [shape for shape, _ in call.results]
-    sweeps = call.work(100 * k + 19 * ELEMENT_WORK, math.prod(call.batch) * k * k)
-    return sweeps + call.work(k, sum(map(math.prod, shapes)))
-
-
 def _plan(
     plan: Plan,
     table: Table,
     a: View,
-    u: View | None,
     s: View,
-    vh: View | None,
     info: View | None,
     dtype: DType,
     stored: Stored,
+    u: View | None = None,
+    vh: View | None = None,
 ) -> None:
     algorithm.svd(plan, table, dtype, algorithm.Factors(u, s, vh), a, stored, info)
-
-
-def _plan_values(plan: Plan, table: Table, a: View, s: View, *rest: Any) -> None:
-    _plan(plan, table, a, None, s, None, *rest)

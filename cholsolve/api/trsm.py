@@ -1,11 +1,12 @@
 """Triangular solves and inverses."""
 
 from cholsolve.algorithms import trsm as algorithm
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import SINGULAR
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.options import transposes
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.dispatch.signature import Signature
 from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
@@ -28,16 +29,16 @@ def _solve_signature(trans: str, unit_diagonal: bool, left: bool, **_: object) -
 
 @operation(_solve_signature)
 def solve_triangular(
-    a: Array,
-    b: Array,
+    a: Operand[A],
+    b: Operand[A],
     *,
     upper: bool,
     trans: str = "N",
     unit_diagonal: bool = False,
     left: bool = True,
-    out: Array | None = None,
+    out: A | None = None,
     check: bool = True,
-) -> Array:
+) -> A:
     """Solve op(A) X = B or X op(A) = B, for triangular A.
 
     Args:
@@ -63,8 +64,9 @@ def solve_triangular(
     """
     call = Call(_solve_signature(trans, unit_diagonal, left), a, b, out=out)
     rows = not left and "k?" in call.sizes  # A vector reaches the plan as a column already.
-    work = call.work(call.sizes["n"] // 2)
-    return call.run(_plan_solve, upper, trans, unit_diagonal, left, rows, work=work, check=check)
+    return call.plan(
+        _plan_solve, upper=upper, trans=trans, unit=unit_diagonal, left=left, rows=rows, check=check
+    )
 
 
 def _plan_solve(
@@ -76,7 +78,7 @@ def _plan_solve(
     info: View | None,
     upper: bool,
     trans: str,
-    unit_diagonal: bool,
+    unit: bool,
     left: bool,
     rows: bool,
 ) -> None:
@@ -88,7 +90,7 @@ def _plan_solve(
     a, upper = a.op(trans), upper ^ (trans != "N")
     if not left:
         a, upper = a.T, not upper
-    algorithm.solve_triangular(plan, table, x, a, b, upper=upper, unit_diagonal=unit_diagonal)
+    algorithm.solve_triangular(plan, table, x, a, b, upper=upper, unit_diagonal=unit)
 
 
 _INVERSES = _by_unit_diagonal("a(n,n) -> inverse(n,n)")
@@ -96,8 +98,8 @@ _INVERSES = _by_unit_diagonal("a(n,n) -> inverse(n,n)")
 
 @operation(lambda unit_diagonal, **_: _INVERSES[unit_diagonal])
 def inv_triangular(
-    a: Array, *, upper: bool, unit_diagonal: bool = False, check: bool = True
-) -> Array:
+    a: Operand[A], *, upper: bool, unit_diagonal: bool = False, check: bool = True
+) -> A:
     """Compute A^-1, for triangular A.
 
     Args:
@@ -118,21 +120,14 @@ def inv_triangular(
                [-0.125,  0.25 ]])
     """
     call = Call(_INVERSES[unit_diagonal], a)
-    work = call.work(call.sizes["n"] // 2)
-    return call.run(_plan_inverse, upper, unit_diagonal, work=work, check=check)
+    return call.plan(_plan_inverse, upper=upper, unit=unit_diagonal, check=check)
 
 
 def _plan_inverse(
-    plan: Plan,
-    table: Table,
-    a: View,
-    inverse: View,
-    info: View | None,
-    upper: bool,
-    unit_diagonal: bool,
+    plan: Plan, table: Table, a: View, inverse: View, info: View | None, upper: bool, unit: bool
 ) -> None:
     if upper:  # The inverse of the transpose is the transpose of the inverse.
         a, inverse = a.T, inverse.T
     if info is not None:
         algorithm.find_zero_pivots(plan, info, a, inverse)
-    algorithm.inv_lower(plan, table, inverse, a, unit_diagonal=unit_diagonal)
+    algorithm.inv_lower(plan, table, inverse, a, unit_diagonal=unit)

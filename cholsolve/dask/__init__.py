@@ -6,36 +6,36 @@ solves, and a tall one by chunks of rows in the SVD and least squares; otherwise
 worker. `out` must be None, and a matrix that fails raises when the result is computed.
 """
 
-import sys
+from typing import cast
+
+from dask.array import Array
 
 import cholsolve
+from cholsolve.api import results, variants
 from cholsolve.dask import tall, tiles, wide
 from cholsolve.dask.functions import on_chunks
 
-cho_logdet = on_chunks(cholsolve.cho_logdet, tiles.cho_logdet)
-cho_solve = on_chunks(cholsolve.cho_solve, tiles.cho_solve)
-cholesky = on_chunks(cholsolve.cholesky, tiles.cholesky)
-cholesky_pivoted = on_chunks(cholsolve.cholesky_pivoted)
-eig = on_chunks(cholsolve.eig)
-eigh = on_chunks(cholsolve.eigh)
-eigvalsh = on_chunks(cholsolve.eigvalsh)
-expmh = on_chunks(cholsolve.expmh)
-inv = on_chunks(cholsolve.inv)
-logmh = on_chunks(cholsolve.logmh)
-lstsq = on_chunks(cholsolve.lstsq, tall=tall.lstsq)
-matrix_rank = on_chunks(cholsolve.matrix_rank, tall=tall.matrix_rank)
-pinv = on_chunks(cholsolve.pinv, tall=wide.pinv)
-powmh = on_chunks(cholsolve.powmh)
-qr = on_chunks(cholsolve.qr)
-slogdet = on_chunks(cholsolve.slogdet)
-solve = on_chunks(cholsolve.solve, tiles.solve)
-solve_refined = on_chunks(cholsolve.solve_refined)
-solve_triangular = on_chunks(cholsolve.solve_triangular, tiles.solve_triangular)
-sqrtmh = on_chunks(cholsolve.sqrtmh)
-svd = on_chunks(cholsolve.svd, tall=tall.svd)
-svdvals = on_chunks(cholsolve.svdvals, tall=tall.svdvals)
+cho_logdet = on_chunks(cholsolve.cho_logdet, Array, tiles.cho_logdet)
+cho_solve = on_chunks(cholsolve.cho_solve, Array, tiles.cho_solve)
+cholesky = on_chunks(cholsolve.cholesky, Array, tiles.cholesky)
+cholesky_pivoted = on_chunks(cholsolve.cholesky_pivoted, results.PivotedResult[Array])
+eig = on_chunks(cholsolve.eig, results.EigResult[Array])
+eigh = on_chunks(cholsolve.eigh, results.EighResult[Array])
+eigvalsh = on_chunks(cholsolve.eigvalsh, Array)
+expmh = on_chunks(cholsolve.expmh, Array)
+inv = on_chunks(cholsolve.inv, Array)
+logmh = on_chunks(cholsolve.logmh, Array)
+lstsq = on_chunks(cholsolve.lstsq, results.LstsqResult[Array], tall=tall.lstsq)
+matrix_rank = on_chunks(cholsolve.matrix_rank, Array, tall=tall.matrix_rank)
+pinv = on_chunks(cholsolve.pinv, Array, tall=wide.pinv)
+powmh = on_chunks(cholsolve.powmh, Array)
+qr = cast(variants.Qr[Array], on_chunks(cholsolve.qr, Array))
+slogdet = on_chunks(cholsolve.slogdet, results.SlogdetResult[Array])
+solve = on_chunks(cholsolve.solve, Array, tiles.solve)
+solve_refined = on_chunks(cholsolve.solve_refined, results.RefinedResult[Array])
+solve_triangular = on_chunks(cholsolve.solve_triangular, Array, tiles.solve_triangular)
+sqrtmh = on_chunks(cholsolve.sqrtmh, Array)
+svd = cast(variants.Svd[Array], on_chunks(cholsolve.svd, Array, tall=tall.svd))
+svdvals = on_chunks(cholsolve.svdvals, Array, tall=tall.svdvals)
 
 __all__ = [name for name in cholsolve.__all__ if name in globals()]
-
-# Where pickles of the first release look for these functions.
-sys.modules |= {f"{__name__}.{old}": sys.modules[__name__] for old in ("decompositions", "systems")}

@@ -1,28 +1,33 @@
 """Makes the version on Dask arrays of a public function."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import dask.array as da
 
 from cholsolve.dask.batches import map_batches
 from cholsolve.dask.operands import as_dask
-from cholsolve.dispatch.operation import OPERATIONS, Function, variant
+from cholsolve.dispatch.operation import OPERATIONS, variant
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
 def on_chunks(
-    function: Function,
+    function: Callable[P, Any],
+    returns: Callable[..., Result],
     tiled: Callable[..., da.Array | None] | None = None,
     *,
     tall: Callable[..., list[da.Array] | None] | None = None,
-) -> Function:
+) -> Callable[P, Result]:
     """`tiled` builds the graph for one matrix, or returns None. It is given the operands, the
     result's dtype and the options, with `checked` in place of `check`. `tall` does so for any
-    number of results, and is given the call's Outputs, the operands and the options."""
+    number of results, and is given the call's Outputs, the operands and the options. `returns` is
+    for type checkers."""
     operation = OPERATIONS[function.__name__]
 
     def implementation(*arguments: Any, **keywords: Any) -> Any:
-        called, operands, out, options = operation.route(arguments, keywords)
+        called, operands, out, options = operation.bind(arguments, keywords)
         if out is not None:
             raise TypeError("out must be None: a Dask array cannot be written to")
         signature = called.describe(**options)

@@ -34,3 +34,19 @@ def not_positive(when: str) -> Failure:
 NOT_POSITIVE = not_positive("")
 SINGULAR = Failure(LinAlgError, "is singular: pivot {pivot} is zero")
 NOT_CONVERGED = Failure(LinAlgError, "holds NaN or Inf, or its eigenvalues did not converge")
+_B_FAILED = NOT_POSITIVE._replace(problem=f"is paired with a b that {NOT_POSITIVE.problem}")
+
+
+class _EitherMatrix(Failure):
+    """`info` is the pivot at which B failed, or -1 for any other failure. B is blamed first."""
+
+    def raise_for(self, info: NDArray[np.int32]) -> None:
+        try:
+            _B_FAILED.raise_for(np.maximum(info, 0))
+        except LinAlgError as error:
+            vars(error)["info"] = info
+            raise
+        super().raise_for(info)
+
+
+EITHER_MATRIX = _EitherMatrix(*NOT_CONVERGED)

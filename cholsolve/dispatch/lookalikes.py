@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from cholsolve.errors import OperandError, TensorError
 
 # A named tuple from elsewhere is the caller's own, and counts as a sequence.
-_RESULT_MODULES = ("cholsolve.", "numpy.linalg", "cupy.linalg", "jax.", "torch.return_types")
+_RESULT_MODULES = ("cholsolve", "numpy.linalg", "cupy.linalg", "jax.", "torch.return_types")
 # Fields that nobody means to pass.
 _NOT_MATRICES = ("info", "iterations", "jitter", "piv", "pivots", "rank", "tau")
 _NESTING: set[type] = {list, tuple}
@@ -36,6 +36,13 @@ def host_array(name: str, operand: Any) -> NDArray[Any]:
         operand = [host_array(f"{name}[{at}]", member) for at, member in enumerate(operand)]
     refuse_lookalike(name, array := np.asanyarray(operand))
     return np.asarray(array)
+
+
+def refuse_matrix(second: object, advice: str) -> None:
+    """For SciPy's `eigh(a, b)` and `eig(a, b)`."""
+    is_array = hasattr(second, "shape") and not isinstance(second, str)
+    if is_array or isinstance(second, list | tuple):
+        raise (TensorError if hasattr(second, "requires_grad") else OperandError)(advice)
 
 
 def _converts_itself(kind: type) -> bool:

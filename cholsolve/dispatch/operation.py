@@ -1,22 +1,32 @@
-"""The record of each function, from which PyTorch, Dask and `vjp` learn all that they need."""
+"""Binds the arguments of a call, and remembers its route. Every front end comes through here."""
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
-import nvtx
-
+from cholsolve.dispatch import placement
+from cholsolve.dispatch.call import Outline
+from cholsolve.dispatch.cut_offs import is_array
 from cholsolve.dispatch.options import flag
-from cholsolve.dispatch.prepared import with_shortcut
+from cholsolve.dispatch.plans import Layout
+from cholsolve.dispatch.routes import Route
 from cholsolve.dispatch.signature import Array, Signature
-from cholsolve.runtime.executor import NVTX_DOMAIN
+from cholsolve.runtime.device import Device
+from cholsolve.runtime.executor import RANGES
+from cholsolve.runtime.lifetime import keep_until_done
+from cholsolve.runtime.view import PACK_BYTES
+from cholsolve.tuning.active import active_table
+from cholsolve.tuning.table import Table
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Options = dict[str, Any]
 # Is given every option by keyword, checks them, and returns the signature that they call for.
 Describe = Callable[..., Signature]
 _REQUIRED = inspect.Parameter.empty
+_AN_ARRAY = object()  # Stands for an option that has joined the operands.
+_NUMBERS = complex, float, float | None
 
 
 class Operation:
@@ -27,59 +37,59 @@ class Operation:
     `extended`, which takes it as its last array and has the same options.
     """
 
+    function: Callable[..., Any]
+
     def __init__(
         self,
-        function: Callable[..., Any],
+        body: Callable[..., Any],
         signature: Signature | Describe,
-        refuse: Callable[..., None] | None = None,
-        extended: Callable[..., Any] | None = None,
+        refuse: Callable[..., None] | None,
+        extended: Callable[..., Any] | None,
+        per_matrix: tuple[str, ...],
     ) -> None:
-        self.name, self.function, self._refuse = function.__name__, function, refuse
+        self.name, self._body = body.__name__, body
+        self.refuse, self._per_matrix = refuse, per_matrix
         self.describe: Describe = signature if callable(signature) else lambda **_: signature
-        parameters = inspect.signature(function).parameters
+        parameters = inspect.signature(body).parameters
         self._positional = [k for k, p in parameters.items() if p.kind is not p.KEYWORD_ONLY]
-        required = [parameters[k] for k in self._positional if parameters[k].default is _REQUIRED]
+        self.defaults = {k: p.default for k, p in parameters.items() if p.default is not _REQUIRED}
+        required = (parameters[k] for k in self._positional if k not in self.defaults)
         self.arrays = [p.name for p in required if p.annotation is not float]
         self.has_out = "out" in parameters
         self.extended = None if extended is None else OPERATIONS[extended.__name__]
         arrays: list[str] = (self.extended or self).arrays
         # The type of each option.
         self.options = {k: p.annotation for k, p in parameters.items() if k not in (*arrays, "out")}
-        self.defaults = {k: p.default for k, p in parameters.items() if p.default is not _REQUIRED}
-        self._flags = {name for name, kind in self.options.items() if kind is bool}
+        self.numbers = [name for name, kind in self.options.items() if kind in _NUMBERS]
+        self._flags = [name for name, kind in self.options.items() if kind is bool]
         self._all = set(parameters)
-        OPERATIONS[self.name] = self
+        self.default_options = {name: self.defaults.get(name) for name in self.options}
+        # No option changes the operands, or adds a result to these.
+        self.usual = self.describe(**self.default_options)
+        self._pair = len(self.usual.operands) > len(self.arrays)  # As lu_solve's (lu, piv).
 
-    def read(self, arguments: Sequence[Any], options: Options) -> Options:
-        """The keyword arguments of a call, with a bool for each flag."""
-        if self._refuse is not None:
-            self._refuse(*arguments, **options)
-        for name, value in options.items():
-            if type(value) is not bool and name in self._flags:
-                options = {**options, name: flag(name, value)}
-        return options
-
-    def bind(self, arguments: Sequence[Any], keywords: Options) -> tuple[list[Any], Any, Options]:
-        """The operands of a call, its `out`, and every option."""
-        given = dict(zip(self._positional, arguments, strict=False))
-        values = {**self.defaults, **given, **self.read(arguments, keywords)}
-        # `inspect` is slow, and torch.compile cannot trace it.
-        if set(values) != self._all or len({**given, **keywords}) < len(arguments) + len(keywords):
-            inspect.signature(self.function).bind(*arguments, **keywords)
-        operands = [values[name] for name in self.arrays]
-        options = {name: values[name] for name in self.options}
-        if len(operands) < len(self.describe(**options).operands):  # As lu_solve's (lu, piv).
-            operands = [*operands[0], *operands[1:]]
-        return operands, values.get("out"), options
-
-    def route(
+    def bind(
         self, arguments: Sequence[Any], keywords: Options
     ) -> tuple["Operation", list[Any], Any, Options]:
-        """The operation that a call stands for, and then what `bind` gives for that one."""
-        operands, out, options = self.bind(arguments, keywords)
-        if self.extended is None or (last := keywords.get(self.extended.arrays[-1])) is None:
-            return self, operands, out, options
-        return self.extended, [*operands, last], out, options
+        """The operation that a call stands for, its operands, its `out`, and every option."""
+        if self.refuse is not None:
+            self.refuse(*arguments, **keywords)
+        given = dict(zip(self._positional, arguments, strict=False), **keywords)
+        options = {**self.defaults, **given}
+        # `inspect` is slow, and torch.compile cannot trace it.
+        if set(options) != self._all or len(given) < len(arguments) + len(keywords):
+            inspect.signature(self._body).bind(*arguments, **keywords)
+        for name in self._flags:
+            if type(options[name]) is not bool:
+                options[name] = flag(name, options[name])
+        operands, out = [], options.pop("out", None)
+        for name in self.arrays:
+            operands.append(options.pop(name))
+        if self._pair:
+            operands = [*operands[0], *operands[1:]]
+        if self.extended and (last := options.pop(self.extended.arrays[-1])) is not None:
+            return self.extended, [*operands, last], out, options
+        return self, operands, out, options
 
     def taking(self, count: int) -> "Operation":
         """For callers that are given every array by position."""
@@ -87,10 +97,76 @@ class Operation:
 
     def apply(self, operands: Sequence[Array], options: Options) -> tuple[Array, ...]:
         """The reverse of `bind`: call the function, and return each of its results."""
-        if grouped := len(operands) - len(self.arrays):
-            operands = tuple(operands[: grouped + 1]), *operands[grouped + 1 :]
-        result = self.function(*operands, **options)
+        result = self.function(*self._grouped(operands), **options)
         return tuple(result) if isinstance(result, tuple) else (result,)
+
+    def _grouped(self, operands: Sequence[Any]) -> Sequence[Any]:
+        return (tuple(operands[:2]), *operands[2:]) if self._pair else operands
+
+    def route(
+        self,
+        device: Device,
+        layouts: tuple[Hashable, ...],
+        options: Options,
+        read: Callable[[Any], Layout] = Layout._make,
+        on_host: bool = False,
+    ) -> Route:
+        """For the layouts of the operands and then of any `out`, in any form that `read` knows."""
+        table = active_table(device.sm, device.name)
+        # 0.0 and -0.0 are equal as keys, but not as text.
+        signs = tuple(map(repr, map(options.get, self.numbers))) if self.numbers else ()
+        try:
+            return _route(self, device, table, layouts, read, on_host, signs, **options)
+        except TypeError:
+            if all(isinstance(value, Hashable) for value in options.values()):
+                raise
+        return _route.__wrapped__(self, device, table, layouts, read, on_host, signs, **options)
+
+    def run(self, operands: list[Array], out: Array | None, options: Options) -> Any:
+        """The front end for CuPy's and NumPy's arrays, and for all that can be viewed as those."""
+        names = self.usual.names
+        for name in self._per_matrix:
+            if options[name] is not None and is_array(options[name]):
+                names, operands = (*names, name), [*operands, options[name]]
+                options = {**options, name: _AN_ARRAY}
+        given = operands if out is None else [*operands, out]
+        where, arrays = placement.gather(given, names)
+        if where is None:
+            layouts = tuple([(x.shape, x.strides, x.dtype, 0) for x in arrays])
+        else:
+            layouts = tuple(
+                [(x.shape, x.strides, x.dtype, x.data.ptr % PACK_BYTES) for x in arrays]
+            )
+        device = where or placement.host_device()
+        route = self.route(device, layouts, options, on_host=where is None)
+        with device.activated():
+            result = route.run(arrays)
+            if where is not None and any(map(operator.is_not, arrays, given)):  # Lent by DLPack.
+                keep_until_done(device, arrays)
+        if where is None and out is not None and arrays[-1] is not out:  # A subclass was viewed.
+            return route.signature.pack([out, *result[1:]] if isinstance(result, tuple) else [out])
+        return result
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _route(
+    operation: Operation,
+    device: Device,
+    table: Table,
+    layouts: tuple[Hashable, ...],
+    read: Callable[[Any], Layout],
+    on_host: bool,
+    signs: tuple[str, ...],
+    /,
+    **options: Any,
+) -> Route:
+    outlines = (Outline(read(layout), device, table, on_host) for layout in layouts)
+    operands = [next(outlines) for _ in operation.usual.operands]
+    for name in operation._per_matrix:
+        if options[name] is _AN_ARRAY:
+            options[name] = next(outlines)
+    options |= dict(zip(["out"], outlines, strict=False))
+    return cast(Route, operation._body(*operation._grouped(operands), **options))
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -98,32 +174,45 @@ OPERATIONS: dict[str, Operation] = {}
 
 def operation(
     signature: Signature | Describe,
+    *,
     refuse: Callable[..., None] | None = None,
+    refuse_on_arrays: Callable[..., None] | None = None,
     extended: Callable[..., Any] | None = None,
+    per_matrix: tuple[str, ...] = (),
 ) -> Callable[[Function], Function]:
-    """Makes a public function: records it, reads its flags and gives it a profiler range.
+    """Declares a function, and makes it known to PyTorch, Dask, `vjp` and the commands.
+
+    The body runs once for each kind of call. It gets outlines in place of the arrays and a bool for
+    each flag, and returns the route that `Call.plan` or `Call.steer` gives.
 
     `refuse` sees the arguments of each call first, to explain a habit from another library.
+    `refuse_on_arrays` does so only for NumPy's and CuPy's arrays. The options named in `per_matrix`
+    may be arrays, with one number for each matrix.
     """
 
-    def decorate(function: Function) -> Function:
-        profiled = nvtx.annotate(function.__name__, domain=NVTX_DOMAIN)
+    def decorate(body: Function) -> Function:
+        record = OPERATIONS[body.__name__] = Operation(
+            body, signature, refuse, extended, per_matrix
+        )
 
-        def in_full(arguments: Sequence[Any], options: Options) -> Any:
-            return function(*arguments, **record.read(arguments, options))
+        @functools.wraps(body)
+        def public(*arguments: Any, **keywords: Any) -> Any:
+            RANGES.push_range(message=record.name)
+            try:
+                if refuse_on_arrays:
+                    refuse_on_arrays(*arguments, **keywords)
+                called, operands, out, options = record.bind(arguments, keywords)
+                return called.run(operands, out, options)
+            finally:
+                RANGES.pop_range()
 
-        @functools.wraps(function)
-        def public(*arguments: Any, **options: Any) -> Any:
-            with profiled:
-                return with_shortcut(in_full, arguments, options)
-
-        record = Operation(public, signature, refuse, extended)
+        record.function = public
         return cast(Function, public)
 
     return decorate
 
 
-def variant(function: Function, implementation: Callable[..., Any], module: str) -> Function:
+def variant(function: Callable[..., Any], implementation: Function, module: str) -> Function:
     """`implementation` under the name, signature and help of a public function, for `module`."""
     functools.update_wrapper(implementation, function)
     implementation.__module__ = module
@@ -133,4 +222,4 @@ def variant(function: Function, implementation: Callable[..., Any], module: str)
     )
     # torch.compile limits the recompilations of each code object, so they must not share one.
     implementation.__code__ = implementation.__code__.replace(co_name=function.__name__)
-    return cast(Function, implementation)
+    return implementation

@@ -5,7 +5,7 @@ import operator
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -65,6 +65,34 @@ def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | No
     return located
 
 
+def gather(given: Sequence[Any], names: Sequence[str]) -> tuple[Device | None, Sequence[Any]]:
+    """`locate` for the operands of these names and then any `out`, which must be on one device."""
+    devices, arrays = [], []
+    for at, array in enumerate(given):
+        if device_of := NATIVE.get(type(array)):
+            device: Device | None = device_of(array)
+        elif at < len(names):
+            device, array = locate(array, names[at])
+        else:
+            device, array = _locate_out(array)
+        devices.append(device)
+        arrays.append(array)
+    if devices.count(devices[0]) < len(devices):
+        places = zip((*names, "out"), devices, strict=False)
+        where = ", ".join(f"{name} on {device or 'the host'}" for name, device in places)
+        raise ValueError(f"the arrays must be on one device, but there is {where}")
+    return devices[0], arrays
+
+
+def _locate_out(out: Any) -> tuple[Device | None, Any]:
+    device, array = locate(out, "out", writing=True)
+    if device is None and not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy or CUDA array, not {type(out).__name__}")
+    if device is None and not out.flags.writeable:
+        raise ValueError("out is read-only")
+    return device, array
+
+
 def is_aligned(array: Any) -> bool:
     """Whether every element of a device array starts at a multiple of its size."""
     return not any(step % array.dtype.itemsize for step in (array.data.ptr, *array.strides))
@@ -89,7 +117,7 @@ def host_device() -> Device:
     if choice != "emulator":
         reason = why_no_gpu()
         if reason is None:
-            gpu: Device = _cuda().current_device()
+            gpu: Device = _cuda().device_at()
             return gpu
         if choice == "cuda":
             raise RuntimeError(f"CHOLSOLVE_DEVICE is cuda, but {reason}")

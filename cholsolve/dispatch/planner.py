@@ -16,7 +16,7 @@ from cholsolve.runtime.compiler import Kernel
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import DType, View, ceil_div, dense
-from cholsolve.tuning.table import Row, Table
+from cholsolve.tuning.table import Row
 
 _ALIGNMENT = 256  # Of an allocation on a card.
 _MOST_LAUNCHES = 50_000  # Of a plan, which takes time and memory for each.
@@ -24,7 +24,7 @@ _MOST_BYTES = 2**40  # No card holds more, so a larger call is given up sooner.
 _STREAM = SimpleNamespace(is_capturing=lambda: False)
 
 
-class Outline:
+class Unallocated:
     """A C-ordered array with no memory behind it."""
 
     def __init__(self, device: "Planner", shape: tuple[int, ...], dtype: DType, at: int) -> None:
@@ -33,7 +33,7 @@ class Outline:
         self.data = SimpleNamespace(ptr=at)
 
 
-NATIVE[Outline] = lambda array: array.device
+NATIVE[Unallocated] = lambda array: array.device
 
 
 class Planned(NamedTuple):
@@ -43,9 +43,34 @@ class Planned(NamedTuple):
     plan: Plan
     rows: dict[int, Row]  # That chose each tuned kernel, by the launch's place among the steps.
     chunks: int
+    is_cooperative: bool = False
 
-    def run(self, values: list[Any]) -> None:
+    def run(self, *_: Any) -> None:
         self.device.plans.append(self)
+
+
+class _WatchedPlan(Plan):
+    """Notes which row of the table each launch comes from."""
+
+    def consulting(self, table: Any, operands: Sequence[View]) -> Any:
+        self.rows: dict[int, Row] = {}
+        self._latest: dict[Kernel, Row] = {}
+        self._alike = [view for view in operands if view.shape[:-2] == operands[0].shape[:-2]]
+        return table.watched(self._note)
+
+    def _note(self, row: Row) -> None:
+        self._latest |= dict.fromkeys(row.config.instantiations(np.dtype(row.dtype)), row)
+
+    def add(self, launch: Launch) -> None:
+        if launch.kernel in self._latest:
+            self.rows[len(self.steps)] = self._latest[launch.kernel]
+        super().add(launch)
+
+    def chunks(self) -> int:
+        chunks = max(1, chunk_count(merge_batch_axes(self._alike)[0].shape[:-2]))
+        # Vectors that share a matrix may go as the columns of one, however many they are.
+        launches = Counter(step.kernel for step in self.steps if isinstance(step, Launch))
+        return min(chunks, max(launches.values(), default=0))
 
 
 class _Stopped(BaseException):
@@ -79,41 +104,35 @@ class Planner:
     def rows(self) -> list[Row]:
         return [*{row.key: row for planned in self.plans for row in planned.rows.values()}.values()]
 
-    def planned(
-        self, plan: Plan, table: Table, views: Sequence[View], build: Callable[[Table], None]
-    ) -> Planned:
-        """Have `build` fill `plan`, and note which row of `table` each launch comes from."""
-        could_run = self._next_address <= _MOST_BYTES
+    def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
+        """Nothing will run."""
+
+    def new_plan(self, slots: int, resident_limit: int) -> Plan:
+        plan, could_run = _WatchedPlan(slots, resident_limit), self._next_address <= _MOST_BYTES
         plan.most_launches = _MOST_LAUNCHES if could_run else _MOST_LAUNCHES // 10
-        found: dict[int, list[Row]] = {}
-        build(table.watched(lambda row: found.setdefault(len(plan.steps), []).append(row)))
-        latest: dict[Kernel, Row] = {}
-        rows = {}
-        for at, step in enumerate(plan.steps):
-            for row in found.get(at, ()):
-                latest |= dict.fromkeys(row.config.instantiations(np.dtype(row.dtype)), row)
-            if isinstance(step, Launch) and step.kernel in latest:
-                rows[at] = latest[step.kernel]
-        alike = [view for view in views if view.shape[:-2] == views[0].shape[:-2]]
-        chunks = max(1, chunk_count(merge_batch_axes(alike)[0].shape[:-2]))
-        # Vectors that share a matrix may go as the columns of one, however many they are.
-        launches = Counter(step.kernel for step in plan.steps if isinstance(step, Launch))
-        return Planned(self, plan, rows, min(chunks, max(launches.values(), default=0)))
+        return plan
+
+    def executable(self, plan: Plan) -> Planned:
+        assert isinstance(plan, _WatchedPlan)
+        return Planned(self, plan, plan.rows, plan.chunks())
 
     def activated(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def empty(self, shape: tuple[int, ...], dtype: DType) -> Outline:
-        outline = Outline(self, shape, dtype, self._next_address)
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Unallocated:
+        array = Unallocated(self, shape, dtype, self._next_address)
         self._next_address += _ALIGNMENT * ceil_div(math.prod(shape) * dtype.itemsize, _ALIGNMENT)
-        return outline
+        return array
 
-    def upload(self, array: NDArray[Any]) -> Outline:
+    def upload(self, array: NDArray[Any]) -> Unallocated:
         return self.empty(array.shape, array.dtype)
 
-    def download(self, array: Outline) -> NoReturn:
+    def download(self, array: Unallocated) -> NoReturn:
         self.stopped_by = "read"
         raise _Stopped
+
+    def read_status(self, info: Unallocated) -> NDArray[np.int32]:
+        return np.zeros((), np.int32)
 
     def current_stream(self) -> Any:
         return _STREAM
@@ -121,11 +140,11 @@ class Planner:
     def library(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def lend(self, array: Outline) -> NoReturn:
+    def lend(self, array: Unallocated) -> NoReturn:
         self.stopped_by = "hand-off"
         raise _Stopped
 
     def _never(self, *_: Any, **__: Any) -> NoReturn:
         raise AssertionError("nothing runs on a Planner")
 
-    load = new_stream = record = wait = keep_for_graph = reclaim = _never
+    scratch = load = new_stream = record = wait = keep_for_graph = reclaim = _never

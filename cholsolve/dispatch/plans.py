@@ -1,25 +1,20 @@
-"""Builds a plan once for each combination of layouts, and enqueues it."""
+"""Builds a plan once for each combination of layouts, and makes it ready to run."""
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cholsolve.dispatch.planner import Planner
 from cholsolve.dispatch.signature import Array, DType, Shape
-from cholsolve.runtime.device import Device
-from cholsolve.runtime.executor import Executable
+from cholsolve.runtime.device import Device, Runnable
 from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import PACK_BYTES, Axis, View
+from cholsolve.runtime.view import PACK_BYTES, Axis, View, dense
 from cholsolve.tuning.active import active_table
 from cholsolve.tuning.table import Table
 
-# Called with a Plan, a Table, a view or None for each array, the scalars, and then the options.
+# Is given a Plan and a Table, and then a view for each array, the scalars and the options.
 Builder = Callable[..., None]
-
-_Layout = tuple[Shape, Shape, DType, int]  # Shape, strides, dtype, address mod PACK_BYTES.
-
 
 # By CUresult: the grid of a cooperative launch is too large, or there are no such launches.
 _REFUSALS = 720, 801
@@ -28,50 +23,85 @@ _REFUSALS = 720, 801
 _refusing: set[Device] = set()
 
 
-class Runnable(Protocol):
-    def run(self, values: list[Any]) -> None: ...
+class Layout(NamedTuple):
+    """All that a plan may know of an array."""
+
+    shape: Shape
+    strides: Shape  # In bytes.
+    dtype: DType
+    residue: int  # The address modulo PACK_BYTES.
 
 
-class Cooperative(NamedTuple):
-    """A plan with cooperative launches, and one with none that replaces it after a refusal.
+def fresh(shape: Shape, dtype: DType) -> Layout:
+    """That of a new C-ordered array."""
+    return Layout(shape, tuple(axis.stride for axis in dense(0, dtype, shape).axes), dtype, 0)
 
-    The second starts from the beginning, so the first must not work in place.
+
+class Recipe(NamedTuple):
+    """What decides a plan. A run gives an address for each layout, and then the scalars.
+
+    `build` sees only batches of matrices: an array of core rank 1 as a column, and one of rank 0 as
+    1 x 1. They are all broadcast to `batch`, if that is given. It gets its arguments under `names`,
+    or by position if there are none.
     """
 
     device: Device
-    first: Executable
-    second: Callable[[], Runnable]
+    table: Table
+    build: Builder
+    layouts: tuple[Layout, ...]
+    ranks: tuple[int, ...]
+    scalars: tuple[DType, ...] = ()
+    options: tuple[Hashable, ...] = ()
+    batch: Shape | None = None
+    names: tuple[str, ...] = ()
 
-    def run(self, values: list[Any]) -> None:
-        if self.device not in _refusing:
+
+class Cooperative(NamedTuple):
+    """A plan with cooperative launches, which one with none replaces after a refusal.
+
+    That one starts from the beginning, so neither may work in place.
+    """
+
+    recipe: Recipe
+    first: Runnable
+    is_cooperative: bool = True
+
+    def run(self, values: list[Any], *caller: Any) -> None:
+        if self.recipe.device not in _refusing:
             try:
-                return self.first.run(values)
+                return self.first.run(values, *caller)
             except RuntimeError as error:
                 if getattr(error, "status", None) not in _REFUSALS:
                     raise
-            _refusing.add(self.device)
-        return self.second().run(values)
+            _refusing.add(self.recipe.device)
+        return loaded(self.recipe, False).run(values, *caller)
 
 
-def executable_for(
-    device: Device,
-    build: Builder,
-    arrays: Sequence[Array | None],
-    ranks: tuple[int, ...],
-    batch: Shape | None,
-    scalars: Sequence[np.generic],
-    options: tuple[Hashable, ...],
-) -> Runnable:
-    """`build` sees only batches of matrices: an array of core rank 1 as a column, and one of rank 0
-    as 1 x 1. They are all broadcast to `batch`, if that is given."""
-    layouts = tuple([None if array is None else layout_of(array) for array in arrays])
-    table = active_table(device.sm, device.name)
-    kinds = tuple([scalar.dtype for scalar in scalars])
-    return _executable(device, table, build, layouts, ranks, batch, kinds, options)
+@functools.lru_cache(maxsize=16)
+def planned(recipe: Recipe, cooperative: bool) -> Plan:
+    def matrices(slot: int, layout: Layout) -> View:
+        axes = tuple(map(Axis, layout.shape, layout.strides))
+        view = View(slot, layout.residue, layout.dtype, axes)
+        view = (view.as_scalars(), view.as_column(), view)[recipe.ranks[slot]]
+        return view if recipe.batch is None else view.broadcast(recipe.batch)
+
+    views = [matrices(*numbered) for numbered in enumerate(recipe.layouts)]
+    scalars = [Scalar(*numbered) for numbered in enumerate(recipe.scalars, len(views))]
+    device, arguments = recipe.device, (*views, *scalars, *recipe.options)
+    plan = device.new_plan(len(views) + len(scalars), device.resident_limit * cooperative)
+    table = plan.consulting(recipe.table, views)
+    if recipe.names:
+        recipe.build(plan, table, **dict(zip(recipe.names, arguments, strict=True)))
+    else:
+        recipe.build(plan, table, *arguments)
+    return plan
 
 
-def layout_of(array: Array) -> _Layout:
-    return array.shape, array.strides, array.dtype, array.data.ptr % PACK_BYTES
+@functools.lru_cache(maxsize=512)
+def loaded(recipe: Recipe, cooperative: bool = True) -> Runnable:
+    plan = planned(recipe, cooperative and recipe.device not in _refusing)
+    executable = recipe.device.executable(plan)
+    return Cooperative(recipe, executable) if executable.is_cooperative else executable
 
 
 def enqueue(
@@ -83,41 +113,7 @@ def enqueue(
     options: tuple[Hashable, ...] = (),
 ) -> None:
     """One step of a function that takes several from the host."""
-    executable = executable_for(device, build, arrays, ranks, None, scalars, options)
-    executable.run([*(array.data.ptr for array in arrays), *scalars])
-
-
-@functools.lru_cache(maxsize=512)
-def _executable(
-    device: Device,
-    table: Table,
-    build: Builder,
-    layouts: tuple[_Layout | None, ...],
-    ranks: tuple[int, ...],
-    batch: Shape | None,
-    scalars: tuple[DType, ...],
-    options: tuple[Hashable, ...],
-) -> Runnable:
-    def matrices(slot: int, shape: Shape, strides: Shape, dtype: DType, residue: int) -> View:
-        view = View(slot, residue, dtype, tuple(map(Axis, shape, strides)))
-        view = (view.as_scalars(), view.as_column(), view)[ranks[slot]]
-        return view if batch is None else view.broadcast(batch)
-
-    views = [layout and matrices(slot, *layout) for slot, layout in enumerate(layouts)]
-    numbers = [Scalar(slot, dtype) for slot, dtype in enumerate(scalars, len(views))]
-    slots = len(views) + len(numbers)
-
-    def fill(plan: Plan, table: Table) -> None:
-        build(plan, table, *views, *numbers, *options)
-
-    def loaded(resident_limit: int) -> Executable:
-        fill(plan := Plan(slots, resident_limit), table)
-        return Executable(plan, device)
-
-    if isinstance(device, Planner):
-        plan, given = Plan(slots, device.resident_limit), [view for view in views if view]
-        return device.planned(plan, table, given, functools.partial(fill, plan))
-    executable = loaded(0 if device in _refusing else device.resident_limit)
-    if not executable.is_cooperative:
-        return executable
-    return Cooperative(device, executable, functools.cache(lambda: loaded(0)))
+    layouts = [Layout(x.shape, x.strides, x.dtype, x.data.ptr % PACK_BYTES) for x in arrays]
+    table, kinds = active_table(device.sm, device.name), [x.dtype for x in scalars]
+    recipe = Recipe(device, table, build, tuple(layouts), ranks, tuple(kinds), options)
+    loaded(recipe).run([*(x.data.ptr for x in arrays), *scalars])

@@ -1,6 +1,7 @@
 """Which arguments of a function are arrays, and what the shapes and dtypes of its results are."""
 
 import functools
+import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ Shape = tuple[int, ...]
 DType = np.dtype[Any]
 
 INT32 = np.dtype(np.int32)
+_shape_and_dtype = operator.attrgetter("shape", "dtype")
 
 
 class Core(NamedTuple):
@@ -62,7 +64,8 @@ class Signature:
     `result_type` is the named tuple for several results, `failure` raises for `check=True`, and
     `in_place` names the operand that `out` may be. The last `factors` results are factors of the
     first operand alone: they have its batch axes, and are real if it is. `require` is given the
-    operands' shapes, and raises for what the text cannot say.
+    operands' shapes, and raises for what the text cannot say. With `scalars`, a result on the host
+    that has no axes is a NumPy scalar.
     """
 
     def __init__(
@@ -73,6 +76,7 @@ class Signature:
         failure: Failure | None = None,
         in_place: str | None = None,
         factors: int = 0,
+        scalars: bool = False,
         require: Callable[..., None] = lambda *_: None,
     ) -> None:
         self.operands, self.results = (
@@ -83,22 +87,29 @@ class Signature:
             for side in text.split("->")
         )
         self.names = tuple(core.name for core in self.operands)
+        self.pivots_operand, self.pivots_result = (
+            next((at for at, core in enumerate(side) if core.kind == "pivots"), None)
+            for side in (self.operands, self.results)
+        )
         self.result_type, self.failure, self.in_place = result_type, failure, in_place
-        self.factors, self.require = factors, require
+        self.factors, self.scalars, self.require = factors, scalars, require
         self._most_columns: int | None = None
 
     def with_most_columns(self, most: int) -> "Signature":
         # PyTorch 2.11 can compile neither copy.copy nor a loop over vars(self).
         limited = object.__new__(Signature)
         limited.operands, limited.results, limited.names = self.operands, self.results, self.names
+        limited.pivots_operand, limited.pivots_result = self.pivots_operand, self.pivots_result
         limited.result_type, limited.failure = self.result_type, self.failure
         limited.in_place, limited.factors = self.in_place, self.factors
-        limited.require, limited._most_columns = self.require, most
+        limited.scalars, limited.require, limited._most_columns = self.scalars, self.require, most
         return limited
 
     def pack(self, results: Sequence[Array]) -> Any:
         """As the function returns them."""
-        return results[0] if self.result_type is None else self.result_type(*results)
+        if self.result_type is None:
+            return results[0] if len(results) == 1 else tuple(results)
+        return self.result_type(*results)
 
     def infer(
         self,
@@ -137,7 +148,7 @@ class Signature:
 
     def outputs(self, *operands: Array) -> Outputs:
         """Raises if the operands do not fit."""
-        return _checked_outputs(self, *[(x.shape, x.dtype) for x in operands])
+        return _checked_outputs(self, *map(_shape_and_dtype, operands))
 
     def _common_dtype(self, dtypes: Sequence[DType]) -> DType:
         pairs = zip(self.operands, dtypes, strict=True)

@@ -1,7 +1,7 @@
 """The emulator as a Device: memory, streams, and CUDA's rules for a launch."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,12 +13,16 @@ from cholsolve.emulator.decoder import Program, decode
 from cholsolve.emulator.library import COUNTERS, EmulatorError, Request, run_launch
 from cholsolve.emulator.memory import EmulatedArray, Memory
 from cholsolve.emulator.streams import Event, Serials, Stream
+from cholsolve.emulator.work import ELEMENT_WORK, MeteredPlan, require_within
 from cholsolve.runtime.architectures import (
     SHARED_WITHOUT_OPT_IN,
     shared_limit,
     usual_multiprocessors,
 )
 from cholsolve.runtime.compiler import Binary
+from cholsolve.runtime.device import Scratch
+from cholsolve.runtime.executor import Executable
+from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.threads import Lock
 
 _ALWAYS_ACTIVE = nullcontext()
@@ -70,6 +74,22 @@ class Emulator:
     def activated(self) -> AbstractContextManager[object]:
         return _ALWAYS_ACTIVE
 
+    def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
+        require_within(self.work_limit, elements * ELEMENT_WORK)
+        if plan:
+            plan()
+
+    def new_plan(self, slots: int, resident_limit: int) -> Plan:
+        return MeteredPlan(slots, resident_limit, self.work_limit)
+
+    def executable(self, plan: Plan) -> Executable:
+        return Executable(plan, self)
+
+    def scratch(self, scratch: Scratch) -> tuple[list[int], object]:
+        """Each piece apart, so that a kernel cannot stray from one into the next."""
+        pieces = [self.empty((size,), np.dtype(np.uint8)) for size in scratch.sizes]
+        return [piece.data.ptr for piece in pieces], pieces
+
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> EmulatedArray:
         return EmulatedArray(self, *self.memory.allocate(shape, dtype))
 
@@ -90,6 +110,9 @@ class Emulator:
                     raise EmulatorError("race: the host reads a result with no stream wait")
             return array.values.copy()
 
+    def read_status(self, info: EmulatedArray) -> NDArray[np.int32]:
+        return self.download(info)
+
     def load(self, binary: Binary) -> "Function":
         return Function(self, binary)
 
@@ -108,8 +131,8 @@ class Emulator:
             stream.wait_event(event := other.record())
         return event
 
-    def keep_for_graph(self, resources: object) -> None:
-        self.current_stream().keep_for_graph(resources)
+    def keep_for_graph(self, stream: Stream, resources: object) -> None:
+        stream.keep_for_graph(resources)
 
     def library(self) -> AbstractContextManager[Any]:
         return nullcontext(np)

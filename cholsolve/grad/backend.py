@@ -4,16 +4,12 @@ A formula never reads a value on the host, and so never synchronizes.
 """
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cholsolve.algorithms.chunks import CHUNK, cuts
+from cholsolve.dispatch.arrays import MATRIX_AXES
 from cholsolve.dispatch.signature import Array, Shape
-
-MATRIX_AXES = (-2, -1)
 
 
 class Backend(NamedTuple):
@@ -23,37 +19,12 @@ class Backend(NamedTuple):
     empty: Callable[[Array, Shape], Array]  # Of another array's dtype and device.
     eye: Callable[[Array], Array]  # Real, of a square matrix's order, precision and device.
     call: Callable[..., tuple[Array, ...]]  # Any operation, private ones too, by its name.
+    is_handed_off: Callable[[str, Array], bool]  # In that family, a matrix of this one's shape.
     differentiated: bool  # Whether the gradient is itself going to be differentiated.
-
-
-def library_of(x: Array) -> Any:
-    """NumPy or CuPy."""
-    return np if isinstance(x, np.ndarray | np.generic) else sys.modules["cupy"]
 
 
 def is_complex(x: Array) -> bool:
     return bool(x.real.dtype != x.dtype)
-
-
-def transpose(x: Array) -> Array:
-    return x.swapaxes(-1, -2)
-
-
-def diagonal(x: Array) -> Array:
-    return x.diagonal(0, -2, -1)
-
-
-def adjoint(x: Array) -> Array:
-    return transpose(x).conj()
-
-
-def plus_adjoint(x: Array) -> Array:
-    return x + adjoint(x)
-
-
-def triangle(xp: Any, x: Array, upper: bool, strict: bool = False) -> Array:
-    """Zeros replace the rest, even where it holds NaN."""
-    return xp.triu(x, int(strict)) if upper else xp.tril(x, -int(strict))
 
 
 def norm(xp: Any, x: Array, axis: int | tuple[int, int] = MATRIX_AXES) -> Array:

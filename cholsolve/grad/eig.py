@@ -3,6 +3,7 @@
 from typing import Any
 
 import cholsolve
+from cholsolve.dispatch.arrays import transpose
 from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import (
     Backend,
@@ -10,7 +11,6 @@ from cholsolve.grad.backend import (
     has_a_digit,
     nan_unless,
     norm,
-    transpose,
     without_derivative,
 )
 from cholsolve.grad.eigensolvers import (

@@ -8,18 +8,9 @@ the whole: one poor quotient among thousands costs no digit.
 from functools import reduce
 from typing import Any, NamedTuple
 
+from cholsolve.dispatch.arrays import adjoint, diagonal, transpose
 from cholsolve.dispatch.signature import Array
-from cholsolve.grad.backend import (
-    Backend,
-    adjoint,
-    anywhere,
-    diagonal,
-    has_a_digit,
-    is_complex,
-    norm,
-    ratio,
-    transpose,
-)
+from cholsolve.grad.backend import Backend, anywhere, has_a_digit, is_complex, norm, ratio
 
 _REPEATED = 4  # A gap within this many of its rounding errors is unresolved.
 _CLOSE = 512  # Past this many of the matrix's, a quotient is as good as its numerator.

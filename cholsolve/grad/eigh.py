@@ -3,8 +3,9 @@
 from typing import Any
 
 import cholsolve
+from cholsolve.dispatch.arrays import plus_adjoint
 from cholsolve.dispatch.signature import Array
-from cholsolve.grad.backend import Backend, nan_unless, norm, plus_adjoint, without_derivative
+from cholsolve.grad.backend import Backend, nan_unless, norm, without_derivative
 from cholsolve.grad.eigensolvers import (
     blind_to_phases,
     gaps_between,

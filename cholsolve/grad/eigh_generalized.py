@@ -1,8 +1,9 @@
 """The gradients of A v = w B v, where V^H B V = I."""
 
 from cholsolve.api.eigh import eigh_generalized, eigvalsh_generalized
+from cholsolve.dispatch.arrays import plus_adjoint
 from cholsolve.dispatch.signature import Array
-from cholsolve.grad.backend import Backend, plus_adjoint
+from cholsolve.grad.backend import Backend
 from cholsolve.grad.eigensolvers import term_sizes
 from cholsolve.grad.eigh import eigh, in_eigenbasis, largest
 from cholsolve.grad.rules import Forward, Step, forward, rule

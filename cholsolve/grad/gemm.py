@@ -3,8 +3,9 @@
 import math
 
 import cholsolve
+from cholsolve.dispatch.arrays import transpose
 from cholsolve.dispatch.signature import Array, Shape
-from cholsolve.grad.backend import Backend, broadcast_axes, sum_to, transpose
+from cholsolve.grad.backend import Backend, broadcast_axes, sum_to
 from cholsolve.grad.rules import Step, rule
 
 # Products of up to this many times their operands' size are formed in full and then summed, which

@@ -1,40 +1,24 @@
 """The gradients of `pinv` and `lstsq`, at a constant rank. X is the pseudo-inverse of A."""
 
 import math
-from typing import cast
 
 import cholsolve
-from cholsolve.api.lstsq import WITH_WEIGHTS, weighted_pinv
-from cholsolve.dispatch.cut_offs import as_in_lapack, ignores_units
-from cholsolve.dispatch.operation import Operation
-from cholsolve.dispatch.signature import Array
-from cholsolve.grad.backend import (
+from cholsolve.api.internal.keeping import pinv_with_weights
+from cholsolve.dispatch.arrays import (
     MATRIX_AXES,
-    Backend,
     adjoint,
     diagonal,
-    library_of,
-    nan_unless,
     plus_adjoint,
-    sum_to,
     transpose,
 )
+from cholsolve.dispatch.cut_offs import as_in_lapack
+from cholsolve.dispatch.signature import Array
+from cholsolve.grad.backend import Backend, nan_unless, sum_to
 from cholsolve.grad.eigensolvers import gaps_between, root_mean_square
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Forward, Step, forward, rule
 from cholsolve.grad.solve import through_inverse
 from cholsolve.grad.svd import through_values
-
-
-def pinv_with_weights(a: Array, *, hermitian: bool, check: bool) -> tuple[Array, Array]:
-    """With the default cut-off. Its solutions have the least |diag(weights) Z|."""
-    if ignores_units(None, a.dtype) and 0 not in a.shape[-2:]:
-        return cast(tuple[Array, Array], weighted_pinv(a, hermitian, check))
-    x = cholsolve.pinv(a, hermitian=hermitian, check=check)
-    return x, library_of(x).ones(x.shape[:-1], x.real.dtype)
-
-
-Operation(pinv_with_weights, lambda hermitian, **_: WITH_WEIGHTS[bool(hermitian)])
 
 
 @forward(cholsolve.pinv)

@@ -1,36 +1,18 @@
 """The gradients of functions of Hermitian matrices, by divided differences."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import cholsolve
-from cholsolve.api.matrix_functions import from_eigenpairs
-from cholsolve.dispatch.operation import Operation, Options
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.api.internal.frechet import frechet, frechet_derivative
+from cholsolve.api.internal.keeping import function_and_eigenpairs
+from cholsolve.dispatch.arrays import adjoint, plus_adjoint
+from cholsolve.dispatch.operation import Options
+from cholsolve.dispatch.signature import Array
 from cholsolve.grad import eigh as eigenpairs
-from cholsolve.grad.backend import (
-    Backend,
-    adjoint,
-    anywhere,
-    nan_unless,
-    plus_adjoint,
-    without_derivative,
-)
+from cholsolve.grad.backend import Backend, anywhere, nan_unless, without_derivative
 from cholsolve.grad.divided_differences import first_differences, second_differences
 from cholsolve.grad.rules import Forward, Step, forward, rule
-
-
-def function_and_eigenpairs(
-    a: Array, *, function: str, p: float, UPLO: str, check: bool
-) -> tuple[Array, Array, Array]:
-    w, v = cholsolve.eigh(a, UPLO, check=False)
-    return from_eigenpairs(function, w, v, p, check), w, v
-
-
-Operation(function_and_eigenpairs, Signature("a(n,n) -> f(n,n), w(n):real, v(n,n)"))
 
 
 def _keeping_the_eigenpairs(function: str, p: float = 0.0, **options: Any) -> Forward:
@@ -61,7 +43,7 @@ def matrix_function(
         if backend.differentiated:
             (gradient,) = backend.call("frechet_derivative", a, g, w, v, differences, **options)
         else:
-            gradient = _frechet(backend.linalg.gemm, g, v, differences)
+            gradient = frechet(backend.linalg.gemm, g, v, differences)
         exists = xp.isfinite(f[..., :1, :1]) & _has_derivative(xp, options, w, v, order=1)
         parts.append(nan_unless(xp, exists, gradient))
     return [sum(parts[1:], parts[0])]
@@ -76,26 +58,6 @@ def _has_derivative(xp: Any, options: Options, w: Array, v: Array, order: int) -
     return ~anywhere(abs(w[..., None, :]) <= noise)
 
 
-def _frechet(gemm: Callable[..., Array], g: Array, v: Array, differences: Array) -> Array:
-    inner = differences * gemm(v, gemm(g, v), trans_a="C")
-    return plus_adjoint(gemm(gemm(v, inner), v, alpha=0.5, trans_b="C"))
-
-
-@np.errstate(all="ignore")
-def frechet_derivative(
-    a: Array, g: Array, w: Array, v: Array, differences: Array, *, function: str, p: float
-) -> Array:
-    """The gradient as one step from A and G, which spares its own derivative the way through the
-    eigenvectors. The other operands are what is known of A already."""
-    return _frechet(cholsolve.gemm, g, v, differences)
-
-
-Operation(
-    frechet_derivative,
-    Signature("a(n,n), g(n,n), w(n):real, v(n,n), differences(n,n):real -> derivative(n,n)"),
-)
-
-
 @rule(frechet_derivative, inputs=5)
 def second_derivative(backend: Backend, step: Step, h: Array) -> list[Array | None]:
     """For A, in the basis V: the sum over k of f[w[i], w[k], w[j]] (G[i, k] H[k, j] + H[i, k]
@@ -104,7 +66,7 @@ def second_derivative(backend: Backend, step: Step, h: Array) -> list[Array | No
     xp, gemm, (_, g, w, v, first) = backend.xp, backend.linalg.gemm, step.inputs
     ga = gg = None
     if step.operands[1].wanted:
-        gg = _frechet(gemm, h, v, first)
+        gg = frechet(gemm, h, v, first)
     if step.operands[0].wanted:
         row, options = w[..., None, :], step.options
         second, close = second_differences(xp, options["function"], options["p"], row, first)

@@ -9,9 +9,10 @@ import numpy as np
 
 import cholsolve
 from cholsolve.dispatch import placement
+from cholsolve.dispatch.arrays import library_of
 from cholsolve.dispatch.operation import OPERATIONS, Options
 from cholsolve.dispatch.signature import Array
-from cholsolve.grad.backend import Backend, library_of
+from cholsolve.grad.backend import Backend
 from cholsolve.grad.rules import (
     Operand,
     Step,
@@ -24,6 +25,7 @@ from cholsolve.grad.rules import (
 )
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.lifetime import keep_until_done
+from cholsolve.tuning.active import active_table
 
 
 def vjp(
@@ -97,7 +99,8 @@ def _bind(
     if name not in differentiable():
         raise no_gradient(name)
     operation = OPERATIONS[name].taking(sum(not isinstance(x, str) for x in inputs))
-    operation.read(inputs, keywords)  # Its own message for a second matrix comes first.
+    if operation.refuse:  # Its own message for a second matrix comes first.
+        operation.refuse(*inputs, **keywords)
     if len(inputs) != len(operation.arrays):
         raise TypeError(
             f"pass {' and '.join(operation.arrays)} of {name} by position and its options by "
@@ -105,7 +108,7 @@ def _bind(
         )
     if keywords.get("out") is not None:
         raise ValueError("vjp takes no out, which could overwrite what the backward pass reads")
-    called, operands, _, options = operation.route(inputs, keywords)
+    called, operands, _, options = operation.bind(inputs, keywords)
     if called is not operation:
         raise TypeError(f"pass {' and '.join(called.arrays)} of {name} by position")
     return operation.name, operation.describe(**options).names, tuple(operands), options
@@ -171,5 +174,11 @@ def _backend(xp: Any) -> Backend:
         empty=lambda like, shape: xp.empty(shape, like.dtype),
         eye=lambda like: xp.eye(like.shape[-1], dtype=like.real.dtype),
         call=lambda name, *operands, **options: OPERATIONS[name].apply(operands, options),
+        is_handed_off=_is_handed_off,
         differentiated=False,
     )
+
+
+def _is_handed_off(family: str, a: Array) -> bool:
+    device = placement.locate(a, "a")[0] or placement.host_device()
+    return active_table(device.sm, device.name).hands_off(family, a.dtype, min(a.shape[-2:]))

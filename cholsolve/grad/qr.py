@@ -3,20 +3,17 @@
 from typing import Any
 
 import cholsolve
+from cholsolve.dispatch.arrays import MATRIX_AXES, adjoint, diagonal, transpose
 from cholsolve.dispatch.operation import Options
 from cholsolve.dispatch.signature import Array, Shape
 from cholsolve.grad.backend import (
-    MATRIX_AXES,
     Backend,
-    adjoint,
     anywhere,
-    diagonal,
     has_a_digit,
     is_complex,
     nan_unless,
     norm,
     ratio,
-    transpose,
     without_derivative,
 )
 from cholsolve.grad.rules import Forward, Step, forward, rule

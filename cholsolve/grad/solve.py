@@ -1,38 +1,12 @@
 """The gradients of `solve` and `inv`. `g` is the cotangent of the result."""
 
 import cholsolve
-from cholsolve.dispatch.operation import OPERATIONS, Operation
-from cholsolve.dispatch.signature import Array, Signature
-from cholsolve.grad.backend import Backend, diagonal, plus_adjoint, transpose
+from cholsolve.api.internal.keeping import solve_by_cholesky, solve_by_lu
+from cholsolve.dispatch.arrays import plus_adjoint, transpose
+from cholsolve.dispatch.signature import Array
+from cholsolve.grad.backend import Backend
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Forward, Step, forward, rule
-
-
-def solve_by_cholesky(a: Array, b: Array, *, upper: bool, check: bool) -> tuple[Array, Array]:
-    factor = cholsolve.cholesky(_in_precision(a, b), upper=upper, check=False)
-    if check and _has_bad_pivot(factor):
-        cholsolve.solve(a, b, assume_a="pos", upper=upper)  # For the very same exception.
-    return cholsolve.cho_solve(factor, b, upper=upper), factor
-
-
-def solve_by_lu(a: Array, b: Array, *, check: bool) -> tuple[Array, Array, Array]:
-    lu, piv = cholsolve.lu_factor(_in_precision(a, b))
-    if check and _has_bad_pivot(lu):
-        cholsolve.solve(a, b)
-    return cholsolve.lu_solve((lu, piv), b), lu, piv
-
-
-Operation(solve_by_cholesky, Signature("a(n,n), b(n,k?) -> x(n,k?), factor(n,n)", factors=1))
-Operation(solve_by_lu, Signature("a(n,n), b(n,k?) -> x(n,k?), lu(n,n), piv(n):pivots", factors=2))
-
-
-def _in_precision(a: Array, b: Array) -> Array:
-    """A in the solution's precision. A real one stays real."""
-    return a.astype(OPERATIONS["solve_by_lu"].describe().outputs(a, b).results[1][1], copy=False)
-
-
-def _has_bad_pivot(factor: Array) -> bool:
-    return not (abs(diagonal(factor)) > 0).all()
 
 
 @forward(cholsolve.solve)

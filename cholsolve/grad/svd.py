@@ -4,21 +4,11 @@ The singular values, their negatives and some zeros are the eigenvalues of [[0, 
 the gradient has quotients by their differences, by their sums, and by the values themselves.
 """
 
-from typing import Any
 
 import cholsolve
+from cholsolve.dispatch.arrays import MATRIX_AXES, adjoint, plus_adjoint, transpose
 from cholsolve.dispatch.signature import Array
-from cholsolve.grad.backend import (
-    MATRIX_AXES,
-    Backend,
-    adjoint,
-    is_complex,
-    nan_unless,
-    norm,
-    plus_adjoint,
-    transpose,
-    without_derivative,
-)
+from cholsolve.grad.backend import Backend, is_complex, nan_unless, norm, without_derivative
 from cholsolve.grad.eigensolvers import (
     Gaps,
     Quotients,
@@ -32,7 +22,6 @@ from cholsolve.grad.eigensolvers import (
     with_diagonal,
 )
 from cholsolve.grad.rules import Forward, Step, forward, rule
-from cholsolve.tuning.svd import LARGEST_ORDER
 
 
 @forward(cholsolve.svd)
@@ -81,7 +70,7 @@ def _tall(
     u, extra, gu, g_extra = u[..., :k], u[..., k:], gu[..., :k], gu[..., k:]
     left, right = gemm(u, gu, trans_a="C"), gemm(v, gv, trans_a="C")
     terms = term_sizes(backend, u, gu) + term_sizes(backend, v, gv)
-    background = _background(xp, u, s, v)
+    background = _background(backend, u, s, v)
 
     gaps = gaps_between(backend, s, background)
     differences = hermitian_quotients(xp, gaps, left + right, terms, gs)
@@ -110,9 +99,10 @@ def _tall(
     return without_derivative(backend, gradient, row, differences.rough | parts[1].rough)
 
 
-def _background(xp: Any, u: Array, s: Array, v: Array) -> Array:
+def _background(backend: Backend, u: Array, s: Array, v: Array) -> Array:
     """The size of the entries of A whose rounding errors reach each singular value."""
-    if s.shape[-1] > LARGEST_ORDER:
+    xp = backend.xp
+    if backend.is_handed_off("svd", u):
         return s[..., None, :1]
     # Jacobi's method keeps the small rows or columns of a graded matrix apart.
     k, (rows, columns) = s.shape[-1], (norm(xp, x * s[..., None, :], -1) for x in (u, v))

@@ -2,21 +2,22 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import cupy
 import cupyx
-import numpy as np
 from cuda.bindings import runtime
 from numpy.typing import NDArray
 
 from cholsolve.runtime.architectures import OLDEST
 from cholsolve.runtime.assembler import is_trusted
 from cholsolve.runtime.compiler import Binary, assembled_by, nvrtc_version
-from cholsolve.runtime.device import Device, DeviceArray, Event, Function, Stream
+from cholsolve.runtime.device import Device, DeviceArray, Event, Function, Scratch, Stream
+from cholsolve.runtime.executor import Executable
 from cholsolve.runtime.lifetime import keep_for_capture
+from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.threads import once
 
 _FORKED = "CUDA does not work in a forked child; start processes with the 'spawn' method"
@@ -69,22 +70,30 @@ class CudaDevice:
         context: AbstractContextManager[object] = cupy.cuda.Device(self._index)
         return context
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
-        return cupy.ndarray(shape, dtype)
+    def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
+        """Memory is the only limit."""
+
+    def new_plan(self, slots: int, resident_limit: int) -> Plan:
+        return Plan(slots, resident_limit)
+
+    def executable(self, plan: Plan) -> Executable:
+        return Executable(plan, self)
+
+    def scratch(self, scratch: Scratch) -> tuple[list[int], object]:
+        block = cupy.cuda.alloc(scratch.total)
+        return [*map(block.ptr.__add__, scratch.offsets)], block
+
+    # CuPy's own, with no Python between.
+    empty = staticmethod(cupy.ndarray)
+    download = read_status = staticmethod(cupy.ndarray.get)
+    current_stream = staticmethod(cupy.cuda.get_current_stream)
 
     def upload(self, array: NDArray[Any]) -> DeviceArray:
         return cupy.asarray(array, order="C", blocking=True)
 
-    def download(self, array: DeviceArray) -> NDArray[Any]:
-        result: NDArray[Any] = cupy.asnumpy(array)
-        return result
-
     def load(self, binary: Binary) -> Function:
         path = binary.cubin if self._loads_cubins else binary.ptx
         return cupy.RawModule(path=str(path)).get_function(binary.symbol)
-
-    def current_stream(self) -> Stream:
-        return cupy.cuda.get_current_stream()
 
     def new_stream(self, urgent: bool = False) -> Stream:
         return cupy.cuda.Stream(non_blocking=True, priority=-1 if urgent else 0)
@@ -98,9 +107,8 @@ class CudaDevice:
         stream.wait_event(event := self.record(other))
         return event
 
-    def keep_for_graph(self, resources: object) -> None:
-        stream = self.current_stream().ptr
-        _, capture, graph, *_ = _checked(runtime.cudaStreamGetCaptureInfo(stream))
+    def keep_for_graph(self, stream: Stream, resources: object) -> None:
+        _, capture, graph, *_ = _checked(runtime.cudaStreamGetCaptureInfo(stream.ptr))
 
         def on_end(function: int, address: int) -> None:
             # Each executable of the graph holds the object too, until its last launch has ended.
@@ -133,15 +141,12 @@ _device = once(CudaDevice)
 _first_process = once(os.getpid)
 
 
-def _refuse_forked_child() -> None:
-    """It would get an error that names no cause, or hang on a lock of the driver."""
+def device_at(index: int | None = None) -> CudaDevice:
+    """By default the current one."""
+    # A forked child would get an error that names no cause, or hang on a lock of the driver.
     if _first_process() != os.getpid():
         raise RuntimeError(_FORKED)
-
-
-def current_device() -> CudaDevice:
-    _refuse_forked_child()
-    return _device(cupy.cuda.runtime.getDevice())
+    return _device(cupy.cuda.runtime.getDevice() if index is None else index)
 
 
 def why_no_card() -> str | None:
@@ -158,8 +163,7 @@ ndarray = cupy.ndarray
 
 
 def device_of(array: DeviceArray) -> CudaDevice:
-    _refuse_forked_child()
-    return _device(array.data.device_id)
+    return device_at(array.data.device_id)
 
 
 class Handle(NamedTuple):
@@ -174,9 +178,8 @@ class Handle(NamedTuple):
 
 def adopt(array: Any) -> tuple[CudaDevice, DeviceArray]:
     """View any CUDA array as a CuPy array, ordered after its producer's work."""
-    _refuse_forked_child()
     if not isinstance(array, cupy.ndarray):
-        with cupy.cuda.Device(array.__dlpack_device__()[1]):
+        with device_at(array.__dlpack_device__()[1]).activated():
             # PyTorch refuses the per-thread default stream, but that waits for the legacy one.
             stream = cupy.cuda.get_current_stream()
             if stream.ptr in (0, cupy.cuda.runtime.streamPerThread):
@@ -188,9 +191,9 @@ def adopt(array: Any) -> tuple[CudaDevice, DeviceArray]:
 
 def keeping_for_graph(device: Device, operands: object) -> AbstractContextManager[object]:
     """During a capture, `operands` and all that CuPy allocates in this context go to the graph."""
-    if not cupy.cuda.get_current_stream().is_capturing():
+    if not (stream := cupy.cuda.get_current_stream()).is_capturing():
         return nullcontext()
-    device.keep_for_graph(kept := [operands])
+    device.keep_for_graph(stream, kept := [operands])
     allocate = cupy.cuda.get_allocator()
 
     def allocate_and_keep(size: int) -> object:

@@ -1,13 +1,15 @@
 """What the executor needs from a device. It sits as low as CuPy's own calls, so that everything
 above it is the same code on a GPU and in the emulator."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cholsolve.runtime.compiler import Binary
+from cholsolve.runtime.plan import Plan
 
 # `shape`, `strides`, `dtype` and `data.ptr`, as on `cupy.ndarray`.
 DeviceArray = Any
@@ -18,6 +20,27 @@ Event = Any
 # `max_dynamic_shared_size_bytes` and `kernel(grid, block, args, shared, stream,
 # enable_cooperative_groups=False)`, as on `cupy.RawKernel`.
 Function = Any
+
+
+class Scratch(NamedTuple):
+    """The pieces that a plan needs, and their aligned places if they share one block."""
+
+    sizes: list[int]
+    offsets: list[int]
+    total: int
+
+
+# Allocates for the current stream. Returns each piece's address, and what owns the memory.
+Allocate = Callable[[Scratch], tuple[list[int], object]]
+
+
+class Runnable(Protocol):
+    """An `Executable`, or what stands for one."""
+
+    @property
+    def is_cooperative(self) -> bool: ...
+
+    def run(self, values: list[Any], /, *caller: Any) -> None: ...
 
 
 class Device(Protocol):
@@ -36,6 +59,16 @@ class Device(Protocol):
     def activated(self) -> AbstractContextManager[object]:
         """The context in which every other method is called."""
 
+    def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
+        """Before anything is allocated, raise if a call of this size or plan would take hours."""
+
+    def new_plan(self, slots: int, resident_limit: int) -> Plan: ...
+
+    def executable(self, plan: Plan) -> Runnable: ...
+
+    def scratch(self, scratch: Scratch) -> tuple[list[int], object]:
+        """The device's own `Allocate`."""
+
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
         """Allocate a C-ordered array for use on the current stream."""
 
@@ -44,6 +77,9 @@ class Device(Protocol):
 
     def download(self, array: DeviceArray) -> NDArray[Any]:
         """Wait for the current stream, and copy a C-ordered array to the host."""
+
+    def read_status(self, info: DeviceArray) -> NDArray[np.int32]:
+        """`download`, for an `info` on which no later launch depends."""
 
     def load(self, binary: Binary) -> Function: ...
 
@@ -57,8 +93,8 @@ class Device(Protocol):
     def wait(self, stream: Stream, other: Stream) -> Event:
         """Order the later work of `stream` after the work so far of `other`."""
 
-    def keep_for_graph(self, resources: object) -> None:
-        """Hold them until the graph that the current stream is capturing is gone, with its
+    def keep_for_graph(self, stream: Stream, resources: object) -> None:
+        """Hold them until the graph that `stream` is capturing is gone, with its
         executables and their work."""
 
     def library(self) -> AbstractContextManager[Any]:

@@ -2,7 +2,7 @@
 
 from array import array
 from functools import partial
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +10,15 @@ import nvtx
 
 from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
 from cholsolve.runtime.compiler import Binary, Kernel, compile_kernels
-from cholsolve.runtime.device import Device
+from cholsolve.runtime.device import Allocate, Device, Scratch, Stream
 from cholsolve.runtime.lifetime import graphs, release_ended_graphs
 from cholsolve.runtime.plan import Argument, Launch, Phase, Plan, Scalar, Wait, Workspace
 from cholsolve.runtime.threads import once
 from cholsolve.runtime.view import BATCH, View, ceil_div
 
 NVTX_DOMAIN = "cholsolve"
-_BYTE = np.dtype(np.uint8)
+RANGES = nvtx.get_domain(NVTX_DOMAIN)  # It does nothing unless a profiler is attached.
+_ALIGNMENT = 256  # Of each piece of scratch, as of an allocation on a card.
 _WORD = 8  # Bytes in an address.
 # A Batch as CuPy gets it: it takes longer over a struct for each field that it has.
 _PACKED = np.dtype([("words", "u8", BATCH.itemsize // _WORD)])
@@ -94,7 +95,9 @@ class Executable:
         kernels = {step.kernel for step in plan.steps if isinstance(step, Launch)}
         loaded = _load(device, kernels)
         self._device = device
-        self._scratch_bytes = [*plan.scratch_sizes(lambda kernel: loaded[kernel].binary).values()]
+        sizes = [*plan.scratch_sizes(lambda kernel: loaded[kernel].binary).values()]
+        *offsets, total = accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
+        self.scratch = Scratch(sizes, offsets, total)
         self._forks = any(isinstance(step, Wait) for step in plan.steps)
         self.is_cooperative = any(loaded[kernel].binary.cooperative for kernel in kernels)
         # Every Batch of the plan in one buffer, so that a call copies one and makes one array.
@@ -136,22 +139,32 @@ class Executable:
                 bound.scalars.append((at, argument.slot))
         return bound
 
-    def run(self, values: list[Any]) -> None:
-        """Enqueue the plan on the current stream. `values` has each slot's address or scalar."""
+    def run(
+        self,
+        values: list[Any],
+        stream: Stream = None,
+        allocate: Allocate | None = None,
+        keep_scratch: bool = True,
+    ) -> None:
+        """Enqueue the plan. `values` has each slot's address or scalar.
+
+        The stream and the allocator are by default the device's. A graph that captures the plan
+        holds on to its scratch, unless the allocator sees to that and `keep_scratch` is False.
+        """
         device = self._device
-        streams = [device.current_stream()]
+        streams = [device.current_stream() if stream is None else stream]
         if graphs and not streams[0].is_capturing():  # Freeing could spoil a capture.
             release_ended_graphs()
         # All allocation comes first, so that running out of memory leaves the inputs whole.
         held: list[Any] = []
-        if self._scratch_bytes:
-            held = [device.empty((size,), _BYTE) for size in self._scratch_bytes]
-            values = values + [scratch.data.ptr for scratch in held]
+        if self.scratch.sizes:
+            addresses, memory = (allocate or device.scratch)(self.scratch)
+            values, held = values + addresses, [memory] * keep_scratch
         if self._forks:
             streams.append(device.new_stream(urgent=True))
             held.append(streams[1])
         if held and streams[0].is_capturing():
-            device.keep_for_graph(held)
+            device.keep_for_graph(streams[0], held)
 
         words = self._words[:]
         for word, slot, offset in self._addresses:
@@ -162,7 +175,7 @@ class Executable:
         try:
             for step in self._steps:
                 if type(step) is _BoundLaunch:
-                    call, grid, block, shared, stream, constants, places, pointers, scalars = step
+                    call, grid, block, shared, on, constants, places, pointers, scalars = step
                     arguments = constants.copy()
                     for at, place in places:
                         arguments[at] = batches[place]
@@ -170,20 +183,20 @@ class Executable:
                         arguments[at] = values[slot] + offset
                     for at, slot in scalars:
                         arguments[at] = values[slot]
-                    call(grid, block, arguments, shared, streams[stream])
+                    call(grid, block, arguments, shared, streams[on])
                 elif type(step) is Wait:
                     held.append(device.wait(streams[step.stream], streams[step.other]))
                     forked = True
                 elif type(step) is Phase and step.name is not None:
-                    nvtx.push_range(step.name, domain=NVTX_DOMAIN)
+                    RANGES.push_range(message=step.name)
                     open_ranges += 1
                 else:
-                    nvtx.pop_range(domain=NVTX_DOMAIN)
+                    RANGES.pop_range()
                     open_ranges -= 1
         except BaseException:
             # The scratch is about to go back to the caller's stream, and must be idle by then.
             if forked:
                 device.wait(*streams)
             for _ in range(open_ranges):
-                nvtx.pop_range(domain=NVTX_DOMAIN)
+                RANGES.pop_range()
             raise

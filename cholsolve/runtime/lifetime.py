@@ -55,7 +55,7 @@ def keep_until_done(device: Device, arrays: object) -> None:
     """
     stream = device.current_stream()
     if stream.is_capturing():
-        device.keep_for_graph(arrays)
+        device.keep_for_graph(stream, arrays)
         return
     with _lock:
         _until_done.append((device.record(stream), arrays))

@@ -2,14 +2,16 @@
 makes no decisions, so one plan serves every call with the same layouts."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from cholsolve.runtime.compiler import Binary, Kernel
 from cholsolve.runtime.view import DType, View, dense
+
+_Table = TypeVar("_Table")
 
 
 class Scalar(NamedTuple):
@@ -66,7 +68,7 @@ class Stream(NamedTuple):
         self.plan.launches += 1
         self.plan.require_room()
         if all(grid):
-            self.plan.steps.append(Launch(self.number, kernel, grid, arguments))
+            self.plan.add(Launch(self.number, kernel, grid, arguments))
 
     def wait(self, other: "Stream") -> None:
         self.plan.steps.append(Wait(self.number, other.number))
@@ -96,6 +98,13 @@ class Plan:
     def urgent(self) -> Stream:
         """A stream of higher priority, which must wait for `main` before it starts."""
         return Stream(self, 1)
+
+    def add(self, launch: Launch) -> None:
+        self.steps.append(launch)
+
+    def consulting(self, table: _Table, operands: Sequence[View]) -> _Table:
+        """The tuning table to build it by. A plan that explains itself watches that."""
+        return table
 
     def require_room(self, more: int = 0) -> None:
         if self.launches + more > self.most_launches:

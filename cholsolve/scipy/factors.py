@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 import cholsolve
+from cholsolve.dispatch.arrays import diagonal, library_of, transpose, triangle
 from cholsolve.dispatch.options import choose, flag
 from cholsolve.dispatch.signature import Array, Core, require_core
-from cholsolve.grad.backend import diagonal, library_of, transpose, triangle
 from cholsolve.scipy.operands import as_matrix, operands, refuse, transposition
 from cholsolve.scipy.storage import (
     by_columns,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 import cholsolve
+from cholsolve.dispatch.arrays import library_of
 from cholsolve.dispatch.options import choose, flag
 from cholsolve.dispatch.signature import Array
-from cholsolve.grad.backend import library_of
 from cholsolve.scipy.operands import operands, refuse
 from cholsolve.scipy.storage import by_columns, can_receive, put_in
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 import cholsolve
+from cholsolve.dispatch.arrays import diagonal, library_of
 from cholsolve.dispatch.options import flag
 from cholsolve.dispatch.signature import Array
-from cholsolve.grad.backend import diagonal, library_of
 from cholsolve.scipy.operands import as_matrix, operands, refuse
 from cholsolve.scipy.storage import left_in, solution
 from cholsolve.scipy.structures import IS_UPPER, is_triangular, structured

@@ -1,6 +1,7 @@
 """Connects the operators to autograd, `torch.func` and `torch.vmap`."""
 
 import inspect
+import operator
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -14,10 +15,12 @@ from cholsolve.dispatch.signature import Core, require_ndim
 from cholsolve.errors import LinAlgError
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.rules import Operand, Step, forward_call, gradients, kept
-from cholsolve.torch import operators
+from cholsolve.torch import bridge, operators
+from cholsolve.torch.dtypes import NUMPY_DTYPES
 from cholsolve.torch.errors import for_torch
 
 _OUT = Core("out", ("n",), "")
+_REQUIRES_GRAD = operator.attrgetter("requires_grad")
 LINALG = SimpleNamespace()  # The functions on tensors, which the backward formulas call in turn.
 
 
@@ -27,13 +30,16 @@ LINALG = SimpleNamespace()  # The functions on tensors, which the backward formu
 def call(name: str, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
     """The results of the function of that name."""
     _check(name, tensors, options)
-    if _tracked(tensors):
+    eager = operators.is_eager(tensors)
+    if _tracked(tensors, eager):
         name, options, asked = forward_call(name, options)
         results: tuple[Tensor, ...] = _Call.apply(name, options, *tensors)
         return results if asked is None else (results[asked],)
+    if eager:
+        return tuple(operators.run_eagerly(OPERATIONS[name], tensors, options))
     if any(_unwrapped(x) is not x for x in tensors) or operators.has_tangent(tensors):
         return tuple(_Call.apply(name, options, *tensors))
-    return operators.run(name, tensors, options)  # In half the host's time.
+    return operators.run(name, tensors, options)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -41,7 +47,8 @@ def call_into(name: str, out: Tensor, *tensors: Tensor, **options: Any) -> tuple
     """Writes the first result to `out`, and returns the others."""
     tensors = (*tensors, out)
     _check(name, tensors, options)
-    if _tracked(tensors) or operators.has_tangent(tensors):
+    eager = operators.is_eager(tensors)
+    if _tracked(tensors, eager) or (not eager and operators.has_tangent(tensors)):
         raise RuntimeError(f"{name} cannot be differentiated when it is given out")
     if out.is_conj() or out.is_neg():
         raise ValueError("out is a lazily negated or conjugated tensor, and cannot be written")
@@ -58,13 +65,14 @@ def _check(function: str, tensors: Sequence[Tensor], options: Options) -> None:
             raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
         if tensor.layout != torch.strided:
             raise NotImplementedError(sparse_tensor_advice(name, tensor))
-        if tensor.dtype not in operators.NUMPY_DTYPES:
+        if tensor.dtype not in NUMPY_DTYPES:
             raise TypeError(
                 f"{name} has dtype {tensor.dtype}, which is not supported: cast it with "
                 f"{name}.to(torch.{'complex64' if tensor.is_complex() else 'float32'})"
             )
         try:
-            require_ndim(core, tuple(tensor.shape))
+            if tensor.ndim < len(core.axes):
+                require_ndim(core, tuple(tensor.shape))
         except LinAlgError as error:
             raise for_torch(error) from None
         if tensor.device != tensors[0].device:
@@ -79,13 +87,14 @@ def _unwrapped(tensor: Tensor) -> Tensor:
     return torch.func.debug_unwrap(tensor, recurse=False)
 
 
-def _tracked(tensors: Sequence[Tensor]) -> bool:
+def _tracked(tensors: Sequence[Tensor], eager: bool) -> bool:
     """Whether a gradient may be asked for, by autograd or by any enclosing transform."""
 
     def requires_grad(x: Tensor) -> bool:
         return bool(x.requires_grad) or ((inner := _unwrapped(x)) is not x and requires_grad(inner))
 
-    return bool(torch.is_grad_enabled()) and any(map(requires_grad, tensors))
+    test = _REQUIRES_GRAD if eager else requires_grad
+    return bool(torch.is_grad_enabled()) and any(map(test, tensors))
 
 
 class _Call(torch.autograd.Function):  # type: ignore[misc]
@@ -101,7 +110,7 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         ctx.inputs_kept = len(tensors_kept)
         ctx.save_for_backward(*tensors_kept, *results_kept)
         ctx.set_materialize_grads(False)
-        if factors := OPERATIONS[ctx.function].describe(**ctx.options).factors:
+        if factors := OPERATIONS[ctx.function].usual.factors:
             ctx.mark_non_differentiable(*output[-factors:])
 
     @staticmethod
@@ -158,5 +167,6 @@ def _backend() -> Backend:
         empty=Tensor.new_empty,
         eye=lambda like: torch.eye(like.shape[-1], dtype=like.dtype.to_real(), device=like.device),
         call=call,
+        is_handed_off=bridge.is_handed_off,
         differentiated=torch.is_grad_enabled(),
     )

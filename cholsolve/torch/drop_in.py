@@ -5,7 +5,7 @@ They sit at the dispatcher's lowest level, so autograd, `vmap` and tracing above
 
 import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 from cholsolve.dispatch.options import flag
 from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.runtime.threads import Lock
-from cholsolve.torch.layouts import Strided, by_rows
+from cholsolve.torch.layouts import fill, fits, restrided, row_major
 from cholsolve.torch.replacements import REPLACEMENTS, Results
 
 _DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
@@ -86,25 +86,30 @@ def _kernel(operator: Any, replacement: Callable[..., Results], original: Any) -
 
     def kernel(keyset: torch.DispatchKeySet, *arguments: Any, **keywords: Any) -> Any:
         options = dict(keywords)
-        outs = [options.pop(name) for name in out_names]
-        operands = dict(zip(tensor_names, arguments, strict=False))
-        found = replacement(*arguments, **options) if _are_ours(operands) else None
-        results = [x if isinstance(x, Strided) else by_rows(x) for x in found or ()]
-        if not (results and all(map(Strided.fits, results, outs))):
+        outs = [*map(options.pop, out_names)]
+        found = replacement(*arguments, **options) if _are_ours(tensor_names, arguments) else None
+        results = []
+        for x in found or ():
+            results.append(x if isinstance(x, tuple) else (x, row_major(x.shape)))
+        if not results or (outs and not all(map(fits, [x for x, _ in results], outs))):
             return original.call_boxed(keyset, *arguments, **keywords)
-        tensors = [*map(Strided.fill, results, outs)] if outs else [x.tensor() for x in results]
+        tensors = []
+        for at, (x, strides) in enumerate(results):
+            if outs:
+                tensors.append(fill(outs[at], x, strides))
+            else:
+                tensors.append(x if x.stride() == strides else restrided(x, strides))
         return tuple(tensors) if len(tensors) > 1 else tensors[0]
 
     # After a graph break, Dynamo would trace any Python that the program reaches.
     return torch.compiler.disable(kernel)
 
 
-def _are_ours(operands: dict[str, Tensor]) -> bool:
-    first = next(iter(operands.values()))
-    return first.dtype in _DTYPES and all(
-        x.dtype == (torch.int32 if name == "pivots" else first.dtype)
-        and x.device == first.device
-        and x.numel() > 0
-        and max(x.shape[-2:], default=0) <= MAX_EXTENT
-        for name, x in operands.items()
-    )
+def _are_ours(names: list[str], arguments: Sequence[Tensor]) -> bool:
+    """The tensors, which have these names, come first."""
+    dtype, device = arguments[0].dtype, arguments[0].device
+    for name, x in zip(names, arguments, strict=False):
+        alike = x.dtype == (torch.int32 if name == "pivots" else dtype) and x.device == device
+        if not (alike and x.numel() and max(x.shape[-2:], default=0) <= MAX_EXTENT):
+            return False
+    return dtype in _DTYPES

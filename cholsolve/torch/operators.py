@@ -1,69 +1,55 @@
 """Each function as an operator of PyTorch's dispatcher, which tracing treats as one step."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
+from torch import DispatchKey, Tensor
+from torch.autograd import forward_ad
 
-import cholsolve.grad  # It has operations of its own.
+from cholsolve import released
 from cholsolve.dispatch.operation import OPERATIONS, Operation, Options
-from cholsolve.dispatch.signature import Array
-from cholsolve.torch.errors import for_torch
+from cholsolve.torch import bridge
+from cholsolve.torch.dtypes import NUMPY_DTYPES, TORCH_DTYPES
 
-NUMPY_DTYPES = {
-    getattr(torch, name): np.dtype(name)
-    for name in (
-        *("bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"),
-        *("float32", "float64", "complex64", "complex128"),
-    )
-}
 _SCHEMA_TYPES: dict[Any, str] = {kind: kind.__name__ for kind in (bool, int, float, str)}
 _SCHEMA_TYPES |= {complex: "Scalar", int | None: "int?", float | None: "float?"}
+# The dispatch keys of an ordinary tensor and thread. Modes, transforms and lazy views add more.
+_UNUSUAL_KEYS = ~functools.reduce(
+    torch.DispatchKeySet.add,
+    [
+        getattr(DispatchKey, f"{a}{b}")
+        for a in ("", "Autograd", "Autocast")
+        for b in ("CPU", "CUDA")
+    ],
+    torch.DispatchKeySet(DispatchKey.BackendSelect).add(DispatchKey.ADInplaceOrView),
+).raw_repr()
+
+
+def is_eager(tensors: Sequence[Tensor]) -> bool:
+    """Whether the dispatcher would do nothing but take time, once autograd has been seen to."""
+    keys = torch._C._dispatch_tls_local_include_set().raw_repr()
+    for tensor in tensors:
+        keys |= torch._C._dispatch_keys(tensor).raw_repr()
+    in_forward_mode = forward_ad._current_level >= 0
+    return not (keys & _UNUSUAL_KEYS or in_forward_mode or torch._C._has_torch_function(tensors))
+
+
+# After a graph break, Dynamo would trace any Python that the program reaches.
+run_eagerly = torch.compiler.disable(bridge.run)
 
 
 def has_tangent(tensors: Sequence[Tensor]) -> bool:
     # Inside an operator this key may be off, and PyTorch then aborts the call with an assertion.
-    with torch._C._SetExcludeDispatchKeyGuard(torch.DispatchKey.ADInplaceOrView, False):
-        return any(unpack_dual(tensor).tangent is not None for tensor in tensors)
+    with torch._C._SetExcludeDispatchKeyGuard(DispatchKey.ADInplaceOrView, False):
+        return any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors)
 
 
 def forward_mode_error(name: str) -> NotImplementedError:
     return NotImplementedError(
         f"{name} has no forward-mode derivative: use backward, or torch.func.grad, vjp or jacrev"
     )
-
-
-def _run(operation: Operation, tensors: Sequence[Tensor], options: Options) -> list[Tensor]:
-    """A tensor after the operands takes the first result, and only the others are returned."""
-    signature = operation.describe(**options)
-
-    def work(xp: Any, *arrays: Array) -> list[Array]:
-        operands = [
-            x - 1 if core.kind == "pivots" and x.dtype != bool else x
-            for core, x in zip(signature.operands, arrays, strict=False)
-        ]
-        out = dict(zip(["out"], arrays[len(operands) :], strict=False))
-        try:
-            results = zip(signature.results, operation.apply(operands, options | out), strict=True)
-        except cholsolve.LinAlgError as error:
-            raise for_torch(error) from None
-        return [
-            xp.asarray(x + 1 if core.kind == "pivots" else x, order="C") for core, x in results
-        ][len(out) :]
-
-    # A compiled graph calls the operator directly, which would drop a tangent without a word.
-    if torch._C._is_fwd_grad_enabled() and has_tangent(tensors):
-        raise forward_mode_error(operation.name)
-    # The dispatcher has resolved conjugate and negative views, which DLPack would misread.
-    tensors = [tensor.detach() for tensor in tensors]
-    if tensors[0].is_cuda:
-        from cholsolve.torch import gpu  # Imports CuPy, which CPU tensors do not need.
-
-        return gpu.run(work, tensors)
-    return [torch.from_numpy(x) for x in work(np, *(tensor.numpy() for tensor in tensors))]
 
 
 def _trace(operation: Operation, operands: Sequence[Tensor], options: Options) -> list[Tensor]:
@@ -74,16 +60,14 @@ def _trace(operation: Operation, operands: Sequence[Tensor], options: Options) -
         torch.broadcast_shapes,
         torch.sym_min,
     )
-    like = operands[0]
-    return [like.new_empty(shape, dtype=getattr(torch, t.name)) for shape, t in outputs.results]
+    return [operands[0].new_empty(shape, dtype=TORCH_DTYPES[t]) for shape, t in outputs.results]
 
 
-def _define(operation: Operation, out: bool) -> None:
-    # The defaults will do, for no option changes the operands or adds a result.
-    signature = operation.describe(**{k: operation.defaults.get(k) for k in operation.options})
+def _define(name: str, operation: Operation, out: bool = False, **fixed: Any) -> None:
+    signature = operation.describe(**fixed) if fixed else operation.usual
+    free = [f"{_SCHEMA_TYPES[kind]} {k}" for k, kind in operation.options.items() if k not in fixed]
     parameters = [f"Tensor {name}" for name in signature.names] + ["Tensor(a!) out"] * out
-    parameters += ["*"] * bool(operation.options)
-    parameters += [f"{_SCHEMA_TYPES[kind]} {name}" for name, kind in operation.options.items()]
+    parameters += ["*", *free] if free else []
     count = len(signature.results) - out
 
     def packed(results: list[Tensor]) -> Any:
@@ -92,13 +76,16 @@ def _define(operation: Operation, out: bool) -> None:
         return tuple(results) if count > 1 else results[0] if count else None
 
     def run(*tensors: Tensor, **options: Any) -> Any:
-        return packed(_run(operation, tensors, options))
+        # A compiled graph calls the operator directly, which would drop a tangent without a word.
+        if torch._C._is_fwd_grad_enabled() and has_tangent(tensors):
+            raise forward_mode_error(operation.name)
+        return packed(bridge.run(operation, tensors, options | fixed))
 
     def trace(*tensors: Tensor, **options: Any) -> Any:
-        return packed(_trace(operation, tensors[: len(tensors) - out], options)[out:])
+        return packed(_trace(operation, tensors[: len(tensors) - out], options | fixed)[out:])
 
     torch.library.custom_op(
-        f"cholsolve::{operation.name}{'_out' * out}",
+        f"cholsolve::{name}",
         run,
         mutates_args=["out"] * out,
         device_types=("cpu", "cuda"),
@@ -108,22 +95,23 @@ def _define(operation: Operation, out: bool) -> None:
     ).register_fake(trace)
 
 
-def qr_r(a: Array) -> Array:
-    """Programs that were exported under the first release call this operator."""
-    return cholsolve.qr(a, "r")
-
-
-Operation(qr_r, OPERATIONS["qr"].describe(mode="r"))
-for _operation in OPERATIONS.values():
-    _define(_operation, out=False)
+for _name, _operation in OPERATIONS.items():
+    _define(_name, _operation)
     if _operation.has_out:
-        _define(_operation, out=True)
+        _define(f"{_name}_out", _operation, out=True)
+for _old, (_name, _fixed) in released.OPERATORS.items():
+    _define(_old, OPERATIONS[_name], False, **_fixed)
 
 
 def run(name: str, tensors: Sequence[Tensor], options: Options) -> tuple[Tensor, ...]:
     """A tensor after the operands is `out`, and then the first result is not returned."""
-    signature = OPERATIONS[name].describe(**options)
-    out = len(tensors) > len(signature.operands)
+    operation = OPERATIONS[name]
+    out = len(tensors) > len(operation.usual.operands)
+    if is_eager(tensors):
+        results = tuple(run_eagerly(operation, tensors, options))
+        if out:
+            torch.autograd.graph.increment_version(tensors[-1])
+        return results
     result = getattr(torch.ops.cholsolve, name + "_out" * out).default(*tensors, **options)
     results = (result,) if isinstance(result, Tensor) else tuple(result or ())
-    return results[: len(signature.results) - out]
+    return results[: len(operation.describe(**options).results) - out]

@@ -11,6 +11,7 @@ depends on PyTorch's version. It builds `pinv` and `matrix_rank` from `svd` and 
 own cut-offs.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,13 +19,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import cholsolve
-from cholsolve.api import with_info
-from cholsolve.dispatch import placement
-from cholsolve.dispatch.operation import Function
-from cholsolve.dispatch.signature import Array, Shape
-from cholsolve.torch.layouts import Strided, by_columns
-from cholsolve.tuning.active import active_table
+from cholsolve.dispatch.operation import OPERATIONS, Function
+from cholsolve.dispatch.signature import Shape
+from cholsolve.torch import bridge
+from cholsolve.torch.layouts import Strided, by_columns, column_major
 
 Results = Sequence[Tensor | Strided] | None  # A bare tensor is row-major.
 REPLACEMENTS: dict[str, Callable[..., Results]] = {}
@@ -38,60 +36,48 @@ def _replaces(*overloads: str) -> Callable[[Function], Function]:
     return register
 
 
-def _run(
-    function: Callable[..., Any], *tensors: Tensor, columns: Shape | None = None, **options: Any
-) -> list[Tensor]:
-    """The results of a function on arrays. If it has `out`, then `columns` is that one's shape, and
-    a GPU writes it in column-major order, which saves a copy."""
-
-    def work(_: Any, *arrays: Array) -> tuple[Array, ...]:
-        out = dict(zip(["out"], arrays[len(tensors) :], strict=False))
-        result = function(*arrays[: len(tensors)], **options, **out)
-        return (result if isinstance(result, tuple) else (result,))[len(out) :]
-
-    # DLPack would misread conjugate and negative views.
-    inputs = [x.detach().resolve_conj().resolve_neg() for x in tensors]
-    if not inputs[0].is_cuda:
-        # Memory that NumPy has seen can never be resized.
-        return [
-            torch.from_numpy(x).clone() for x in work(None, *(x.clone().numpy() for x in inputs))
-        ]
-    from cholsolve.torch import gpu  # Imports CuPy, which CPU tensors do not need.
-
-    out = [inputs[0].new_empty((*columns[:-2], columns[-1], columns[-2])).mT] if columns else []
-    return out + gpu.run(work, inputs + out, keep_scratch=False)
+def _run(name: str, *tensors: Tensor, columns: Shape | None = None, **options: Any) -> list[Tensor]:
+    """The results of an operation. If it has `out`, then `columns` is that one's shape, and a GPU
+    writes it in column-major order, which saves a copy."""
+    operation, out = OPERATIONS[name], []
+    if columns and tensors[0].is_cuda:
+        out.append(tensors[0].new_empty_strided(columns, column_major(columns)))
+    operands = map(Tensor.resolve_neg, map(Tensor.resolve_conj, tensors))
+    options = operation.default_options | options
+    return out + bridge.run(operation, [*operands, *out], options, under_aten=True)
 
 
 def _is_square(a: Tensor) -> bool:
     return bool(a.ndim >= 2 and a.shape[-2] == a.shape[-1])
 
 
-def _batch(a: Tensor, b: Tensor) -> Shape | None:
+def _batch(a: Shape, b: Shape) -> Shape | None:
     """If the two broadcast."""
     try:
-        return np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        return np.broadcast_shapes(a[:-2], b[:-2])
     except ValueError:
         return None
 
 
-def _solution_shape(a: Tensor, b: Tensor, left: bool = True) -> Shape | None:
+@functools.lru_cache(maxsize=1024)
+def _solution_shape(a: Shape, b: Shape, left: bool = True) -> Shape | None:
     """Of X in A X = B or X A = B, if these make a system."""
-    if not _is_square(a) or b.ndim < 2 or b.shape[-2 if left else -1] != a.shape[-1]:
+    if min(len(a), len(b)) < 2 or not a[-2] == a[-1] == b[-2 if left else -1]:
         return None
     batch = _batch(a, b)
-    return None if batch is None else (*batch, *b.shape[-2:])
+    return None if batch is None else (*batch, *b[-2:])
 
 
 def _on_cpu(a: Tensor) -> bool:
     """There PyTorch checks some values, which on a GPU it would have to wait for."""
-    return bool(a.device.type == "cpu")
+    return bool(a.is_cpu)
 
 
 @_replaces("linalg_cholesky_ex", "linalg_cholesky_ex.L")
 def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -> Results:
     if not _is_square(a):
         return None
-    function = cholsolve.cholesky_ex if check_errors else with_info.cholesky_ex
+    function = "cholesky_ex" if check_errors else "cholesky_mended"
     factor, info = _run(function, a, columns=a.shape, upper=upper)
     return None if check_errors and info.any() else (by_columns(factor), info)
 
@@ -104,9 +90,9 @@ def cholesky(a: Tensor, upper: bool = False) -> Results:
 
 @_replaces("_cholesky_solve_helper")
 def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Results:
-    if not (shape := _solution_shape(factor, b)):
+    if not (shape := _solution_shape(factor.shape, b.shape)):
         return None
-    return [by_columns(_run(cholsolve.cho_solve, factor, b, columns=shape, upper=upper)[0])]
+    return [by_columns(_run("cho_solve", factor, b, columns=shape, upper=upper)[0])]
 
 
 @_replaces("cholesky_inverse", "cholesky_inverse.out")
@@ -114,7 +100,7 @@ def cholesky_inverse(factor: Tensor, upper: bool = False) -> Results:
     if not _is_square(factor) or (_on_cpu(factor) and not factor.diagonal(0, -2, -1).all()):
         return None
     # The transposed factor is that of the transposed matrix.
-    (transposed,) = _run(cholsolve.cho_inverse, factor.mT, upper=not upper)
+    (transposed,) = _run("cho_inverse", factor.mT, upper=not upper)
     return [by_columns(transposed.mT)]
 
 
@@ -123,13 +109,13 @@ def solve_triangular(
     a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Results:
     """Of all these operators, only this one is given conjugate and negative views."""
-    if not (shape := _solution_shape(a, b, left)):
+    if not (shape := _solution_shape(a.shape, b.shape, left)):
         return None
     row_major = a.is_conj() and a.expand(*shape[:-2], -1, -1).mT.is_contiguous()
     stored, upper, trans = (a.mH, not upper, "C") if a.is_conj() else (a, upper, "N")
     options = {"upper": upper, "trans": trans, "unit_diagonal": unitriangular, "left": left}
     columns = None if row_major else shape
-    (x,) = _run(cholsolve.solve_triangular, stored, b, columns=columns, check=False, **options)
+    (x,) = _run("solve_triangular", stored, b, columns=columns, check=False, **options)
     return [x if row_major else by_columns(x)]
 
 
@@ -137,10 +123,10 @@ def solve_triangular(
 def triangular_solve(
     b: Tensor, a: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Results:
-    if not (shape := _solution_shape(a, b)):
+    if not (shape := _solution_shape(a.shape, b.shape)):
         return None
     options = {"upper": upper, "trans": "T" if transpose else "N", "unit_diagonal": unitriangular}
-    (x,) = _run(cholsolve.solve_triangular, a, b, columns=shape, check=False, **options)
+    (x,) = _run("solve_triangular", a, b, columns=shape, check=False, **options)
     copy = a.expand(*shape[:-2], -1, -1).mT.clone(memory_format=torch.contiguous_format).mT
     return by_columns(x), by_columns(copy)
 
@@ -149,21 +135,21 @@ def triangular_solve(
 def lu_factor_ex(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Results:
     if not (pivot and _is_square(a)):
         return None
-    lu, piv, info = _run(with_info.lu_factor_ex, a)
-    return None if check_errors and info.any() else (by_columns(lu), piv.add_(1), info)
+    lu, piv, info = _run("lu_factor_ex", a)
+    return None if check_errors and info.any() else (by_columns(lu), piv, info)
 
 
 @_replaces("linalg_lu_solve", "linalg_lu_solve.out")
 def lu_solve(
     lu: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Results:
-    if not _solution_shape(lu, b, left) or pivots.shape != lu.shape[:-1]:
+    if not _solution_shape(lu.shape, b.shape, left) or pivots.shape != lu.shape[:-1]:
         return None
     if _on_cpu(lu) and not 1 <= pivots.min() <= pivots.max() <= lu.shape[-1]:
         return None
 
     def solve(side: Tensor, trans: str) -> Tensor:
-        return _run(_lu_solve, lu, pivots - 1, side, trans=trans)[0]
+        return _run("lu_solve", lu, pivots, side, trans=trans)[0]
 
     if left:
         return [by_columns(solve(b, "C" if adjoint else "N"))]
@@ -171,15 +157,11 @@ def lu_solve(
     return [solve(b.mH, "N").mH.resolve_conj() if adjoint else solve(b.mT, "T").mT]
 
 
-def _lu_solve(lu: Array, piv: Array, b: Array, trans: str) -> Array:
-    return cholsolve.lu_solve((lu, piv), b, trans=trans)
-
-
 @_replaces("linalg_inv_ex", "linalg_inv_ex.inverse")
 def inv_ex(a: Tensor, *, check_errors: bool = False) -> Results:
     if not _is_square(a):
         return None
-    inverse, info = _run(with_info.inv_ex, a)
+    inverse, info = _run("inv_ex", a)
     return None if check_errors and info.any() else (by_columns(inverse), info)
 
 
@@ -187,7 +169,7 @@ def inv_ex(a: Tensor, *, check_errors: bool = False) -> Results:
 def qr(a: Tensor, mode: str = "reduced") -> Results:
     if a.ndim < 2 or mode not in ("reduced", "complete", "r"):
         return None
-    *q, r = map(by_columns, _run(cholsolve.qr, a, mode=mode))
+    *q, r = map(by_columns, _run("qr", a, mode=mode))
     return q[0] if q else a.new_empty(0), r
 
 
@@ -195,7 +177,7 @@ def qr(a: Tensor, mode: str = "reduced") -> Results:
 def geqrf(a: Tensor) -> Results:
     if a.ndim < 2:
         return None
-    transposed, tau = _run(cholsolve.qr, a, mode="raw")
+    transposed, tau = _run("qr", a, mode="raw")
     return by_columns(transposed.mT), tau
 
 
@@ -205,17 +187,12 @@ def householder_product(h: Tensor, tau: Tensor) -> Results:
         return None
     if not h.shape[-2] >= h.shape[-1] >= tau.shape[-1]:
         return None
-    return [by_columns(_run(cholsolve.orgqr, h, tau)[0])]
+    return [by_columns(_run("orgqr", h, tau)[0])]
 
 
-def _is_handed_off(family: str, a: Tensor) -> bool:
-    device, dtype = placement.host_device(), np.dtype(str(a.dtype).removeprefix("torch."))
-    return active_table(device.sm, device.name).hands_off(family, dtype, min(a.shape[-2:]))
-
-
-def _eigenproblem(function: Any, family: str, a: Tensor, **options: Any) -> list[Tensor] | None:
+def _eigenproblem(function: str, family: str, a: Tensor, **options: Any) -> list[Tensor] | None:
     """PyTorch's eigensolvers always check, and so synchronize."""
-    if not _is_square(a) or _is_handed_off(family, a):
+    if not _is_square(a) or bridge.is_handed_off(family, a):
         return None
     results = _run(function, a, check=False, **options)
     return None if results[0].isnan().any() else results
@@ -225,25 +202,25 @@ def _eigenproblem(function: Any, family: str, a: Tensor, **options: Any) -> list
 def eigh(a: Tensor, uplo: str = "L", compute_v: bool = True) -> Results:
     if uplo.upper() not in ("L", "U"):
         return None
-    function = cholsolve.eigh if compute_v else cholsolve.eigvalsh
+    function = "eigh" if compute_v else "eigvalsh"
     found = _eigenproblem(function, "eigh", a, UPLO=uplo)
     return found and (found[0], by_columns(found[1]) if compute_v else a.new_empty(0))
 
 
 @_replaces("linalg_eig", "linalg_eig.out")
 def eig(a: Tensor) -> Results:
-    found = _eigenproblem(cholsolve.eig, "eig", a)
+    found = _eigenproblem("eig", "eig", a)
     # On a GPU, PyTorch's eigenvectors are row-major.
     return found and (found[0], by_columns(found[1]) if _on_cpu(a) else found[1])
 
 
 @_replaces("_linalg_eigvals", "linalg_eigvals.out")
 def eigvals(a: Tensor) -> Results:
-    return _eigenproblem(cholsolve.eigvals, "eig", a)
+    return _eigenproblem("eigvals", "eig", a)
 
 
 def _has_our_svd(a: Tensor) -> bool:
-    return bool(a.ndim >= 2 and not _is_handed_off("svd", a))
+    return bool(a.ndim >= 2 and not bridge.is_handed_off("svd", a))
 
 
 @_replaces("_linalg_svd", "_linalg_svd.U")
@@ -253,7 +230,7 @@ def svd(
     """PyTorch's always checks. A `driver` asks for one of cuSOLVER's routines by name."""
     if driver is not None or not _has_our_svd(a):
         return None
-    found = _run(cholsolve.svd, a, full_matrices=full_matrices, compute_uv=compute_uv, check=False)
+    found = _run("svd", a, full_matrices=full_matrices, compute_uv=compute_uv, check=False)
     u, s, vh = found if compute_uv else (a.new_empty(0), *found, a.new_empty(0))
     if s.isnan().any():
         return None
@@ -273,7 +250,7 @@ def lstsq(
     b = b[..., None] if is_vector else b
     if driver not in drivers or not 2 <= a.ndim == b.ndim or a.shape[-2] != b.shape[-2]:
         return None
-    (m, n), batch, full_rank = a.shape[-2:], _batch(a, b), driver == "gels"
+    (m, n), batch, full_rank = a.shape[-2:], _batch(a.shape, b.shape), driver == "gels"
     rcond = max(m, n) * torch.finfo(a.dtype).eps if rcond is None else rcond
     if batch is None or not (full_rank or _has_our_svd(a)):
         return None
@@ -281,17 +258,17 @@ def lstsq(
     if not (full_rank or (0 < rcond < 1 and batch == a.shape[:-2])):
         return None
     if full_rank and m < n:
-        x, rank = _run(with_info.wide_gels, a.mH, b)
+        x, rank = _run("wide_gels", a.mH, b)
         residuals = s = a.real.new_empty(0)
     else:
         rcond, method = (0, "qr") if full_rank else (rcond, "svd")
-        x, residuals, rank, s = _run(cholsolve.lstsq, a, b, rcond=rcond, method=method, check=False)
+        x, residuals, rank, s = _run("lstsq", a, b, rcond=rcond, method=method, check=False)
     if (least_rank := int(rank.min())) < 0:  # A failure. PyTorch's always checks too.
         return None
     # LAPACK writes X over B, so there is room for the longer of the two.
-    strides = by_columns(x, max(m, n)).strides
+    strides = column_major(x.shape, max(m, n))
     return (
-        Strided(x[..., 0], strides[:-1]) if is_vector else Strided(x, strides),
+        (x[..., 0], strides[:-1]) if is_vector else (x, strides),
         residuals if m > n == least_rank and driver != "gelsy" else s.new_empty(0),
         rank.new_empty(0, dtype=torch.int64) if full_rank else rank.long(),
         s if driver in ("gelsd", "gelss") else s.new_empty(0),

@@ -27,5 +27,6 @@ def test_functions_and_result_types(module, names):
         pytest.importorskip(layer, reason=f"{layer} is not installed")
     for name in names.split():
         found = pickle.loads(f"ccholsolve.{module}\n{name}\n.".encode())
-        assert (found.__name__, found.__module__.split(".")[1]) == (name, layer)
+        home = "cholsolve" if layer == "api" else f"cholsolve.{layer}"
+        assert (found.__name__, found.__module__) == (name, home)
         assert pickle.loads(pickle.dumps(found)) is found

@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 import cholsolve
 from cholsolve.algorithms import chunks
-from cholsolve.api import refine
 from cholsolve.measure import gates
+from cholsolve.steered import refine
 from tests.support import families, general
 from tests.support.devices import get, put
 

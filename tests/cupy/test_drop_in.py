@@ -15,20 +15,21 @@ def _as_on_a_gpu(driver, monkeypatch):
 
 @pytest.fixture
 def blocks(driver, cupy, capture, monkeypatch):
-    """What is allocated from PyTorch, whose current stream becomes the one that is captured. As in
+    """The scratch that is allocated from PyTorch, whose current stream becomes the one that is captured. As in
     the pool of a graph, the memory outlives the tensors."""
     from cholsolve.torch import gpu
 
-    stream, empty, storages, blocks = cupy.cuda.get_current_stream(), gpu.torch.empty, [], []
+    stream, empty, storages, blocks = cupy.cuda.get_current_stream(), torch.Tensor.new_empty, [], []
 
     def noted(*arguments, **options):
         block = empty(*arguments, **options)
         storages.append(block.untyped_storage())
-        blocks.append(weakref.ref(block))
+        if block.dtype == torch.uint8:
+            blocks.append(weakref.ref(block))
         return block
 
-    monkeypatch.setattr(gpu.torch.cuda, "current_stream", lambda: stream)
-    monkeypatch.setattr(gpu.torch, "empty", noted)
+    monkeypatch.setattr(gpu.torch._C, "_cuda_getCurrentRawStream", lambda _: stream.ptr)
+    monkeypatch.setattr(torch.Tensor, "new_empty", noted)
     return blocks
 
 
@@ -45,7 +46,7 @@ def test_a_captured_call_with_scratch_is_replayed(blocks, capture):
     a = operands()[0]
     with enabled():
         found, replay = capture(lambda: torch.cholesky_inverse(a))
-    assert [block() for block in blocks] == [None, None]
+    assert [block() for block in blocks] == [None]
     a *= 2
     replay()
     assert_same("", found, torch.cholesky_inverse(a))

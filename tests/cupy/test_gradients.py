@@ -68,7 +68,7 @@ def test_tensors_run_on_pytorchs_stream_and_memory(driver, cupy, capture, monkey
 
     a, stream = torch.tensor([[4.0, 2], [2, 10]]), cupy.cuda.get_current_stream()
     cholesky(a)
-    monkeypatch.setattr(gpu.torch.cuda, "current_stream", lambda: stream)
+    monkeypatch.setattr(gpu.torch._C, "_cuda_getCurrentRawStream", lambda _: stream.ptr)
     monkeypatch.setattr(driver, "cudaMalloc", None)
 
     def on_another_cupy_stream():

@@ -110,8 +110,8 @@ def shrunk(monkeypatch):
     def smaller(*arguments):
         return in_chunks(*arguments[:-1], arguments[-1] >> 11)
 
-    for module in "vendor.hand_off", "api.pencils":
-        monkeypatch.setattr(f"cholsolve.{module}.in_chunks", smaller)
+    for module in "hand_off", "eigensolvers":
+        monkeypatch.setattr(f"cholsolve.vendor.{module}.in_chunks", smaller)
     monkeypatch.setattr(cusolver, "WORKSPACE_BYTES", cusolver.WORKSPACE_BYTES >> 11)
     return 2**19
 
@@ -163,6 +163,14 @@ def test_the_temporaries_are_bounded_whatever_the_batch(cupy, calls, shrunk, nam
         assert [batch for _, batch in calls[1:]] == [16, 16, 16, 16, 6]
 
 
+def test_the_temporaries_of_a_matrix_function_are_bounded_too(cupy, calls, shrunk):
+    stored = cupy.asarray(a := hermitian(70))
+    one = peak_of(cupy, lambda: cholsolve.powmh(stored[:1], 2))[1]
+    square, peak = peak_of(cupy, lambda: cholsolve.powmh(stored, 2))
+    assert peak - square.nbytes <= one + shrunk
+    np.testing.assert_allclose(square.get(), a @ a, atol=1e-11)
+
+
 def test_a_failure_in_a_later_call_of_a_chunk_is_its_matrixs(cupy, calls, shrunk):
     calls.greed, a = 50, np.arange(1.0, 9)[:, None, None] * np.eye(16)
     w = cholsolve.eigvalsh(cupy.asarray(a), check=False).get()
@@ -181,17 +189,17 @@ def test_a_chunk_is_halved_until_it_fits(cupy, calls):
 
 def test_a_chunk_is_halved_when_pytorch_has_no_memory(calls, monkeypatch):
     torch = pytest.importorskip("torch", reason="PyTorch is not installed")
-    from cholsolve.torch import eigh, gpu
+    from cholsolve.torch import eigh
 
-    a, empty, blocks = hermitian(16), gpu.torch.empty, weakref.WeakSet()
+    a, empty, blocks = hermitian(16), torch.Tensor.new_empty, weakref.WeakSet()
 
-    def limited(size, **options):
+    def limited(like, size, **options):
         if size + sum(block.nbytes for block in blocks) > limit:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        blocks.add(block := empty(size, **options))
+        blocks.add(block := empty(like, size, **options))
         return block
 
-    monkeypatch.setattr(gpu.torch, "empty", limited)
+    monkeypatch.setattr(torch.Tensor, "new_empty", limited)
     limit = 3 * a.nbytes
     assert gates.eigh(a, *(x.numpy() for x in eigh(torch.tensor(a)))) <= 1
     assert [batch for _, batch in calls] == [4] * 4

@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 
 import cholsolve
-from cholsolve.dispatch import plans, prepared
+from cholsolve.dispatch import operation, plans
 from tests.support import families
 
 RANDOM = np.random.default_rng(0)
@@ -42,8 +42,8 @@ def attempts(driver, monkeypatch):
         driver, "cuLaunchCooperativeKernel", lambda *a: (grids.append(a[1]), real(*a))
     )
     yield grids
-    plans._executable.cache_clear()
-    prepared._shortcuts.clear()
+    for cache in plans.planned, plans.loaded, operation._route:
+        cache.cache_clear()
 
 
 @pytest.mark.parametrize("case", [lu, qr, eigvalsh, pivoted])

@@ -163,7 +163,7 @@ def test_an_order_that_we_would_hand_off_is_left_to_pytorch(family, monkeypatch,
     a = operands()[0]
     for largest in 3, 2:
         hand_off_above(largest, family)
-        monkeypatch.setattr(f"cholsolve.api.{family}.hand_off", None)
+        monkeypatch.setattr("cholsolve.vendor.hand_off.hand_off", None)
         found, expected, plans = both(lambda: getattr(linalg, family)(a))
         assert_same(family, found, expected)
         assert plans == (largest == 3)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cholsolve.algorithms.gemm import subtract_product
-from cholsolve.api import with_info
+from cholsolve.api.internal import aten
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import gates, inputs
 from cholsolve.measure.config_gate import on_device
@@ -21,7 +21,7 @@ def _mended_factor(dtype: str, device: Device) -> float:
     """What `enable()` makes of a factor that fails at its third pivot."""
     exact = np.linalg.cholesky(a := inputs.positive_definite(np, 2, _ORDER, dtype))
     a[:, 2, 2], exact[..., 2:] = -1, -np.eye(_ORDER)[:, 2:]
-    factor = on_device(device, with_info.cholesky_ex, a, upper=False)[0]
+    factor = on_device(device, aten.cholesky_mended, a, upper=False)[0]
     return gates.distance(factor, exact, _ORDER)
 
 
@@ -42,7 +42,7 @@ def _unsplit_product(dtype: str, device: Device) -> float:
 
 def _wide_system(dtype: str, device: Device) -> float:
     a, b = (inputs.normal(np, shape, dtype, 1) for shape in ((5, _ORDER), (5, 3)))
-    x = on_device(device, with_info.wide_gels, inputs.adjoint(a), b)[0]
+    x = on_device(device, aten.wide_gels, inputs.adjoint(a), b)[0]
     return gates.lstsq(a, b, x, 5, 1e-4)
 
 

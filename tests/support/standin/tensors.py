@@ -17,7 +17,7 @@ _contents = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p
 
 
 def move_to_card(driver):
-    export = torch.Tensor.__dlpack__
+    export, address = torch.Tensor.__dlpack__, torch.Tensor.data_ptr
 
     def on_card(tensor):
         storage = tensor.untyped_storage()
@@ -34,15 +34,12 @@ def move_to_card(driver):
         int_at(_contents(capsule, b"dltensor") + 8).value = _DLPACK_CUDA  # After the data pointer.
         return capsule
 
-    def empty(size, *, dtype, device):
-        assert device == "cuda"
-        return on_card(torch.empty(size, dtype=dtype))
-
     torch.Tensor.is_cuda = property(lambda tensor: tensor.is_cpu)
+    torch.Tensor.data_ptr = lambda tensor: address(on_card(tensor))
     torch.Tensor.get_device = lambda tensor: 0
     torch.Tensor.__dlpack__ = dlpack
     torch.Tensor.__dlpack_device__ = lambda tensor: (_DLPACK_CUDA, 0)
     # Only gpu.py sees the rest: PyTorch itself must go on believing that there is no card.
-    default_stream = SimpleNamespace(__cuda_stream__=lambda: (0, 0))
-    cuda = SimpleNamespace(device=contextlib.nullcontext, current_stream=lambda: default_stream)
-    gpu.torch = SimpleNamespace(**vars(torch) | {"cuda": cuda, "empty": empty})
+    card = SimpleNamespace(_cuda_getDevice=lambda: 0, _cuda_getCurrentRawStream=lambda index: 0)
+    cuda = SimpleNamespace(device=contextlib.nullcontext)
+    gpu.torch = SimpleNamespace(**vars(torch) | {"cuda": cuda, "_C": card})

@@ -12,7 +12,7 @@ A, L = np.array([[4.0, 2], [2, 10]]), np.array([[2.0, 0], [1, 3]])
 
 def test_a_repeated_call_reads_its_own_arrays_and_fails_alone(device, monkeypatch):
     first = cholsolve.cholesky(put(device, A))
-    monkeypatch.setattr(call.Call, "__init__", lambda *_, **__: pytest.fail("took the long way"))
+    monkeypatch.setattr(call.Call, "__init__", lambda *_, **__: pytest.fail("was checked again"))
     second = cholsolve.cholesky(put(device, 4 * A))
     with pytest.raises(cholsolve.NotPositiveDefiniteError, match="pivot 1"):
         cholsolve.cholesky(put(device, -A))

@@ -1,24 +1,25 @@
 """Makes the version on tensors of a public function."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from torch import SymFloat, SymInt
 
-from cholsolve.dispatch.operation import OPERATIONS, Function, variant
+from cholsolve.dispatch.operation import OPERATIONS, variant
 from cholsolve.torch.autograd import LINALG, call, call_into
 
-_NUMBERS = complex, float, float | None
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
-def on_tensors(function: Function) -> Function:
+def on_tensors(function: Callable[P, Any], returns: Callable[..., Result]) -> Callable[P, Result]:
+    """`returns` is for type checkers."""
     operation = OPERATIONS[function.__name__]
-    name = operation.name
-    numbers = [key for key, kind in operation.options.items() if kind in _NUMBERS]
 
     def implementation(*arguments: Any, **keywords: Any) -> Any:
-        called, tensors, out, options = operation.route(arguments, keywords)
-        for key in numbers:
+        called, tensors, out, options = operation.bind(arguments, keywords)
+        for key in operation.numbers:
             if options[key] is not operation.defaults.get(key, ...):
                 options[key] = _number(key, options[key])
         if out is None:
@@ -27,13 +28,8 @@ def on_tensors(function: Function) -> Function:
             results = out, *call_into(called.name, out, *tensors, **options)
         return called.describe(**options).pack(results)
 
-    public = vars(LINALG)[name] = variant(function, implementation, "cholsolve.torch")
+    public = vars(LINALG)[operation.name] = variant(function, implementation, "cholsolve.torch")
     return public
-
-
-def __getattr__(name: str) -> Any:
-    """Pickles of the first release look for the functions here."""
-    return getattr(LINALG, name)
 
 
 def _number(name: str, value: Any) -> complex:

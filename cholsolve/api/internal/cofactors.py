@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import cholsolve
-from cholsolve.dispatch.operation import Operation
+from cholsolve.api.gemm import gemm
+from cholsolve.api.lu import lu_factor, lu_solve
+from cholsolve.dispatch.arrays import MATRIX_AXES, library_of, transpose
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.signature import Array, Signature
-from cholsolve.grad.backend import MATRIX_AXES, library_of, transpose
 
 
 class _Scaled(NamedTuple):
@@ -21,24 +23,27 @@ class _Scaled(NamedTuple):
     exponent: Array
 
 
+_COFACTORS = Signature("a(n,n) -> cofactors(n,n)")
+
+
+@operation(_COFACTORS)
+def cofactors(a: Array) -> Any:
+    return Call(_COFACTORS, a).steer(lambda job: _cofactors(*job.inputs))
+
+
 @np.errstate(all="ignore")
-def cofactors(a: Array) -> Array:
+def _cofactors(a: Array) -> Array:
     xp = library_of(a)
     if a.size == 0:
         return xp.zeros(a.shape, a.dtype)
-    (lu, piv), n = cholsolve.lu_factor(a), a.shape[-1]
+    (lu, piv), n = lu_factor(a), a.shape[-1]
     adjugate, _ = _adjugate_and_det(xp, lu.reshape(-1, n, n))
     only_l = xp.tril(lu, -1) + xp.eye(n, dtype=lu.dtype)
-    digits = cholsolve.lu_solve(
-        (only_l, piv), transpose(adjugate.digits.reshape(a.shape)), trans="T"
-    )
+    digits = lu_solve((only_l, piv), transpose(adjugate.digits.reshape(a.shape)), trans="T")
     odd = (piv != xp.arange(n)).sum(axis=-1) % 2 == 1
     scale = xp.exp2(adjugate.exponent).reshape(odd.shape)
     digits *= xp.where(odd, -scale, scale)[..., None, None]
     return digits
-
-
-Operation(cofactors, Signature("a(n,n) -> cofactors(n,n)"))
 
 
 def _adjugate_and_det(xp: Any, u: Array) -> tuple[_Scaled, _Scaled]:
@@ -59,7 +64,7 @@ def _adjugate_and_det(xp: Any, u: Array) -> tuple[_Scaled, _Scaled]:
     adj2, det2 = (_Scaled(x.digits[count:, :rest, :rest], x.exponent[count:]) for x in (adj, det))
 
     b = _scaled(xp, u[:, :half, half:])
-    corner = cholsolve.gemm(adj1.digits, cholsolve.gemm(b.digits, adj2.digits), alpha=-1)
+    corner = gemm(adj1.digits, gemm(b.digits, adj2.digits), alpha=-1)
     blocks = (
         _times(xp, adj1, det2),
         _scaled(xp, corner, adj1.exponent + b.exponent + adj2.exponent),

@@ -1,0 +1,5 @@
+"""Operations that the front ends and the gradients call, and users do not."""
+
+from cholsolve.api.internal import aten, cofactors, frechet, keeping
+
+__all__ = ["aten", "cofactors", "frechet", "keeping"]

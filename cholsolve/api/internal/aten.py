@@ -1,0 +1,62 @@
+"""Operations in the form that PyTorch's own operators need."""
+
+from typing import Any
+
+from cholsolve.algorithms import lstsq
+from cholsolve.algorithms.chunks import chunks
+from cholsolve.algorithms.lu import lu_factor
+from cholsolve.algorithms.trsm import find_zero_pivots
+from cholsolve.api.cholesky import plan_factor
+from cholsolve.api.solve import plan_inverse
+from cholsolve.dispatch.call import Call
+from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.launches.cholesky import mend_failed
+from cholsolve.runtime.plan import Plan
+from cholsolve.runtime.view import View
+from cholsolve.tuning.table import Table
+
+_MENDED = Signature("a(n,n) -> factor(n,n), info():int32")
+
+
+@operation(_MENDED)
+def cholesky_mended(a: Array, *, upper: bool, out: Array | None = None) -> Any:
+    """A backward pass solves with a failed factor too, where NaN would spoil a zero cotangent."""
+    return Call(_MENDED, a, out=out).plan(_plan_mended, upper=upper)
+
+
+def _plan_mended(plan: Plan, table: Table, a: View, factor: View, info: View, upper: bool) -> None:
+    plan_factor(plan, table, a, factor, info, upper)
+    a, factor = (a.T, factor.T) if upper else (a, factor)
+    for source, target, status in chunks(plan, factor.dtype, [a], [factor, info]):
+        mend_failed(plan.main, target, source, status)
+
+
+_LU_EX = Signature("a(n,n) -> lu(n,n), piv(n):pivots, info():int32")
+
+
+@operation(_LU_EX)
+def lu_factor_ex(a: Array) -> Any:
+    return Call(_LU_EX, a).plan(_plan_lu)
+
+
+def _plan_lu(plan: Plan, table: Table, a: View, lu: View, piv: View, info: View) -> None:
+    lu_factor(plan, table, lu, piv, a)
+    find_zero_pivots(plan, info, lu, lu)
+
+
+_INV_EX = Signature("a(n,n) -> inverse(n,n), info():int32")
+
+
+@operation(_INV_EX)
+def inv_ex(a: Array) -> Any:
+    return Call(_INV_EX, a).plan(plan_inverse, positive=False, upper=False)
+
+
+_WIDE = Signature("adjoint(n,m), b(m,k) -> x(n,k), rank():int32")
+
+
+@operation(_WIDE)
+def wide_gels(adjoint: Array, b: Array) -> Any:
+    """The solution of least norm for full row rank, by a QR of A^H, as in LAPACK."""
+    return Call(_WIDE, adjoint, b).plan(lstsq.solve_wide)
