@@ -49,8 +49,12 @@ format: $(READY)
 docs: $(READY)
 	$(PYTHON) -m mkdocs build
 
-sweep counts: $(READY)
-	$(PYTHON) -m bench.$@ $(ARGS)
+sweep: $(READY)
+	$(PYTHON) -m bench.sweep $(ARGS)
+
+counts: $(READY) $(CUPY_READY)
+	$(PYTHON) -m bench.counts
+	$(CUPY_PYTHON) -m bench.counts.host
 
 bench: $(READY)
 	$(PYTHON) -m bench.benchmark --results $(RESULTS) $(ARGS)

@@ -2,6 +2,8 @@
 
 import math
 import re
+import time
+import timeit
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -34,6 +36,18 @@ class Count(NamedTuple):
         return f"{self.name:<62}{self.figure:>8.3g}  {budget:<9}{verdict:<5}{self.case}"
 
 
+def report(measures: Iterable[Callable[[], Iterable[Count]]]) -> int:
+    """Print every count, and return 1 if a budget is missed."""
+    print(f"{'Count, at its worst':<62}{'figure':>8}  {'budget':<14}case")
+    misses = 0
+    for measure in measures:
+        for count in measure():
+            print(count, flush=True)
+            misses += not count.holds
+    print(f"{misses} budgets missed" if misses else "Every budget holds")
+    return int(misses > 0)
+
+
 def worst(
     name: str,
     figures: dict[str, float],
@@ -43,6 +57,10 @@ def worst(
 ) -> Count:
     case = pick(figures, key=figures.__getitem__)
     return Count(name, figures[case], case, at_most, at_least)
+
+
+def microseconds(call: Callable[[], object]) -> float:
+    return 1e4 * min(timeit.repeat(call, timer=time.thread_time, number=100, repeat=100))
 
 
 def counted(call: Callable[..., Any], *arrays: Any, **options: Any) -> list[LaunchCounts]:

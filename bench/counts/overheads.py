@@ -4,16 +4,16 @@ import itertools
 import os
 import tempfile
 import time
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from typing import Any, cast
 from unittest import mock
 
 import numpy as np
 
 import cholsolve
-from bench.counts.counters import SM, Count, worst
+from bench.counts.counters import SM, Count, microseconds, worst
 from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.emulator.device import Emulator
 from cholsolve.runtime.compiler import compile_kernel
@@ -31,17 +31,13 @@ def local_memory() -> Iterator[Count]:
         yield Count(name, len(spilling), "; ".join(spilling), at_most=0)
 
 
-def _microseconds(call: Callable[[], object]) -> float:
-    return 1000 * min(timeit.repeat(call, number=1000, repeat=20))
-
-
 def host_time() -> Iterator[Count]:
     device, host = Emulator(SM), np.eye(4)
     a, out = device.upload(host), device.upload(host)
     stub = mock.Mock(kernel=lambda *_: None)
     vars(device).update(load=lambda _: stub, empty=lambda *_: out)
-    ours = _microseconds(partial(cholsolve.cholesky, a, check=False))
-    numpy = _microseconds(partial(np.linalg.cholesky, host))
+    ours = microseconds(partial(cholsolve.cholesky, cast(Any, a), check=False))
+    numpy = microseconds(partial(np.linalg.cholesky, host))
     name = "Host time of a cached call / numpy.linalg.cholesky (aim: 1.25)"
     yield Count(name, ours / numpy, f"{ours:.1f} us against {numpy:.1f} us, on a 4 x 4")
 

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -16,7 +15,6 @@ from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.executor import RANGES
 from cholsolve.runtime.lifetime import keep_until_done
-from cholsolve.runtime.view import PACK_BYTES
 from cholsolve.tuning.active import active_table
 from cholsolve.tuning.table import Table
 
@@ -27,6 +25,20 @@ Describe = Callable[..., Signature]
 _REQUIRED = inspect.Parameter.empty
 _AN_ARRAY = object()  # Stands for an option that has joined the operands.
 _NUMBERS = complex, float, float | None
+
+
+def _sorter(body: Callable[..., Any], arrays: list[str]) -> Callable[..., Any]:
+    """A function with the parameters of `body`, that returns its arrays, `out`, and the rest.
+
+    Python then binds the arguments itself, at many times the speed of `inspect`, and in a way that
+    torch.compile can trace.
+    """
+    parameters = inspect.signature(body).parameters
+    bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters.values()])
+    options = ", ".join(f"{k!r}: {k}" for k in parameters if k not in (*arrays, "out"))
+    names: dict[str, Any] = {"out": None}
+    exec(f"def {body.__name__}{bare}: return [{', '.join(arrays)}], out, {{{options}}}", names)
+    return cast(Callable[..., Any], names[body.__name__])
 
 
 class Operation:
@@ -51,10 +63,9 @@ class Operation:
         self.refuse, self._per_matrix = refuse, per_matrix
         self.describe: Describe = signature if callable(signature) else lambda **_: signature
         parameters = inspect.signature(body).parameters
-        self._positional = [k for k, p in parameters.items() if p.kind is not p.KEYWORD_ONLY]
         self.defaults = {k: p.default for k, p in parameters.items() if p.default is not _REQUIRED}
-        required = (parameters[k] for k in self._positional if k not in self.defaults)
-        self.arrays = [p.name for p in required if p.annotation is not float]
+        required = (p for k, p in parameters.items() if k not in self.defaults)
+        self.arrays = [p.name for p in required if p.annotation not in (bool, float, str)]
         self.has_out = "out" in parameters
         self.extended = None if extended is None else OPERATIONS[extended.__name__]
         arrays: list[str] = (self.extended or self).arrays
@@ -62,7 +73,7 @@ class Operation:
         self.options = {k: p.annotation for k, p in parameters.items() if k not in (*arrays, "out")}
         self.numbers = [name for name, kind in self.options.items() if kind in _NUMBERS]
         self._flags = [name for name, kind in self.options.items() if kind is bool]
-        self._all = set(parameters)
+        self._sort = _sorter(body, self.arrays)
         self.default_options = {name: self.defaults.get(name) for name in self.options}
         # No option changes the operands, or adds a result to these.
         self.usual = self.describe(**self.default_options)
@@ -74,17 +85,10 @@ class Operation:
         """The operation that a call stands for, its operands, its `out`, and every option."""
         if self.refuse is not None:
             self.refuse(*arguments, **keywords)
-        given = dict(zip(self._positional, arguments, strict=False), **keywords)
-        options = {**self.defaults, **given}
-        # `inspect` is slow, and torch.compile cannot trace it.
-        if set(options) != self._all or len(given) < len(arguments) + len(keywords):
-            inspect.signature(self._body).bind(*arguments, **keywords)
+        operands, out, options = self._sort(*arguments, **keywords)
         for name in self._flags:
             if type(options[name]) is not bool:
                 options[name] = flag(name, options[name])
-        operands, out = [], options.pop("out", None)
-        for name in self.arrays:
-            operands.append(options.pop(name))
         if self._pair:
             operands = [*operands[0], *operands[1:]]
         if self.extended and (last := options.pop(self.extended.arrays[-1])) is not None:
@@ -130,20 +134,14 @@ class Operation:
                 names, operands = (*names, name), [*operands, options[name]]
                 options = {**options, name: _AN_ARRAY}
         given = operands if out is None else [*operands, out]
-        where, arrays = placement.gather(given, names)
-        if where is None:
-            layouts = tuple([(x.shape, x.strides, x.dtype, 0) for x in arrays])
-        else:
-            layouts = tuple(
-                [(x.shape, x.strides, x.dtype, x.data.ptr % PACK_BYTES) for x in arrays]
-            )
+        where, arrays, layouts = placement.gather(given, names)
         device = where or placement.host_device()
-        route = self.route(device, layouts, options, on_host=where is None)
+        route = self.route(device, layouts, options, Layout._make, where is None)
         with device.activated():
             result = route.run(arrays)
-            if where is not None and any(map(operator.is_not, arrays, given)):  # Lent by DLPack.
+            if arrays is not given and where is not None:  # DLPack has lent some.
                 keep_until_done(device, arrays)
-        if where is None and out is not None and arrays[-1] is not out:  # A subclass was viewed.
+        if out is not None and where is None and arrays[-1] is not out:  # A subclass was viewed.
             return route.signature.pack([out, *result[1:]] if isinstance(result, tuple) else [out])
         return result
 

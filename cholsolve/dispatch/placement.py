@@ -5,7 +5,7 @@ import operator
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,6 +20,7 @@ from cholsolve.runtime import settings
 from cholsolve.runtime.architectures import OLDEST
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.threads import once
+from cholsolve.runtime.view import PACK_BYTES
 
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 # The array types that a device uses as they are, and how to find the device of one.
@@ -65,23 +66,29 @@ def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | No
     return located
 
 
-def gather(given: Sequence[Any], names: Sequence[str]) -> tuple[Device | None, Sequence[Any]]:
-    """`locate` for the operands of these names and then any `out`, which must be on one device."""
-    devices, arrays = [], []
-    for at, array in enumerate(given):
-        if device_of := NATIVE.get(type(array)):
-            device: Device | None = device_of(array)
-        elif at < len(names):
-            device, array = locate(array, names[at])
+def gather(
+    given: list[Any], names: Sequence[str]
+) -> tuple[Device | None, list[Any], tuple[Hashable, ...]]:
+    """`locate` for the operands of these names and then any `out`, which must be on one device.
+
+    Returns that, the arrays, which are `given` itself if none needed a view, and their layouts.
+    """
+    devices: list[Device | None] = []
+    arrays, layouts = given, []
+    for x in given:
+        if device_of := NATIVE.get(type(x)):
+            device: Device | None = device_of(x)
         else:
-            device, array = _locate_out(array)
+            at = len(devices)
+            device, x = locate(x, names[at]) if at < len(names) else _locate_out(x)
+            arrays = [*arrays[:at], x, *arrays[at + 1 :]]
         devices.append(device)
-        arrays.append(array)
-    if devices.count(devices[0]) < len(devices):
+        layouts.append((x.shape, x.strides, x.dtype, x.data.ptr % PACK_BYTES if device else 0))
+    if devices.count(device) < len(devices):
         places = zip((*names, "out"), devices, strict=False)
         where = ", ".join(f"{name} on {device or 'the host'}" for name, device in places)
         raise ValueError(f"the arrays must be on one device, but there is {where}")
-    return devices[0], arrays
+    return device, arrays, tuple(layouts)
 
 
 def _locate_out(out: Any) -> tuple[Device | None, Any]:

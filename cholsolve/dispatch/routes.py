@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -66,7 +67,7 @@ class Direct:
         if call.on_host:
             kinds = (_HOST_KINDS.get(core.kind, call.dtype) for core in self.signature.operands)
             given = [*map(_compact, call.layouts, kinds), *[fresh(*results[0])] * reads_out]
-        self.results = results[len(given) - len(call.layouts) :]
+        self._given, self.results = given, results[len(given) - len(call.layouts) :]
         self._scalars = [*scalars.values()]
         self._recipe = Recipe(
             *(call.device, call.table, build),
@@ -101,15 +102,13 @@ class Direct:
         self._executable.run(addresses + self._scalars, stream, allocate, keep_scratch)
 
     def enqueue(self, arrays: Sequence[Array]) -> list[Array]:
-        """On the active device, for the operands and any `out`. Returns what it has allocated."""
-        device, results = self.device, []
+        """On the active device, for the operands and any `out`. Returns every result."""
+        device = self.device
         if self._on_host:
-            layouts = self._recipe.layouts[: -len(self.results) or None]
-            arrays = [device.upload(x) for x in map(_as_uploaded, arrays, layouts)]
-        for shape, dtype in self.results:
-            results.append(device.empty(shape, dtype))
-        self.launch([*map(address_of, (*arrays, *results))], device.current_stream())
-        return [*arrays[len(self.signature.operands) :], *results]
+            arrays = [*map(device.upload, map(_as_uploaded, arrays, self._given))]
+        arrays = [*arrays, *starmap(device.empty, self.results)]
+        self.launch([*map(address_of, arrays)], device.current_stream())
+        return arrays[len(self.signature.operands) :]
 
     def run(self, arrays: Sequence[Array]) -> Any:
         if self._on_host:

@@ -27,7 +27,7 @@ class MeteredPlan(Plan):
     def add(self, launch: Launch) -> None:
         super().add(launch)
         sides = [view.shape[-2:] for view in launch.arguments if isinstance(view, View)]
-        sides = [pair for pair in sides if pair != (1, 1)] or [(1, 1)]
+        sides = [pair for pair in sides if len(pair) == 2 and pair != (1, 1)] or [(1, 1)]
         area, depth = max(rows * cols for rows, cols in sides), min(map(min, sides))
         sweeps = _SWEEPS.get(launch.kernel.name.partition("_")[0], 1)
         self._work += launch.grid.matrices * area * sweeps * (depth + ELEMENT_WORK)

@@ -4,7 +4,6 @@ The singular values, their negatives and some zeros are the eigenvalues of [[0, 
 the gradient has quotients by their differences, by their sums, and by the values themselves.
 """
 
-
 import cholsolve
 from cholsolve.dispatch.arrays import MATRIX_AXES, adjoint, plus_adjoint, transpose
 from cholsolve.dispatch.signature import Array

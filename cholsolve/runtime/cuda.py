@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import cupy
@@ -35,6 +36,8 @@ class CudaDevice:
 
     def __init__(self, index: int) -> None:
         self._index = index
+        # A new object each time, because it remembers the previous device of the calling thread.
+        self.activated = partial(cupy.cuda.Device, index)
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.sm: int = 10 * properties["major"] + properties["minor"]
@@ -64,11 +67,6 @@ class CudaDevice:
 
     def __str__(self) -> str:
         return f"{self.name} (device {self._index})"
-
-    def activated(self) -> AbstractContextManager[object]:
-        # A new object each time, because it remembers the previous device of the calling thread.
-        context: AbstractContextManager[object] = cupy.cuda.Device(self._index)
-        return context
 
     def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
         """Memory is the only limit."""

@@ -20,6 +20,9 @@ from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
+# Few matrices have a verdict sooner, and a needless step costs less than a needless wait.
+_FIRST_READ = 2
+
 
 class Refinement:
     """The plans of one kind of call. `read` is "all", or the triangle of a positive definite A."""
@@ -61,7 +64,7 @@ class Refinement:
             for step in range(LAST_STEP + 1):
                 loaded(self._steps[step > 0]).run([*addresses, np.int32(step)])
                 addresses[-2:] = addresses[-1], addresses[-2]
-                if PENDING not in (found := device.download(verdicts)):
+                if step >= _FIRST_READ and PENDING not in (found := device.download(verdicts)):
                     break
             if len(given_up := (found < 0).ravel().nonzero()[0]):
                 del state, _

@@ -33,7 +33,9 @@ def call(name: str, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
     eager = operators.is_eager(tensors)
     if _tracked(tensors, eager):
         name, options, asked = forward_call(name, options)
-        results: tuple[Tensor, ...] = _Call.apply(name, options, *tensors)
+        results: tuple[Tensor, ...] = (_EagerCall if eager else _Call).apply(
+            name, options, *tensors
+        )
         return results if asked is None else (results[asked],)
     if eager:
         return tuple(operators.run_eagerly(OPERATIONS[name], tensors, options))
@@ -97,7 +99,29 @@ def _tracked(tensors: Sequence[Tensor], eager: bool) -> bool:
     return bool(torch.is_grad_enabled()) and any(map(test, tensors))
 
 
-class _Call(torch.autograd.Function):  # type: ignore[misc]
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        if all(g is None for g in cotangents):
+            return (None,) * len(ctx.needs_input_grad)
+        wanted, saved = ctx.needs_input_grad[2:], ctx.saved_tensors
+        operands = [Operand._make((*x, w)) for x, w in zip(ctx.layouts, wanted, strict=True)]
+        inputs, results = saved[: ctx.inputs_kept], saved[ctx.inputs_kept :]
+        step = Step(ctx.function, ctx.options, operands, inputs, results)
+        return None, None, *gradients(_backend(), step, cotangents)
+
+
+class _EagerCall(_Differentiable):
+    """With a `setup_context`, which transforms need, PyTorch takes twice as long to apply it."""
+
+    @staticmethod
+    def forward(ctx: Any, name: str, options: Options, *tensors: Tensor) -> tuple[Tensor, ...]:
+        results = tuple(operators.run_eagerly(OPERATIONS[name], tensors, options))
+        _Call.setup_context(ctx, (name, options, *tensors), results)
+        return results
+
+
+class _Call(_Differentiable):
     @staticmethod
     def forward(name: str, options: Options, *tensors: Tensor) -> tuple[Tensor, ...]:
         return operators.run(name, tensors, options)
@@ -112,16 +136,6 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         ctx.set_materialize_grads(False)
         if factors := OPERATIONS[ctx.function].usual.factors:
             ctx.mark_non_differentiable(*output[-factors:])
-
-    @staticmethod
-    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        if all(g is None for g in cotangents):
-            return (None,) * len(ctx.needs_input_grad)
-        wanted, saved = ctx.needs_input_grad[2:], ctx.saved_tensors
-        operands = [Operand._make((*x, w)) for x, w in zip(ctx.layouts, wanted, strict=True)]
-        inputs, results = saved[: ctx.inputs_kept], saved[ctx.inputs_kept :]
-        step = Step(ctx.function, ctx.options, operands, inputs, results)
-        return None, None, *gradients(_backend(), step, cotangents)
 
     @staticmethod
     def jvp(ctx: Any, *_: Tensor | None) -> None:

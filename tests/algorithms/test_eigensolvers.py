@@ -1,7 +1,6 @@
 """What all four eigensolvers share: failures, and the hand-off of large orders."""
 
 import pickle
-from functools import partial
 
 import numpy as np
 import pytest
@@ -114,9 +113,7 @@ def test_a_hand_off_is_one_call_for_each_chunk(monkeypatch, limit, chunks):
 
     calls, values = [], np.array([1, 2, np.nan, 4, 5], "float32")
     monkeypatch.setattr(np.linalg, "eigvalsh", eigvalsh)
-    monkeypatch.setattr(
-        "cholsolve.api.eigh.hand_off", partial(hand_off.hand_off, chunk_bytes=limit)
-    )
+    monkeypatch.setattr(hand_off, "CHUNK_BYTES", limit)
     a = put(Emulator(), values[:, None, None] * np.eye(513, dtype="float32"))
     assert np.array_equal(get(cholsolve.eigvalsh(a, check=False))[:, 0], values, equal_nan=True)
     assert sorted(calls) == chunks
@@ -133,8 +130,7 @@ def test_chunks_cover_a_batch_of_any_shape_and_layout(monkeypatch, hand_off_abov
     calls, values = [], np.arange(18).reshape(3, 1, 2, 3)
     monkeypatch.setattr(np.linalg, "eigvalsh", eigvalsh)
     hand_off_above(1, "eigh")
-    limited = partial(hand_off.hand_off, chunk_bytes=most * 32)
-    monkeypatch.setattr("cholsolve.api.eigh.hand_off", limited)
+    monkeypatch.setattr(hand_off, "CHUNK_BYTES", most * 32)
     a = values[..., None, None] * np.diag([1.0, 2])
     w = get(cholsolve.eigvalsh(put(Emulator(), a, layout))) if layout else cholsolve.eigvalsh(a)
     assert np.array_equal(w, values[..., None] * [1, 2])
@@ -144,7 +140,7 @@ def test_chunks_cover_a_batch_of_any_shape_and_layout(monkeypatch, hand_off_abov
 @pytest.mark.emulator
 def test_chunks_of_pencils_broadcast_and_keep_their_failures(monkeypatch, hand_off_above):
     hand_off_above(1, "eigh")
-    monkeypatch.setattr("cholsolve.api.pencils.CHUNK_BYTES", 2 * 2 * 32)
+    monkeypatch.setattr(hand_off, "CHUNK_BYTES", 2 * 2 * 32)
     i, j = np.array([1.0, 2])[:, None], np.array([1.0, 4, -1])
     device = Emulator()
     a, b = (put(device, k[..., None, None] * np.eye(2)) for k in (i, j))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from bench import benchmark, gpu_run, profile, tune
-from bench.counts import __main__ as counts
+from bench.counts import counters as counts
 from bench.counts import sass
 from bench.rehearsal import Rehearsal, StoppedWatch
 from cholsolve.dispatch import placement
@@ -190,9 +190,9 @@ def test_a_profiler_runs_the_workload_or_is_missed(monkeypatch, tmp_path, capfd,
 
 def test_a_missed_budget_fails_the_counts(capsys):
     held = counts.Count("held", 1.0, at_most=1.0)
-    assert counts.main([lambda: [held, counts.Count("only reported", 1e9)]]) == 0
+    assert counts.report([lambda: [held, counts.Count("only reported", 1e9)]]) == 0
     for miss in counts.Count("over", 1.01, at_most=1), counts.Count("under", 0.7, at_least=0.8):
-        assert counts.main([lambda miss=miss: [held, miss]]) == 1
+        assert counts.report([lambda miss=miss: [held, miss]]) == 1
     assert capsys.readouterr().out.count("MISS") == 2
 
 

@@ -15,7 +15,7 @@ def _as_on_a_gpu(driver, monkeypatch):
 
 @pytest.fixture
 def blocks(driver, cupy, capture, monkeypatch):
-    """The scratch that is allocated from PyTorch, whose current stream becomes the one that is captured. As in
+    """The scratch from PyTorch, whose current stream becomes the one that is captured. As in
     the pool of a graph, the memory outlives the tensors."""
     from cholsolve.torch import gpu
 

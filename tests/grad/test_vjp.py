@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import cholsolve
 from cholsolve.algorithms import chunks
+from cholsolve.dispatch.operation import OPERATIONS
 from cholsolve.grad import backend, vjp
 from cholsolve.grad.rules import differentiable
 from cholsolve.measure.inputs import adjoint, normal
@@ -118,15 +119,14 @@ def spy(monkeypatch):
     calls = []
 
     def watched(name, function):
-        def call(*inputs, **options):
-            calls.append((name, [getattr(x, "shape", None) for x in inputs], options))
-            return function(*inputs, **options)
+        def call(inputs, out, options):
+            calls.append((name, [x.shape for x in inputs], options))
+            return function(inputs, out, options)
 
         return call
 
-    for name in cholsolve.__all__:
-        if name.islower() and callable(function := getattr(cholsolve, name)):
-            monkeypatch.setattr(cholsolve, name, watched(name, function))
+    for name, operation in OPERATIONS.items():
+        monkeypatch.setattr(operation, "run", watched(name, operation.run))
     return calls
 
 
@@ -137,10 +137,10 @@ def test_a_pullback_checks_nothing_and_reuses_the_factor(monkeypatch, case):
     )
     calls = spy(monkeypatch)
     pullback(cotangent(case, result))
-    never_wait = {"gemm", "cho_solve", "lu_factor", "lu_solve"}
+    never_wait = {"gemm", "cho_solve", "lu_factor", "lu_solve", "cofactors"}
     assert all(name in never_wait or options["check"] is False for name, _, options in calls)
-    factors_anew = {"slogdet": {"inv"}, "det": {"lu_factor"}, "solve_ex": {"solve"}}
-    factors_anew |= {"qr": {"inv_triangular"}, "lstsq": {"pinv", "svd"}}
+    factors_anew = {"slogdet": {"inv"}, "det": {"cofactors", "lu_factor"}, "solve_ex": {"solve"}}
+    factors_anew |= {"qr": {"inv_triangular"}, "lstsq": {"pinv_with_weights", "svd"}}
     factors_anew |= dict.fromkeys(["eig", "eigvals"], frozenset(["inv"]))  # Of the eigenvectors.
     factoring = {name for name, *_ in calls} - {"gemm", "cho_solve", "lu_solve", "solve_triangular"}
     assert factoring == factors_anew.get(case.function, set())

@@ -167,11 +167,15 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
             ct.orgqr(*ct.geqrf(x))
             ct.qr(x, "complete")
             torch.ops.cholsolve.qr_r(x)
+        torch.ops.cholsolve.wide_gels(tall, tall.mT)
+        torch.ops.cholsolve.cholesky_mended(a, upper=True)
+        for operator in torch.ops.cholsolve.inv_ex, torch.ops.cholsolve.lu_factor_ex:
+            operator(a)
         for call in CALLS:
             operands = [*map(torch.from_numpy, call.inputs((2,), sizes_for(4), "float64"))]
             unchecked = {"check": False} if "check" in call.options else {}
             operators.run(call.operation.name, operands, call.options | unchecked)
-    assert seen == set(OPERATIONS)
+    assert seen == {*OPERATIONS, "qr_r"}
 
 
 def test_compile_with_every_gradient():
