@@ -55,10 +55,10 @@ def spellings(cupy: Any) -> Iterator[tuple[str, Call]]:
         yield name, partial(function, *arrays.values(), **needed)
         yield f"{name} by keyword", partial(function, **operation.defaults | needed | arrays)
     yield "eigh(a, b=b)", partial(cholsolve.eigh, a, b=a)
-    yield "powmh(a, 0.5)", partial(cholsolve.powmh, a, np.float32(0.5))
+    yield "powmh(a, 0.5)", partial(cholsolve.powmh, a, 0.5)
     yield "svd(a, False)", partial(cholsolve.svd, a, False)
     yield "pinv with an array of cut-offs", partial(cholsolve.pinv, a, cupy.zeros(2))
-    yield "cholesky(a, upper='L', out=)", partial(cholsolve.cholesky, a, upper="L", out=a.copy())
+    yield "cholesky with out", partial(cholsolve.cholesky, a, out=a.copy())
 
 
 def on_arrays() -> Iterator[Count]:

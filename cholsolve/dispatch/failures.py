@@ -41,6 +41,8 @@ class _EitherMatrix(Failure):
     """`info` is the pivot at which B failed, or -1 for any other failure. B is blamed first."""
 
     def raise_for(self, info: NDArray[np.int32]) -> None:
+        if not info.any():
+            return
         try:
             _B_FAILED.raise_for(np.maximum(info, 0))
         except LinAlgError as error:

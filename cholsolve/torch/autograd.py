@@ -33,9 +33,8 @@ def call(name: str, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
     eager = operators.is_eager(tensors)
     if _tracked(tensors, eager):
         name, options, asked = forward_call(name, options)
-        results: tuple[Tensor, ...] = (_EagerCall if eager else _Call).apply(
-            name, options, *tensors
-        )
+        function = _EagerCall if eager else _Call
+        results: tuple[Tensor, ...] = function.apply(name, options, *tensors)
         return results if asked is None else (results[asked],)
     if eager:
         return tuple(operators.run_eagerly(OPERATIONS[name], tensors, options))
