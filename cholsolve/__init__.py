@@ -4,14 +4,22 @@ These rules hold for every function:
 
 - A CuPy array, or any CUDA array that offers DLPack, runs on its own GPU and the current stream,
   and gives CuPy arrays. A NumPy array or nested list is copied to the GPU and comes back as NumPy.
-- Axes before the last two are batch axes, written `...`. One matrix that fails leaves the others
-  alone, and the exception's `info` has a status for each.
-- Operands promote to float32, float64, complex64 or complex128, and integers to float64.
-- A^H is the conjugate transpose. To synchronize is to wait on the host for the GPU.
-- The flags `upper`, `unit_diagonal` and `left` also take LAPACK's letters, such as upper="L".
-- A bad shape or option raises ValueError, and an unsupported dtype TypeError.
+- Axes before the last two are batch axes, written `...`. They broadcast. Results are in C order.
+- Operands promote as in NumPy to float32, float64, complex64 or complex128. If all are integers or
+  booleans, they go to float64. eps is the machine epsilon of that precision.
+- One matrix that fails leaves the others alone. The exception names the first, and its `info` has a
+  status for each: 0 for success, and otherwise the 1-based index of the bad pivot, or 1 where the
+  function has no pivots.
+- `out` must have exactly the result's shape and dtype.
+- The flags `upper`, `unit_diagonal` and `left` also take LAPACK's letters and words, such as
+  upper="L" or upper="lower". Any flag takes "true", "yes" and "", and refuses other strings.
+- A bad shape or option raises ValueError, as do arrays on two devices, and an `out` that is
+  read-only or overlaps what it may not. A matrix that is not square raises LinAlgError, an
+  unsupported dtype TypeError, and lack of memory MemoryError. Nothing has been written by then.
 
-The examples assume `import cholsolve` and `import numpy as np`.
+A^H is the conjugate transpose. To synchronize is to wait on the host for the GPU. In annotations,
+the type `A` is the kind of array that was passed. The examples assume `import cholsolve` and
+`import numpy as np`. `cholsolve.__version__` is the version.
 """
 
 from cholsolve import released as _released

@@ -15,6 +15,7 @@ import pytest
 import scipy.io
 
 import cholsolve
+import cholsolve.scipy
 from cholsolve.cli import main as cli
 from cholsolve.cli.arguments import request_from
 from tests import ROOT
@@ -78,6 +79,20 @@ def test_the_overview_names_every_function():
     table = "".join(re.findall(r"^\|.*", PAGES["docs/api.md"].split("\n## ")[0], re.M))
     functions = dict(inspect.getmembers(cholsolve, inspect.isfunction))
     assert set(re.findall(r"`(\w+)`", table)) == set(functions)
+
+
+def test_the_site_has_a_reference_entry_for_every_function(tmp_path):
+    pytest.importorskip("mkdocstrings", reason="the docs extra is not installed")
+    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    html = "".join(page.read_text() for page in tmp_path.glob("reference/*.html"))
+    expected = {"cholsolve.grad.vjp", "cholsolve.torch.enable", "cholsolve.dask.cholesky"}
+    for module in cholsolve, cholsolve.scipy:
+        functions = inspect.getmembers(module, inspect.isfunction)
+        expected |= {f"{module.__name__}.{name}" for name, _ in functions}
+    assert expected - set(re.findall(r'<h2 id="([\w.]+)"', html)) == set()
+    assert "<blockquote>" not in html  # What an example becomes unless it is under "Examples:".
 
 
 def only_read(arguments):

@@ -31,7 +31,11 @@ def cholesky(a: Operand[A], *, upper: bool = False, out: A | None = None, check:
     Raises:
         NotPositiveDefiniteError: With `check`, if a pivot is not finite and positive.
 
-    Example:
+    Note:
+        The other triangle may hold anything, and the diagonal's imaginary part is ignored. A NaN or
+        Inf that is read at (i, j) makes pivot max(i, j) + 1 fail, unless an earlier one has.
+
+    Examples:
         >>> cholsolve.cholesky([[4, 2], [2, 10]])
         array([[2., 0.],
                [1., 3.]])
@@ -52,11 +56,11 @@ def cholesky_ex(a: Operand[A], *, upper: bool = False, out: A | None = None) -> 
         out: Receives the factor. It may be `a`, which a failure then destroys.
 
     Returns:
-        (factor, info), of shapes (..., n, n) and (...). `info` is int32: 0, or for a matrix that
-        failed the 1-based index of its first pivot that is not finite and positive. The diagonal
-        of its factor is NaN from there on.
+        (factor, info), of shapes (..., n, n) and (...). The int32 `info` is 0, or for a matrix that
+        failed the 1-based index of its first pivot that is not finite and positive. The diagonal of
+        its factor is NaN from there on.
 
-    Example:
+    Examples:
         >>> cholsolve.cholesky_ex([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]).info
         array([0, 2], dtype=int32)
     """
@@ -79,7 +83,8 @@ def cho_solve(factor: Operand[A], b: Operand[A], *, upper: bool = False, out: A 
     """Solve A X = B, given the factor of A = L L^H or U^H U. Never synchronizes.
 
     Args:
-        factor: Shape (..., n, n), as from `cholesky`. Only one triangle is read.
+        factor: Shape (..., n, n), as from `cholesky`, and not SciPy's pair. Only one triangle is
+            read.
         b: Shape (..., n, k), or one vector (n,). Its batch axes broadcast with those of `factor`.
         upper: The factor is U, and not L.
         out: Receives X. It may be `b`.
@@ -88,7 +93,7 @@ def cho_solve(factor: Operand[A], b: Operand[A], *, upper: bool = False, out: A 
         X, of shape (..., n, k) or (..., n). A factor that failed, with NaN or a zero on its
         diagonal, gives NaN.
 
-    Example:
+    Examples:
         >>> factor = cholsolve.cholesky([[4, 2], [2, 10]])
         >>> cholsolve.cho_solve(factor, [6, 12])
         array([1., 1.])
@@ -114,7 +119,7 @@ def cho_inverse(factor: Operand[A], *, upper: bool = False) -> A:
     Returns:
         The whole inverse, exactly Hermitian, of shape (..., n, n). A factor that failed gives NaN.
 
-    Example:
+    Examples:
         >>> 36 * cholsolve.cho_inverse([[2, 0], [1, 3]])
         array([[10., -2.],
                [-2.,  4.]])
@@ -141,7 +146,7 @@ def cho_logdet(factor: Operand[A]) -> A:
     Returns:
         A real array of shape (...). A factor that failed gives NaN.
 
-    Example:
+    Examples:
         >>> print(np.exp(cholsolve.cho_logdet([[2, 0], [1, 3]])).round(3))
         36.0
     """
@@ -183,7 +188,10 @@ def cho_update(
     Raises:
         NotPositiveDefiniteError: With `check`, if the new matrix is not positive definite.
 
-    Example:
+    Note:
+        The old diagonal may hold zeros if the update fills them. With k = 0 the result is a copy.
+
+    Examples:
         >>> cholsolve.cho_update([[2, 0], [1, 3]], [0, 4])
         array([[2., 0.],
                [1., 5.]])

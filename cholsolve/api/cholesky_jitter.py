@@ -37,13 +37,16 @@ def cholesky_jitter(
         check: Raise if a matrix fails every try. If False, its factor holds NaN.
 
     Returns:
-        (factor, jitter), of shapes (..., n, n) and (...). `jitter` is real: 0 where none was
+        (factor, jitter), of shapes (..., n, n) and (...). The real `jitter` is 0 where none was
         needed, and the last one tried where every try failed.
 
     Raises:
         NotPositiveDefiniteError: With `check`, if a matrix fails every try.
 
-    Example:
+    Note:
+        A matrix whose mean diagonal is not finite and positive gets no jitter.
+
+    Examples:
         >>> cholsolve.cholesky_jitter([[[4, 2], [2, 10]], [[1, 1], [1, 1]]]).jitter
         array([0.e+00, 1.e-10])
     """

@@ -45,7 +45,12 @@ def eig(a: Operand[A], *, check: bool = True) -> EigResult[A]:
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
 
-    Example:
+    Note:
+        A real eigenvalue of a real matrix, and its vector, have an imaginary part of exactly 0. A
+        matrix that is exactly Hermitian gets real eigenvalues and orthonormal vectors, unless it is
+        handed to cuSOLVER. A defective one gets nearly parallel vectors.
+
+    Examples:
         >>> a = np.array([[1, -2], [2, 1]])
         >>> w, v = cholsolve.eig(a)
         >>> w
@@ -75,7 +80,7 @@ def eigvals(a: Operand[A], *, check: bool = True) -> A:
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
 
-    Example:
+    Examples:
         >>> cholsolve.eigvals([[1, -2], [2, 1]])
         array([1.+2.j, 1.-2.j])
     """

@@ -76,9 +76,14 @@ def eigh(
 
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
-        NotPositiveDefiniteError: With `check`, if a `b` is not positive definite.
+        NotPositiveDefiniteError: With `check`, if a `b` is not positive definite. With `b`,
+            `info` is the pivot at which B failed, or -1 for any other failure.
 
-    Example:
+    Note:
+        The diagonal's imaginary part is ignored. A repeated eigenvalue may get any basis, so expect
+        other vectors than NumPy's. A `b` that is broadcast is factored once.
+
+    Examples:
         >>> w, v = cholsolve.eigh([[2, 1], [1, 2]])
         >>> w
         array([1., 3.])
@@ -114,7 +119,10 @@ def eigvalsh(
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
         NotPositiveDefiniteError: With `check`, if a `b` is not positive definite.
 
-    Example:
+    Note:
+        The last digits may differ from those of `eigh`. With `b`, `info` is as it is there.
+
+    Examples:
         >>> cholsolve.eigvalsh([[2, 1], [1, 2]])
         array([1., 3.])
         >>> cholsolve.eigvalsh([[2, 1], [1, 2]], b=[[4, 0], [0, 4]])

@@ -53,10 +53,13 @@ def gemm(
         out: Receives the result. It may not overlap `a` or `b`.
 
     Returns:
-        An array of shape (..., m, n), or (..., m) for a vector. No product fails: Inf and NaN
+        An array of shape (..., m, n), or (..., m) for a vector. No product fails, and Inf and NaN
         appear where plain arithmetic puts them.
 
-    Example:
+    Note:
+        A and B are read even when `alpha` is 0.
+
+    Examples:
         >>> cholsolve.gemm([[2, 0], [1, 3]], [[2, 0], [1, 3]], trans_b="T")
         array([[ 4.,  2.],
                [ 2., 10.]])

@@ -71,7 +71,11 @@ def pinv(
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
 
-    Example:
+    Note:
+        An array of cut-offs must be on the device of A. PyTorch, Dask and `vjp` take only one
+        number.
+
+    Examples:
         >>> cholsolve.pinv([[1, 1], [1, 1]])
         array([[0.25, 0.25],
                [0.25, 0.25]])
@@ -151,7 +155,14 @@ def matrix_rank(
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
 
-    Example:
+    Note:
+        An array of cut-offs must be on the device of A. PyTorch, Dask and `vjp` take only one
+        number.
+
+        Unlike that of `lstsq`, the default cut-off is NumPy's in every precision, and depends on
+        the columns' units.
+
+    Examples:
         >>> cholsolve.matrix_rank([[[1, 2], [2, 4]], [[1, 2], [3, 4]]])
         array([1, 2])
     """
@@ -227,8 +238,7 @@ def lstsq(
             not between 0 and 1 means eps/2, as in LAPACK. The default is max(m, n) eps. In single
             precision it is at most 100 eps, and applies to A with its columns scaled to about one
             length, so that the rank does not depend on their units.
-        method: "svd" takes any shape and rank. "qr" is quicker, but needs m >= n and full rank,
-            and applies a given `rcond` to the diagonal of R.
+        method: "svd" takes any shape and rank. "qr" is quicker, but needs m >= n and full rank.
         check: Synchronize, and raise if a matrix fails. If False, its rank is -1 and its other
             results are NaN.
 
@@ -242,7 +252,18 @@ def lstsq(
         LinAlgError: With `check`, if A holds NaN or Inf or does not converge, or with "qr" if it
             lacks full rank.
 
-    Example:
+    Note:
+        By the default rule of single precision, a column under eps times the longest counts as
+        noise, so centre a column such as Unix times. Where rounding allows only one of the least
+        residual and the least norm, X has the least residual. `s` is always that of A itself.
+
+        By that rule, "qr" fails when a column of the scaled R^-1 has a norm of 1 / cut-off or more.
+        With a given `rcond`, or in double precision, it fails when a diagonal entry of R is not
+        above the cut-off times the largest. The error names the first such column.
+
+        NaN in B is no failure, and reaches only its own column of X.
+
+    Examples:
         >>> x, residuals, rank, s = cholsolve.lstsq([[1, 0], [1, 1], [1, 2]], [1, 2, 6])
         >>> x, residuals
         (array([0.5, 2.5]), array([1.5]))

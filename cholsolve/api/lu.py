@@ -28,7 +28,10 @@ def lu_factor(a: Operand[A]) -> LUResult[A]:
         below it L, whose unit diagonal is not stored. Row i was swapped with row piv[..., i], which
         is int32 and 0-based. No matrix fails: a singular one has a zero on the diagonal of U.
 
-    Example:
+    Note:
+        As in LAPACK, the pivot is the first entry with the largest |re| + |im|.
+
+    Examples:
         >>> lu, piv = cholsolve.lu_factor([[2, 10], [4, 2]])
         >>> lu
         array([[4. , 2. ],
@@ -70,7 +73,8 @@ def lu_solve(lu_and_piv: tuple[Operand[A], Operand[A]], b: Operand[A], *, trans:
     """Solve op(A) X = B, given the LU factors of A. Never synchronizes.
 
     Args:
-        lu_and_piv: The pair from `lu_factor` or SciPy's, of shapes (..., n, n) and (..., n).
+        lu_and_piv: The pair from `lu_factor` or SciPy's, of shapes (..., n, n) and (..., n). The
+            pivots may have any integer dtype.
         b: Shape (..., n, k), or one vector (n,). The batch axes of all three arrays broadcast.
         trans: op(A) is A for "N", its transpose for "T" and its conjugate transpose for "C".
 
@@ -78,7 +82,7 @@ def lu_solve(lu_and_piv: tuple[Operand[A], Operand[A]], b: Operand[A], *, trans:
         X, of shape (..., n, k) or (..., n). Factors that fail, with a zero on the diagonal of U or
         a pivot index out of range, give NaN.
 
-    Example:
+    Examples:
         >>> cholsolve.lu_solve(cholsolve.lu_factor([[2, 10], [4, 2]]), [12, 6])
         array([1., 1.])
     """
@@ -103,10 +107,10 @@ def slogdet(a: Operand[A]) -> SlogdetResult[A]:
         a: Shape (..., n, n).
 
     Returns:
-        (sign, logabsdet), both of shape (...). `sign` is complex for complex A. No matrix fails: a
+        (sign, logabsdet), both of shape (...). `sign` is complex for complex A. No matrix fails. A
         singular one gives (0, -inf), and one with a NaN gives NaN.
 
-    Example:
+    Examples:
         >>> sign, logabsdet = cholsolve.slogdet([[2, 10], [4, 2]])
         >>> print(sign, np.exp(logabsdet).round(3))
         -1.0 36.0
@@ -125,10 +129,10 @@ def det(a: Operand[A]) -> A:
         a: Shape (..., n, n).
 
     Returns:
-        An array of shape (...). No matrix fails: a singular one gives 0. The product of the pivots
-        overflows or underflows only if the determinant itself is out of range.
+        An array of shape (...). No matrix fails, and a singular one gives 0. The product of the
+        pivots overflows or underflows only if the determinant itself is out of range.
 
-    Example:
+    Examples:
         >>> cholsolve.det([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]) + 0
         array([36.,  0.])
     """

@@ -35,7 +35,7 @@ _SIGNATURES = {name: Signature("a(n,n) -> f(n,n)", failure=f) for name, f in FAI
 def sqrtmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the square root V sqrt(w) V^H of Hermitian A = V diag(w) V^H.
 
-    An eigenvalue that is negative only by rounding counts as 0.
+    A negative eigenvalue down to -8 sqrt(n) eps times the largest is rounding, and counts as 0.
     Above order 512 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
 
     Args:
@@ -49,7 +49,7 @@ def sqrtmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or has a negative eigenvalue.
 
-    Example:
+    Examples:
         >>> cholsolve.sqrtmh([[5, 4], [4, 5]])
         array([[2., 1.],
                [1., 2.]])
@@ -74,7 +74,7 @@ def logmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or is not positive definite.
 
-    Example:
+    Examples:
         >>> cholsolve.logmh(np.diag([1, np.e]))
         array([[0., 0.],
                [0., 1.]])
@@ -99,7 +99,7 @@ def expmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or its result overflows.
 
-    Example:
+    Examples:
         >>> cholsolve.expmh(np.log(2) * np.array([[0, 1], [1, 0]]))
         array([[1.25, 0.75],
                [0.75, 1.25]])
@@ -111,7 +111,7 @@ def expmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
 def powmh(a: Operand[A], p: float, UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the power V w^p V^H of Hermitian A = V diag(w) V^H.
 
-    For a positive fractional p, an eigenvalue that is negative only by rounding counts as 0.
+    For a positive fractional p, a slightly negative eigenvalue counts as 0, as in `sqrtmh`.
     Above order 512 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
 
     Args:
@@ -127,7 +127,7 @@ def powmh(a: Operand[A], p: float, UPLO: str = "L", *, check: bool = True) -> A:
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or has no finite power p.
 
-    Example:
+    Examples:
         >>> cholsolve.powmh([[5, 4], [4, 5]], -0.5) * 3
         array([[ 2., -1.],
                [-1.,  2.]])

@@ -71,9 +71,9 @@ def cholesky_pivoted(
 
     Raises:
         NotPositiveDefiniteError: With `check`, if NaN or Inf is read, or a remaining diagonal entry
-            is below -sqrt(eps) times the largest of A.
+            is below -sqrt(eps) times the largest of A. `info` has the 1-based step.
 
-    Example:
+    Examples:
         >>> factor, piv, rank = cholsolve.cholesky_pivoted([[1, 3], [3, 9]])
         >>> factor
         array([[1., 0.],

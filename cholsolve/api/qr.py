@@ -38,16 +38,17 @@ def qr(a: Operand[A], mode: str = "reduced") -> Any:
         mode: What to return, as in NumPy.
 
     Returns:
-        By `mode`, with k = min(m, n):
+        What `mode` names, where k = min(m, n).
 
             "reduced"   (Q, R), of shapes (..., m, k) and (..., k, n)
             "complete"  (Q, R), of shapes (..., m, m) and (..., m, n)
             "r"         R alone, of shape (..., k, n)
             "raw"       (h, tau) as from `geqrf`, but with h transposed to (..., n, m)
 
-        The diagonal of R is real, and of either sign. No matrix fails, whatever its rank.
+        The diagonal of R is real, and of either sign. No matrix fails, whatever its rank. There is
+        no column pivoting, so R need not reveal that rank.
 
-    Example:
+    Examples:
         >>> q, r = cholsolve.qr([[3], [4]])
         >>> q
         array([[-0.6],
@@ -80,7 +81,7 @@ def geqrf(a: Operand[A]) -> ReflectorsResult[A]:
         Below it, column j holds v[j + 1:] of the reflector I - tau[..., j] v v^H, where v[j] = 1.
         No matrix fails, whatever its rank.
 
-    Example:
+    Examples:
         >>> h, tau = cholsolve.geqrf([[3], [4]])
         >>> h
         array([[-5. ],
@@ -114,7 +115,7 @@ def orgqr(h: Operand[A], tau: Operand[A]) -> A:
     Returns:
         The first min(m, n) columns of Q, of shape (..., m, min(m, n)). No matrix fails.
 
-    Example:
+    Examples:
         >>> cholsolve.orgqr(*cholsolve.geqrf([[3], [4]]))
         array([[-0.6],
                [-0.8]])

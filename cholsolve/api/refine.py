@@ -35,7 +35,13 @@ def solve_refined(
         TypeError: For single-precision operands.
         LinAlgError: With `check`, as for `solve`.
 
-    Example:
+    Note:
+        A matrix is solved again after 30 corrections, as is usual past a condition number of about
+        1e7. So is one whose corrections would underflow in single precision, which can happen once
+        X has entries below about 1e-20. A singular system that has solutions may converge to one of
+        them, where `solve` would raise.
+
+    Examples:
         >>> a = [[[1, 1], [1, 3]], [[1, 1], [1, 1 + 2**-40]]]
         >>> cholsolve.solve_refined(a, [1, 1]).iterations
         array([ 0, -1], dtype=int32)

@@ -47,7 +47,11 @@ def solve(
         LinAlgError: With `check` and "gen", if a pivot is exactly zero.
         NotPositiveDefiniteError: With `check` and "pos", if a pivot is not finite and positive.
 
-    Example:
+    Note:
+        With "gen", NaN in A is no failure, and reaches the result. A matrix that is singular only
+        within rounding does not fail either, and gives huge results.
+
+    Examples:
         >>> cholsolve.solve([[4, 2], [2, 10]], [6, 12], assume_a="pos")
         array([1., 1.])
     """
@@ -76,7 +80,7 @@ def solve_ex(
         (...): 0, or for a matrix that failed the 1-based index of its first bad pivot. Its
         solution then holds NaN.
 
-    Example:
+    Examples:
         >>> cholsolve.solve_ex([[[4, 2], [2, 10]], [[1, 3], [3, 9]]], [6, 12]).info
         array([0, 2], dtype=int32)
     """
@@ -119,7 +123,10 @@ def inv(a: Operand[A], *, assume_a: str = "gen", upper: bool = False, check: boo
         LinAlgError: With `check` and "gen", if a pivot is exactly zero.
         NotPositiveDefiniteError: With `check` and "pos", if a pivot is not finite and positive.
 
-    Example:
+    Note:
+        NaN and nearly singular matrices are treated as in `solve`.
+
+    Examples:
         >>> 36 * cholsolve.inv([[4, 2], [2, 10]])
         array([[10., -2.],
                [-2.,  4.]])

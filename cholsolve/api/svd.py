@@ -80,7 +80,10 @@ def svd(
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
 
-    Example:
+    Note:
+        The vectors are unique only up to sign or phase, and at a repeated value only up to a basis.
+
+    Examples:
         >>> a = np.array([[0, 2], [3, 0], [0, 0]])
         >>> u, s, vh = cholsolve.svd(a, full_matrices=False)
         >>> s
@@ -110,7 +113,7 @@ def svdvals(x: Operand[A], *, check: bool = True) -> A:
     Raises:
         LinAlgError: With `check`, if a matrix holds NaN or Inf, or does not converge.
 
-    Example:
+    Examples:
         >>> cholsolve.svdvals([[0, 2], [3, 0], [0, 0]])
         array([3., 2.])
     """

@@ -45,7 +45,8 @@ def solve_triangular(
         a: Shape (..., n, n). Only one triangle is read.
         b: Shape (..., n, k), or (..., k, n) if not `left`, or one vector (n,). Its batch axes
             broadcast with those of `a`.
-        upper: A is upper triangular, and not lower. It has no default.
+        upper: A is upper triangular, and not lower. It has no default, because SciPy assumes the
+            upper triangle and `cholesky` returns the lower.
         trans: op(A) is A for "N", its transpose for "T" and its conjugate transpose for "C".
         unit_diagonal: Take the diagonal of A as ones, and do not read it.
         left: A stands on the left of X, and not on its right.
@@ -58,7 +59,7 @@ def solve_triangular(
     Raises:
         LinAlgError: With `check`, if a diagonal has a zero.
 
-    Example:
+    Examples:
         >>> cholsolve.solve_triangular([[2, 0], [1, 3]], [2, 4], upper=False)
         array([1., 1.])
     """
@@ -109,12 +110,13 @@ def inv_triangular(
         check: Synchronize, and raise if a matrix fails. If False, a failed inverse holds NaN.
 
     Returns:
-        The inverse, of shape (..., n, n), with zeros in the other triangle.
+        The inverse, of shape (..., n, n), with zeros in the other triangle if A is finite and not
+        singular.
 
     Raises:
         LinAlgError: With `check`, if a diagonal has a zero.
 
-    Example:
+    Examples:
         >>> cholsolve.inv_triangular([[2, 0], [1, 4]], upper=False)
         array([[ 0.5  ,  0.   ],
                [-0.125,  0.25 ]])

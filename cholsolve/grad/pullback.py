@@ -36,22 +36,31 @@ def vjp(
     Args:
         fn: A function of cholsolve that has a gradient.
         inputs: Its arrays, NumPy's or CuPy's. The `b` of `eigh` and `eigvalsh` goes second.
-        options: Its other arguments, except `out`.
+        options: Its other arguments, by keyword, `p` of `powmh` included. `out` is refused.
 
     Returns:
         (result, pullback). `pullback(cotangent)` takes the gradient of a real loss with respect to
         the result, with None for an unused member of a tuple, and returns a tuple of the loss's
-        gradients with respect to the inputs, each of its input's shape. It never synchronizes. It
-        reads the inputs and the result, which must not change meanwhile.
+        gradients with respect to the inputs, each of its input's shape. It may be called many
+        times, and reads the inputs and the result, which must not change meanwhile.
 
-        The gradient of a complex z = x + iy is d/dx + i d/dy, and that of a Hermitian input is
-        Hermitian. A gradient that does not exist is NaN. So is that of a matrix that failed, unless
-        its cotangent is zero: it then gets zeros, and adds nothing to a broadcast input's.
+        A gradient that does not exist is NaN. So is that of a matrix that failed, unless its
+        cotangent is zero: it then gets zeros, and adds nothing to a broadcast input's.
 
     Raises:
         NotImplementedError: If `fn` has no gradient.
 
-    Example:
+    Note:
+        A gradient has its input's dtype, or for integers a real one, and is summed over broadcast
+        axes. That of a complex z = x + iy is d/dx + i d/dy, as in PyTorch; JAX's is the conjugate.
+        That of a Hermitian input is Hermitian, though only one triangle is read. That of a
+        triangular input is zero wherever the matrix is not read.
+
+        A pullback does not synchronize, except for an SVD that is handed to cuSOLVER in that of
+        `pinv` or `lstsq`. So a CUDA graph can capture it, and then owns the gradients' memory. A
+        GPU array must be aligned to its element size.
+
+    Examples:
         >>> determinant, pullback = cholsolve.grad.vjp(cholsolve.det, [[4, 2], [2, 10]])
         >>> pullback(1.0)[0]
         array([[10., -2.],

@@ -2,7 +2,7 @@
 
 They take NumPy or CuPy arrays, and return the same kind. Axes before the last two are batch axes.
 With `overwrite_a` or `overwrite_b`, a result is left in the argument wherever SciPy leaves it.
-An option that is not built raises NotImplementedError. docs/scipy.md lists every difference.
+An option that is not built raises NotImplementedError. Results have SciPy's memory layout.
 """
 
 from scipy.linalg import LinAlgWarning

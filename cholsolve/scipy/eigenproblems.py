@@ -35,7 +35,10 @@ def eigh(
     those above x and up to y. `driver` only decides whether v may overwrite `a`. With `b` the
     problem is A v = w B v; `type` 2 and 3 are not built.
 
-    Example:
+    A subset is taken after all are computed. `subset_by_value` is not built for a batch whose
+    matrices keep different indices.
+
+    Examples:
         >>> cholsolve.scipy.eigh([[2, 1], [1, 2]], eigvals_only=True, subset_by_index=[1, 1])
         array([3.])
     """
@@ -97,7 +100,7 @@ def eigvalsh(
 ) -> Array:
     """`eigh` with `eigvals_only=True`.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.eigvalsh([[2, 1], [1, 2]])
         array([1., 3.])
     """
@@ -129,7 +132,7 @@ def eig(
     w is complex. v is real if `a` and all of w are. `homogeneous_eigvals` puts a row of ones under
     w. `b` and `left` are not built.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.eig([[2, 0], [0, 3]])[1]
         array([[1., 0.],
                [0., 1.]])
@@ -154,7 +157,7 @@ def eigvals(
 ) -> Array:
     """`eig` with `right=False`.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.eigvals([[1, -2], [2, 1]])
         array([1.+2.j, 1.-2.j])
     """

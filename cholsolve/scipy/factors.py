@@ -28,7 +28,7 @@ def cholesky(
 ) -> Array:
     """The U of A = U^H U, or with `lower` the L of A = L L^H. Only that triangle is used.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.cholesky([[4, 2], [2, 10]])
         array([[2., 1.],
                [0., 3.]])
@@ -42,9 +42,10 @@ def cho_factor(
 ) -> tuple[Array, bool]:
     """The pair (c, lower) for `cho_solve`, where c is what `cholesky` gives.
 
-    Where c overwrites `a`, the other triangle stays as it was.
+    Where c overwrites `a`, the other triangle stays as it was. Otherwise it holds zeros. `lower` is
+    one flag even for a batch, here and in `cho_solve`.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.cho_factor([[4]])
         (array([[2.]]), False)
     """
@@ -74,7 +75,7 @@ def cho_solve(
 ) -> Array:
     """Solve A X = B from `cho_factor(a)`.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.cho_solve(cholsolve.scipy.cho_factor([[4, 2], [2, 10]]), [6, 12])
         array([1., 1.])
     """
@@ -98,7 +99,7 @@ def solve_triangular(
 ) -> Array:
     """Solve A X = B, A^T X = B or A^H X = B, for `trans` 0, 1 or 2. A is upper unless `lower`.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.solve_triangular([[2, 1], [0, 3]], [3, 3])
         array([1., 1.])
     """
@@ -115,7 +116,9 @@ def lu_factor(
 ) -> tuple[Array, Array]:
     """The pair (lu, piv) for `lu_solve`. A zero pivot gives a LinAlgWarning.
 
-    Example:
+    A matrix that is not square costs as much as a square one of its longer side.
+
+    Examples:
         >>> cholsolve.scipy.lu_factor([[1, 2], [2, 2]])
         (array([[2. , 2. ],
                [0.5, 1. ]]), array([1, 1], dtype=int32))
@@ -144,7 +147,9 @@ def lu_solve(
 ) -> Array:
     """Solve A X = B, A^T X = B or A^H X = B, for `trans` 0, 1 or 2, from `lu_factor(a)`.
 
-    Example:
+    A zero pivot gives NaN, where SciPy gives Inf. `check_finite` covers `lu` too.
+
+    Examples:
         >>> cholsolve.scipy.lu_solve(cholsolve.scipy.lu_factor([[1, 2], [2, 2]]), [3, 4])
         array([1., 1.])
     """
@@ -157,7 +162,7 @@ def lu_solve(
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The determinant, always float64 or complex128, so that single precision does not overflow.
 
-    Example:
+    Examples:
         >>> float(cholsolve.scipy.det([[4, 2], [2, 10]]))
         36.0
     """
@@ -181,7 +186,10 @@ def qr(
 
     `pivoting` is not built, and `lwork` has no effect.
 
-    Example:
+    With `overwrite_a`, "r" and "raw" leave R and the reflectors in `a`. "economic", or a wide
+    matrix, leaves Q in its first columns and the rest of R after them. Otherwise R is left there.
+
+    Examples:
         >>> [x.shape for x in cholsolve.scipy.qr(np.ones((3, 2)))]
         [(3, 3), (3, 2)]
     """

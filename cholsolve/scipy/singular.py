@@ -22,7 +22,7 @@ def svd(
 ) -> Any:
     """(U, s, Vh) with A = U diag(s) Vh, or s alone. `lapack_driver` is only checked.
 
-    Example:
+    Examples:
         >>> [x.shape for x in cholsolve.scipy.svd(np.ones((3, 2)))]
         [(3, 3), (2,), (2, 2)]
     """
@@ -37,7 +37,7 @@ def svd(
 def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The singular values, descending.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.svdvals([[3, 0], [0, -4]])
         array([4., 3.])
     """
@@ -58,7 +58,7 @@ def lstsq(
     `residues` is empty unless every matrix is tall and of full rank. The driver "gelsy", which
     finds the rank in another way, is not built.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.lstsq([[1], [1]], [1, 3])[0]
         array([2.])
     """
@@ -95,7 +95,7 @@ def pinv(
 
     By default `atol` is 0 and `rtol` is max(m, n) eps.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.pinv([[2, 0], [0, 0]])
         array([[0.5, 0. ],
                [0. , 0. ]])

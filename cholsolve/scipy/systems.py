@@ -34,7 +34,10 @@ def solve(
     "sym" and "her" those are the upper triangle, or with `lower` the lower. Without it, a
     triangular or diagonal matrix is found to be one.
 
-    Example:
+    "pos" is solved by Cholesky, triangles and diagonals by substitution, and all else by LU. As in
+    SciPy, `transposed` is not built for complex matrices.
+
+    Examples:
         >>> cholsolve.scipy.solve([[4, 2], [0, 10]], [6, 12], assume_a="pos")
         array([1., 1.])
     """
@@ -64,7 +67,7 @@ def inv(
 ) -> Array:
     """The inverse. `assume_a`, `lower` and the warning are as for `solve`.
 
-    Example:
+    Examples:
         >>> cholsolve.scipy.inv([[2, 0], [0, 4]])
         array([[0.5 , 0.  ],
                [0.  , 0.25]])

@@ -36,6 +36,18 @@ def enable(*, cpu: bool = False) -> contextlib.AbstractContextManager[object]:
 
     Returns:
         A context manager, which on exit undoes this call and no other.
+
+    Note:
+        Calls can nest and repeat. Do not enable or disable while another thread is in
+        `torch.linalg`, since PyTorch's dispatcher has no lock for that. A process that is started
+        with `spawn` needs its own call.
+
+        `torch.backends.cuda.preferred_linalg_library` then affects only the calls that PyTorch
+        keeps, and those hold the GIL until they return.
+
+        With `cpu`, `lstsq` by "gelsy" takes its rank from the singular values, so it may differ
+        near the cut-off. PyTorch keeps the drivers other than "gels" if `rcond` is not between 0
+        and 1, or if A is broadcast.
     """
     keys = {"CPU"} if flag("cpu", cpu) else set()
     if torch.backends.cuda.is_built():

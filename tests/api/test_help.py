@@ -19,6 +19,7 @@ def test_every_argument_the_shapes_and_the_failures_are_described(function):
     sections = dict(re.findall(r"^(\w+):\n((?:(?:    .*)?\n)*)", text + "\n", re.M))
     assert re.findall(r"^    (\w+): ", sections["Args"], re.M) == list(parameters)
     assert "shape" in sections["Returns"]
+    assert ":" not in sections["Returns"].splitlines()[0]  # The site would take it to end a type.
     assert "Raises" in sections or ("check" not in parameters and "fail" in sections["Returns"])
 
 
