@@ -63,7 +63,8 @@ def _require_feasible(shape: Shape, stored: np.dtype[Any]) -> None:
     require_core(Core("the array", ("n", "n"), ""), shape)
     if size == 0:
         raise ValueError(f"the array is empty: its shape is {shape}")
-    host_device().admit(elements=size)
+    operation = OPERATIONS["cholesky"]  # Whose route the emulator refuses if it would take hours.
+    operation.route(host_device(), (fresh(shape, dtype),), operation.default_options)
     # Linux grants more memory than it has, and then kills the process that uses it. `_residual`
     # holds the matrix, its factor, and at least four more in double precision.
     needed = size * (2 * dtype.itemsize + 4 * np.result_type(dtype, np.float64).itemsize)
@@ -72,8 +73,6 @@ def _require_feasible(shape: Shape, stored: np.dtype[Any]) -> None:
             f"factoring and checking an array of shape {shape} takes at least "
             f"{needed / 1e9:,.1f} GB of host memory, and this machine has {memory / 1e9:,.1f} GB"
         )
-    operation = OPERATIONS["cholesky"]  # Whose route the emulator refuses if it would take hours.
-    operation.route(host_device(), (fresh(shape, dtype),), operation.default_options)
 
 
 def report(a: NDArray[Any]) -> dict[str, str]:

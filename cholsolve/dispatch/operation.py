@@ -24,7 +24,6 @@ Options = dict[str, Any]
 Describe = Callable[..., Signature]
 _REQUIRED = inspect.Parameter.empty
 _AN_ARRAY = object()  # Stands for an option that has joined the operands.
-_NUMBERS = complex, float, float | None
 
 
 def _sorter(body: Callable[..., Any], arrays: list[str]) -> Callable[..., Any]:
@@ -71,7 +70,6 @@ class Operation:
         arrays: list[str] = (self.extended or self).arrays
         # The type of each option.
         self.options = {k: p.annotation for k, p in parameters.items() if k not in (*arrays, "out")}
-        self.numbers = [name for name, kind in self.options.items() if kind in _NUMBERS]
         self._flags = [name for name, kind in self.options.items() if kind is bool]
         self._sort = _sorter(body, self.arrays)
         self.default_options = {name: self.defaults.get(name) for name in self.options}
@@ -117,14 +115,12 @@ class Operation:
     ) -> Route:
         """For the layouts of the operands and then of any `out`, in any form that `read` knows."""
         table = active_table(device.sm, device.name)
-        # 0.0 and -0.0 are equal as keys, but not as text.
-        signs = tuple(map(repr, map(options.get, self.numbers))) if self.numbers else ()
         try:
-            return _route(self, device, table, layouts, read, on_host, signs, **options)
+            return _route(self, device, table, layouts, read, on_host, **options)
         except TypeError:
             if all(isinstance(value, Hashable) for value in options.values()):
                 raise
-        return _route.__wrapped__(self, device, table, layouts, read, on_host, signs, **options)
+        return _route.__wrapped__(self, device, table, layouts, read, on_host, **options)
 
     def run(self, operands: list[Array], out: Array | None, options: Options) -> Any:
         """The front end for CuPy's and NumPy's arrays, and for all that can be viewed as those."""
@@ -154,7 +150,6 @@ def _route(
     layouts: tuple[Hashable, ...],
     read: Callable[[Any], Layout],
     on_host: bool,
-    signs: tuple[str, ...],
     /,
     **options: Any,
 ) -> Route:

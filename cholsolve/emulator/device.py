@@ -1,5 +1,6 @@
 """The emulator as a Device: memory, streams, and CUDA's rules for a launch."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -76,7 +77,7 @@ class Emulator:
 
     def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
         require_within(self.work_limit, elements * ELEMENT_WORK)
-        if plan:
+        if plan and math.isfinite(self.work_limit):
             plan()
 
     def new_plan(self, slots: int, resident_limit: int) -> Plan:

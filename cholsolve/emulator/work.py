@@ -5,8 +5,9 @@ from cholsolve.runtime.view import View
 
 # Moving an element costs the emulator about as much as this many multiply-adds.
 ELEMENT_WORK = 50
-# How many times an iterative kernel goes over its matrix, by the start of its name.
-_SWEEPS = {"syev": 10, "geev": 100, "gesvj": 100}
+# Multiply-adds over n^3, by the start of a kernel's name. Any other counts as a copy.
+_CUBIC = {"potrf": 1 / 6, "lu": 1 / 3, "pstrf": 1 / 2, "trsm": 1 / 2, "gemm": 1, "qr": 1}
+_CUBIC |= {"sytrd": 2, "merge": 2, "syev": 10, "geev": 100, "gesvj": 100}
 
 
 def require_within(limit: float, work: float) -> None:
@@ -18,17 +19,19 @@ def require_within(limit: float, work: float) -> None:
 
 
 class MeteredPlan(Plan):
-    """Counts for each launch its largest matrix, times the shortest side of any."""
+    """Takes n^3 to be a launch's largest matrix, times its depth."""
 
     def __init__(self, slots: int, resident_limit: int, work_limit: float) -> None:
         super().__init__(slots, resident_limit)
-        self._work, self._work_limit = 0, work_limit
+        self._work, self._work_limit = 0.0, work_limit
 
     def add(self, launch: Launch) -> None:
         super().add(launch)
-        sides = [view.shape[-2:] for view in launch.arguments if isinstance(view, View)]
-        sides = [pair for pair in sides if len(pair) == 2 and pair != (1, 1)] or [(1, 1)]
-        area, depth = max(rows * cols for rows, cols in sides), min(map(min, sides))
-        sweeps = _SWEEPS.get(launch.kernel.name.partition("_")[0], 1)
-        self._work += launch.grid.matrices * area * sweeps * (depth + ELEMENT_WORK)
-        require_within(self._work_limit, self._work)
+        views = [x for x in launch.arguments if isinstance(x, View) and len(x.axes) > 1]
+        if matrices := [view for view in views if view.rows * view.cols > 1]:
+            elements = max(view.count * view.rows * view.cols for view in matrices)
+            kind = launch.kernel.name.partition("_")[0]
+            sides = [min(view.rows, view.cols) for view in matrices]
+            depth = min(sides) if kind in ("gemm", "trsm") else max(sides)
+            self._work += elements * (ELEMENT_WORK + _CUBIC.get(kind, 0) * depth)
+            require_within(self._work_limit, self._work)

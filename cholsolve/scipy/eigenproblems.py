@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import cholsolve
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.arrays import library_of
 from cholsolve.dispatch.options import choose, flag
 from cholsolve.dispatch.signature import Array
@@ -16,8 +17,8 @@ _GENERALIZED_DRIVERS = {"gv": False, "gvd": False, "gvx": True}
 
 
 def eigh(
-    a: Array,
-    b: Array | None = None,
+    a: Operand[A],
+    b: Operand[A] | None = None,
     *,
     lower: bool = True,
     eigvals_only: bool = False,
@@ -86,8 +87,8 @@ def _subset(w: Array, by_index: Sequence[int] | None, by_value: Sequence[float] 
 
 
 def eigvalsh(
-    a: Array,
-    b: Array | None = None,
+    a: Operand[A],
+    b: Operand[A] | None = None,
     *,
     lower: bool = True,
     overwrite_a: bool = False,
@@ -97,7 +98,7 @@ def eigvalsh(
     subset_by_index: Sequence[int] | None = None,
     subset_by_value: Sequence[float] | None = None,
     driver: str | None = None,
-) -> Array:
+) -> A:
     """`eigh` with `eigvals_only=True`.
 
     Examples:
@@ -118,8 +119,8 @@ def eigvalsh(
 
 
 def eig(
-    a: Array,
-    b: Array | None = None,
+    a: Operand[A],
+    b: Operand[A] | None = None,
     left: bool = False,
     right: bool = True,
     overwrite_a: bool = False,
@@ -149,12 +150,12 @@ def eig(
 
 
 def eigvals(
-    a: Array,
-    b: Array | None = None,
+    a: Operand[A],
+    b: Operand[A] | None = None,
     overwrite_a: bool = False,
     check_finite: bool = True,
     homogeneous_eigvals: bool = False,
-) -> Array:
+) -> A:
     """`eig` with `right=False`.
 
     Examples:

@@ -1,12 +1,12 @@
 """Cholesky, LU and QR factors, and the solves with them."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
 import cholsolve
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.arrays import diagonal, library_of, transpose, triangle
 from cholsolve.dispatch.options import choose, flag
 from cholsolve.dispatch.signature import Array, Core, require_core
@@ -24,8 +24,8 @@ _QR_MODES = {"full": "complete", "qr": "complete", "economic": "reduced", "r": "
 
 
 def cholesky(
-    a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
-) -> Array:
+    a: Operand[A], lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> A:
     """The U of A = U^H U, or with `lower` the L of A = L L^H. Only that triangle is used.
 
     Examples:
@@ -38,8 +38,8 @@ def cholesky(
 
 
 def cho_factor(
-    a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
-) -> tuple[Array, bool]:
+    a: Operand[A], lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[A, bool]:
     """The pair (c, lower) for `cho_solve`, where c is what `cholesky` gives.
 
     Where c overwrites `a`, the other triangle stays as it was. Otherwise it holds zeros. `lower` is
@@ -71,8 +71,11 @@ def _is_host_factor_by_columns(a: Array) -> bool:
 
 
 def cho_solve(
-    c_and_lower: tuple[Array, bool], b: Array, overwrite_b: bool = False, check_finite: bool = True
-) -> Array:
+    c_and_lower: tuple[Operand[A], bool],
+    b: Operand[A],
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> A:
     """Solve A X = B from `cho_factor(a)`.
 
     Examples:
@@ -89,14 +92,14 @@ def cho_solve(
 
 
 def solve_triangular(
-    a: Array,
-    b: Array,
+    a: Operand[A],
+    b: Operand[A],
     trans: int | str = 0,
     lower: bool = False,
     unit_diagonal: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-) -> Array:
+) -> A:
     """Solve A X = B, A^T X = B or A^H X = B, for `trans` 0, 1 or 2. A is upper unless `lower`.
 
     Examples:
@@ -111,9 +114,7 @@ def solve_triangular(
         return solution(b, x, overwrite_b)
 
 
-def lu_factor(
-    a: Array, overwrite_a: bool = False, check_finite: bool = True
-) -> tuple[Array, Array]:
+def lu_factor(a: Operand[A], overwrite_a: bool = False, check_finite: bool = True) -> tuple[A, A]:
     """The pair (lu, piv) for `lu_solve`. A zero pivot gives a LinAlgWarning.
 
     A matrix that is not square costs as much as a square one of its longer side.
@@ -139,12 +140,12 @@ def lu_factor(
 
 
 def lu_solve(
-    lu_and_piv: tuple[Array, Array],
-    b: Array,
+    lu_and_piv: tuple[Operand[A], Operand[A]],
+    b: Operand[A],
     trans: int = 0,
     overwrite_b: bool = False,
     check_finite: bool = True,
-) -> Array:
+) -> A:
     """Solve A X = B, A^T X = B or A^H X = B, for `trans` 0, 1 or 2, from `lu_factor(a)`.
 
     A zero pivot gives NaN, where SciPy gives Inf. `check_finite` covers `lu` too.
@@ -159,7 +160,7 @@ def lu_solve(
         return solution(b, x, overwrite_b)
 
 
-def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+def det(a: Operand[A], overwrite_a: bool = False, check_finite: bool = True) -> A:
     """The determinant, always float64 or complex128, so that single precision does not overflow.
 
     Examples:
@@ -175,7 +176,7 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 
 
 def qr(
-    a: Array,
+    a: Operand[A],
     overwrite_a: bool = False,
     lwork: int | None = None,
     mode: str = "full",

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 import cholsolve
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.arrays import library_of
 from cholsolve.dispatch.options import choose, flag
-from cholsolve.dispatch.signature import Array
 from cholsolve.scipy.operands import operands, refuse
 from cholsolve.scipy.storage import by_columns, can_receive, put_in
 
 
 def svd(
-    a: Array,
+    a: Operand[A],
     full_matrices: bool = True,
     compute_uv: bool = True,
     overwrite_a: bool = False,
@@ -34,7 +34,7 @@ def svd(
         return cholsolve.svdvals(a)
 
 
-def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+def svdvals(a: Operand[A], overwrite_a: bool = False, check_finite: bool = True) -> A:
     """The singular values, descending.
 
     Examples:
@@ -45,14 +45,14 @@ def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> A
 
 
 def lstsq(
-    a: Array,
-    b: Array,
+    a: Operand[A],
+    b: Operand[A],
     cond: float | None = None,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
     lapack_driver: str | None = None,
-) -> tuple[Array, Array, Any, Array]:
+) -> tuple[A, A, Any, A]:
     """(x, residues, rank, s) of the least-squares problem. The default `cond` is SciPy's, one eps.
 
     `residues` is empty unless every matrix is tall and of full rank. The driver "gelsy", which
@@ -84,7 +84,7 @@ def lstsq(
 
 
 def pinv(
-    a: Array,
+    a: Operand[A],
     *,
     atol: float | None = None,
     rtol: float | None = None,

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 import cholsolve
+from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.arrays import diagonal, library_of
 from cholsolve.dispatch.options import flag
 from cholsolve.dispatch.signature import Array
@@ -19,15 +20,15 @@ Solver = Callable[[Array, str], Array]
 
 
 def solve(
-    a: Array,
-    b: Array,
+    a: Operand[A],
+    b: Operand[A],
     lower: bool = False,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
     assume_a: str | None = None,
     transposed: bool = False,
-) -> Array:
+) -> A:
     """Solve A X = B, or with `transposed` A^T X = B. An ill-conditioned A gives a LinAlgWarning.
 
     `assume_a` is one of SciPy's structures, and only the entries that it names are used. For "pos",
@@ -58,13 +59,13 @@ def solve(
 
 
 def inv(
-    a: Array,
+    a: Operand[A],
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
     assume_a: str | None = None,
     lower: bool = False,
-) -> Array:
+) -> A:
     """The inverse. `assume_a`, `lower` and the warning are as for `solve`.
 
     Examples:

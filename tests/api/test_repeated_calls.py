@@ -1,10 +1,13 @@
 """A repeated call on device arrays skips its checks, and must behave as if it had made them."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import cholsolve
-from cholsolve.dispatch import call
+from cholsolve.dispatch import call, routes
+from cholsolve.emulator.device import Emulator
 from tests.support.devices import get, index, put, synchronize, using
 
 A, L = np.array([[4.0, 2], [2, 10]]), np.array([[2.0, 0], [1, 3]])
@@ -58,3 +61,41 @@ def test_capture_is_checked_every_time(device):
 def test_functions_of_several_steps_take_them_every_time(device):
     for a, expected in (A, 0), (np.ones((2, 2)), 1e-10):
         assert get(cholsolve.cholesky_jitter(put(device, a)).jitter) == expected
+
+
+def test_every_spelling_of_a_call_has_the_one_route(device, monkeypatch):
+    a = put(device, A)
+    factors = cholsolve.lu_factor(a)
+    cholsolve.svd(a, full_matrices=False), cholsolve.lu_solve(factors, a), cholsolve.eigh(a, b=a)
+    monkeypatch.setattr(call.Call, "__init__", lambda *_, **__: pytest.fail("was checked again"))
+    assert get(cholsolve.svd(a, 0, "yes").S) == pytest.approx(np.linalg.svdvals(A))
+    assert get(cholsolve.lu_solve(b=a, lu_and_piv=[*factors])) == pytest.approx(np.eye(2))
+    assert get(cholsolve.eigh(a, "L", b=a, check=1).eigenvalues) == pytest.approx(1)
+
+
+def test_a_new_number_needs_no_new_plan(device, monkeypatch):
+    cholsolve.powmh(a := put(device, np.diag([1.0, 4])), 2)
+    monkeypatch.setattr(device, "new_plan", lambda *_: pytest.fail("was planned again"))
+    for p in 0.5, np.float32(-1), np.array(3.0):
+        assert get(cholsolve.powmh(a, p))[1, 1] == pytest.approx(4**p)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "refused"),
+    [
+        (cholsolve.cholesky, (40_000, 40_000), True),
+        (cholsolve.cholesky, (4096, 4096), False),
+        (cholsolve.cho_logdet, (40_000, 40_000), False),
+        (cholsolve.lu_factor, (40_000, 40_000), True),
+        (cholsolve.cholesky_jitter, (40_000, 40_000), True),
+        (cholsolve.eigvals, (100_000, 128, 128), True),
+        (cholsolve.eigvals, (100, 128, 128), False),
+        (cholsolve.det, (10**12, 2, 2), True),
+    ],
+)
+@pytest.mark.emulator
+def test_the_emulator_refuses_hours_of_work_before_any_copy(monkeypatch, function, shape, refused):
+    monkeypatch.setattr(Emulator, "upload", mock.Mock(side_effect=InterruptedError))
+    monkeypatch.setattr(routes, "_as_uploaded", lambda array, _: array)
+    with pytest.raises(ValueError, match="hours") if refused else pytest.raises(InterruptedError):
+        function(np.broadcast_to(1.0, shape))

@@ -255,3 +255,19 @@ def test_compile_keeps_the_gradient_of_repeated_eigenvalues():
     a = tensor(np.diag([1.0, 1, 4]), requires_grad=True)
     (compiled(ct.eigh)(a).eigenvalues ** 2).sum().backward()
     assert_close(a.grad, 2 * a)
+
+
+def test_a_tracer_sees_the_operator_that_an_eager_call_skips():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from cholsolve.torch import operators
+
+    a = tensor(A)
+    for options in {}, {"pre_dispatch": True}, {"tracing_mode": "fake"}:
+        assert_close(make_fx(lambda a: ct.inv(a), **options)(a)(2 * a), torch.linalg.inv(2 * a))
+    with pytest.warns((DeprecationWarning, FutureWarning, torch.jit.TracerWarning)):
+        assert_close(torch.jit.trace(lambda a: ct.inv(a), a)(2 * a), torch.linalg.inv(2 * a))
+    with torch.inference_mode():
+        assert operators.is_eager([a, 2 * a, torch.nn.Parameter(a)])
+    z = a.to(torch.complex128)
+    assert not any(operators.is_eager([view]) for view in (z.conj(), z.conj().imag, a.to("meta")))
