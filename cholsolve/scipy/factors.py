@@ -1,6 +1,7 @@
 """Cholesky, LU and QR factors, and the solves with them."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgWarning
