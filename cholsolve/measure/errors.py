@@ -39,7 +39,7 @@ def sampled_rows(matrices: Any) -> Any:
 
 def frobenius(a: Any) -> Any:
     """Without squaring anything out of range."""
-    sizes = abs(wide(a))
+    sizes = abs(a.astype(np.result_type(a.dtype, np.float64), copy=False))
     unit = np.maximum(sizes.max(axis=(-2, -1)), 1e-300) if a.size else np.ones(())
     return unit * ((sizes / unit[..., None, None]) ** 2).sum(axis=(-2, -1)) ** 0.5
 

@@ -1,5 +1,5 @@
-"""Cholesky, and what uses its factor. The rivals get the lower triangle whatever the call takes,
-since the vendor is tried in both fill modes anyway."""
+"""Cholesky, against `potrf` and `Xpotrf`; and what uses its factor, against `potrs`, two `trsm` and
+`potri`. The vendor is tried in both fill modes, so it gets the lower triangle of any call."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -125,15 +125,15 @@ class Update(Cholesky):
 class LogDeterminant(Case):
     """Only CuPy and PyTorch have a route, which is an expression."""
 
-    @staticmethod
-    def _expression(library: Any, factor: Any) -> Any:
-        return 2 * library.log(factor.diagonal(0, 1, 2).real).sum(1)
-
     def inputs(self) -> Sequence[Any]:
         return [self.square(inputs.triangular)]
 
     def gate(self, logdet: Any) -> float:
         return gates.distance(logdet, 2 * np.linalg.slogdet(wide(self.a))[1], self.n)
+
+    @staticmethod
+    def _expression(library: Any, factor: Any) -> Any:
+        return 2 * library.log(factor.diagonal(0, 1, 2).real).sum(1)
 
     def residual(self, logdet: Any) -> Any:
         return abs(errors.sampled(logdet) / self._expression(self.xp, errors.sampled(self.a)) - 1)

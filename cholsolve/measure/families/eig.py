@@ -1,4 +1,4 @@
-"""Eigenvalues and right eigenvectors. The vendor takes one column-major matrix a call."""
+"""Eigenvalues and right eigenvectors, against `Xgeev`, which takes one matrix a call."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,5 @@
-"""Hermitian eigenproblems. The vendor works in place."""
+"""Hermitian eigenproblems, against `XsyevBatched`, `Xsyevd` and `syevjBatched`. With B, against
+`sygvd`, its steps in batches, and the `Xsygv` routines if cuSOLVER has them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial

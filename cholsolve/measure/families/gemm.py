@@ -1,4 +1,4 @@
-"""Products."""
+"""Products, against `gemm` and `gemm3m`, which are strided for a batch."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

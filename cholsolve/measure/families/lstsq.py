@@ -1,4 +1,5 @@
-"""Least squares, pseudo-inverses and ranks. The vendor's SVD is followed by CuPy's arithmetic."""
+"""Least squares, pseudo-inverses and ranks, against the vendor's SVDs and then CuPy's arithmetic.
+Least squares by QR is against `gelsBatched`, and `geqrf` with `trsm`."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -1,4 +1,5 @@
-"""LU with partial pivoting, and what uses it. The vendor works in place, on column-major copies."""
+"""LU and what uses it, against `getrf` and `getrs`, and an inverse also against `getriBatched` and
+`matinvBatched`. The vendor works in place, on column-major copies."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial

@@ -1,5 +1,5 @@
-"""Householder QR. The vendor works in place, on a copy that is already column-major. It has no
-batched `orgqr`, and is not charged for copying R out."""
+"""Householder QR, against `geqrf` or `Xgeqrf`, and `orgqr`, which has no batched form. The vendor
+works in place on a column-major copy, and is not charged for copying R out."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial

@@ -1,5 +1,5 @@
-"""The SVD. The vendor works in place, on a copy that is already column-major. It takes a wide
-matrix as its transpose, and knows nothing of Hermitian ones."""
+"""The SVD, against `gesvdj`, `gesvdaStridedBatched`, `gesvd` and `Xgesvdp`. The vendor works in
+place on a column-major copy, takes a wide matrix as its transpose, and has no Hermitian form."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

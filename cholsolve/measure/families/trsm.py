@@ -1,5 +1,5 @@
-"""Triangular solves. Whatever the call's options, its problem is turned into L X = B, since the
-vendor is tried in both fill modes and from both sides anyway."""
+"""Triangular solves, against `trsm` and for one column `trsv`. The vendor is tried in both fill
+modes and from both sides anyway, so any call's problem is turned into L X = B."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
