@@ -106,6 +106,8 @@ def on_tensors() -> Iterator[Count]:
 
 
 if __name__ == "__main__":
+    if not importlib.util.find_spec("cupy"):
+        sys.exit("The host's budgets need CuPy 14.3 or newer: run make counts without PYTHON=")
     standin.install()
     has_torch = importlib.util.find_spec("torch")
     if not has_torch:
