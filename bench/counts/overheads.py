@@ -14,8 +14,9 @@ import numpy as np
 
 import cholsolve
 from bench.counts.counters import SM, Count, microseconds, worst
-from bench.sweep import SPILL_FREE, kernels_of
 from cholsolve.emulator.device import Emulator
+from cholsolve.launches.catalog import kernels_of
+from cholsolve.measure.compiling import SPILL_FREE
 from cholsolve.runtime.compiler import compile_kernel
 from cholsolve.tuning.active import default_table
 from cholsolve.tuning.table import DTYPES

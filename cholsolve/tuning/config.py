@@ -99,6 +99,7 @@ class Crossover(Config):
     """The size `at` which an algorithm changes its way, for speed alone. It has no kernel."""
 
     values: ClassVar[tuple[int, ...]]  # Those that tuning tries, the likeliest first.
+    shapes: ClassVar[tuple[Shape, ...]]  # Of calls that tell those apart.
     at: int
 
     def instantiations(self, dtype: DType) -> list[Kernel]:

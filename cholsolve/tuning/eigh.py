@@ -74,9 +74,7 @@ class ResidentTurns(Crossover):
     """If resident blocks would each take more matrices, a block to a matrix is preferred."""
 
     operation, function, values = "sytrd_resident_turns", "eigh", (4, 2, 8, 1)
-
-    def timed_shape(self, side: int, limits: Limits) -> Shape:
-        return 8 * self.at, 512, 512
+    shapes = tuple((8 * turns, 512, 512) for turns in values)
 
 
 class EighHandOff(HandOff):

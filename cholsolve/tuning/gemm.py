@@ -53,18 +53,14 @@ class SplitToFill(Crossover):
     """K is split until the blocks would fill this many multiprocessors."""
 
     operation, function, values = "gemm_split_to_fill", "gemm", (264, 132, 528, 66)
-
-    def timed_shape(self, side: int, limits: Limits) -> Shape:
-        return 1, 4096, 32
+    shapes = ((1, 4096, 32),)
 
 
 class ShortestPart(Crossover):
     """Of a split K. One below 256 would hardly fill its pipeline."""
 
     operation, function, values = "gemm_shortest_part", "gemm", (256, 512, 1024)
-
-    def timed_shape(self, side: int, limits: Limits) -> Shape:
-        return 1, 2048, 32
+    shapes = ((1, 2048, 32),)
 
 
 def choices(card: Card) -> Choices:

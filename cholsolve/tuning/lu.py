@@ -12,7 +12,6 @@ from cholsolve.tuning.config import (
     Configs,
     Crossover,
     Limits,
-    Shape,
     Small,
     SmallSolve,
     Trial,
@@ -91,9 +90,7 @@ class LuLookAhead(Crossover):
     """The largest batch that looks ahead. The panels of a larger one fill a card by themselves."""
 
     operation, function, values = "lu_look_ahead", "lu_factor", (32, 16, 64, 8, 128)
-
-    def timed_shape(self, side: int, limits: Limits) -> Shape:
-        return self.at, 1024, 1024
+    shapes = tuple((batch, 1024, 1024) for batch in values)
 
 
 def choices(card: Card) -> Choices:

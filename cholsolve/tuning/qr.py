@@ -73,18 +73,14 @@ class QrLookAhead(Crossover):
     """The largest batch that looks ahead. A larger one leaves little room beside its panels."""
 
     operation, function, values = "qr_look_ahead", "geqrf", (32, 16, 64, 8, 128)
-
-    def timed_shape(self, side: int, limits: Limits) -> Shape:
-        return self.at, 1024, 1024
+    shapes = tuple((batch, 1024, 1024) for batch in values)
 
 
 class QrUnpadded(Crossover):
     """Past this many columns, padding an unaligned matrix saves more than a second copy costs."""
 
     operation, function, values = "qr_unpadded", "geqrf", (128, 64, 256, 512)
-
-    def timed_shape(self, side: int, limits: Limits) -> Shape:
-        return 64, 1024, self.at - 1
+    shapes = tuple((64, 1024, n - 1) for n in values)
 
 
 def _shape(card: Card, m: int, cols: int) -> tuple[int, int, int, int]:

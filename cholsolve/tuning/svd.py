@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Config, Crossover, HandOff, Limits, Shape, Small, Trial, square
+from cholsolve.tuning.config import Config, Crossover, HandOff, Limits, Small, Trial, square
 
 LARGEST_ORDER = 128  # Of the shorter side.
 
@@ -30,9 +30,7 @@ class QrFirst(Crossover):
     """A matrix this many times taller than wide would leave most of a block idle."""
 
     operation, function, values = "svd_qr_first", "svd", (2, 4, 8)
-
-    def timed_shape(self, side: int, limits: Limits) -> Shape:
-        return 256, LARGEST_ORDER, LARGEST_ORDER // self.at
+    shapes = tuple((256, LARGEST_ORDER, LARGEST_ORDER // ratio) for ratio in values)
 
 
 class SvdHandOff(HandOff):

@@ -50,12 +50,11 @@ class Row:
         return trials + [trials[0]._replace(batch=1, transposed=flags) for flags in layouts]
 
     def timed_shapes(self) -> list[Shape]:
-        """One for a kernel. A crossover has to be timed on each side of each of its values."""
-        limits = self.limits
-        side = min((limits[name] for name in _SIDES if name in limits), default=0)
-        configs = self.candidates() if isinstance(self.config, Crossover) else [self.config]
-        shapes = dict.fromkeys(config.timed_shape(side, limits) for config in configs)
-        return [(limits.get("batch", max(1, batch)), m, n) for batch, m, n in shapes]
+        if isinstance(self.config, Crossover):
+            return list(self.config.shapes)
+        side = min((self.limits[name] for name in _SIDES if name in self.limits), default=0)
+        batch, m, n = self.config.timed_shape(side, self.limits)
+        return [(self.limits.get("batch", max(1, batch)), m, n)]
 
 
 class Table:

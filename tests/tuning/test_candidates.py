@@ -1,4 +1,6 @@
-"""Every configuration that `make tune` may try on an H100 is right, and free of races."""
+"""What `make tune` may try on an H100 is right, and free of races."""
+
+from collections import defaultdict
 
 import pytest
 
@@ -7,19 +9,39 @@ from cholsolve.measure.config_gate import gate
 from cholsolve.measure.tuner import decides, requests_for, rows_in_order
 from cholsolve.tuning.active import default_table
 from cholsolve.tuning.estimated import estimated_rows
+from cholsolve.tuning.table import DTYPES
 
 pytestmark = pytest.mark.emulator
 
 ROWS = [row for row in estimated_rows(90) if row.config.kernel]
-# The rows' own are run by `python -m cholsolve check`, in tests/test_install.py.
-OWN = {(row.dtype, row.config) for row in ROWS}
-TRIED = {(r.dtype, c): r for r in ROWS for c in r.candidates() if (r.dtype, c) not in OWN}
+
+
+def untried():
+    """Each with a trial. The rows' own are run by `check`, in tests/test_install.py."""
+    own = {(row.dtype, row.config.narrowed()) for row in ROWS}
+    found, regrouped = {}, defaultdict(list)
+    for row in ROWS:
+        for config in row.candidates():
+            if (row.dtype, config.narrowed()) in own:
+                continue
+            apart = config.kernel.endswith(("_thread", "_warp"))
+            if apart and config == row.config.but(warps=config.warps):
+                regrouped[row.dtype, config.kernel].append((row, config, row.trials(config)[-1]))
+            else:
+                found[row.dtype, config.narrowed()] = row, config, row.trials(config)[0]
+    # Warps that work apart run the same code however many share a block. So each dtype takes
+    # another order of such a kernel, on the trial that fills a block.
+    some = [every[DTYPES.index(dtype) % len(every)] for (dtype, _), every in regrouped.items()]
+    return [
+        pytest.param(row, config, trial, id=f"{row.dtype}-{config}".replace(" ", ""))
+        for row, config, trial in (*found.values(), *some)
+    ]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("dtype", "config"), TRIED, ids=lambda value: str(value).replace(" ", ""))
-def test_candidate(dtype, config):
-    assert gate(Emulator(check=True), TRIED[dtype, config], config) <= 1
+@pytest.mark.parametrize(("row", "config", "trial"), untried())
+def test_candidate(row, config, trial):
+    assert gate(Emulator(check=True), row, config, trial) <= 1
 
 
 def test_each_row_is_tuned_on_a_call_that_it_serves():
