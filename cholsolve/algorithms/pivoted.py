@@ -4,18 +4,25 @@ from cholsolve.algorithms.chunks import chunks
 from cholsolve.launches.pivoted import pstrf
 from cholsolve.runtime.plan import Plan, Scalar
 from cholsolve.runtime.view import View
+from cholsolve.tuning.pivoted import SharedFrom
+from cholsolve.tuning.table import Table
 
-# Blocks agree on each pivot through global memory, which pays only if it saves several passes over
-# a block's 32 rows at a time.
-_SHARED_FROM_ORDER, _SLAB = 256, 64
+_SLAB = 64  # The fewest rows of a block that shares a matrix.
 
 
 def cholesky_pivoted(
-    plan: Plan, f: View, piv: View, rank: View, a: View, info: View | None, tol: Scalar
+    plan: Plan,
+    table: Table,
+    f: View,
+    piv: View,
+    rank: View,
+    a: View,
+    info: View | None,
+    tol: Scalar,
 ) -> None:
     """A = F F^H, to at most as many columns as F has. `piv`, `rank` and `info` are dense."""
     peers = 1
-    if a.rows >= _SHARED_FROM_ORDER and a.count:
+    if a.rows >= table.choose_as(SharedFrom, f.dtype).at and a.count:
         peers = max(1, min(plan.resident_limit // a.count, a.rows // _SLAB))
     for source, factor, order, found, status in chunks(plan, f.dtype, [a], [f, piv, rank, info]):
         with plan.phase("pivoted cholesky"):

@@ -101,4 +101,4 @@ def _plan(
 ) -> None:
     if upper:  # The transpose of A is its conjugate, whose factor is the transpose of F^H.
         a, factor = a.T, factor.T
-    algorithm.cholesky_pivoted(plan, factor, piv, rank, a, info, tol)
+    algorithm.cholesky_pivoted(plan, table, factor, piv, rank, a, info, tol)

@@ -1,16 +1,17 @@
 """The accuracy gate of one configuration, on a small problem that reaches it."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-import cholsolve
 from cholsolve.algorithms.lu import factor_columns
+from cholsolve.dispatch.operation import Options
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import gates, inputs
+from cholsolve.measure.families import case_for
 from cholsolve.measure.inputs import adjoint
+from cholsolve.measure.request import Request
 from cholsolve.runtime.device import Device
 from cholsolve.tuning.active import preferring
 from cholsolve.tuning.config import Config, Trial
@@ -19,10 +20,20 @@ from cholsolve.tuning.table import Row
 
 def gate(device: Device, row: Row, config: Config, trial: Trial | None = None) -> float:
     """By default on the first of its trials; 1 is the limit."""
-    trial = trial or row.trials(config)[0]
+    trial, errors = trial or row.trials(config)[0], []
+    b = inputs.normal(np, trial[:3], row.dtype, seed=1)
     limits = row.limits if config.needs_limits else {}
     with preferring(device.sm, [Row(row.dtype, config.narrowed(), limits)]):
-        return _error(device, row, config, trial)
+        if config.function == "lu_factor" and trial.cols < trial.n:
+            return _lu_of_columns(device, b)
+        # Forming Q tests the kernels that apply reflectors too.
+        call = Request(config.function.replace("geqrf", "qr"), (), row.dtype, config.options)
+        given = config.options | ({"check": False} if "check" in call.options else {})
+        for operands, options in _hard_operands(call, b, *trial.transposed):
+            shapes = tuple(x.shape for x in operands[: len(call.signature.operands)])
+            case = case_for(call._replace(shapes=shapes, given=given | options), np, operands)
+            errors.append(case.checked_on(device))
+    return float(np.max(errors))
 
 
 def on_device(device: Device, function: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
@@ -33,70 +44,32 @@ def on_device(device: Device, function: Callable[..., Any], *arrays: Any, **opti
         return [*map(device.download, results)] if several else device.download(results)
 
 
-def _error(device: Device, row: Row, config: Config, trial: Trial) -> float:
-    run, (batch, n, cols, transposed) = partial(on_device, device), trial
-    b = inputs.normal(np, (batch, n, cols), row.dtype, seed=1)
-    if row.operation == "gemm":
-        return _product(run, b, *transposed)
-    if config.function == "geqrf" and n > 32:
-        return gates.qr(b + 16, *run(cholsolve.qr, b + 16))
-    if row.operation == "lu" and cols < n:
-        return _lu_of_columns(device, b)
+def _hard_operands(
+    call: Request, b: Any, first: bool = False, second: bool = False
+) -> list[tuple[Sequence[Any], Options]]:
+    """With the options that transpose the kernel's `first` or `second` operand."""
+    batch, n, _ = b.shape
+    if call.function == "gemm":  # Some of its sums have only positive terms.
+        b[..., -1] *= 2.0**-60  # Too small for TF32, so that the last stage falls back on FMA.
+        right, c = adjoint(b)[..., ::-1], inputs.normal(np, (batch, n, n), b.dtype)
+        operands = adjoint(b) if first else b, adjoint(right) if second else right, c
+        turns: Options = {"trans_a": "NC"[first], "trans_b": "NC"[second]}
+        return [(operands, turns | {"beta": beta}) for beta in (0, 1)]
+    if call.function == "qr" and n > 32:
+        return [([b + 16], {})]
 
-    # Ill-conditioned.
-    x = inputs.normal(np, (batch, n, 1 + n // 4), row.dtype)
-    a = x @ adjoint(x) + np.eye(n, dtype=row.dtype) / 16
+    x = inputs.normal(np, (batch, n, 1 + n // 4), b.dtype)
+    a = x @ adjoint(x) + np.eye(n, dtype=b.dtype) / 16  # Ill-conditioned.
     a = (a + adjoint(a)) / 2
-    general = a[:, ::-1].copy()
-    match row.operation:
-        case "potrf":
-            factor = run(cholsolve.cholesky, a, upper=any(transposed), check=False)
-            return gates.cholesky(a, adjoint(factor) if any(transposed) else factor)
-        case "posv":
-            solved = run(cholsolve.solve, a, b, assume_a="pos", check=False)
-            return gates.positive_solve(a, b, solved)
-        case "trsm":
-            return _triangular_solve(run, np.linalg.cholesky(a), b, *transposed)
-        case "getrf" | "lu":
-            return gates.lu(general, *run(cholsolve.lu_factor, general))
-        case "gesv":
-            return gates.general_solve(general, b, run(cholsolve.solve, general, b, check=False))
-        case "qr":
-            return gates.qr(general, *run(cholsolve.qr, general))
-        case "syev" | "sytrd" | "merge":
-            return gates.eigh(a, *run(cholsolve.eigh, a, check=False))
-        case "geev":
-            scales = (4 ** (np.arange(n) % 3)).astype(row.dtype)
-            unbalanced = general * scales / scales[:, None]
-            return gates.eig(unbalanced, *run(cholsolve.eig, unbalanced, check=False))
-        case "gesvj":
-            return gates.svd(general, *run(cholsolve.svd, general, check=False))
-    raise AssertionError(row.operation)
-
-
-def _product(run: Callable[..., Any], a: Any, turn_a: bool = False, turn_b: bool = False) -> float:
-    """Alone, and then added to C. Some of its sums have only positive terms."""
-    a[..., -1] *= 2.0**-60  # Too small for TF32, so that the last stage falls back on FMA.
-    b, c = adjoint(a)[..., ::-1], inputs.normal(np, (*a.shape[:-1], a.shape[-2]), a.dtype)
-
-    def both(x: Any, y: Any, z: Any) -> tuple[Any, Any]:
-        gemm = partial(cholsolve.gemm, x, y, trans_a="NC"[turn_a], trans_b="NC"[turn_b])
-        return gemm(), gemm(beta=1, out=z)
-
-    alone, added = run(both, adjoint(a) if turn_a else a, adjoint(b) if turn_b else b, c)
-    return max(gates.gemm(a, b, alone), gates.gemm(a, b, added, plus=c))
-
-
-def _triangular_solve(
-    run: Callable[..., Any], l: Any, b: Any, turn_l: bool = False, right: bool = False
-) -> float:
-    solve = partial(cholsolve.solve_triangular, upper=False, trans="NC"[turn_l], left=not right)
-    a = adjoint(l) if turn_l else l
-    if right:  # X^H A = B^H is A^H X = B.
-        a, x = adjoint(a), adjoint(run(solve, l, adjoint(b)))
-    else:
-        x = run(solve, l, b)
-    return gates.triangular_solve(a, b, x, lower=turn_l == right)
+    if call.function == "solve_triangular":
+        sides: Options = {"trans": "NC"[first], "left": not second}
+        return [([np.linalg.cholesky(a), adjoint(b) if second else b], sides)]
+    if call.function not in ("cholesky", "eigh") and call.given.get("assume_a") != "pos":
+        a = a[:, ::-1]
+    if call.function == "eig":  # Unbalanced.
+        scales = (4 ** (np.arange(n) % 3)).astype(b.dtype)
+        a = a * scales / scales[:, None]
+    return [([a, b][: len(call.signature.operands)], {"upper": True} if first else {})]
 
 
 def _lu_of_columns(device: Device, a: Any) -> float:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, qr, svd, trsm
+from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, pivoted, qr, svd, trsm
 from cholsolve.tuning.card import Card
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.table import DTYPES, Row
 
-FAMILIES = cholesky, trsm, gemm, lu, qr, eigh, eig, svd
+FAMILIES = cholesky, trsm, gemm, lu, qr, eigh, eig, svd, pivoted
 # The configuration of each kernel that has one, and each crossover, by its name.
 CONFIGS: dict[str, type[Config]] = {
     kind.kernel or kind.operation: kind

@@ -11,32 +11,7 @@ from tests.support import families
 from tests.support.devices import get, put
 from tests.support.paths import cholesky_path
 
-EDGES = (
-    1,
-    2,
-    3,
-    4,
-    5,
-    7,
-    8,
-    9,
-    15,
-    16,
-    17,
-    31,
-    32,
-    33,
-    48,
-    63,
-    64,
-    65,
-    127,
-    128,
-    129,
-    191,
-    192,
-    193,
-)
+EDGES = (1, 2, 48, *(edge + step for edge in (4, 8, 16, 32, 64, 128, 192) for step in (-1, 0, 1)))
 
 
 def lower_factor(device, a, upper=False):

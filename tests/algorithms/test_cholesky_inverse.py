@@ -17,12 +17,15 @@ def check(device, a, upper, layout="C"):
     stored = put(device, families.only_triangle(a, upper), layout)
     factor = get(cholsolve.cholesky(stored, upper=upper))
     triangle = put(device, families.only_triangle(factor, upper), layout)
-    for x in (
-        cholsolve.inv(stored, assume_a="pos", upper=upper),
-        cholsolve.cho_inverse(triangle, upper=upper),
-    ):
-        assert np.array_equal(get(x), adjoint(get(x)))
-        assert gates.inverse(a, get(x)) <= 1
+    x = get(cholsolve.cho_inverse(triangle, upper=upper))
+    assert np.array_equal(x, adjoint(x))
+    assert gates.inverse(a, x) <= 1
+    # `inv` takes the same two steps, so it gets one of many large matrices.
+    few = slice(1 if len(a) > 2 and a.ndim == 3 and a.shape[-1] > 32 else None)
+    stored = put(device, families.only_triangle(a[few], upper), layout)
+    x = get(cholsolve.inv(stored, assume_a="pos", upper=upper))
+    assert np.array_equal(x, adjoint(x))
+    assert gates.inverse(a[few], x) <= 1
     x = get(cholsolve.inv_triangular(triangle, upper=upper))
     factor, x = (adjoint(factor), adjoint(x)) if upper else (factor, x)
     assert not np.triu(x, 1).any()

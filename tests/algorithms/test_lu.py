@@ -55,6 +55,9 @@ def test_families_on_both_sides_of_every_edge(device, dtype, path, n):
     a = general.regular(n, dtype)
     singular = general.mixed(n, n, dtype, general.SINGULAR)
     with lu_path(device, dtype, path):
+        if path != "default":  # Only the factors come another way, so few need all the rest.
+            assert gates.lu(a[2:], *factors_of(put(device, a[2:]))) <= 1
+            a = a[:2]
         check_everything(device, a)
         assert gates.general_solve(a[:4], np.eye(n), get(cholsolve.inv(put(device, a[:4])))) <= 1
         assert gates.lu(singular, *factors_of(put(device, singular))) <= 1

@@ -2,14 +2,20 @@
 
 from collections import defaultdict
 
+import numpy as np
 import pytest
 
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure.config_gate import gate
+from cholsolve.measure.families import case_for, require_route
+from cholsolve.measure.request import Request
 from cholsolve.measure.tuner import decides, requests_for, rows_in_order
-from cholsolve.tuning.active import default_table
+from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.estimated import estimated_rows
-from cholsolve.tuning.table import DTYPES
+from cholsolve.tuning.pivoted import SharedFrom
+from cholsolve.tuning.qr import QrUnpadded
+from cholsolve.tuning.svd import QrFirst
+from cholsolve.tuning.table import DTYPES, Row
 
 pytestmark = pytest.mark.emulator
 
@@ -56,4 +62,20 @@ CROSSOVERS = [r for r in rows_in_order(90) if not r.config.kernel and r.dtype ==
 
 @pytest.mark.parametrize("row", CROSSOVERS, ids=lambda row: row.operation)
 def test_each_crossover_is_tuned_on_a_call_that_it_decides(row):
+    for call in requests_for(row):
+        require_route(call)
     assert any(decides(Emulator(), default_table(90), row, call) for call in requests_for(row))
+
+
+@pytest.mark.parametrize(
+    ("config", "shape"),
+    [(SharedFrom(128), (1, 128, 128)), (QrFirst(8), (2, 70, 9)), (QrUnpadded(64), (1, 300, 65))],
+    ids=str,
+)
+def test_a_moved_crossover_takes_a_way_to_sizes_that_it_never_had(config, shape):
+    call, device = Request(config.function, (shape,), "float32", {}), Emulator(check=True)
+    device.resident_limit = 2  # Too few for one launch to take the whole QR.
+    usual = call.plan(device).kernels()
+    with preferring(90, [Row("float32", config)]):
+        assert call.plan(device).kernels() != usual
+        assert case_for(call, np).checked_on(device) <= 1
