@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hand-offs",
         action="store_true",
-        help="send CALL to cuSOLVER if that is quicker. Every batch of its order or more then "
-        "synchronizes, and cannot be captured in a graph",
+        help="if cuSOLVER is quicker at CALL, lower the order past which it takes over. Larger "
+        "matrices then synchronize, and cannot be captured in a graph",
     )
 
 
@@ -42,10 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     planner = request and shared.planned(request, shared.device_from(None))
     machine = find_gpu()
     device = machine.device
-    table, rows = (
-        active_table(device.sm, device.name),
-        tuner.rows_in_order(device.sm),
-    )
+    table, rows = active_table(device.sm, device.name), tuner.rows_in_order(device.sm)
     path = measured.user_path_for(device.sm, device.name)
     timed = request if request and _can_time(request) else None
     if arguments.hand_offs and not timed:

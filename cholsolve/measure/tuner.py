@@ -2,10 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import chain
 from pathlib import Path
 from time import monotonic
 
@@ -85,38 +84,27 @@ class Stopwatch:
         return timing.device_us if right else f"residual {timing.residual:.1e} at full size"
 
 
-def _times(
-    machine: Machine,
-    table: Table,
-    row: Row,
-    configs: Iterable[Config],
-    request: Request,
-    watch: Stopwatch,
-) -> Iterator[tuple[Config, float | str]]:
-    """The time of each in microseconds, or why it has none."""
+def _timer(
+    device: Device, table: Table, row: Row, request: Request, watch: Stopwatch
+) -> Callable[[Config], float | str]:
+    """Gives a candidate's time in microseconds, or why it has none."""
     # A row for vectors that share a matrix is timed on as many columns, so it has to go first.
-    with preferring(machine.device.sm, table.rows):
-        keys = {used.key for used in request.plan(machine.device).rows()}
-    if row.config.kernel and row.key not in keys:
-        table = Table((row, *table.rows))
+    with preferring(device.sm, table.rows):
+        if row.config.kernel and all(row.key != used.key for used in request.plan(device).rows()):
+            table = Table((row, *table.rows))
     outcomes: dict[Hashable, float | str] = {}
 
-    def trial(config: Config) -> float | str:
-        if config.kernel and not gate(machine.device, row, config) <= 1:
+    def time(config: Config) -> float | str:
+        if config.kernel and not gate(device, row, config) <= 1:
             return "misses the accuracy gate"
         # The whole table, since a problem may use several rows of one operation.
-        with preferring(machine.device.sm, table.replacing([replace(row, config=config)]).rows):
+        with preferring(device.sm, table.replacing([replace(row, config=config)]).rows):
             # Noise must not choose between two that launch the same.
-            if (steps := _steps(machine.device, request)) not in outcomes:
+            if (steps := _steps(device, request)) not in outcomes:
                 outcomes[steps] = watch.read()
         return outcomes[steps]
 
-    for config in configs:
-        try:
-            yield config, trial(config)
-        except (RuntimeError, ValueError) as error:
-            machine.synchronize()  # Raises again if the fault is sticky.
-            yield config, f"{type(error).__name__}: {error}"
+    return time
 
 
 def tune_row(
@@ -135,16 +123,20 @@ def tune_row(
         table = table.replacing(hand_offs(machine.device.sm))
     for call in [request] if request else requests_for(row):
         say(f"{call}, for the row {row.operation} {dict(row.limits)}")
-        unfit = [(config, why) for config in scores if (why := reasons[config])]
-        usable = [config for config in scores if not reasons[config]]
-        times = _times(machine, table, row, usable, call, stopwatch(machine, call))
-        for config, outcome in chain(unfit, times):
+        time = _timer(machine.device, table, row, call, stopwatch(machine, call))
+        for config in list(scores):
+            try:
+                outcome = reasons[config] or time(config)
+            except (RuntimeError, ValueError) as error:
+                machine.synchronize()  # Raises again if the fault is sticky.
+                outcome = f"{type(error).__name__}: {error}"
             if isinstance(outcome, str):
                 say(f"  {config}: dropped: {outcome}")
                 del scores[config]
             else:
                 say(f"  {config}: {outcome:.1f} us")
                 scores[config] *= outcome
+        del time  # And with it the operands, before the next call's are made.
     if not scores:
         return None
     best = reduce(lambda kept, new: new if scores[new] < _MARGIN * scores[kept] else kept, scores)
