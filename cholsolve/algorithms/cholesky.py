@@ -20,8 +20,12 @@ from cholsolve.tuning.trsm import TrsmTile
 _BANDS = 16
 
 
-def cholesky(plan: Plan, table: Table, factor: View, a: View, info: View | None) -> None:
-    """Write L to `factor`, where A = L L^H, from the lower triangle of `a`. They may be one."""
+def cholesky(
+    plan: Plan, table: Table, factor: View, a: View, info: View | None, upper: bool = False
+) -> None:
+    """A = L L^H from the lower triangle, or U^H U from the upper. `factor` may be `a`."""
+    if upper:  # A^T = U^T (U^T)^H
+        a, factor = a.T, factor.T
     table = table.for_batch(a.count)
     config = table.choose("potrf", factor.dtype, n=a.rows, batch=a.count)
     for source, target, status in chunks(plan, factor.dtype, [a], [factor, info]):
@@ -92,19 +96,24 @@ def _blocked_fp16(plan: Plan, config: PotrfPanel, l: View, a: View, info: View |
     clear_before((a.rows - 1) // width * width)
 
 
-def cho_solve(plan: Plan, table: Table, x: View, l: View, b: View) -> None:
+def cho_solve(
+    plan: Plan, table: Table, x: View, factor: View, b: View, upper: bool = False
+) -> None:
     """Solve L L^H X = B. `b` may be `x`."""
+    l = factor.H if upper else factor
     solve_triangular(plan, table, x, l, b, upper=False)
     solve_triangular(plan, table, x, l.H, x, upper=True)
 
 
-def cho_inverse(plan: Plan, table: Table, inverse: View, l: View) -> None:
-    """(L L^H)^-1 = X^H X, with X = L^-1. `l` may be `inverse`."""
+def cho_inverse(plan: Plan, table: Table, inverse: View, factor: View, upper: bool) -> None:
+    """(L L^H)^-1 = X^H X, with X = L^-1. `factor` may be `inverse`."""
+    if upper:  # The inverse of the transpose is the transpose of the inverse.
+        factor, inverse = factor.T, inverse.T
     table, n = table.for_batch(inverse.count), inverse.rows
     config = table.choose("trsm", inverse.dtype, n=n, columns=n, gathered=0)
     tile = config.rows if isinstance(config, TrsmTile) else n or 1
     height = tile * ceil_div(n or 1, _BANDS * tile)
-    for lower, target in chunks(plan, inverse.dtype, [l], [inverse]):
+    for lower, target in chunks(plan, inverse.dtype, [factor], [inverse]):
         x = scratch_like(plan, "inverse factor", target, target.dtype)
         # X^H X inverts L L^H well only if X L - I is small, so solve that and not L X = I.
         back = slice(None, None, -1)
@@ -116,22 +125,25 @@ def cho_inverse(plan: Plan, table: Table, inverse: View, l: View) -> None:
         kernels.mirror(plan.main, target)
 
 
-def inv(plan: Plan, table: Table, inverse: View, a: View, info: View | None) -> None:
-    """A^-1, from the lower triangle of positive definite A."""
-    cholesky(plan, table, inverse, a, info)
-    cho_inverse(plan, table, inverse, inverse)
-
-
-def logdet(plan: Plan, result: View, l: View, dtype: DType) -> None:
-    for lower, target in chunks(plan, dtype, [l], [result]):
+def logdet(plan: Plan, table: Table, logdet: View, factor: View, dtype: DType) -> None:
+    for lower, target in chunks(plan, dtype, [factor], [logdet]):
         kernels.logdet(plan.main, target, lower)
 
 
 def cho_update(
-    plan: Plan, new: View, old: View, v: View, info: View | None, downdate: bool
+    plan: Plan,
+    table: Table,
+    new: View,
+    factor: View,
+    v: View,
+    info: View | None,
+    upper: bool,
+    downdate: bool,
 ) -> None:
     """The lower factor of L L^H + V V^H, or of L L^H - V V^H."""
-    for source, vectors, target, status in chunks(plan, new.dtype, [old, v], [new, info]):
+    if upper:  # U^T is the lower factor of conj(A).
+        factor, new, v = factor.T, new.T, v.conj()
+    for source, vectors, target, status in chunks(plan, new.dtype, [factor, v], [new, info]):
         with plan.phase("rotate"):
             for first in range(0, v.cols or 1, kernels.VECTORS):
                 end = first + kernels.VECTORS
@@ -150,12 +162,17 @@ def refactor_with_jitter(
     a: View,
     indices: View,
     scale: Scalar,
+    upper: bool,
 ) -> None:
     """Factor A + scale mean(diag A) I again for some matrices, at most one chunk of them.
 
     `indices` has a row for each (kernels/cholesky/jitter.cuh), and so has `info`. `factor` and
     `jitter` are dense.
     """
+    # Every retry uses the kernel of the whole batch, so that equal matrices give equal results.
+    table = table.for_batch(a.count)
+    if upper:
+        a, factor = a.T, factor.T
     work = plan.scratch_view("jittered", (indices.rows, a.rows, a.rows), a.dtype)
     with plan.phase("gather"):
         kernels.gather_with_jitter(plan.main, work, jitter, a, indices, scale)

@@ -12,6 +12,8 @@ def eig(
     plan: Plan, table: Table, dtype: DType, w: View, v: View | None, a: View, info: View | None
 ) -> None:
     """A V = V diag(w). `w` and `v` are dense and complex."""
+    if 0 in w.shape:
+        return
     config = table.choose_as(Geev, dtype, n=a.rows)
     outside = max(0, 1 + (v is not None) - config.resident)
     for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info]):

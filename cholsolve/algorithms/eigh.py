@@ -16,10 +16,19 @@ _PANEL = 16  # Each column reads the panel before it, so a wider one would cost 
 
 
 def eigh(
-    plan: Plan, table: Table, dtype: DType, w: View, v: View | None, a: View, info: View | None
+    plan: Plan,
+    table: Table,
+    dtype: DType,
+    w: View,
+    v: View | None,
+    a: View,
+    info: View | None,
+    upper: bool = False,
 ) -> None:
     """A = V diag(w) V^H. `w` and `v` are dense."""
-    table = table.for_batch(a.count)
+    if 0 in w.shape:
+        return
+    table, a = table.for_batch(a.count), a.H if upper else a
     if table.find("syev", dtype, n=a.rows):
         _jacobi(plan, table, dtype, w, v, a, info)
         return

@@ -37,6 +37,8 @@ def eigh_generalized(
     upper: bool,
 ) -> None:
     """`w` and `v` are dense. `info` is B's failed pivot, or -1 for any other failure."""
+    if 0 in w.shape:
+        return
     table = table.for_batch(w.count)
     if upper:  # The transposes are the conjugate problem.
         a, b = a.T, b.T

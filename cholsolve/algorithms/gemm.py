@@ -4,7 +4,7 @@ import numpy as np
 
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.launches.gemm import gemm, sum_parts
-from cholsolve.runtime.plan import Argument, Plan, Stream
+from cholsolve.runtime.plan import Argument, Plan, Scalar, Stream
 from cholsolve.runtime.view import View, ceil_div
 from cholsolve.tuning.config import Config, Tiled
 from cholsolve.tuning.gemm import ShortestPart, SplitToFill
@@ -95,3 +95,19 @@ def _oriented(
     if not uplo and d.col_stride < 0:
         d, b, c = d[:, back], b[:, back], c and c[:, back]
     return d, a, b, c, np.int32(uplo)
+
+
+def product_of_transposes(
+    plan: Plan,
+    table: Table,
+    a: View,
+    b: View,
+    c: View,
+    alpha: Scalar,
+    beta: Scalar,
+    ops: tuple[str, str],
+    vector: bool,
+    reads_out: bool,
+) -> None:
+    b = b.T if vector and ops[1] != "N" else b  # So that op(b) is a column.
+    product(plan, table, c, a.op(ops[0]), b.op(ops[1]), alpha, beta if reads_out else None)

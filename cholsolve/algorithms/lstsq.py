@@ -19,18 +19,12 @@ from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.column_units import Truncation
 from cholsolve.launches.qr import pad
 from cholsolve.launches.svd import CutOff, Stored
-from cholsolve.runtime.plan import Argument, Plan
+from cholsolve.launches.util import identity
+from cholsolve.runtime.plan import Argument, Plan, Scalar
 from cholsolve.runtime.view import DType, View
 from cholsolve.tuning.table import Table
 
 _FLOAT64 = np.dtype(np.float64)
-
-
-class Solution(NamedTuple):
-    x: View
-    residuals: View
-    rank: View
-    s: View
 
 
 class _ScaledSvd(NamedTuple):
@@ -91,13 +85,15 @@ def matrix_rank(
     table: Table,
     dtype: DType,
     rank: View,
-    a: View,
+    A: View,
     stored: Stored,
-    cut_off: CutOff,
+    relative: Scalar,
+    absolute: Scalar,
     info: View | None,
+    **cut_offs: View,
 ) -> None:
-    table = table.for_batch(a.count)
-    dtypes, inputs = [dtype, _FLOAT64], [a, cut_off.factors]
+    table, cut_off = table.for_batch(A.count), CutOff(relative, absolute, *cut_offs.values())
+    dtypes, inputs = [dtype, _FLOAT64], [A, cut_off.factors]
     for source, factors, found, status in chunks(plan, dtypes, inputs, [rank, info]):
         own = cut_off._replace(factors=factors)
         _, s, _, exponents = _scaled_svd(plan, table, source, stored, vectors=False)
@@ -110,13 +106,19 @@ def pinv(
     x: View,
     a: View,
     stored: Stored,
-    cut_off: CutOff,
+    relative: Scalar,
     info: View | None,
-    *,
     unit_free: bool,
-    weights: View | None = None,
+    weights: View | None,
+    **cut_offs: View,
 ) -> None:
-    """X = V S^+ U^H, for A that is not empty. `weights` is as for `restore_units`."""
+    """X = V S^+ U^H. `weights` is as for `restore_units`."""
+    if weights and (0 in x.shape or not unit_free):
+        for (ones,) in chunks(plan, weights.dtype, [], [weights.stacked(weights.rows, 1)]):
+            identity(plan.main, ones)
+    if 0 in x.shape:
+        return
+    cut_off = CutOff(relative, np.float64(0), *cut_offs.values())
     table, one = table.for_batch(a.count), x.dtype.type(1)
     dtypes, inputs = [x.dtype, _FLOAT64], [a, cut_off.factors]
     for source, factors, target, status, g in chunks(plan, dtypes, inputs, [x, info, weights]):
@@ -137,20 +139,19 @@ def pinv(
 def lstsq(
     plan: Plan,
     table: Table,
-    solution: Solution,
     a: View,
     b: View,
-    cut_off: CutOff,
+    rtol: Scalar,
     info: View | None,
-    *,
     by_qr: bool,
     unit_free: bool,
+    **results: View,
 ) -> None:
     """The X of least norm that minimises |B - A X|. An A that is broadcast is factored once."""
-    table, dtype, rtol = table.for_batch(a.count), solution.x.dtype, cut_off.relative
+    table, dtype, cut_off = table.for_batch(a.count), results["x"].dtype, CutOff(rtol)
     unit_free = unit_free and 0 not in a.shape
     for source, rhs, x, residuals, rank, s, status in chunks(
-        plan, dtype, [a, b], [*solution, info]
+        plan, dtype, [a, b], [*results.values(), info]
     ):
         # It starts as B, and ends as the residual, or as Q^H times that.
         rest, of_b = scaled_copy(plan, "B", rhs, by_columns=True)

@@ -13,15 +13,15 @@ from cholsolve.tuning.lu import InRegisters, LuLookAhead, LuPanel, LuResident, L
 from cholsolve.tuning.table import Table
 
 
-def lu_factor(plan: Plan, table: Table, lu: View, pivots: View, a: View) -> None:
-    """P A = L U. `pivots` is dense, and so is `lu`, which may have the padded order."""
+def lu_factor(plan: Plan, table: Table, lu: View, piv: View, a: View) -> None:
+    """P A = L U. `piv` is dense, and so is `lu`, which may have the padded order."""
     table, n = table.for_batch(a.count), a.rows
     small = table.find("getrf", lu.dtype, n=n)
     config = small or table.choose("lu", lu.dtype, longest=n)
     width = config.width if isinstance(config, InRegisters) else 0
     if width and table.batch > table.choose_as(LuLookAhead, lu.dtype).at:
         width = 0
-    for source, target, swaps in chunks(plan, lu.dtype, [a], [lu, pivots]) if n else ():
+    for source, target, swaps in chunks(plan, lu.dtype, [a], [lu, piv]) if n else ():
         with plan.phase("factor"):
             if small:
                 kernels.getrf(plan.main, small, target, swaps, source)
@@ -146,14 +146,14 @@ def determinant(plan: Plan, table: Table, values: View, logarithms: View | None,
 
 
 def lu_solve(
-    plan: Plan, table: Table, x: View, lu: View, pivots: View, b: View | None, trans: str = "N"
+    plan: Plan, table: Table, x: View, lu: View, piv: View, b: View | None, trans: str = "N"
 ) -> None:
     """Solve op(A) X = B, where P A = L U. A `b` of None is the identity."""
     if x.rows == 0 or x.cols == 0:
         return
     if trans == "N":
         # X = U^-1 L^-1 P B
-        for source, swaps, target in chunks(plan, [x.dtype, INDEX], [b, pivots], [x]):
+        for source, swaps, target in chunks(plan, [x.dtype, INDEX], [b, piv], [x]):
             _permute(plan, target, source, swaps, undo=False)
         solve_triangular(plan, table, x, lu, x, upper=False, unit_diagonal=True)
         solve_triangular(plan, table, x, lu, x, upper=True)
@@ -162,7 +162,7 @@ def lu_solve(
     assert b is not None
     solve_triangular(plan, table, x, lu.op(trans), b, upper=False)
     solve_triangular(plan, table, x, lu.op(trans), x, upper=True, unit_diagonal=True)
-    for swaps, target in chunks(plan, INDEX, [pivots], [x]):
+    for swaps, target in chunks(plan, INDEX, [piv], [x]):
         solved = scratch_for(plan, "unpermuted", target, x.rows, x.cols)
         copy(plan.main, solved, target)
         _permute(plan, target, solved, swaps, undo=True)

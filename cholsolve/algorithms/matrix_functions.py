@@ -13,19 +13,28 @@ from cholsolve.tuning.table import Table
 
 
 def matrix_function(
-    plan: Plan, table: Table, f: View, a: View, info: View | None, function: str, p: Scalar
+    plan: Plan,
+    table: Table,
+    f: View,
+    w: View | None,
+    v: View | None,
+    a: View,
+    info: View | None,
+    p: Scalar,
+    function: str,
+    upper: bool,
 ) -> None:
-    """F = V function(w) V^H, from the lower triangle of A."""
+    """F = V function(w) V^H. The eigenpairs are scratch, unless they are wanted too."""
     table, n, real = table.for_batch(f.count), a.rows, np.finfo(f.dtype).dtype
-    for source, result, status in chunks(plan, f.dtype, [a], [f, info]):
-        w = scratch_for(plan, "eigenvalues", result, n, 1, real)
-        v = scratch_for(plan, "eigenvectors", result, n, n)
-        eigh(plan, table, f.dtype, w, v, source, None)
-        from_eigenpairs(plan, table, result, w, v, status, function, p)
+    for source, result, *pair, status in chunks(plan, f.dtype, [a], [f, w, v, info]) if n else ():
+        values = pair[0] or scratch_for(plan, "eigenvalues", result, n, 1, real)
+        vectors = pair[1] or scratch_for(plan, "eigenvectors", result, n, n)
+        eigh(plan, table, f.dtype, values, vectors, source, None, upper)
+        from_eigenpairs(plan, table, result, values, vectors, status, p, function)
 
 
 def from_eigenpairs(
-    plan: Plan, table: Table, f: View, w: View, v: View, info: View | None, function: str, p: Scalar
+    plan: Plan, table: Table, f: View, w: View, v: View, info: View | None, p: Scalar, function: str
 ) -> None:
     table, n = table.for_batch(f.count), v.rows
     for values, vectors, result, status in chunks(plan, [w.dtype, v.dtype], [w, v], [f, info]):

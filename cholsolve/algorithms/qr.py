@@ -94,6 +94,10 @@ def _by_halves(plan: Plan, table: Table, h: View, tau: View) -> None:
     _by_halves(plan, table, h[half:, half:], tau[half:, :])
 
 
+def geqrf_transposed(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
+    geqrf(plan, table, h.T, tau, a)
+
+
 def orgqr(plan: Plan, table: Table, q: View, h: View, tau: View) -> None:
     """The leading columns of Q, at least as many as there are reflectors."""
     table, k = table.for_batch(q.count), tau.rows

@@ -1,6 +1,6 @@
 """Linear systems, by LU or by Cholesky."""
 
-from cholsolve.algorithms.cholesky import cho_solve, cholesky
+from cholsolve.algorithms.cholesky import cho_inverse, cho_solve, cholesky
 from cholsolve.algorithms.chunks import CHUNK, chunks, distinct, scratch_like
 from cholsolve.algorithms.lu import factors_in_scratch, lu_solve
 from cholsolve.algorithms.trsm import find_zero_pivots
@@ -12,9 +12,17 @@ from cholsolve.tuning.table import Table
 
 
 def solve(
-    plan: Plan, table: Table, x: View, a: View, b: View | None, info: View | None, *, positive: bool
+    plan: Plan,
+    table: Table,
+    x: View,
+    a: View,
+    b: View | None,
+    info: View | None,
+    positive: bool,
+    upper: bool = False,
 ) -> None:
-    """Solve A X = B, from the lower triangle of A if `positive`. If not, `b` may be None for I."""
+    """Solve A X = B, from one triangle of A if `positive`. If not, `b` may be None for I."""
+    a = a.H if upper and positive else a  # The upper triangle of A is the lower one of A^H.
     operation, in_steps = ("posv", _by_cholesky) if positive else ("gesv", _by_lu)
     fused = table.find(operation, x.dtype, n=x.rows, columns=x.cols) if x.rows and x.cols else None
     table = table.for_batch(x.count)
@@ -28,6 +36,16 @@ def solve(
         else:
             with plan.phase("factor and solve"):
                 factor_and_solve(plan.main, fused, target, matrix, source, status)
+
+
+def inv(
+    plan: Plan, table: Table, inverse: View, a: View, info: View | None, positive: bool, upper: bool
+) -> None:
+    if positive:
+        cholesky(plan, table, inverse, a, info, upper)
+        cho_inverse(plan, table, inverse, inverse, upper)
+    else:
+        solve(plan, table, inverse, a, None, info, positive=False)
 
 
 def _by_cholesky(

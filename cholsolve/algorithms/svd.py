@@ -45,15 +45,17 @@ def svd(
     plan: Plan,
     table: Table,
     dtype: DType,
-    factors: Factors,
+    u: View | None,
+    s: View,
+    vh: View | None,
     a: View,
     stored: Stored,
     info: View | None,
 ) -> None:
     """U and V^H may be full or reduced."""
     table = table.for_batch(a.count)
-    for source, u, s, vh, status in chunks(plan, dtype, [a], [*factors, info]):
-        decompose(plan, table, Factors(u, s, vh), source, stored, info=status)
+    for source, *factors, status in chunks(plan, dtype, [a], [u, s, vh, info]):
+        decompose(plan, table, Factors(*factors), source, stored, info=status)
 
 
 def is_tall(table: Table, a: View) -> bool:

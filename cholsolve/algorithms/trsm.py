@@ -69,3 +69,37 @@ def inv_lower(plan: Plan, table: Table, x: View, l: View, *, unit_diagonal: bool
         with plan.phase("invert"):
             identity(plan.main, target)
             trsm(plan.main, config, target, lower, target, unit_diagonal, triangular=True)
+
+
+def solve_on_either_side(
+    plan: Plan,
+    table: Table,
+    a: View,
+    b: View,
+    x: View,
+    info: View | None,
+    upper: bool,
+    trans: str,
+    unit: bool,
+    left: bool,
+    rows: bool,
+) -> None:
+    # X op(A) = B is op(A)^T X^T = B^T, and each transpose changes the triangle.
+    if rows:
+        b, x = b.T, x.T
+    if info is not None:
+        find_zero_pivots(plan, info, a, x)
+    a, upper = a.op(trans), upper ^ (trans != "N")
+    if not left:
+        a, upper = a.T, not upper
+    solve_triangular(plan, table, x, a, b, upper=upper, unit_diagonal=unit)
+
+
+def inv_triangular(
+    plan: Plan, table: Table, a: View, inverse: View, info: View | None, upper: bool, unit: bool
+) -> None:
+    if upper:  # The inverse of the transpose is the transpose of the inverse.
+        a, inverse = a.T, inverse.T
+    if info is not None:
+        find_zero_pivots(plan, info, a, inverse)
+    inv_lower(plan, table, inverse, a, unit_diagonal=unit)

@@ -6,15 +6,10 @@ from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import NOT_POSITIVE, not_positive
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import DType, Signature
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
-
-_CHOLESKY = Signature("a(n,n) -> factor(n,n)", failure=NOT_POSITIVE, in_place="a")
+from cholsolve.dispatch.signature import Signature
 
 
-@operation(_CHOLESKY)
+@operation(Signature("a(n,n) -> factor(n,n)", failure=NOT_POSITIVE, in_place="a"))
 def cholesky(a: Operand[A], *, upper: bool = False, out: A | None = None, check: bool = True) -> A:
     """Factor Hermitian positive definite matrices: A = L L^H, or A = U^H U.
 
@@ -40,13 +35,10 @@ def cholesky(a: Operand[A], *, upper: bool = False, out: A | None = None, check:
         array([[2., 0.],
                [1., 3.]])
     """
-    return Call(_CHOLESKY, a, out=out).plan(plan_factor, upper=upper, check=check)
+    return Call(a, out=out).plan(algorithm.cholesky, upper=upper, check=check)
 
 
-CHOLESKY_EX = Signature("a(n,n) -> factor(n,n), info():int32", CholeskyResult, in_place="a")
-
-
-@operation(CHOLESKY_EX)
+@operation(Signature("a(n,n) -> factor(n,n), info():int32", CholeskyResult, in_place="a"))
 def cholesky_ex(a: Operand[A], *, upper: bool = False, out: A | None = None) -> CholeskyResult[A]:
     """Factor A = L L^H or U^H U, with a status for each matrix. Never synchronizes.
 
@@ -64,21 +56,10 @@ def cholesky_ex(a: Operand[A], *, upper: bool = False, out: A | None = None) -> 
         >>> cholsolve.cholesky_ex([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]).info
         array([0, 2], dtype=int32)
     """
-    return Call(CHOLESKY_EX, a, out=out).plan(plan_factor, upper=upper)
+    return Call(a, out=out).plan(algorithm.cholesky, upper=upper)
 
 
-def plan_factor(
-    plan: Plan, table: Table, a: View, factor: View, info: View | None, upper: bool
-) -> None:
-    if upper:  # A^T = U^T (U^T)^H
-        a, factor = a.T, factor.T
-    algorithm.cholesky(plan, table, factor, a, info)
-
-
-_CHO_SOLVE = Signature("factor(n,n), b(n,k?) -> x(n,k?)", in_place="b")
-
-
-@operation(_CHO_SOLVE)
+@operation(Signature("factor(n,n), b(n,k?) -> x(n,k?)", in_place="b"))
 def cho_solve(factor: Operand[A], b: Operand[A], *, upper: bool = False, out: A | None = None) -> A:
     """Solve A X = B, given the factor of A = L L^H or U^H U. Never synchronizes.
 
@@ -98,17 +79,10 @@ def cho_solve(factor: Operand[A], b: Operand[A], *, upper: bool = False, out: A 
         >>> cholsolve.cho_solve(factor, [6, 12])
         array([1., 1.])
     """
-    return Call(_CHO_SOLVE, factor, b, out=out).plan(_plan_solve, upper=upper)
+    return Call(factor, b, out=out).plan(algorithm.cho_solve, upper=upper)
 
 
-def _plan_solve(plan: Plan, table: Table, factor: View, b: View, x: View, upper: bool) -> None:
-    algorithm.cho_solve(plan, table, x, factor.H if upper else factor, b)
-
-
-_CHO_INVERSE = Signature("factor(n,n) -> inverse(n,n)")
-
-
-@operation(_CHO_INVERSE)
+@operation(Signature("factor(n,n) -> inverse(n,n)"))
 def cho_inverse(factor: Operand[A], *, upper: bool = False) -> A:
     """Compute A^-1, given the factor of A = L L^H or U^H U. Never synchronizes.
 
@@ -124,19 +98,10 @@ def cho_inverse(factor: Operand[A], *, upper: bool = False) -> A:
         array([[10., -2.],
                [-2.,  4.]])
     """
-    return Call(_CHO_INVERSE, factor).plan(_plan_inverse, upper=upper)
+    return Call(factor).plan(algorithm.cho_inverse, upper=upper)
 
 
-def _plan_inverse(plan: Plan, table: Table, factor: View, inverse: View, upper: bool) -> None:
-    if upper:  # The inverse of the transpose is the transpose of the inverse.
-        factor, inverse = factor.T, inverse.T
-    algorithm.cho_inverse(plan, table, inverse, factor)
-
-
-_CHO_LOGDET = Signature("factor(n,n) -> logdet():real")
-
-
-@operation(_CHO_LOGDET)
+@operation(Signature("factor(n,n) -> logdet():real"))
 def cho_logdet(factor: Operand[A]) -> A:
     """Compute log det A = 2 sum(log |L[i, i]|), given a Cholesky factor of A. Never synchronizes.
 
@@ -150,12 +115,8 @@ def cho_logdet(factor: Operand[A]) -> A:
         >>> print(np.exp(cholsolve.cho_logdet([[2, 0], [1, 3]])).round(3))
         36.0
     """
-    call = Call(_CHO_LOGDET, factor)
-    return call.plan(_plan_logdet, dtype=call.dtype)
-
-
-def _plan_logdet(plan: Plan, table: Table, factor: View, logdet: View, dtype: DType) -> None:
-    algorithm.logdet(plan, logdet, factor, dtype)
+    call = Call(factor)
+    return call.plan(algorithm.logdet, dtype=call.dtype)
 
 
 _UPDATES = {
@@ -196,20 +157,4 @@ def cho_update(
         array([[2., 0.],
                [1., 5.]])
     """
-    call = Call(_UPDATES[downdate], factor, v)
-    return call.plan(_plan_update, upper=upper, downdate=downdate, check=check)
-
-
-def _plan_update(
-    plan: Plan,
-    table: Table,
-    factor: View,
-    v: View,
-    new: View,
-    info: View | None,
-    upper: bool,
-    downdate: bool,
-) -> None:
-    if upper:  # U^T is the lower factor of conj(A).
-        factor, new, v = factor.T, new.T, v.conj()
-    algorithm.cho_update(plan, new, factor, v, info, downdate)
+    return Call(factor, v).plan(algorithm.cho_update, upper=upper, downdate=downdate, check=check)

@@ -2,20 +2,17 @@
 
 import math
 import numbers
-from typing import Any
 
-from cholsolve.api.cholesky import CHOLESKY_EX, plan_factor
+from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.api.results import JitterResult
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
-from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.operation import OPERATIONS, operation
 from cholsolve.dispatch.signature import Signature
 from cholsolve.steered.jitter import with_jitter
 
-_JITTER = Signature("a(n,n) -> factor(n,n), jitter():real", JitterResult)
 
-
-@operation(_JITTER)
+@operation(Signature("a(n,n) -> factor(n,n), jitter():real", JitterResult))
 def cholesky_jitter(
     a: Operand[A],
     *,
@@ -50,12 +47,12 @@ def cholesky_jitter(
         >>> cholsolve.cholesky_jitter([[[4, 2], [2, 10]], [[1, 1], [1, 1]]]).jitter
         array([0.e+00, 1.e-10])
     """
-    call = Call(_JITTER, a)
+    call = Call(a)
     if start is None:
         start = 1e-6 if call.dtype.char in "fF" else 1e-10
     if not (isinstance(start, numbers.Real) and 0 < start < math.inf):
         raise ValueError(f"start must be a positive, finite number, not {start!r}")
     if not (isinstance(tries, numbers.Integral) and tries >= 0):
         raise ValueError(f"tries must be a whole number from 0 up, not {tries!r}")
-    first: Any = Call(CHOLESKY_EX, a).plan(plan_factor, upper=upper)
+    first = Call(a, signature=OPERATIONS["cholesky_ex"].usual).plan(cholesky, upper=upper)
     return call.steer(with_jitter, first, upper, float(start), tries, check)

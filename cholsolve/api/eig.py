@@ -9,10 +9,7 @@ from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import NOT_CONVERGED
 from cholsolve.dispatch.lookalikes import refuse_matrix
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import DType, Signature
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
+from cholsolve.dispatch.signature import Signature
 from cholsolve.vendor import eigensolvers
 
 
@@ -24,10 +21,10 @@ def _refuse_b(a: object = None, b: object = None, *_: object, **__: object) -> N
     )
 
 
-_EIG = Signature("a(n,n) -> w(n):complex, v(n,n):complex", EigResult, failure=NOT_CONVERGED)
-
-
-@operation(_EIG, refuse=_refuse_b)
+@operation(
+    Signature("a(n,n) -> w(n):complex, v(n,n):complex", EigResult, failure=NOT_CONVERGED),
+    refuse=_refuse_b,
+)
 def eig(a: Operand[A], *, check: bool = True) -> EigResult[A]:
     """Decompose any square matrices: A V = V diag(w).
 
@@ -58,13 +55,10 @@ def eig(a: Operand[A], *, check: bool = True) -> EigResult[A]:
         >>> np.allclose(a @ v, v * w)
         True
     """
-    return _route(Call(_EIG, a), check)
+    return _route(Call(a), check)
 
 
-_EIGVALS = Signature("a(n,n) -> w(n):complex", failure=NOT_CONVERGED)
-
-
-@operation(_EIGVALS, refuse=_refuse_b)
+@operation(Signature("a(n,n) -> w(n):complex", failure=NOT_CONVERGED), refuse=_refuse_b)
 def eigvals(a: Operand[A], *, check: bool = True) -> A:
     """Compute w of A V = V diag(w) for any square matrices, without the work for V.
 
@@ -84,23 +78,10 @@ def eigvals(a: Operand[A], *, check: bool = True) -> A:
         >>> cholsolve.eigvals([[1, -2], [2, 1]])
         array([1.+2.j, 1.-2.j])
     """
-    return _route(Call(_EIGVALS, a), check)
+    return _route(Call(a), check)
 
 
 def _route(call: Call, check: bool) -> Any:
     if call.is_handed_off("eig"):
         return call.steer(eigensolvers.general, check)
-    return call.plan(_plan, dtype=call.dtype, check=check and call.sizes["n"] > 0)
-
-
-def _plan(
-    plan: Plan,
-    table: Table,
-    a: View,
-    w: View,
-    info: View | None,
-    dtype: DType,
-    v: View | None = None,
-) -> None:
-    if 0 not in w.shape:
-        algorithm.eig(plan, table, dtype, w, v, a, info)
+    return call.plan(algorithm.eig, dtype=call.dtype, check=check and call.sizes["n"] > 0)

@@ -10,10 +10,7 @@ from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import EITHER_MATRIX, NOT_CONVERGED
 from cholsolve.dispatch.lookalikes import refuse_matrix
 from cholsolve.dispatch.operation import Describe, operation
-from cholsolve.dispatch.signature import Array, DType, Signature
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
+from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.vendor import eigensolvers
 
 
@@ -35,26 +32,27 @@ def either_triangle(signature: Signature) -> Describe:
     return lambda UPLO, **_: (reads_upper(UPLO), signature)[1]
 
 
-_PENCIL = Signature("a(n,n), b(n,n) -> w(n):real, v(n,n)", EighResult, failure=EITHER_MATRIX)
-_PENCIL_VALUES = Signature("a(n,n), b(n,n) -> w(n):real", failure=EITHER_MATRIX)
-
-
-@operation(either_triangle(_PENCIL))
+@operation(
+    either_triangle(
+        Signature("a(n,n), b(n,n) -> w(n):real, v(n,n)", EighResult, failure=EITHER_MATRIX)
+    )
+)
 def eigh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> Any:
     """What `eigh` stands for when it is given `b`."""
-    return _route(Call(_PENCIL, a, b), UPLO, check)
+    return _route(Call(a, b), UPLO, check)
 
 
-@operation(either_triangle(_PENCIL_VALUES))
+@operation(either_triangle(Signature("a(n,n), b(n,n) -> w(n):real", failure=EITHER_MATRIX)))
 def eigvalsh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> Any:
     """What `eigvalsh` stands for when it is given `b`."""
-    return _route(Call(_PENCIL_VALUES, a, b), UPLO, check)
+    return _route(Call(a, b), UPLO, check)
 
 
-_EIGH = Signature("a(n,n) -> w(n):real, v(n,n)", EighResult, failure=NOT_CONVERGED)
-
-
-@operation(either_triangle(_EIGH), refuse=_refuse_b, extended=eigh_generalized)
+@operation(
+    either_triangle(Signature("a(n,n) -> w(n):real, v(n,n)", EighResult, failure=NOT_CONVERGED)),
+    refuse=_refuse_b,
+    extended=eigh_generalized,
+)
 def eigh(
     a: Operand[A], UPLO: str = "L", *, b: Operand[A] | None = None, check: bool = True
 ) -> EighResult[A]:
@@ -91,13 +89,14 @@ def eigh(
         array([[2., 1.],
                [1., 2.]])
     """
-    return _route(Call(_EIGH, a), UPLO, check)
+    return _route(Call(a), UPLO, check)
 
 
-_EIGVALSH = Signature("a(n,n) -> w(n):real", failure=NOT_CONVERGED)
-
-
-@operation(either_triangle(_EIGVALSH), refuse=_refuse_b, extended=eigvalsh_generalized)
+@operation(
+    either_triangle(Signature("a(n,n) -> w(n):real", failure=NOT_CONVERGED)),
+    refuse=_refuse_b,
+    extended=eigvalsh_generalized,
+)
 def eigvalsh(
     a: Operand[A], UPLO: str = "L", *, b: Operand[A] | None = None, check: bool = True
 ) -> A:
@@ -128,30 +127,12 @@ def eigvalsh(
         >>> cholsolve.eigvalsh([[2, 1], [1, 2]], b=[[4, 0], [0, 4]])
         array([0.25, 0.75])
     """
-    return _route(Call(_EIGVALSH, a), UPLO, check)
+    return _route(Call(a), UPLO, check)
 
 
 def _route(call: Call, uplo: str, check: bool) -> Any:
     upper, has_b = reads_upper(uplo), len(call.layouts) == 2
     if call.is_handed_off("eigh"):
         return call.steer(eigensolvers.pencil if has_b else eigensolvers.hermitian, upper, check)
-    return call.plan(_plan, dtype=call.dtype, upper=upper, check=check and call.sizes["n"] > 0)
-
-
-def _plan(
-    plan: Plan,
-    table: Table,
-    a: View,
-    w: View,
-    info: View | None,
-    dtype: DType,
-    upper: bool,
-    b: View | None = None,
-    v: View | None = None,
-) -> None:
-    if 0 in w.shape:
-        return
-    if b is None:
-        algorithm.eigh(plan, table, dtype, w, v, a.H if upper else a, info)
-    else:
-        pencils.eigh_generalized(plan, table, dtype, w, v, a, b, info, upper)
+    build = pencils.eigh_generalized if has_b else algorithm.eigh
+    return call.plan(build, dtype=call.dtype, upper=upper, check=check and call.sizes["n"] > 0)

@@ -4,15 +4,12 @@ import itertools
 
 import numpy as np
 
-from cholsolve.algorithms.gemm import product
+from cholsolve.algorithms.gemm import product_of_transposes
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.options import transposes
 from cholsolve.dispatch.signature import Signature
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
 
 # By whether A is transposed, whether B is, and whether a scalar is complex.
 _SIGNATURES = {
@@ -70,25 +67,13 @@ def gemm(
             raise TypeError(f"{name} must be a number on the host, not {type(scalar).__name__}")
     if (reads_out := bool(beta != 0)) and out is None:
         raise ValueError(f"beta is {beta}, so out must be given: it is the matrix to add")
-    call = Call(_signature(alpha, beta, trans_a, trans_b), a, b, out=out)
+    call = Call(a, b, out=out)
     call.dtype = call.scalar_dtype = call.results[0][1]
     ops = trans_a, trans_b
     return call.plan(
-        _plan, ops=ops, vector="n?" not in call.sizes, reads_out=reads_out, scalars=scalars
+        product_of_transposes,
+        ops=ops,
+        vector="n?" not in call.sizes,
+        reads_out=reads_out,
+        scalars=scalars,
     )
-
-
-def _plan(
-    plan: Plan,
-    table: Table,
-    a: View,
-    b: View,
-    c: View,
-    alpha: Scalar,
-    beta: Scalar,
-    ops: tuple[str, str],
-    vector: bool,
-    reads_out: bool,
-) -> None:
-    b = b.T if vector and ops[1] != "N" else b  # So that op(b) is a column.
-    product(plan, table, c, a.op(ops[0]), b.op(ops[1]), alpha, beta if reads_out else None)

@@ -3,40 +3,24 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from cholsolve.algorithms import lstsq as algorithm
-from cholsolve.algorithms.chunks import chunks
 from cholsolve.api.results import LstsqResult
-from cholsolve.api.svd import NO_SVD, stored_as
+from cholsolve.api.svd import NO_SVD
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import cut_offs
-from cholsolve.dispatch.call import Call, Outline
+from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.options import choose
-from cholsolve.dispatch.signature import Array, DType, Shape, Signature
+from cholsolve.dispatch.signature import Shape, Signature
 from cholsolve.errors import LinAlgError
-from cholsolve.launches.svd import CutOff, Stored
-from cholsolve.launches.util import identity
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
+from cholsolve.launches.svd import Stored
 from cholsolve.vendor import svd as vendor
 
 # By `hermitian`.
 PINV = {False: "a(m,n) -> x(n,m)", True: "a(n,n) -> x(n,n)"}
 _RANK = {False: "A(m,n?) -> rank():int64", True: "A(n,n) -> rank():int64"}
 _PLAIN = {text: Signature(text, failure=NO_SVD) for text in (*PINV.values(), *_RANK.values())}
-
-
-def _call(text: str, a: Array, **options: Any) -> tuple[Call, float | None]:
-    """The call, and the cut-off if one is given. If each matrix has its own, it is 1 times that."""
-    name, value = cut_offs.one_of(**options)
-    if isinstance(value, Outline):
-        signature = Signature(text.replace(" ->", f", {name}():float64 ->"), failure=NO_SVD)
-        return Call(signature, a, value), 1.0
-    return Call(_PLAIN[text], a), None if value is None else cut_offs.number(name, value)
 
 
 def _describe_pinv(rcond: object, hermitian: bool, rtol: object, **_: object) -> Signature:
@@ -80,7 +64,7 @@ def pinv(
         array([[0.25, 0.25],
                [0.25, 0.25]])
     """
-    return pinv_route(*_call(PINV[hermitian], a, rcond=rcond, rtol=rtol), hermitian, check)
+    return pinv_route(Call(a), cut_offs.given(rcond=rcond, rtol=rtol), hermitian, check)
 
 
 def pinv_route(call: Call, given: float | None, hermitian: bool, check: bool) -> Any:
@@ -92,35 +76,12 @@ def pinv_route(call: Call, given: float | None, hermitian: bool, check: bool) ->
         solver = partial(vendor.pinv, rtol=relative, unit_free=unit_free, weighted=weighted)
         return call.steer(vendor.one_by_one, solver, hermitian, check)
     return call.plan(
-        _plan_pinv,
-        stored=stored_as(hermitian),
+        algorithm.pinv,
+        stored=Stored.of(hermitian),
         unit_free=unit_free,
         check=check and 0 not in call.shape[-2:],
         scalars={"relative": relative},
     )
-
-
-def _plan_pinv(
-    plan: Plan,
-    table: Table,
-    a: View,
-    x: View,
-    info: View | None,
-    relative: Scalar,
-    stored: Stored,
-    unit_free: bool,
-    weights: View | None = None,
-    **own: View,
-) -> None:
-    if weights is not None and (0 in x.shape or not unit_free):
-        for (ones,) in chunks(plan, weights.dtype, [], [weights.stacked(weights.rows, 1)]):
-            identity(plan.main, ones)
-    if 0 not in x.shape:
-        cut_off = CutOff(relative, np.float64(0), *own.values())
-        weights = weights if unit_free else None
-        algorithm.pinv(
-            plan, table, x, a, stored, cut_off, info, unit_free=unit_free, weights=weights
-        )
 
 
 def _describe_rank(tol: object, hermitian: bool, rtol: object, **_: object) -> Signature:
@@ -166,30 +127,16 @@ def matrix_rank(
         >>> cholsolve.matrix_rank([[[1, 2], [2, 4]], [[1, 2], [3, 4]]])
         array([1, 2])
     """
-    call, given = _call(_RANK[hermitian], A, tol=tol, rtol=rtol)
+    call, given = Call(A), cut_offs.given(tol=tol, rtol=rtol)
     size = cut_offs.rank_cut_off(call.shape, call.dtype) if given is None else given
     relative, absolute = (size, 0.0) if tol is None else (0.0, size)
     if call.is_handed_off("svd"):
         solver = partial(vendor.matrix_rank, rtol=relative, atol=absolute)
         return call.steer(vendor.one_by_one, solver, hermitian, check)
-    scalars, stored = {"relative": relative, "absolute": absolute}, stored_as(hermitian)
-    return call.plan(_plan_rank, dtype=call.dtype, stored=stored, check=check, scalars=scalars)
-
-
-def _plan_rank(
-    plan: Plan,
-    table: Table,
-    A: View,
-    rank: View,
-    info: View | None,
-    relative: Scalar,
-    absolute: Scalar,
-    dtype: DType,
-    stored: Stored,
-    **own: View,
-) -> None:
-    cut_off = CutOff(relative, absolute, *own.values())
-    algorithm.matrix_rank(plan, table, dtype, rank, A, stored, cut_off, info)
+    scalars, stored = {"relative": relative, "absolute": absolute}, Stored.of(hermitian)
+    return call.plan(
+        algorithm.matrix_rank, dtype=call.dtype, stored=stored, check=check, scalars=scalars
+    )
 
 
 def _require_not_wide(shape: Shape, _: Shape) -> None:
@@ -268,28 +215,13 @@ def lstsq(
         >>> x, residuals
         (array([0.5, 2.5]), array([1.5]))
     """
-    call, by_qr = Call(choose("method", method, _METHODS), a, b), method == "qr"
+    call, by_qr = Call(a, b), method == "qr"
     cut_off = cut_offs.of_lstsq(rcond, call.shape, call.dtype)
     unit_free = cut_offs.ignores_units(rcond, call.dtype)
     if not by_qr and call.is_handed_off("svd"):
         solver = partial(vendor.lstsq, rtol=cut_off, unit_free=unit_free)
         return call.steer(vendor.one_by_one, solver, False, check)
     scalars = {"rtol": cut_off}
-    return call.plan(_plan_lstsq, by_qr=by_qr, unit_free=unit_free, check=check, scalars=scalars)
-
-
-def _plan_lstsq(
-    plan: Plan,
-    table: Table,
-    a: View,
-    b: View,
-    info: View | None,
-    rtol: Scalar,
-    by_qr: bool,
-    unit_free: bool,
-    **results: View,
-) -> None:
-    solution = algorithm.Solution(**results)
-    algorithm.lstsq(
-        plan, table, solution, a, b, CutOff(rtol), info, by_qr=by_qr, unit_free=unit_free
+    return call.plan(
+        algorithm.lstsq, by_qr=by_qr, unit_free=unit_free, check=check, scalars=scalars
     )

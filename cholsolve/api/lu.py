@@ -9,14 +9,9 @@ from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.options import transposes
 from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import OperandError
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
-
-_LU_FACTOR = Signature("a(n,n) -> lu(n,n), piv(n):pivots", LUResult)
 
 
-@operation(_LU_FACTOR)
+@operation(Signature("a(n,n) -> lu(n,n), piv(n):pivots", LUResult))
 def lu_factor(a: Operand[A]) -> LUResult[A]:
     """Factor P A = L U with partial pivoting, in SciPy's format. Never synchronizes.
 
@@ -39,14 +34,7 @@ def lu_factor(a: Operand[A]) -> LUResult[A]:
         >>> piv
         array([1, 1], dtype=int32)
     """
-    return Call(_LU_FACTOR, a).plan(_plan_factor)
-
-
-def _plan_factor(plan: Plan, table: Table, a: View, lu: View, piv: View) -> None:
-    algorithm.lu_factor(plan, table, lu, piv, a)
-
-
-_LU_SOLVE = Signature("lu(n,n), piv(n):pivots, b(n,k?) -> x(n,k?)")
+    return Call(a).plan(algorithm.lu_factor)
 
 
 def _require_pair(lu_and_piv: object = None, *_: object, **__: object) -> None:
@@ -68,7 +56,11 @@ def _refuse_pytorchs(lu_and_piv: object = None, *_: object, **__: object) -> Non
         )
 
 
-@operation(_LU_SOLVE, refuse=_require_pair, refuse_on_arrays=_refuse_pytorchs)
+@operation(
+    Signature("lu(n,n), piv(n):pivots, b(n,k?) -> x(n,k?)"),
+    refuse=_require_pair,
+    refuse_on_arrays=_refuse_pytorchs,
+)
 def lu_solve(lu_and_piv: tuple[Operand[A], Operand[A]], b: Operand[A], *, trans: str = "N") -> A:
     """Solve op(A) X = B, given the LU factors of A. Never synchronizes.
 
@@ -87,19 +79,10 @@ def lu_solve(lu_and_piv: tuple[Operand[A], Operand[A]], b: Operand[A], *, trans:
         array([1., 1.])
     """
     transposes("trans", trans)
-    return Call(_LU_SOLVE, *lu_and_piv, b).plan(_plan_solve, trans=trans)
+    return Call(*lu_and_piv, b).plan(algorithm.lu_solve, trans=trans)
 
 
-def _plan_solve(
-    plan: Plan, table: Table, lu: View, piv: View, b: View, x: View, trans: str
-) -> None:
-    algorithm.lu_solve(plan, table, x, lu, piv, b, trans)
-
-
-_SLOGDET = Signature("a(n,n) -> values(), logarithms():real", SlogdetResult, scalars=True)
-
-
-@operation(_SLOGDET)
+@operation(Signature("a(n,n) -> values(), logarithms():real", SlogdetResult, scalars=True))
 def slogdet(a: Operand[A]) -> SlogdetResult[A]:
     """Compute det A = sign * exp(logabsdet), by LU. Never synchronizes.
 
@@ -115,13 +98,10 @@ def slogdet(a: Operand[A]) -> SlogdetResult[A]:
         >>> print(sign, np.exp(logabsdet).round(3))
         -1.0 36.0
     """
-    return Call(_SLOGDET, a).plan(algorithm.determinant)
+    return Call(a).plan(algorithm.determinant)
 
 
-_DET = Signature("a(n,n) -> values()", scalars=True)
-
-
-@operation(_DET)
+@operation(Signature("a(n,n) -> values()", scalars=True))
 def det(a: Operand[A]) -> A:
     """Compute det A, by LU. Never synchronizes.
 
@@ -136,4 +116,4 @@ def det(a: Operand[A]) -> A:
         >>> cholsolve.det([[[4, 2], [2, 10]], [[1, 3], [3, 9]]]) + 0
         array([36.,  0.])
     """
-    return Call(_DET, a).plan(algorithm.determinant, logarithms=None)
+    return Call(a).plan(algorithm.determinant)

@@ -5,7 +5,6 @@ import numbers
 from typing import Any
 
 from cholsolve.algorithms import matrix_functions as algorithm
-from cholsolve.algorithms.eigh import eigh
 from cholsolve.api.eigh import either_triangle, reads_upper
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import cut_offs
@@ -14,9 +13,6 @@ from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import LinAlgError
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
 from cholsolve.vendor import eigensolvers
 
 FAILURES = {
@@ -54,7 +50,7 @@ def sqrtmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
         array([[2., 1.],
                [1., 2.]])
     """
-    return route(Call(_SIGNATURES["sqrt"], a), "sqrt", 0, UPLO, check)
+    return route(Call(a), "sqrt", 0, UPLO, check)
 
 
 @operation(either_triangle(_SIGNATURES["log"]))
@@ -79,7 +75,7 @@ def logmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
         array([[0., 0.],
                [0., 1.]])
     """
-    return route(Call(_SIGNATURES["log"], a), "log", 0, UPLO, check)
+    return route(Call(a), "log", 0, UPLO, check)
 
 
 @operation(either_triangle(_SIGNATURES["exp"]))
@@ -104,7 +100,7 @@ def expmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
         array([[1.25, 0.75],
                [0.75, 1.25]])
     """
-    return route(Call(_SIGNATURES["exp"], a), "exp", 0, UPLO, check)
+    return route(Call(a), "exp", 0, UPLO, check)
 
 
 @operation(either_triangle(_SIGNATURES["power"]))
@@ -132,7 +128,7 @@ def powmh(a: Operand[A], p: float, UPLO: str = "L", *, check: bool = True) -> A:
         array([[ 2., -1.],
                [-1.,  2.]])
     """
-    return route(Call(_SIGNATURES["power"], a), "power", p, UPLO, check)
+    return route(Call(a), "power", p, UPLO, check)
 
 
 def route(call: Call, function: str, p: Any, uplo: str, check: bool) -> Any:
@@ -144,25 +140,10 @@ def route(call: Call, function: str, p: Any, uplo: str, check: bool) -> Any:
     upper, check = reads_upper(uplo), check and call.sizes["n"] > 0
     if call.is_handed_off("eigh"):
         return call.steer(eigensolvers.matrix_function, function, float(p), upper, check)
-    return call.plan(_plan, function=function, upper=upper, check=check, scalars={"p": float(p)})
-
-
-def _plan(
-    plan: Plan,
-    table: Table,
-    a: View,
-    f: View,
-    info: View | None,
-    p: Scalar,
-    function: str,
-    upper: bool,
-    w: View | None = None,
-    v: View | None = None,
-) -> None:
-    if 0 in f.shape:
-        return
-    if w is None or v is None:
-        algorithm.matrix_function(plan, table, f, a.H if upper else a, info, function, p)
-    else:
-        eigh(plan, table, f.dtype, w, v, a.H if upper else a, None)
-        algorithm.from_eigenpairs(plan, table, f, w, v, info, function, p)
+    return call.plan(
+        algorithm.matrix_function,
+        function=function,
+        upper=upper,
+        check=check,
+        scalars={"p": float(p)},
+    )

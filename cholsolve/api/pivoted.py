@@ -12,9 +12,6 @@ from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import NotPositiveDefiniteError
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
 
 _INDEFINITE = Failure(
     NotPositiveDefiniteError,
@@ -84,21 +81,5 @@ def cholesky_pivoted(
     tol = cut_offs.plain(tol)
     if tol is not None and not (isinstance(tol, numbers.Real) and float(tol) >= 0):
         raise ValueError(f"tol must be a number from 0 up, or None, not {tol!r}")
-    call, scalars = Call(_signature(upper, max_rank), a), {"tol": -1 if tol is None else tol}
-    return call.plan(_plan, upper=upper, check=check, scalars=scalars)
-
-
-def _plan(
-    plan: Plan,
-    table: Table,
-    a: View,
-    factor: View,
-    piv: View,
-    rank: View,
-    info: View | None,
-    tol: Scalar,
-    upper: bool,
-) -> None:
-    if upper:  # The transpose of A is its conjugate, whose factor is the transpose of F^H.
-        a, factor = a.T, factor.T
-    algorithm.cholesky_pivoted(plan, table, factor, piv, rank, a, info, tol)
+    scalars = {"tol": -1 if tol is None else tol}
+    return Call(a).plan(algorithm.cholesky_pivoted, upper=upper, check=check, scalars=scalars)

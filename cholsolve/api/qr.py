@@ -9,9 +9,6 @@ from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.options import choose
 from cholsolve.dispatch.signature import Shape, Signature
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
 
 _MODES = {
     "reduced": Signature("a(m,n) -> q(m,minmn), r(minmn,n)", QRResult),
@@ -56,20 +53,10 @@ def qr(a: Operand[A], mode: str = "reduced") -> Any:
         >>> r
         array([[-5.]])
     """
-    call = Call(choose("mode", mode, _MODES), a)
-    if mode == "raw":
-        return call.plan(_plan_raw)
-    return call.plan(algorithm.qr, q=None) if mode == "r" else call.plan(algorithm.qr)
+    return Call(a).plan(algorithm.geqrf_transposed if mode == "raw" else algorithm.qr)
 
 
-def _plan_raw(plan: Plan, table: Table, a: View, h: View, tau: View) -> None:
-    algorithm.geqrf(plan, table, h.T, tau, a)
-
-
-_GEQRF = Signature("a(m,n) -> h(m,n), tau(minmn)", ReflectorsResult)
-
-
-@operation(_GEQRF)
+@operation(Signature("a(m,n) -> h(m,n), tau(minmn)", ReflectorsResult))
 def geqrf(a: Operand[A]) -> ReflectorsResult[A]:
     """Factor A = Q R in LAPACK's format, with Q as a product of reflectors. Never synchronizes.
 
@@ -89,7 +76,7 @@ def geqrf(a: Operand[A]) -> ReflectorsResult[A]:
         >>> tau
         array([1.6])
     """
-    return Call(_GEQRF, a).plan(algorithm.geqrf)
+    return Call(a).plan(algorithm.geqrf)
 
 
 def _require_few_reflectors(h: Shape, tau: Shape) -> None:
@@ -100,10 +87,7 @@ def _require_few_reflectors(h: Shape, tau: Shape) -> None:
         )
 
 
-_ORGQR = Signature("h(m,n), tau(k) -> q(m,minmn)", require=_require_few_reflectors)
-
-
-@operation(_ORGQR)
+@operation(Signature("h(m,n), tau(k) -> q(m,minmn)", require=_require_few_reflectors))
 def orgqr(h: Operand[A], tau: Operand[A]) -> A:
     """Form Q = H_0 H_1 ... from the reflectors of `geqrf`, real or complex. Never synchronizes.
 
@@ -120,4 +104,4 @@ def orgqr(h: Operand[A], tau: Operand[A]) -> A:
         array([[-0.6],
                [-0.8]])
     """
-    return Call(_ORGQR, h, tau).plan(algorithm.orgqr)
+    return Call(h, tau).plan(algorithm.orgqr)

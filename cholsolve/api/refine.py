@@ -7,10 +7,8 @@ from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
 from cholsolve.steered.refine import Refinement
 
-_signature = by_assumption("a(n,n), b(n,k?) -> x(n,k?), iterations():int32", RefinedResult)
 
-
-@operation(_signature)
+@operation(by_assumption("a(n,n), b(n,k?) -> x(n,k?), iterations():int32", RefinedResult))
 def solve_refined(
     a: Operand[A], b: Operand[A], *, assume_a: str = "gen", upper: bool = False, check: bool = True
 ) -> RefinedResult[A]:
@@ -46,7 +44,7 @@ def solve_refined(
         >>> cholsolve.solve_refined(a, [1, 1]).iterations
         array([ 0, -1], dtype=int32)
     """
-    call = Call(_signature(assume_a), a, b)
+    call = Call(a, b)
     if call.dtype.char not in "dD":
         raise TypeError(
             f"a and b have dtype {call.dtype}, but solve_refined is for double precision: use "

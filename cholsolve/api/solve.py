@@ -1,6 +1,5 @@
 """Linear systems and inverses, by LU or by Cholesky."""
 
-from cholsolve.algorithms import cholesky
 from cholsolve.algorithms import solve as algorithm
 from cholsolve.api.results import SolveResult
 from cholsolve.api.types import A, Operand
@@ -9,9 +8,6 @@ from cholsolve.dispatch.failures import NOT_POSITIVE, SINGULAR
 from cholsolve.dispatch.operation import Describe, operation
 from cholsolve.dispatch.options import choose
 from cholsolve.dispatch.signature import Signature
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
 
 
 def by_assumption(text: str, result_type: type | None = None) -> Describe:
@@ -22,10 +18,7 @@ def by_assumption(text: str, result_type: type | None = None) -> Describe:
     return lambda assume_a, **_: choose("assume_a", assume_a, signatures)
 
 
-_solve_signature = by_assumption("a(n,n), b(n,k?) -> x(n,k?)")
-
-
-@operation(_solve_signature)
+@operation(by_assumption("a(n,n), b(n,k?) -> x(n,k?)"))
 def solve(
     a: Operand[A], b: Operand[A], *, assume_a: str = "gen", upper: bool = False, check: bool = True
 ) -> A:
@@ -55,14 +48,10 @@ def solve(
         >>> cholsolve.solve([[4, 2], [2, 10]], [6, 12], assume_a="pos")
         array([1., 1.])
     """
-    call = Call(_solve_signature(assume_a), a, b)
-    return call.plan(_plan_solve, positive=assume_a == "pos", upper=upper, check=check)
+    return Call(a, b).plan(algorithm.solve, positive=assume_a == "pos", upper=upper, check=check)
 
 
-_solve_ex_signature = by_assumption("a(n,n), b(n,k?) -> x(n,k?), info():int32", SolveResult)
-
-
-@operation(_solve_ex_signature)
+@operation(by_assumption("a(n,n), b(n,k?) -> x(n,k?), info():int32", SolveResult))
 def solve_ex(
     a: Operand[A], b: Operand[A], *, assume_a: str = "gen", upper: bool = False
 ) -> SolveResult[A]:
@@ -84,28 +73,10 @@ def solve_ex(
         >>> cholsolve.solve_ex([[[4, 2], [2, 10]], [[1, 3], [3, 9]]], [6, 12]).info
         array([0, 2], dtype=int32)
     """
-    call = Call(_solve_ex_signature(assume_a), a, b)
-    return call.plan(_plan_solve, positive=assume_a == "pos", upper=upper)
+    return Call(a, b).plan(algorithm.solve, positive=assume_a == "pos", upper=upper)
 
 
-def _plan_solve(
-    plan: Plan,
-    table: Table,
-    a: View,
-    b: View,
-    x: View,
-    info: View | None,
-    positive: bool,
-    upper: bool,
-) -> None:
-    # The upper triangle of A is the lower one of A^H.
-    algorithm.solve(plan, table, x, a.H if upper and positive else a, b, info, positive=positive)
-
-
-_inv_signature = by_assumption("a(n,n) -> inverse(n,n)")
-
-
-@operation(_inv_signature)
+@operation(by_assumption("a(n,n) -> inverse(n,n)"))
 def inv(a: Operand[A], *, assume_a: str = "gen", upper: bool = False, check: bool = True) -> A:
     """Compute A^-1.
 
@@ -131,16 +102,4 @@ def inv(a: Operand[A], *, assume_a: str = "gen", upper: bool = False, check: boo
         array([[10., -2.],
                [-2.,  4.]])
     """
-    call = Call(_inv_signature(assume_a), a)
-    return call.plan(plan_inverse, positive=assume_a == "pos", upper=upper, check=check)
-
-
-def plan_inverse(
-    plan: Plan, table: Table, a: View, inverse: View, info: View | None, positive: bool, upper: bool
-) -> None:
-    if not positive:
-        algorithm.solve(plan, table, inverse, a, None, info, positive=False)
-    elif upper:  # The inverse of the transpose is the transpose of the inverse.
-        cholesky.inv(plan, table, inverse.T, a.T, info)
-    else:
-        cholesky.inv(plan, table, inverse, a, info)
+    return Call(a).plan(algorithm.inv, positive=assume_a == "pos", upper=upper, check=check)

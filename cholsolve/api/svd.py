@@ -9,12 +9,9 @@ from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import DType, Signature
+from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import Stored
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
 from cholsolve.vendor import svd as vendor
 
 NO_SVD = Failure(LinAlgError, "holds NaN or Inf, or its singular values did not converge")
@@ -91,13 +88,10 @@ def svd(
         >>> np.allclose((u * s) @ vh, a)
         True
     """
-    return _route(Call(_describe(full_matrices, compute_uv, hermitian), a), hermitian, check)
+    return _route(Call(a), hermitian, check)
 
 
-_SVDVALS = Signature("x(m,n) -> s(minmn):real", failure=NO_SVD)
-
-
-@operation(_SVDVALS)
+@operation(Signature("x(m,n) -> s(minmn):real", failure=NO_SVD))
 def svdvals(x: Operand[A], *, check: bool = True) -> A:
     """Compute S of X = U diag(S) V^H, without the work for U and V.
 
@@ -117,8 +111,8 @@ def svdvals(x: Operand[A], *, check: bool = True) -> A:
         >>> cholsolve.svdvals([[0, 2], [3, 0], [0, 0]])
         array([3., 2.])
     """
-    Call(_SVDVALS, x)  # So that an error has NumPy's name for the matrix.
-    return _route(Call(_VALUES, x), False, check)
+    Call(x)  # So that an error has NumPy's name for the matrix.
+    return _route(Call(x, signature=_VALUES), False, check)
 
 
 def _route(call: Call, hermitian: bool, check: bool) -> Any:
@@ -126,22 +120,4 @@ def _route(call: Call, hermitian: bool, check: bool) -> Any:
         solver = partial(vendor.svd, full=call.signature is _FULL, vectors=len(call.results) == 3)
         return call.steer(vendor.one_by_one, solver, hermitian, check)
     check = check and 0 not in call.shape[-2:]
-    return call.plan(_plan, dtype=call.dtype, stored=stored_as(hermitian), check=check)
-
-
-def stored_as(hermitian: bool) -> Stored:
-    return Stored.HERMITIAN_LOWER if hermitian else Stored.GENERAL
-
-
-def _plan(
-    plan: Plan,
-    table: Table,
-    a: View,
-    s: View,
-    info: View | None,
-    dtype: DType,
-    stored: Stored,
-    u: View | None = None,
-    vh: View | None = None,
-) -> None:
-    algorithm.svd(plan, table, dtype, algorithm.Factors(u, s, vh), a, stored, info)
+    return call.plan(algorithm.svd, dtype=call.dtype, stored=Stored.of(hermitian), check=check)

@@ -4,12 +4,9 @@ from cholsolve.algorithms import trsm as algorithm
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.failures import SINGULAR
-from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.operation import Options, operation
 from cholsolve.dispatch.options import transposes
 from cholsolve.dispatch.signature import Signature
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
 
 
 def _by_unit_diagonal(text: str, in_place: str | None = None) -> dict[bool, Signature]:
@@ -63,35 +60,10 @@ def solve_triangular(
         >>> cholsolve.solve_triangular([[2, 0], [1, 3]], [2, 4], upper=False)
         array([1., 1.])
     """
-    call = Call(_solve_signature(trans, unit_diagonal, left), a, b, out=out)
+    call = Call(a, b, out=out)
     rows = not left and "k?" in call.sizes  # A vector reaches the plan as a column already.
-    return call.plan(
-        _plan_solve, upper=upper, trans=trans, unit=unit_diagonal, left=left, rows=rows, check=check
-    )
-
-
-def _plan_solve(
-    plan: Plan,
-    table: Table,
-    a: View,
-    b: View,
-    x: View,
-    info: View | None,
-    upper: bool,
-    trans: str,
-    unit: bool,
-    left: bool,
-    rows: bool,
-) -> None:
-    # X op(A) = B is op(A)^T X^T = B^T, and each transpose changes the triangle.
-    if rows:
-        b, x = b.T, x.T
-    if info is not None:
-        algorithm.find_zero_pivots(plan, info, a, x)
-    a, upper = a.op(trans), upper ^ (trans != "N")
-    if not left:
-        a, upper = a.T, not upper
-    algorithm.solve_triangular(plan, table, x, a, b, upper=upper, unit_diagonal=unit)
+    how: Options = {"upper": upper, "trans": trans, "unit": unit_diagonal, "left": left}
+    return call.plan(algorithm.solve_on_either_side, rows=rows, check=check, **how)
 
 
 _INVERSES = _by_unit_diagonal("a(n,n) -> inverse(n,n)")
@@ -121,15 +93,4 @@ def inv_triangular(
         array([[ 0.5  ,  0.   ],
                [-0.125,  0.25 ]])
     """
-    call = Call(_INVERSES[unit_diagonal], a)
-    return call.plan(_plan_inverse, upper=upper, unit=unit_diagonal, check=check)
-
-
-def _plan_inverse(
-    plan: Plan, table: Table, a: View, inverse: View, info: View | None, upper: bool, unit: bool
-) -> None:
-    if upper:  # The inverse of the transpose is the transpose of the inverse.
-        a, inverse = a.T, inverse.T
-    if info is not None:
-        algorithm.find_zero_pivots(plan, info, a, inverse)
-    algorithm.inv_lower(plan, table, inverse, a, unit_diagonal=unit)
+    return Call(a).plan(algorithm.inv_triangular, upper=upper, unit=unit_diagonal, check=check)

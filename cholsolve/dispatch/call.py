@@ -21,6 +21,8 @@ class Outline(NamedTuple):
     device: Device  # For an array on the host, the one to which it will be copied.
     table: Table
     on_host: bool
+    signature: Signature  # The one that the call's options ask for.
+    cut_offs: tuple[Any, ...] = ()  # Outlines of the options that are arrays.
 
     @property
     def shape(self) -> Shape:
@@ -36,9 +38,12 @@ class Call:
 
     scalar_dtype: DType = np.dtype(np.float64)
 
-    def __init__(self, signature: Signature, *operands: Array, out: Array | None = None) -> None:
-        self.signature, self.shape = signature, operands[0].shape
+    def __init__(
+        self, *operands: Array, out: Array | None = None, signature: Signature | None = None
+    ) -> None:
         first: Outline = operands[0]
+        operands, self.shape = (*operands, *first.cut_offs), first.shape
+        self.signature = signature = signature or first.signature
         self.device, self.table, self.on_host = first.device, first.table, first.on_host
         self.layouts = [operand.layout for operand in operands]
         self.outputs = signature.outputs(*operands)
@@ -64,15 +69,15 @@ class Call:
         self,
         build: Builder,
         *,
-        check: bool | None = None,
+        check: bool = False,
         scalars: Mapping[str, complex] | None = None,
         **options: Hashable,
     ) -> Any:
         """The route of one plan. `build` gets every argument by name: the operands and results as
         the signature calls them, the scalars, and the options.
 
-        Unless `check` is None it also gets `info`, which is None when nobody will read it. Calls
-        that differ only in their scalars share a plan.
+        With `check` it also gets `info`. Any parameter that is left over is None, such as a result
+        that this call lacks. Calls that differ only in their scalars share a plan.
         """
         typed = {name: self.scalar_dtype.type(x) for name, x in (scalars or {}).items()}
         return Direct(self, build, check, typed, options)

@@ -54,6 +54,12 @@ def one_of(**cut_offs: Any) -> tuple[str, Any]:
     return given[0] if given else (list(cut_offs)[-1], None)
 
 
+def given(**cut_offs: Any) -> float | None:
+    """If each matrix has its own, the cut-off is 1 times that."""
+    name, value = one_of(**cut_offs)
+    return None if value is None else 1.0 if is_array(value) else number(name, value)
+
+
 def require_numbers(**cut_offs: Any) -> None:
     """Where a call is described: only the plain functions take a cut-off for each matrix."""
     name, value = one_of(**cut_offs)

@@ -153,12 +153,12 @@ def _route(
     /,
     **options: Any,
 ) -> Route:
-    outlines = (Outline(read(layout), device, table, on_host) for layout in layouts)
-    operands = [next(outlines) for _ in operation.usual.operands]
-    for name in operation._per_matrix:
-        if options[name] is _AN_ARRAY:
-            options[name] = next(outlines)
-    options |= dict(zip(["out"], outlines, strict=False))
+    arrays = [name for name in operation._per_matrix if options[name] is _AN_ARRAY]
+    signature = operation.describe(**options | dict.fromkeys(arrays)).with_numbers(*arrays)
+    first, *rest = (Outline(read(x), device, table, on_host, signature) for x in layouts)
+    count = len(operation.usual.operands) - 1
+    operands = [first._replace(cut_offs=tuple(rest[count:][: len(arrays)])), *rest[:count]]
+    options |= dict(zip([*arrays, "out"], rest[count:], strict=False))
     return cast(Route, operation._body(*operation._grouped(operands), **options))
 
 

@@ -1,6 +1,7 @@
 """Builds a plan once for each combination of layouts, and makes it ready to run."""
 
 import functools
+import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -91,7 +92,9 @@ def planned(recipe: Recipe, cooperative: bool) -> Plan:
     plan = device.new_plan(len(views) + len(scalars), device.resident_limit * cooperative)
     table = plan.consulting(recipe.table, views)
     if recipe.names:
-        recipe.build(plan, table, **dict(zip(recipe.names, arguments, strict=True)))
+        _, _, *others = inspect.signature(recipe.build).parameters.values()
+        absent = {p.name: None for p in others if p.default is p.empty and p.kind != p.VAR_KEYWORD}
+        recipe.build(plan, table, **absent | dict(zip(recipe.names, arguments, strict=True)))
     else:
         recipe.build(plan, table, *arguments)
     return plan

@@ -48,7 +48,7 @@ class Direct:
         self,
         call: Checked,
         build: Builder,
-        check: bool | None,
+        check: bool,
         scalars: dict[str, np.generic],
         options: dict[str, Hashable],
     ) -> None:
@@ -58,8 +58,6 @@ class Direct:
         results, ranks = call.outputs.results, call.outputs.ranks
         if self.failure:
             names, results = [*names, "info"], (*results, (call.outputs.batch, INT32))
-        elif check is not None:
-            options = {**options, "info": None}
         reads_out = bool(options.get("reads_out"))  # Then one on the host is copied in too.
         self._separation = call.out and Separation(self.signature, call.layouts, call.out)
 

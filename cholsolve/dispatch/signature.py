@@ -86,7 +86,7 @@ class Signature:
             )
             for side in text.split("->")
         )
-        self.names = tuple(core.name for core in self.operands)
+        self._text, self.names = text, tuple(core.name for core in self.operands)
         self.pivots_operand, self.pivots_result = (
             next((at for at, core in enumerate(side) if core.kind == "pivots"), None)
             for side in (self.operands, self.results)
@@ -104,6 +104,12 @@ class Signature:
         limited.in_place, limited.factors = self.in_place, self.factors
         limited.scalars, limited.require, limited._most_columns = self.scalars, self.require, most
         return limited
+
+    def with_numbers(self, *names: str) -> "Signature":
+        """With more operands, each of one real number for each matrix."""
+        more = "".join(f", {name}():float64" for name in names)
+        text = self._text.replace(" ->", f"{more} ->")
+        return Signature(text, self.result_type, failure=self.failure) if names else self
 
     def pack(self, results: Sequence[Array]) -> Any:
         """As the function returns them."""

@@ -26,6 +26,10 @@ class Stored(IntEnum):
     HERMITIAN_LOWER = 1
     UPPER_TRIANGLE = 2
 
+    @classmethod
+    def of(cls, hermitian: bool) -> "Stored":
+        return cls.HERMITIAN_LOWER if hermitian else cls.GENERAL
+
 
 class CutOff(NamedTuple):
     """A singular value counts if it is above both. All are float64."""

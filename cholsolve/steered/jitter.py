@@ -13,9 +13,6 @@ from cholsolve.dispatch.plans import enqueue
 from cholsolve.dispatch.routes import Direct, Job
 from cholsolve.dispatch.signature import INT32, Array
 from cholsolve.runtime.device import Device
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View
-from cholsolve.tuning.table import Table
 
 
 def with_jitter(job: Job, first: Direct, upper: bool, scale: float, tries: int, check: bool) -> Any:
@@ -55,24 +52,6 @@ def _retry(
     index = np.unravel_index(failed, (*a.shape[:-2], 1))
     offsets = np.array([*a.strides[:-2], 0]) @ np.array(index) // a.dtype.itemsize
     indices = device.upload(np.stack([offsets, failed], axis=1))
-    arrays = a, indices, factor, jitter, (info := device.empty(failed.shape, INT32))
-    enqueue(device, _plan_retry, arrays, (2, 2, 2, 0, 0), (np.float64(scale),), (upper,))
+    arrays = factor, jitter, (info := device.empty(failed.shape, INT32)), a, indices
+    enqueue(device, refactor_with_jitter, arrays, (2, 0, 0, 2, 2), (np.float64(scale),), (upper,))
     return device.download(info)
-
-
-def _plan_retry(
-    plan: Plan,
-    table: Table,
-    a: View,
-    indices: View,
-    factor: View,
-    jitter: View,
-    info: View,
-    scale: Scalar,
-    upper: bool,
-) -> None:
-    # Every retry uses the kernel of the whole batch, so that equal matrices give equal results.
-    table = table.for_batch(a.count)
-    if upper:
-        a, factor = a.T, factor.T
-    refactor_with_jitter(plan, table, factor, jitter, info, a, indices, scale)

@@ -17,7 +17,6 @@ from cholsolve.dispatch.routes import Job, address_of, plan_copy
 from cholsolve.dispatch.signature import INT32, Array
 from cholsolve.launches.refine import LAST_STEP, PENDING
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
 # Few matrices have a verdict sooner, and a needless step costs less than a needless wait.
@@ -124,12 +123,6 @@ def _solve_again(
     move(matrices, a, 2)
     move(rhs, b, rank)
     info = device.empty(flat.shape, INT32)
-    enqueue(device, _plan_solve, (solved, matrices, rhs, info), (2, 2, 2, 0), options=(positive,))
+    enqueue(device, solve.solve, (solved, matrices, rhs, info), (2, 2, 2, 0), options=(positive,))
     move(solved, x, rank, back=True)
     return device.download(info)
-
-
-def _plan_solve(
-    plan: Plan, table: Table, x: View, a: View, b: View, info: View, positive: bool
-) -> None:
-    solve.solve(plan, table, x, a, b, info, positive=positive)

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from cholsolve.algorithms import lstsq
+from cholsolve.algorithms import lstsq, solve
+from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.algorithms.lu import lu_factor
 from cholsolve.algorithms.trsm import find_zero_pivots
-from cholsolve.api.cholesky import plan_factor
-from cholsolve.api.solve import plan_inverse
 from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
 from cholsolve.dispatch.signature import Array, Signature
@@ -16,28 +15,23 @@ from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
-_MENDED = Signature("a(n,n) -> factor(n,n), info():int32")
 
-
-@operation(_MENDED)
+@operation(Signature("a(n,n) -> factor(n,n), info():int32"))
 def cholesky_mended(a: Array, *, upper: bool, out: Array | None = None) -> Any:
     """A backward pass solves with a failed factor too, where NaN would spoil a zero cotangent."""
-    return Call(_MENDED, a, out=out).plan(_plan_mended, upper=upper)
+    return Call(a, out=out).plan(_plan_mended, upper=upper)
 
 
 def _plan_mended(plan: Plan, table: Table, a: View, factor: View, info: View, upper: bool) -> None:
-    plan_factor(plan, table, a, factor, info, upper)
+    cholesky(plan, table, factor, a, info, upper)
     a, factor = (a.T, factor.T) if upper else (a, factor)
     for source, target, status in chunks(plan, factor.dtype, [a], [factor, info]):
         mend_failed(plan.main, target, source, status)
 
 
-_LU_EX = Signature("a(n,n) -> lu(n,n), piv(n):pivots, info():int32")
-
-
-@operation(_LU_EX)
+@operation(Signature("a(n,n) -> lu(n,n), piv(n):pivots, info():int32"))
 def lu_factor_ex(a: Array) -> Any:
-    return Call(_LU_EX, a).plan(_plan_lu)
+    return Call(a).plan(_plan_lu)
 
 
 def _plan_lu(plan: Plan, table: Table, a: View, lu: View, piv: View, info: View) -> None:
@@ -45,18 +39,12 @@ def _plan_lu(plan: Plan, table: Table, a: View, lu: View, piv: View, info: View)
     find_zero_pivots(plan, info, lu, lu)
 
 
-_INV_EX = Signature("a(n,n) -> inverse(n,n), info():int32")
-
-
-@operation(_INV_EX)
+@operation(Signature("a(n,n) -> inverse(n,n), info():int32"))
 def inv_ex(a: Array) -> Any:
-    return Call(_INV_EX, a).plan(plan_inverse, positive=False, upper=False)
+    return Call(a).plan(solve.inv, positive=False, upper=False)
 
 
-_WIDE = Signature("adjoint(n,m), b(m,k) -> x(n,k), rank():int32")
-
-
-@operation(_WIDE)
+@operation(Signature("adjoint(n,m), b(m,k) -> x(n,k), rank():int32"))
 def wide_gels(adjoint: Array, b: Array) -> Any:
     """The solution of least norm for full row rank, by a QR of A^H, as in LAPACK."""
-    return Call(_WIDE, adjoint, b).plan(lstsq.solve_wide)
+    return Call(adjoint, b).plan(lstsq.solve_wide)

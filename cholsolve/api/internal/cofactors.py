@@ -23,12 +23,9 @@ class _Scaled(NamedTuple):
     exponent: Array
 
 
-_COFACTORS = Signature("a(n,n) -> cofactors(n,n)")
-
-
-@operation(_COFACTORS)
+@operation(Signature("a(n,n) -> cofactors(n,n)"))
 def cofactors(a: Array) -> Any:
-    return Call(_COFACTORS, a).steer(lambda job: _cofactors(*job.inputs))
+    return Call(a).steer(lambda job: _cofactors(*job.inputs))
 
 
 @np.errstate(all="ignore")

@@ -18,18 +18,13 @@ def frechet(gemm: Callable[..., Array], g: Array, v: Array, differences: Array) 
     return plus_adjoint(gemm(gemm(v, inner), v, alpha=0.5, trans_b="C"))
 
 
-_SIGNATURE = Signature(
-    "a(n,n), g(n,n), w(n):real, v(n,n), differences(n,n):real -> derivative(n,n)"
-)
-
-
-@operation(_SIGNATURE)
+@operation(Signature("a(n,n), g(n,n), w(n):real, v(n,n), differences(n,n):real -> derivative(n,n)"))
 def frechet_derivative(
     a: Array, g: Array, w: Array, v: Array, differences: Array, *, function: str, p: float
 ) -> Any:
     """The gradient as one step from A and G, which spares its own derivative the way through the
     eigenvectors. The other operands are what is known of A already."""
-    return Call(_SIGNATURE, a, g, w, v, differences).steer(_compute)
+    return Call(a, g, w, v, differences).steer(_compute)
 
 
 @np.errstate(all="ignore")

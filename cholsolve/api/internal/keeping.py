@@ -6,7 +6,6 @@ from cholsolve.algorithms import cholesky, lu
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.algorithms.trsm import find_zero_pivots
 from cholsolve.api import matrix_functions
-from cholsolve.api.cholesky import plan_factor
 from cholsolve.api.lstsq import PINV, pinv_route
 from cholsolve.api.svd import NO_SVD
 from cholsolve.dispatch.call import Call
@@ -19,13 +18,11 @@ from cholsolve.runtime.view import View
 from cholsolve.tuning.table import Table
 
 _SOLVE = "a(n,n), b(n,k?) -> x(n,k?), "
-_BY_CHOLESKY = Signature(_SOLVE + "factor(n,n)", failure=NOT_POSITIVE, factors=1)
-_BY_LU = Signature(_SOLVE + "factors(n,n), piv(n):pivots", failure=SINGULAR, factors=2)
 
 
-@operation(_BY_CHOLESKY)
+@operation(Signature(_SOLVE + "factor(n,n)", failure=NOT_POSITIVE, factors=1))
 def solve_by_cholesky(a: Array, b: Array, *, upper: bool, check: bool) -> Any:
-    call = Call(_BY_CHOLESKY, a, b)
+    call = Call(a, b)
     return call.plan(_plan_by_cholesky, own=call.shape[:-2], upper=upper, check=check)
 
 
@@ -40,16 +37,16 @@ def _plan_by_cholesky(
     own: Shape,
     upper: bool,
 ) -> None:
-    plan_factor(plan, table, a.unbroadcast(own), factor.unbroadcast(own), None, upper)
+    cholesky.cholesky(plan, table, factor.unbroadcast(own), a.unbroadcast(own), None, upper)
     if info is not None:
         for source, status in chunks(plan, factor.dtype, [factor], [info]):
             find_pivot(plan.main, status, source, nan=True)
-    cholesky.cho_solve(plan, table, x, factor.H if upper else factor, b)
+    cholesky.cho_solve(plan, table, x, factor, b, upper)
 
 
-@operation(_BY_LU)
+@operation(Signature(_SOLVE + "factors(n,n), piv(n):pivots", failure=SINGULAR, factors=2))
 def solve_by_lu(a: Array, b: Array, *, check: bool) -> Any:
-    call = Call(_BY_LU, a, b)
+    call = Call(a, b)
     return call.plan(_plan_by_lu, own=call.shape[:-2], check=check)
 
 
@@ -76,9 +73,9 @@ _WITH_EIGENPAIRS = {
 }
 
 
-@operation(_WITH_EIGENPAIRS["exp"])
+@operation(lambda function, **_: _WITH_EIGENPAIRS[function or "exp"])
 def function_and_eigenpairs(a: Array, *, function: str, p: float, UPLO: str, check: bool) -> Any:
-    return matrix_functions.route(Call(_WITH_EIGENPAIRS[function], a), function, p, UPLO, check)
+    return matrix_functions.route(Call(a), function, p, UPLO, check)
 
 
 _WITH_WEIGHTS = {
@@ -90,4 +87,4 @@ _WITH_WEIGHTS = {
 @operation(lambda hermitian, **_: _WITH_WEIGHTS[bool(hermitian)])
 def pinv_with_weights(a: Array, *, hermitian: bool, check: bool) -> Any:
     """With the default cut-off. Its solutions have the least |diag(weights) Z|."""
-    return pinv_route(Call(_WITH_WEIGHTS[hermitian], a), None, hermitian, check)
+    return pinv_route(Call(a), None, hermitian, check)
