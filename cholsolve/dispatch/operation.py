@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from cholsolve.dispatch import placement
 from cholsolve.dispatch.call import Outline
 from cholsolve.dispatch.cut_offs import is_array
@@ -24,6 +26,9 @@ Options = dict[str, Any]
 Describe = Callable[..., Signature]
 _REQUIRED = inspect.Parameter.empty
 _AN_ARRAY = object()  # Stands for an option that has joined the operands.
+_NUMBERS = complex, float, float | None
+# Only options of these types are remembered. A tensor, for one, can change and keep its hash.
+_VALUES = {bool, int, float, complex, str, type(None), object, *np.sctypeDict.values()}
 
 
 def _sorter(body: Callable[..., Any], arrays: list[str]) -> Callable[..., Any]:
@@ -70,6 +75,7 @@ class Operation:
         arrays: list[str] = (self.extended or self).arrays
         # The type of each option.
         self.options = {k: p.annotation for k, p in parameters.items() if k not in (*arrays, "out")}
+        self.numbers = [name for name, kind in self.options.items() if kind in _NUMBERS]
         self._flags = [name for name, kind in self.options.items() if kind is bool]
         self._sort = _sorter(body, self.arrays)
         self.default_options = {name: self.defaults.get(name) for name in self.options}
@@ -115,12 +121,9 @@ class Operation:
     ) -> Route:
         """For the layouts of the operands and then of any `out`, in any form that `read` knows."""
         table = active_table(device.sm, device.name)
-        try:
-            return _route(self, device, table, layouts, read, on_host, **options)
-        except TypeError:
-            if all(isinstance(value, Hashable) for value in options.values()):
-                raise
-        return _route.__wrapped__(self, device, table, layouts, read, on_host, **options)
+        find = _route if _VALUES.issuperset(map(type, options.values())) else _route.__wrapped__
+        text = repr(options) if self.numbers else ""  # 0.0 and -0.0 are equal as keys.
+        return find(self, device, table, layouts, read, on_host, text, **options)
 
     def run(self, operands: list[Array], out: Array | None, options: Options) -> Any:
         """The front end for CuPy's and NumPy's arrays, and for all that can be viewed as those."""
@@ -150,6 +153,7 @@ def _route(
     layouts: tuple[Hashable, ...],
     read: Callable[[Any], Layout],
     on_host: bool,
+    text: str,
     /,
     **options: Any,
 ) -> Route:

@@ -107,9 +107,10 @@ class Signature:
 
     def with_numbers(self, *names: str) -> "Signature":
         """With more operands, each of one real number for each matrix."""
+        if not names:
+            return self
         more = "".join(f", {name}():float64" for name in names)
-        text = self._text.replace(" ->", f"{more} ->")
-        return Signature(text, self.result_type, failure=self.failure) if names else self
+        return Signature(self._text.replace(" ->", f"{more} ->"), failure=self.failure)
 
     def pack(self, results: Sequence[Array]) -> Any:
         """As the function returns them."""

@@ -32,8 +32,8 @@ def is_eager(tensors: Sequence[Tensor]) -> bool:
     keys = torch._C._dispatch_tls_local_include_set().raw_repr()
     for tensor in tensors:
         keys |= torch._C._dispatch_keys(tensor).raw_repr()
-    in_forward_mode = forward_ad._current_level >= 0
-    return not (keys & _UNUSUAL_KEYS or in_forward_mode or torch._C._has_torch_function(tensors))
+    watched = forward_ad._current_level >= 0 or torch.autograd.profiler._is_profiler_enabled
+    return not (keys & _UNUSUAL_KEYS or watched or torch._C._has_torch_function(tensors))
 
 
 # After a graph break, Dynamo would trace any Python that the program reaches.
@@ -108,10 +108,9 @@ def run(name: str, tensors: Sequence[Tensor], options: Options) -> tuple[Tensor,
     operation = OPERATIONS[name]
     out = len(tensors) > len(operation.usual.operands)
     if is_eager(tensors):
-        results = tuple(run_eagerly(operation, tensors, options))
-        if out:
+        if out:  # First, since a call that raises has written to it too.
             torch.autograd.graph.increment_version(tensors[-1])
-        return results
+        return tuple(run_eagerly(operation, tensors, options))
     result = getattr(torch.ops.cholsolve, name + "_out" * out).default(*tensors, **options)
     results = (result,) if isinstance(result, Tensor) else tuple(result or ())
     return results[: len(operation.describe(**options).results) - out]

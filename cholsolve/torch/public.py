@@ -11,17 +11,15 @@ from cholsolve.torch.autograd import LINALG, call, call_into
 
 P = ParamSpec("P")
 Result = TypeVar("Result")
-_NUMBERS = complex, float, float | None
 
 
 def on_tensors(function: Callable[P, Any], returns: Callable[..., Result]) -> Callable[P, Result]:
     """`returns` is for type checkers."""
     operation = OPERATIONS[function.__name__]
-    numbers = [key for key, kind in operation.options.items() if kind in _NUMBERS]
 
     def implementation(*arguments: Any, **keywords: Any) -> Any:
         called, tensors, out, options = operation.bind(arguments, keywords)
-        for key in numbers:
+        for key in operation.numbers:
             if options[key] is not operation.defaults.get(key, ...):
                 options[key] = _number(key, options[key])
         if out is None:

@@ -99,3 +99,19 @@ def test_the_emulator_refuses_hours_of_work_before_any_copy(monkeypatch, functio
     monkeypatch.setattr(routes, "_as_uploaded", lambda array, _: array)
     with pytest.raises(ValueError, match="hours") if refused else pytest.raises(InterruptedError):
         function(np.broadcast_to(1.0, shape))
+
+
+def test_a_zero_keeps_its_sign():
+    ones = np.ones((1, 1))
+    sums = [cholsolve.gemm(ones, ones, alpha=zero, beta=-1, out=0 * ones) for zero in (0.0, -0.0)]
+    assert np.signbit(sums).ravel().tolist() == [False, True]
+
+
+def test_an_option_that_can_change_is_read_every_time():
+    class Counter:
+        def __index__(self):
+            return columns
+
+    most = Counter()
+    for columns in 1, 2:
+        assert cholsolve.cholesky_pivoted(np.eye(3), max_rank=most).factor.shape == (3, columns)

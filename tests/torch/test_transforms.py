@@ -271,3 +271,18 @@ def test_a_tracer_sees_the_operator_that_an_eager_call_skips():
         assert operators.is_eager([a, 2 * a, torch.nn.Parameter(a)])
     z = a.to(torch.complex128)
     assert not any(operators.is_eager([view]) for view in (z.conj(), z.conj().imag, a.to("meta")))
+
+
+def test_the_profiler_sees_the_operator():
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        ct.inv(tensor(A))
+    assert "cholsolve::inv" in {event.name for event in profile.events()}
+
+
+def test_a_call_that_fails_has_still_changed_its_out():
+    weights, a = tensor(A, requires_grad=True), -tensor(A)
+    loss = (weights * a).sum()
+    with pytest.raises(torch.linalg.LinAlgError):
+        ct.cholesky(a, out=a)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
