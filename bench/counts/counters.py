@@ -1,19 +1,23 @@
-"""Counts of what the emulator did in a call, and their budgets."""
+"""Counts of what the emulator did in a call, and their budgets. Instructions are PTX, counted once
+for a warp."""
 
 import math
 import re
 import time
 import timeit
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cholsolve.dispatch.signature import Shape
 from cholsolve.emulator.device import Emulator, LaunchCounts
 from cholsolve.emulator.memory import EmulatedArray
+from cholsolve.measure.families import case_for
+from cholsolve.measure.request import Request
+from cholsolve.runtime.plan import Launch
 
 SM = 90
-SMALL_ORDERS = (2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 31, 32, 33, 48, 63, 64)
 
 
 class Count(NamedTuple):
@@ -50,7 +54,7 @@ def report(measures: Iterable[Callable[[], Iterable[Count]]]) -> int:
 
 def worst(
     name: str,
-    figures: dict[str, float],
+    figures: Mapping[str, float],
     pick: Callable[..., str] = max,
     at_most: float = math.inf,
     at_least: float = -math.inf,
@@ -63,36 +67,46 @@ def microseconds(call: Callable[[], object]) -> float:
     return 1e4 * min(timeit.repeat(call, timer=time.thread_time, number=100, repeat=100))
 
 
-def counted(call: Callable[..., Any], *arrays: Any, **options: Any) -> list[LaunchCounts]:
-    device = Emulator(SM)
-    operands = [_on(device, array) for array in arrays]
-    with device.counting() as counts:
-        call(*operands, **options)
-    return counts
+def total(launches: Iterable[LaunchCounts], field: str, pattern: str = "") -> int:
+    """Over the instructions whose opcodes start with `pattern`."""
+
+    def of(launch: LaunchCounts) -> int:
+        matching = [bool(re.match(pattern, opcode)) for opcode in launch.program.opcodes]
+        return int(launch.counters[field][matching].sum())
+
+    return sum(map(of, launches))
 
 
-def _on(device: Emulator, array: Any) -> EmulatedArray:
-    """Upload a batch, keeping its matrices in Fortran order if they are."""
-    if array.flags.c_contiguous:
-        return device.upload(array)
-    stored = device.upload(array.swapaxes(-1, -2))
-    return EmulatedArray(device, stored.values.swapaxes(-1, -2), stored.data.allocation)
+class Run:
+    """The counts of one call, whose first operand is stored in C or Fortran order."""
+
+    def __init__(self, function: str, a: Any, *others: Any, order: str = "C", **given: Any) -> None:
+        arrays, device = (a, *others), Emulator(SM)
+        request = Request(function, tuple(x.shape for x in arrays), a.dtype.name, given)
+        first = device.upload(a if order == "C" else a.swapaxes(-1, -2))
+        if order == "F":
+            first = EmulatedArray(device, first.values.swapaxes(-1, -2), first.data.allocation)
+        operands = [first, *map(device.upload, others)]
+        with device.counting() as self.launches:
+            results = request.operation.apply(operands, request.unchecked)
+        self.case = f"{request}, {order} order"
+        self.size = sum(x.values.nbytes for x in (*operands, *results))
+        self.instructions = total(self.launches, "warps")
+        self.global_bytes = 32 * total(self.launches, "sectors")
+
+    @property
+    def conflicts(self) -> float:
+        return total(self.launches, "wavefronts") / total(self.launches, "ideal_wavefronts")
 
 
-def total(counts: Iterable[LaunchCounts], field: str, pattern: str = "") -> int:
-    return sum(
-        int(
-            launch.counters[field][
-                [bool(re.match(pattern, o)) for o in launch.program.opcodes]
-            ].sum()
-        )
-        for launch in counts
-    )
+def runs(
+    function: str, dtype: str, shapes: Sequence[Shape], orders: str = "CF", **given: Any
+) -> Iterator[Run]:
+    """On the family's own inputs, in each order of storage."""
+    operands = case_for(Request(function, tuple(shapes), dtype, given), np).operands
+    return (Run(function, *operands[: len(shapes)], order=order, **given) for order in orders)
 
 
-def fortran(a: Any) -> Any:
-    return np.ascontiguousarray(a.swapaxes(-1, -2)).swapaxes(-1, -2)
-
-
-def conflicts(counts: list[LaunchCounts]) -> float:
-    return total(counts, "wavefronts") / total(counts, "ideal_wavefronts")
+def planned(function: str, dtype: str, *shapes: Shape, **given: Any) -> list[Launch]:
+    """For a call that is too large to run."""
+    return Request(function, shapes, dtype, given).plan(Emulator(SM)).launches()

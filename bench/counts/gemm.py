@@ -5,15 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-import cholsolve
 from bench.counts import sass
-from bench.counts.counters import SM, Count, conflicts, counted, worst
-from cholsolve.algorithms.gemm import product
-from cholsolve.measure import inputs
+from bench.counts.counters import SM, Count, planned, runs, worst
 from cholsolve.runtime.compiler import compile_kernel
 from cholsolve.runtime.executor import blocks_of
-from cholsolve.runtime.plan import Launch, Plan
-from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.gemm import Gemm
 from cholsolve.tuning.table import DTYPES, Row
@@ -27,14 +22,12 @@ def _gemm_tiles() -> list[tuple[str, Gemm]]:
 def bank_conflicts() -> Iterator[Count]:
     figures = {}
     for dtype, config in _gemm_tiles():
-        m, n = config.rows, config.cols
-        for trans_a, trans_b in itertools.product("NT", repeat=2):
-            k = 32 if m == 32 else 128
-            a = inputs.normal(np, (1, m, k) if trans_a == "N" else (1, k, m), dtype)
-            b = inputs.normal(np, (1, k, n) if trans_b == "N" else (1, n, k), dtype)
+        m, n, k = config.rows, config.cols, 32 if config.rows == 32 else 128
+        lefts, rights = {"N": (1, m, k), "T": (1, k, m)}, {"N": (1, k, n), "T": (1, n, k)}
+        for a, b in itertools.product("NT", repeat=2):
             with preferring(SM, [Row(dtype, config)]):
-                counts = counted(cholsolve.gemm, a, b, trans_a=trans_a, trans_b=trans_b)
-            figures[f"{dtype}, {m} x {n} tile, {trans_a}{trans_b}, k = {k}"] = conflicts(counts)
+                (run,) = runs("gemm", dtype, [lefts[a], rights[b]], "C", trans_a=a, trans_b=b)
+            figures[f"{dtype}, {m} x {n} tile, {a}{b}, k = {k}"] = run.conflicts
     yield worst("Shared wavefronts / conflict-free, GEMM", figures, at_most=1.15)
 
 
@@ -63,13 +56,11 @@ def main_loops() -> Iterator[Count]:
 
 def deep_products() -> Iterator[Count]:
     launches, blocks = {}, {}
-    for dtype, n in itertools.product(map(np.dtype, DTYPES), (32, 128)):
-        plan, tall, case = Plan(2), dense(0, dtype, (2**20, n)), f"{dtype}, {n} x {n}"
-        gram = dense(1, dtype, (n, n))
-        product(plan, default_table(SM), gram, tall.T, tall, dtype.type(1), None)
-        steps = [step for step in plan.steps if isinstance(step, Launch)]
-        launches[case] = float(len(steps))
+    for dtype, n in itertools.product(DTYPES, (32, 128)):
+        case, tall = f"{dtype}, {n} x {n}", (2**20, n)
+        steps = planned("gemm", dtype, tall, tall, trans_a="T")
+        launches[case] = len(steps)
         # The launch that does the multiplying, even if the one that adds up has more blocks.
-        blocks[case] = float(blocks_of(steps[0], compile_kernel(steps[0].kernel, SM)))
+        blocks[case] = blocks_of(steps[0], compile_kernel(steps[0].kernel, SM))
     yield worst("Launches of a product, K = 2^20", launches, at_most=3)
     yield worst("Blocks that multiply in it", blocks, min, at_least=264)

@@ -97,9 +97,12 @@ class Planner:
             call(self)
         return self
 
-    def kernels(self) -> list[Kernel]:
+    def launches(self) -> list[Launch]:
         steps = (step for planned in self.plans for step in planned.plan.steps)
-        return list(dict.fromkeys(step.kernel for step in steps if isinstance(step, Launch)))
+        return [step for step in steps if isinstance(step, Launch)]
+
+    def kernels(self) -> list[Kernel]:
+        return list(dict.fromkeys(launch.kernel for launch in self.launches()))
 
     def rows(self) -> list[Row]:
         return [*{row.key: row for planned in self.plans for row in planned.rows.values()}.values()]

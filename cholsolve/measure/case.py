@@ -128,13 +128,12 @@ class Case(ABC):
 
     def our_route(self, machine: Machine) -> Route:
         """The vendor's routes never wait for a status, so by default nor does this."""
-        options = ({"check": False} if "check" in self.options else {}) | self.request.given
 
         def answer_of(results: Sequence[Any]) -> Any:
             return self.answer(*self._flattened(map(machine.theirs, results)))
 
         def bind(*operands: Any) -> Bound:
-            return self._bound(machine.ours, operands, options), answer_of
+            return self._bound(machine.ours, operands, self.request.unchecked), answer_of
 
         return Route("ours", bind, tuple(self.operands), "ours")
 

@@ -28,11 +28,10 @@ def gate(device: Device, row: Row, config: Config, trial: Trial | None = None) -
             return _lu_of_columns(device, b)
         # Forming Q tests the kernels that apply reflectors too.
         call = Request(config.function.replace("geqrf", "qr"), (), row.dtype, config.options)
-        given = config.options | ({"check": False} if "check" in call.options else {})
         for operands, options in _hard_operands(call, b, *trial.transposed):
             shapes = tuple(x.shape for x in operands[: len(call.signature.operands)])
-            case = case_for(call._replace(shapes=shapes, given=given | options), np, operands)
-            errors.append(case.checked_on(device))
+            request = call._replace(shapes=shapes, given=call.unchecked | options)
+            errors.append(case_for(request, np, operands).checked_on(device))
     return float(np.max(errors))
 
 

@@ -33,6 +33,11 @@ class Request(NamedTuple):
         return {name: values[name] for name in self.operation.options}
 
     @property
+    def unchecked(self) -> Options:
+        """The options that were named, and by default no wait for a status."""
+        return ({"check": False} if "check" in self.options else {}) | self.given
+
+    @property
     def signature(self) -> Signature:
         return self.operation.describe(**self.options)
 
