@@ -4,8 +4,7 @@ import math
 import sys
 import time
 
-from bench.options import parser_for
-from bench.rehearsal import find_machine, result_file, within_reach
+from bench.rehearsal import find_machine, parser_for, result_file, within_reach
 from cholsolve.measure.benchmark.run import measure, problems
 from cholsolve.measure.families import BENCHMARKS
 from cholsolve.tuning.table import DTYPES

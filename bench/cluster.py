@@ -15,8 +15,7 @@ from dask.base import optimize
 from distributed import Client, LocalCluster, wait
 
 import cholsolve.dask
-from bench.options import parser_for
-from bench.rehearsal import Rehearsal, find_machine
+from bench.rehearsal import Rehearsal, find_machine, parser_for
 from cholsolve.measure.benchmark.result_file import provenance
 from cholsolve.measure.inputs import normal
 from cholsolve.measure.machine import Machine

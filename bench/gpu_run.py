@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench import capacity
-from bench.options import parser_for
-from bench.rehearsal import find_machine, within_reach
+from bench.rehearsal import find_machine, parser_for, within_reach
 from cholsolve.measure.benchmark import run as benchmark
 from cholsolve.measure.benchmark.result_file import ROOT, ResultFile
 from cholsolve.measure.families import BENCHMARKS, HEADLINE

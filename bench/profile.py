@@ -7,8 +7,7 @@ from pathlib import Path
 
 import nvtx
 
-from bench.options import parser_for
-from bench.rehearsal import find_machine
+from bench.rehearsal import find_machine, parser_for
 from cholsolve.measure.families import BENCHMARKS, Problem, case_for
 from cholsolve.measure.machine import Machine
 from cholsolve.tuning.table import DTYPES

@@ -3,6 +3,7 @@
 Our calls run in the emulator. The vendor's run on the host.
 """
 
+import argparse
 import math
 import sys
 import time
@@ -18,16 +19,14 @@ from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.measure.benchmark.result_file import ResultFile
 from cholsolve.measure.families import Problem
-from cholsolve.measure.gpu import find_gpu
-from cholsolve.measure.machine import Machine, Work
+from cholsolve.measure.machine import Machine, Work, find_gpu
 from cholsolve.measure.measurement import Measurement
 from cholsolve.measure.request import Request
 from cholsolve.measure.tuner import Stopwatch
 from cholsolve.measure.vendor import in_turn
-from cholsolve.runtime.device import Device
 
 
-class Rehearsal:
+class Rehearsal(Machine):
     name = "rehearsal"
     saturating_order, most_calls, most_samples = 8, 2, 3
     xp: Any = np
@@ -36,7 +35,7 @@ class Rehearsal:
 
     def __init__(self) -> None:
         self._emulator = Emulator()
-        self.device: Device = self._emulator
+        self.device = self._emulator
 
     def ours(self, array: Any) -> EmulatedArray:
         return EmulatedArray(self.device, array, self._emulator.memory.register(array, True))
@@ -98,6 +97,14 @@ class StoppedWatch(Stopwatch):
 
     def read(self) -> float | str:
         return outcome if isinstance(outcome := super().read(), str) else math.nan
+
+
+def parser_for(module: str, description: str | None) -> argparse.ArgumentParser:
+    """With the options that the commands share."""
+    parser = argparse.ArgumentParser(prog=f"python -m bench.{module}", description=description)
+    parser.add_argument("--results", type=Path, default=Path("results"))
+    parser.add_argument("--rehearse", action="store_true", help="try the steps without a GPU")
+    return parser
 
 
 def find_machine(rehearse: bool) -> Machine:

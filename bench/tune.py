@@ -2,8 +2,7 @@
 
 import sys
 
-from bench.options import parser_for
-from bench.rehearsal import StoppedWatch, find_machine
+from bench.rehearsal import StoppedWatch, find_machine, parser_for
 from cholsolve.measure.tuner import Stopwatch, rows_in_order, tune
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import default_table

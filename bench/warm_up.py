@@ -4,19 +4,17 @@ The inputs and residuals need many of CuPy's own kernels. Nothing is timed here,
 compiled on all cores at once, and not one by one in the benchmark's time.
 """
 
-import argparse
 import time
 
-from bench.rehearsal import find_machine
+from bench.rehearsal import find_machine, parser_for
 from cholsolve.measure.families import BENCHMARKS, HEADLINE, Problem, case_for
 from cholsolve.tuning.table import DTYPES
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.warm_up", description=__doc__)
+    parser = parser_for("warm_up", __doc__)
     parser.add_argument("dtype", choices=DTYPES)
     parser.add_argument("seconds", type=float, help="start no route after this long")
-    parser.add_argument("--rehearse", action="store_true", help="try the steps without a GPU")
     options = parser.parse_args()
 
     deadline, machine = time.monotonic() + options.seconds, find_machine(options.rehearse)

@@ -28,9 +28,9 @@ LAYERS = (
 )
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
-    "cupy": ("runtime/cu", "vendor/cu", "grad/pullback.py", "torch/gpu.py", "measure/gpu.py"),
-    "cupyx": ("runtime/cu", "vendor/cu", "measure/gpu.py"),
-    "torch": ("torch/", "measure/gpu.py"),
+    "cupy": ("runtime/cu", "vendor/cu", "grad/pullback.py", "torch/gpu.py", "measure/machine.py"),
+    "cupyx": ("runtime/cu", "vendor/cu", "measure/machine.py"),
+    "torch": ("torch/", "measure/machine.py"),
     "dask": ("dask/",),
     "scipy": ("scipy/", "measure/"),
     "matplotlib": ("measure/benchmark/report.py",),

@@ -13,8 +13,7 @@ from cholsolve.measure.benchmark.report import ratio
 from cholsolve.measure.benchmark.result_file import ResultFile
 from cholsolve.measure.compiling import precompile
 from cholsolve.measure.families import HEADLINE, require_route
-from cholsolve.measure.gpu import find_gpu
-from cholsolve.measure.machine import Machine
+from cholsolve.measure.machine import Machine, find_gpu
 from cholsolve.measure.measurement import Measurement, measure_ceilings
 from cholsolve.measure.request import Request
 from cholsolve.runtime.progress import progress

@@ -17,7 +17,7 @@ from cholsolve.emulator.library import interpreter
 from cholsolve.measure.benchmark.result_file import library_versions
 from cholsolve.measure.check import suite
 from cholsolve.measure.compiling import precompile
-from cholsolve.measure.gpu import driver_version
+from cholsolve.measure.machine import driver_version
 from cholsolve.runtime.compiler import nvrtc_version
 from cholsolve.runtime.device import Device
 from cholsolve.runtime.progress import progress

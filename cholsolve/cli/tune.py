@@ -10,7 +10,7 @@ from cholsolve.cli import arguments as shared
 from cholsolve.measure import tuner
 from cholsolve.measure.case import NoRouteError
 from cholsolve.measure.families import require_route
-from cholsolve.measure.gpu import find_gpu
+from cholsolve.measure.machine import find_gpu
 from cholsolve.measure.request import Request
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import active_table, crossovers_of

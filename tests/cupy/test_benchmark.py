@@ -9,7 +9,7 @@ import scipy.linalg
 from bench.host_library import host_function
 from cholsolve.measure import vendor_modes
 from cholsolve.measure.families import Problem, case_for
-from cholsolve.measure.gpu import Gpu
+from cholsolve.measure.machine import Machine
 from cholsolve.measure.timing import time_route
 from tests.support.requests import IN_EACH_FORM
 
@@ -32,9 +32,9 @@ def machine(driver, cupy, monkeypatch):
     triangular = on_host(scipy.linalg.solve_triangular)
     monkeypatch.setattr("cupyx.scipy.linalg.solve_triangular", triangular)
     # The stand-in's device memory is the host's, so its addresses serve.
-    monkeypatch.setattr(Gpu, "vendor", lambda self, library, name: host_function(name))
-    monkeypatch.setattr(Gpu, "options", lambda self, kind: 0)
-    gpu = Gpu()
+    monkeypatch.setattr(Machine, "vendor", lambda self, library, name: host_function(name))
+    monkeypatch.setattr(Machine, "options", lambda self, kind: 0)
+    gpu = Machine()
     gpu._ballast = gpu._ballast[:64]
     return gpu
 
@@ -73,9 +73,9 @@ def test_a_mode_reaches_the_handle_of_every_stream_and_is_restored(driver, cupy,
 
         return get if name == "GetMathMode" else modes.__setitem__
 
-    monkeypatch.setattr("cholsolve.measure.gpu.through_ctypes", function)
-    monkeypatch.setattr("cholsolve.measure.gpu._new_handle", lambda _, stream: stream.ptr)
+    monkeypatch.setattr("cholsolve.measure.machine.through_ctypes", function)
+    monkeypatch.setattr("cholsolve.measure.machine._new_handle", lambda _, stream: stream.ptr)
     monkeypatch.setattr(cupy.cuda.device, "get_cusolver_handle", lambda: 0)
-    with vendor_modes.math_modes(Gpu(), {"cusolver": 4}):
+    with vendor_modes.math_modes(Machine(), {"cusolver": 4}):
         assert list(modes.values()) == [4] * 9
     assert list(modes.values()) == [1] * 9

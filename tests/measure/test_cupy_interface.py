@@ -10,7 +10,7 @@ import pytest
 
 from bench.rehearsal import Rehearsal
 from cholsolve.measure.families import BENCHMARKS, Problem, case_for
-from cholsolve.measure.gpu import _bindings
+from cholsolve.measure.machine import _bindings
 from cholsolve.vendor.bindings import DATA_TYPES, through_ctypes
 from cholsolve.vendor.prototypes import PROTOTYPES
 from tests import ROOT

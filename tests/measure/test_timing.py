@@ -7,7 +7,7 @@ import pytest
 
 from bench.rehearsal import Rehearsal
 from cholsolve.measure.families import BENCHMARKS, Problem, case_for
-from cholsolve.measure.gpu import Gpu
+from cholsolve.measure.machine import Machine
 from cholsolve.measure.routes import Route
 from cholsolve.measure.timing import summarise, time_route
 
@@ -59,7 +59,7 @@ def test_every_timed_call_gets_fresh_operands_and_a_cold_cache(monkeypatch):
 )
 def test_only_a_route_that_can_win_gets_all_its_samples(monkeypatch, seconds, to_beat, calls):
     machine, made = Rehearsal(), []
-    machine.most_calls, machine.most_samples = Gpu.most_calls, Gpu.most_samples
+    machine.most_calls, machine.most_samples = Machine.most_calls, Machine.most_samples
     monkeypatch.setattr("time.perf_counter", lambda: sum(made))
     route = Route("slow", lambda a: (lambda: made.append(seconds), lambda _: a), (OPERAND,))
     timing = time_route(machine, route, lambda _: 0, to_beat)

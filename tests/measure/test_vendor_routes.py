@@ -12,7 +12,7 @@ import pytest
 from bench.rehearsal import Rehearsal
 from cholsolve.measure import vendor, vendor_eigen, vendor_modes
 from cholsolve.measure.families import BENCHMARKS, Problem, case_for
-from cholsolve.measure.gpu import Gpu
+from cholsolve.measure.machine import Machine
 from cholsolve.vendor import bindings
 from cholsolve.vendor.prototypes import PROTOTYPES
 
@@ -121,8 +121,8 @@ def test_streams_have_their_own_handles_and_lie_between_the_events(monkeypatch):
         setStream=bound.__setitem__,
         spotrf=lambda handle: events.append(("call", bound[handle])),
     )
-    monkeypatch.setattr("cholsolve.measure.gpu._bindings", lambda _: library)
-    gpu = Gpu.__new__(Gpu)
+    monkeypatch.setattr("cholsolve.measure.machine._bindings", lambda _: library)
+    gpu = Machine.__new__(Machine)
     gpu._handles = {"cusolver": None}
     gpu.device = SimpleNamespace(
         new_stream=Stream,
