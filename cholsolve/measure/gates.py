@@ -4,9 +4,9 @@ Errors are computed in double precision, against LAPACK and BLAS in the operands
 """
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from typing import Any, ParamSpec
 
 import numpy as np
 import scipy.linalg
@@ -17,6 +17,7 @@ from cholsolve.measure.errors import frobenius, orthogonality, relative, wide
 from cholsolve.measure.inputs import adjoint
 
 Matrix = NDArray[Any]
+_P = ParamSpec("_P")
 
 
 def _eps(a: Matrix) -> float:
@@ -33,6 +34,20 @@ def _worst(ratios: Any) -> float:
     return float(np.max(np.nan_to_num(ratios, nan=np.inf, posinf=np.inf), initial=0))
 
 
+def _of_each_matrix(ratios: Callable[_P, Any]) -> Callable[_P, float]:
+    """Makes the gate of a batch from the ratios of one matrix, which is the first array."""
+
+    @wraps(ratios)
+    def gate(*given: Any, **options: Any) -> float:
+        batch, worst = next(x for x in given if isinstance(x, np.ndarray)).shape[:-2], 0.0
+        for at in np.ndindex(batch):
+            items: Any = [x[at] if isinstance(x, np.ndarray) else x for x in given]
+            worst = max(worst, _worst(ratios(*items, **options)))
+        return worst
+
+    return gate
+
+
 def _cholesky_errors(a: Matrix, factor: Matrix) -> NDArray[np.float64]:
     """||A - L L^H|| / ||A||, plain and with both scaled by diag(A)^-1/2 on either side."""
     # Powers of two change no digit, and keep the norms from overflowing.
@@ -44,17 +59,14 @@ def _cholesky_errors(a: Matrix, factor: Matrix) -> NDArray[np.float64]:
     return np.array([np.linalg.norm(residual * s) / np.linalg.norm(a * s) for s in (1, both)])
 
 
-def cholesky(a: Matrix, factor: Matrix) -> float:
+@_of_each_matrix
+def cholesky(a: Matrix, factor: Matrix) -> Any:
     """For lower factors. Where LAPACK breaks down, only the absolute bound is left."""
-    ratios = []
-    for index in np.ndindex(a.shape[:-2]):
-        try:
-            reference = _cholesky_errors(a[index], scipy.linalg.cholesky(a[index], lower=True))
-        except np.linalg.LinAlgError:
-            reference = np.zeros(2)
-        allowed = 4 * np.maximum(reference, _eps(a))
-        ratios.append(_cholesky_errors(a[index], factor[index]) / allowed)
-    return _worst(ratios)
+    try:
+        reference = _cholesky_errors(a, scipy.linalg.cholesky(a, lower=True))
+    except np.linalg.LinAlgError:
+        reference = np.zeros(2)
+    return _cholesky_errors(a, factor) / (4 * np.maximum(reference, _eps(a)))
 
 
 def acceptance(a: Matrix, factor: Matrix) -> float:
@@ -86,15 +98,19 @@ def distance(result: Matrix, exact: Matrix, order: int) -> float:
     return _worst(np.linalg.norm(result - exact) / allowed)
 
 
+def _systems(a: Matrix, b: Matrix, x: Matrix) -> Iterator[tuple[Matrix, Matrix, Matrix]]:
+    """Each one of a batch, where A and B may be broadcast."""
+    a, b = (np.broadcast_to(m, (*x.shape[:-2], *m.shape[-2:])) for m in (a, b))
+    return ((a[at], b[at], x[at]) for at in np.ndindex(x.shape[:-2]))
+
+
 def _solution(a: Matrix, b: Matrix, x: Matrix, lapack: Callable[[Matrix, Matrix], Matrix]) -> float:
     ratios = []
-    a = np.broadcast_to(a, (*x.shape[:-2], *a.shape[-2:]))
-    b = np.broadcast_to(b, x.shape)
-    for index in np.ndindex(x.shape[:-2]):
+    for given, right, ours in _systems(a, np.broadcast_to(b, x.shape), x):
         # A power of two changes no digit, and keeps the residual in range.
-        scale = 2.0 ** np.floor(np.log2(float(np.abs(a[index]).max())))
-        matrix, rhs, ours = wide(a[index]) / scale, wide(b[index]) / scale, x[index]
-        reference = errors.solution(matrix, rhs, lapack(a[index], b[index]))
+        scale = 2.0 ** np.floor(np.log2(float(np.abs(given).max())))
+        matrix, rhs = wide(given) / scale, wide(right) / scale
+        reference = errors.solution(matrix, rhs, lapack(given, right))
         ratios.append(errors.solution(matrix, rhs, ours) / 10 / max(reference, _eps(x)))
         columns = np.abs(rhs - matrix @ ours).sum(axis=0) / np.abs(ours).sum(axis=0)
         ratios.append(columns.max() / (np.linalg.norm(matrix, 1) * _eps(x)) / 30)
@@ -113,27 +129,26 @@ def positive_solve(a: Matrix, b: Matrix, x: Matrix) -> float:
     )
 
 
-def inverse(a: Matrix, x: Matrix, *, triangular: bool = False) -> float:
+@_of_each_matrix
+def inverse(a: Matrix, x: Matrix, *, triangular: bool = False) -> Any:
     """||I - A X|| / (||A|| ||X||), for positive definite or else lower triangular A."""
-    ratios = []
-    for index in np.ndindex(a.shape[:-2]):
-        m = a[index]
-        prefix = scipy.linalg.blas.find_best_blas_type((m,))[0]
-        trtri, potri = (getattr(scipy.linalg.lapack, prefix + name) for name in ("trtri", "potri"))
-        if triangular:
-            theirs = trtri(m, lower=1)[0]
-        else:
-            theirs = potri(scipy.linalg.cholesky(m, lower=True), lower=1)[0]
-            theirs = np.tril(theirs) + adjoint(np.tril(theirs, -1))
-        ours, reference = (errors.solution(wide(m), np.eye(len(m)), y) for y in (x[index], theirs))
-        ratios += [ours / 10 / max(reference, _eps(a)), ours / (len(m) * _eps(a)) / 30]
+    if triangular:
+        theirs = _lapack("trtri", a)(a, lower=1)[0]
+    else:
+        theirs = _lapack("potri", a)(scipy.linalg.cholesky(a, lower=True), lower=1)[0]
+        theirs = np.tril(theirs) + adjoint(np.tril(theirs, -1))
+    ours, reference = (errors.solution(wide(a), np.eye(len(a)), y) for y in (x, theirs))
+    return ours / 10 / max(reference, _eps(a)), ours / (len(a) * _eps(a)) / 30
+
+
+def _within_lapack(ours: Iterable[Any], lapack: Iterable[Any], a: Matrix, n: int = 0) -> float:
+    """Ten times each of LAPACK's errors, and the bound of 30 n eps that LAPACK's own tests set.
+    By default n is the longer side."""
+    ratios, n = list[Any](), n or max(*a.shape, 1)
+    for error, theirs in zip(ours, lapack, strict=True):
+        theirs = theirs if np.isfinite(theirs) else 0  # Where it breaks down, 10 eps is left.
+        ratios += error / 10 / max(theirs, _eps(a)), error / (30 * n * _eps(a))
     return _worst(ratios)
-
-
-def _within_lapack(ours: Any, lapack: Any, a: Matrix, order: int) -> list[float]:
-    """Ten times LAPACK's error, and the bound of 30 n eps that LAPACK's own tests set."""
-    lapack = lapack if np.isfinite(lapack) else 0  # Where it breaks down, 10 eps is left.
-    return [ours / 10 / max(lapack, _eps(a)), ours / (30 * max(order, 1) * _eps(a))]
 
 
 def _normalized(a: Matrix, *others: Matrix) -> list[Matrix]:
@@ -142,44 +157,27 @@ def _normalized(a: Matrix, *others: Matrix) -> list[Matrix]:
     return [wide(matrix) / half / half for matrix in (a, *others)]
 
 
-def against_lapack(
-    measure: Callable[..., Any],
-    lapack: Callable[..., Any],
-    operands: Sequence[Matrix],
-    results: Sequence[Matrix],
-    order: int,
-) -> float:
-    """Holds each of the errors `measure(*operands, *results)` of each matrix to LAPACK's."""
-    ratios = []
-    for index in np.ndindex(operands[0].shape[:-2]):
-        given = [x[index] for x in operands]
-        ours = measure(*given, *(x[index] for x in results))
-        for error, theirs in zip(ours, measure(*given, *lapack(*given)), strict=True):
-            ratios += _within_lapack(error, theirs, operands[0], order)
-    return _worst(ratios)
-
-
 def _ascends(w: Matrix) -> float:
-    return 0 if (w[..., :-1] <= w[..., 1:]).all() else np.inf
+    return 0 if (w[:-1] <= w[1:]).all() else np.inf
 
 
 def _lapack(name: str, a: Matrix) -> Any:
     return scipy.linalg.get_lapack_funcs(name, (a,))
 
 
+@_of_each_matrix
 def lu(a: Matrix, factors: Matrix, pivots: Matrix) -> float:
     """||P A - L U|| / ||A||, for square or tall A. A multiplier larger than partial pivoting
     allows is wrong, and one just within that is no error at all."""
 
-    def measure(m: Matrix, packed: Matrix, swaps: Matrix) -> list[Any]:
-        m, u = _normalized(m, np.triu(packed[: len(swaps)]))
+    def measure(packed: Matrix, swaps: Matrix) -> list[Any]:
+        m, u = _normalized(a, np.triu(packed[: len(swaps)]))
         return [errors.lu(m, packed, u, swaps)]
 
     growth = 2**0.5 * (1 + 4 * _eps(a)) if a.dtype.kind == "c" else 1
     if not np.abs(np.tril(factors, -1)).max(initial=0) <= growth:
         return np.inf
-    getrf = _lapack("getrf", a)
-    return against_lapack(measure, lambda m: getrf(m)[:2], [a], [factors, pivots], a.shape[-2])
+    return _within_lapack(measure(factors, pivots), measure(*_lapack("getrf", a)(a)[:2]), a)
 
 
 def general_solve(a: Matrix, b: Matrix, x: Matrix) -> float:
@@ -187,15 +185,16 @@ def general_solve(a: Matrix, b: Matrix, x: Matrix) -> float:
     return _solution(a, b, x, lambda m, rhs: _lapack("gesv", m)(m, rhs.astype(m.dtype))[2])
 
 
+@_of_each_matrix
 def qr(a: Matrix, q: Matrix, r: Matrix) -> float:
     """||A - Q R|| / ||A|| and ||I - Q^H Q||."""
 
-    def measure(m: Matrix, unitary: Matrix, upper: Matrix) -> tuple[Any, Any]:
-        m, upper = _normalized(m, np.triu(upper))
+    def measure(unitary: Matrix, upper: Matrix) -> tuple[Any, Any]:
+        m, upper = _normalized(a, np.triu(upper))
         return relative(m - unitary @ upper, m), orthogonality(unitary)
 
-    mode: Any = "full" if q.shape[-1] == q.shape[-2] else "economic"
-    return against_lapack(measure, partial(scipy.linalg.qr, mode=mode), [a], [q, r], a.shape[-2])
+    mode: Any = "full" if q.shape[0] == q.shape[1] else "economic"
+    return _within_lapack(measure(q, r), measure(*scipy.linalg.qr(a, mode=mode)), a, len(a))
 
 
 def _eigenpairs(a: Matrix, w: Matrix, v: Matrix) -> Any:
@@ -203,86 +202,77 @@ def _eigenpairs(a: Matrix, w: Matrix, v: Matrix) -> Any:
     return errors.eigenpairs(a, w, v)
 
 
+@_of_each_matrix
 def eigh(a: Matrix, w: Matrix, v: Matrix) -> float:
     """||A V - V diag(w)|| / ||A|| and ||I - V^H V||, against divide and conquer."""
 
-    def measure(m: Matrix, values: Matrix, vectors: Matrix) -> tuple[Any, Any]:
-        return _eigenpairs(m, values, vectors), orthogonality(vectors)
+    def measure(values: Matrix, vectors: Matrix) -> tuple[Any, Any]:
+        return _eigenpairs(a, values, vectors), orthogonality(vectors)
 
-    syevd = partial(scipy.linalg.eigh, driver="evd")
-    return _ascends(w) or against_lapack(measure, syevd, [a], [w, v], a.shape[-1])
+    syevd = scipy.linalg.eigh(a, driver="evd")
+    return _ascends(w) or _within_lapack(measure(w, v), measure(*syevd), a)
 
 
+@_of_each_matrix
 def eigh_generalized(a: Matrix, b: Matrix, w: Matrix, v: Matrix) -> float:
     """||A V - B V diag(w)|| and ||I - V^H B V|| over the sizes of their terms, against sygvd."""
 
-    def measure(m: Matrix, metric: Matrix, values: Matrix, x: Matrix) -> tuple[Any, Any]:
-        (m, values), metric, x = _normalized(m, values), wide(metric), wide(x)
+    def measure(values: Matrix, x: Matrix) -> tuple[Any, Any]:
+        (m, values), metric, x = _normalized(a, values), wide(b), wide(x)
         terms = frobenius(m) * frobenius(x) + frobenius(metric) * frobenius(x * values)
         residual = frobenius(m @ x - metric @ x * values) / max(terms, 1e-300)
         products = abs(x).T @ abs(metric) @ abs(x) / len(m) ** 0.5
         return residual, relative(np.eye(len(m)) - adjoint(x) @ metric @ x, products)
 
-    sygvd = partial(scipy.linalg.eigh, driver="gvd")
-    return _ascends(w) or against_lapack(measure, sygvd, [a, b], [w, v], a.shape[-1])
+    sygvd = scipy.linalg.eigh(a, b, driver="gvd")
+    return _ascends(w) or _within_lapack(measure(w, v), measure(*sygvd), a)
 
 
+@_of_each_matrix
 def eigvalsh(a: Matrix, w: Matrix) -> float:
     """The distance from Rayleigh quotients taken in higher precision, over ||A||."""
-    ratios = []
-    for index in np.ndindex(a.shape[:-2]):
-        m, ours, theirs = _normalized(
-            a[index], w[index], scipy.linalg.eigvalsh(a[index], driver="evd")
-        )
-        v = scipy.linalg.eigh(m, driver="evd")[1].astype(_exact_type(w, m))
-        exact = np.sort((v.conj() * (m @ v)).sum(axis=0).real / (abs(v) ** 2).sum(axis=0))
-        ours, theirs = (relative((x - exact)[None], m) for x in (ours, theirs))
-        ratios += _within_lapack(ours, theirs, a, len(m))
-    return _worst(ratios)
+    m, *values = _normalized(a, w, scipy.linalg.eigvalsh(a, driver="evd"))
+    v = scipy.linalg.eigh(m, driver="evd")[1].astype(_exact_type(w, m))
+    exact = np.sort((v.conj() * (m @ v)).sum(axis=0).real / (abs(v) ** 2).sum(axis=0))
+    ours, theirs = ([relative((x - exact)[None], m)] for x in values)
+    return _within_lapack(ours, theirs, a)
 
 
-def eig(a: Matrix, w: Matrix, v: Matrix) -> float:
+@_of_each_matrix
+def eig(a: Matrix, w: Matrix, v: Matrix) -> Any:
     """||A V - V diag(w)|| / ||A||, for columns of norm 1."""
-    ratios = [
-        np.abs(np.linalg.norm(v.astype(_exact_type(v, v)), axis=-2) - 1).max(initial=0)
-        / (10 * _eps(a))
-    ]
-    for index in np.ndindex(a.shape[:-2]):
-        # SciPy 1.17 does not undo LAPACK's own scaling of huge and tiny matrices.
-        scaled = _normalized(a[index])[0].astype(a.dtype)
-        reference = _eigenpairs(scaled, *scipy.linalg.eig(scaled))
-        ratios += _within_lapack(
-            _eigenpairs(a[index], w[index], v[index]), reference, a, len(scaled)
-        )
-    return _worst(ratios)
+    norms = np.linalg.norm(v.astype(_exact_type(v, v)), axis=0)
+    # SciPy 1.17 does not undo LAPACK's own scaling of huge and tiny matrices.
+    scaled = _normalized(a)[0].astype(a.dtype)
+    ours, theirs = _eigenpairs(a, w, v), _eigenpairs(scaled, *scipy.linalg.eig(scaled))
+    return _within_lapack([ours], [theirs], a), *abs(norms - 1) / (10 * _eps(a))
 
 
 def _descends(s: Matrix) -> float:
     return _ascends(-s) if (s >= 0).all() else np.inf
 
 
+@_of_each_matrix
 def svd(a: Matrix, u: Matrix, s: Matrix, vh: Matrix) -> float:
     """||A - U S V^H|| / ||A||, ||I - U^H U|| and ||I - V^H V||, full or reduced."""
 
-    def measure(m: Matrix, left: Matrix, values: Matrix, right: Matrix) -> Any:
-        m, values = _normalized(m, values)
+    def measure(left: Matrix, values: Matrix, right: Matrix) -> Any:
+        m, values = _normalized(a, values)
         return errors.svd(m, left, values, right)
 
-    gesdd = partial(scipy.linalg.svd, full_matrices=u.shape[-1] + vh.shape[-2] > 2 * s.shape[-1])
-    return _descends(s) or against_lapack(measure, gesdd, [a], [u, s, vh], max(a.shape[-2:]))
+    gesdd = scipy.linalg.svd(a, full_matrices=u.shape[1] + len(vh) > 2 * len(s))
+    return _descends(s) or _within_lapack(measure(u, s, vh), measure(*gesdd), a)
 
 
+@_of_each_matrix
 def svdvals(a: Matrix, s: Matrix) -> float:
     """The distance from Rayleigh quotients taken in higher precision, over ||A||."""
-    ratios = [_descends(s)]
-    for index in np.ndindex(a.shape[:-2]):
-        m, ours, theirs = _normalized(a[index], s[index], scipy.linalg.svdvals(a[index]))
-        u, _, vh = (x.astype(_exact_type(s, m)) for x in scipy.linalg.svd(m, full_matrices=False))
-        lengths = np.linalg.norm(u, axis=0) * np.linalg.norm(vh, axis=1)
-        exact = -np.sort(-abs((u.conj() * (m @ adjoint(vh))).sum(axis=0)) / lengths)
-        ours, theirs = (relative((x - exact)[None], m) for x in (ours, theirs))
-        ratios += _within_lapack(ours, theirs, a, max(m.shape))
-    return _worst(ratios)
+    m, *values = _normalized(a, s, scipy.linalg.svdvals(a))
+    u, _, vh = (x.astype(_exact_type(s, m)) for x in scipy.linalg.svd(m, full_matrices=False))
+    lengths = np.linalg.norm(u, axis=0) * np.linalg.norm(vh, axis=1)
+    exact = -np.sort(-abs((u.conj() * (m @ adjoint(vh))).sum(axis=0)) / lengths)
+    ours, theirs = ([relative((x - exact)[None], m)] for x in values)
+    return _descends(s) or _within_lapack(ours, theirs, a)
 
 
 def lstsq(a: Matrix, b: Matrix, x: Matrix, rank: int, rcond: float) -> float:
@@ -291,18 +281,16 @@ def lstsq(a: Matrix, b: Matrix, x: Matrix, rank: int, rcond: float) -> float:
     `rank` is that of every A, and must be clear at the cut-off `rcond`. With B = I it is the gate
     for a pseudo-inverse.
     """
+
+    def ratio(given: Matrix, right: Matrix, solution: Matrix) -> float:
+        m, rhs = _normalized(given, right)
+        gelsd: Any = scipy.linalg.lstsq(m.astype(a.dtype), rhs.astype(a.dtype), rcond)
+        ours, theirs = (_lstsq_errors(m, rhs, wide(y), rank) for y in (solution, gelsd[0]))
+        return _within_lapack(ours, theirs, given)
+
     if rank == 0:
         return np.inf if x.any() else 0
-    ratios = []
-    a = np.broadcast_to(a, (*x.shape[:-2], *a.shape[-2:]))
-    b = np.broadcast_to(b, (*x.shape[:-2], *b.shape[-2:]))
-    for index in np.ndindex(x.shape[:-2]):
-        m, rhs = _normalized(a[index], b[index])
-        theirs: Any = scipy.linalg.lstsq(m.astype(a.dtype), rhs.astype(a.dtype), rcond)
-        reference = _lstsq_errors(m, rhs, wide(theirs[0]), rank)
-        for pair in zip(_lstsq_errors(m, rhs, wide(x[index]), rank), reference, strict=True):
-            ratios += _within_lapack(*pair, a, max(m.shape))
-    return _worst(ratios)
+    return _worst([ratio(*system) for system in _systems(a, b, x)])
 
 
 def _lstsq_errors(a: Matrix, b: Matrix, x: Matrix, rank: int) -> tuple[float, float]:
@@ -321,21 +309,19 @@ def pstrf(a: Matrix) -> tuple[Matrix, Matrix, int]:
     return factor, piv - 1, rank
 
 
-def cholesky_pivoted(a: Matrix, factor: Matrix, piv: Matrix, rank: Matrix) -> float:
+@_of_each_matrix
+def cholesky_pivoted(a: Matrix, factor: Matrix, piv: Matrix, rank: Any) -> float:
     """||A - F F^H|| / ||A|| against pstrf cut to as many columns, and the factor's form."""
 
-    def error(m: Matrix, f: Matrix) -> float:
-        root = 2.0 ** (np.frexp(np.abs(m).max())[1] // 2)
-        m, f = wide(m) / root / root, wide(f) / root
+    def error(f: Matrix) -> float:
+        root = 2.0 ** (np.frexp(np.abs(a).max())[1] // 2)
+        m, f = wide(a) / root / root, wide(f) / root
         return float(relative(m - f @ adjoint(f), m))
 
-    ratios = []
-    for index in np.ndindex(a.shape[:-2]):
-        m, f, order, found = a[index], factor[index], piv[index], rank[index]
-        in_form = (np.sort(order) == np.arange(len(m))).all() and not f[:, found:].any()
-        ratios.append(0 if in_form and not np.triu(f[order], 1).any() else np.inf)
-        ratios.append(error(m, f) / 10 / max(error(m, pstrf(m)[0][:, : f.shape[1]]), _eps(a)))
-    return _worst(ratios)
+    in_form = (np.sort(piv) == np.arange(len(a))).all() and not factor[:, rank:].any()
+    if not in_form or np.triu(factor[piv], 1).any():
+        return np.inf
+    return error(factor) / 10 / max(error(pstrf(a)[0][:, : factor.shape[1]]), _eps(a))
 
 
 def solve_refined(a: Matrix, b: Matrix, x: Matrix, iterations: Matrix) -> float:
@@ -360,25 +346,21 @@ def _function_and_scipy(name: str, p: float) -> tuple[Callable[[Any], Any], Call
     }[name]  # type: ignore[return-value]
 
 
-def matrix_function(name: str, a: Matrix, f: Matrix, p: float = 0) -> float:
+@_of_each_matrix
+def matrix_function(name: str, a: Matrix, f: Matrix, p: float = 0) -> Any:
     """The distance from f(A), against the larger of SciPy's and that of LAPACK's eigenpairs.
 
     SciPy computes some of its functions in double precision whatever it is given.
     """
     function, theirs = _function_and_scipy(name, p)
-    ratios = [0 if (f == adjoint(f)).all() else np.inf]
-    for index in np.ndindex(a.shape[:-2]):
-        m = a[index]
-        w, v = _refined_eigenpairs(m)
-        exact = (v * function(w)) @ adjoint(v)
-        w, v = scipy.linalg.eigh(m, driver="evd")
-        with warnings.catch_warnings(action="ignore"):
-            others = theirs(m), (v * function(w)) @ adjoint(v)
-        lapack = np.nanmax([frobenius(x - exact) for x in others])
-        ratios.append(
-            frobenius(f[index] - exact) / 10 / max(lapack, _eps(a) * frobenius(exact), 1e-300)
-        )
-    return _worst(ratios)
+    w, v = _refined_eigenpairs(a)
+    exact = (v * function(w)) @ adjoint(v)
+    w, v = scipy.linalg.eigh(a, driver="evd")
+    with warnings.catch_warnings(action="ignore"):
+        others = theirs(a), (v * function(w)) @ adjoint(v)
+    lapack = np.nanmax([frobenius(x - exact) for x in others])
+    allowed = 10 * max(lapack, _eps(a) * frobenius(exact), 1e-300)
+    return frobenius(f - exact) / allowed if (f == adjoint(f)).all() else np.inf
 
 
 def _refined_eigenpairs(a: Matrix) -> tuple[Matrix, Matrix]:
