@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from cholsolve.measure.vendor import ADJOINT
+from cholsolve.measure.inputs import op
 from cholsolve.vendor.bindings import DATA_TYPES
+from cholsolve.vendor.prototypes import PROTOTYPES
 
 _DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _BY_CODE = {code: np.dtype(char).name for char, code in DATA_TYPES.items()}
@@ -19,6 +20,8 @@ _SIZES = 16, 8  # Of the workspaces on the device and on the host.
 
 def host_function(name: str) -> Callable[..., Any]:
     """The first letter is the dtype, or x if the arguments give it."""
+    if name.endswith("_bufferSize"):
+        return functools.partial(_workspace_sizes, name)
     owner = _OneType(_DTYPES[name[0]]) if name[0] in _DTYPES else _AnyType()
     function: Callable[..., Any] = getattr(owner, name[1:])
     return function
@@ -34,6 +37,19 @@ def _pointers(address: int, count: int) -> list[int]:
     return [int(pointer) for pointer in _column_major("uint64", address, count)[:, 0]]
 
 
+def _workspace_sizes(name: str, *arguments: int) -> Any:
+    """CuPy's wrappers return them. The library's own functions write them to addresses."""
+    if name not in PROTOTYPES:
+        return _SIZES if name[0] == "x" else _SIZES[0]
+    if name[0] != "X":
+        ctypes.c_int.from_address(arguments[-1]).value = _SIZES[0]
+        return None
+    addresses = arguments[-3:-1] if "syevBatched" in name else arguments[-2:]
+    for address, size in zip(addresses, _SIZES, strict=True):
+        ctypes.c_size_t.from_address(address).value = size
+    return None
+
+
 def _use_workspace(address: int, size: int, asked: int = _SIZES[0]) -> None:
     if size != asked:
         raise ValueError(f"a workspace of {size}, where {asked} was asked for")
@@ -44,20 +60,7 @@ class _OneType:
     def __init__(self, dtype: str) -> None:
         self._dtype = dtype
         self._at = functools.partial(_column_major, dtype)
-
-    def potrf_bufferSize(self, *arguments: int) -> int:
-        return _SIZES[0]
-
-    getrf_bufferSize = geqrf_bufferSize = orgqr_bufferSize = ungqr_bufferSize = potrf_bufferSize
-    syevjBatched_bufferSize = heevjBatched_bufferSize = gesvd_bufferSize = potrf_bufferSize
-    gesvdj_bufferSize = gesvdjBatched_bufferSize = gesvdaStridedBatched_bufferSize = (
-        potrf_bufferSize
-    )
-
-    def potri_bufferSize(self, *arguments: int) -> None:
-        _column_major("int32", arguments[-1], 1)[...] = _SIZES[0]
-
-    sygvd_bufferSize = hegvd_bufferSize = potri_bufferSize
+        self._real_at = functools.partial(_column_major, np.finfo(dtype).dtype.name)
 
     def potrf(self, *arguments: int) -> None:
         upper, n, a, lda, _work, _size, _info = arguments
@@ -109,11 +112,8 @@ class _OneType:
 
     def gemm(self, *arguments: int) -> None:
         trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc = arguments
-        left = self._at(a, k, m, lda).T if trans_a else self._at(a, m, k, lda)
-        right = self._at(b, n, k, ldb).T if trans_b else self._at(b, k, n, ldb)
-        left, right = (
-            x.conj() if t == ADJOINT else x for x, t in ((left, trans_a), (right, trans_b))
-        )
+        left = op(self._at(a, *(k, m) if trans_a else (m, k), lda), "NTC"[trans_a])
+        right = op(self._at(b, *(n, k) if trans_b else (k, n), ldb), "NTC"[trans_b])
         result = self._at(c, m, n, ldc)
         old = self._at(beta, 1) * result if self._at(beta, 1).item() else 0
         result[...] = self._at(alpha, 1) * (left @ right) + old
@@ -184,7 +184,7 @@ class _OneType:
 
     def syevjBatched(self, *arguments: int) -> None:
         _vectors, upper, n, a, lda, w, _work, _size, _info, _options, batch = arguments
-        values = _column_major(np.finfo(self._dtype).dtype.name, w, n, batch, n)
+        values = self._real_at(w, n, batch, n)
         for at, matrix in enumerate(np.hsplit(self._at(a, n, n * batch, lda), batch)):
             values[:, at], matrix[...] = np.linalg.eigh(matrix, "U" if upper else "L")
 
@@ -196,7 +196,7 @@ class _OneType:
         if m < n:
             raise ValueError("the SVDs are given no wide matrix")
         left, values, right = scipy.linalg.svd(self._at(a, m, n, lda), job == ord("A"))
-        _column_major(values.dtype.name, s, n)[:, 0], self._at(a, m, n, lda)[...] = values, np.nan
+        self._real_at(s, n)[:, 0], self._at(a, m, n, lda)[...] = values, np.nan
         if job != ord("N"):
             self._at(u, m, left.shape[1], ldu)[...], self._at(vh, n, n, ldv)[...] = left, right
 
@@ -233,40 +233,27 @@ class _OneType:
             x[:n] = scipy.linalg.lstsq(self._at(a, m, n, lda), x)[0]
 
     def sygvd(self, *arguments: int) -> None:
-        *problem, work, size, _info = arguments
+        kind, _vectors, upper, n, a, lda, b, ldb, w, work, size, _info = arguments
         _use_workspace(work, size)
-        self.solve_pencil(*problem)
-
-    def solve_pencil(self, *arguments: int) -> None:
-        kind, _vectors, upper, n, a, lda, b, ldb, w = arguments
         if kind != 1:
             raise ValueError("the problem A v = w B v is of type 1")
-        matrix, values = (
-            self._at(a, n, n, lda),
-            _column_major(np.finfo(self._dtype).dtype.name, w, n),
-        )
-        found = scipy.linalg.eigh(matrix, self._at(b, n, n, ldb), lower=not upper)
-        values[:, 0], matrix[...] = found
+        left, right = self._at(a, n, n, lda), self._at(b, n, n, ldb)
+        self._real_at(w, n)[:, 0], left[...] = scipy.linalg.eigh(left, right, lower=not upper)
 
     hegvd = sygvd
 
 
-def _one_type(spaces: list[int], *kinds: int) -> _OneType:
+def _one_type(spaces: list[int], *kinds: int, real: int | None = None) -> _OneType:
     """For a call of the 64-bit interface, whose workspaces must be those that were asked for."""
     for address, size, asked in zip(spaces[::2], spaces[1::2], _SIZES, strict=True):
         _use_workspace(address, size, asked)
     (kind,) = set(kinds)
+    if real is not None and _BY_CODE[real] != np.finfo(_BY_CODE[kind]).dtype.name:
+        raise ValueError("the values are real, in the precision of the matrix")
     return _OneType(_BY_CODE[kind])
 
 
 class _AnyType:
-    def potrf_bufferSize(self, *arguments: int) -> None:
-        for address, size in zip(arguments[-2:], _SIZES, strict=True):
-            _column_major("uint64", address, 1)[...] = size
-
-    geqrf_bufferSize = gesvdp_bufferSize = potrf_bufferSize
-    sygvd_bufferSize = sygvStridedBatched_bufferSize = potrf_bufferSize
-
     def potrf(self, *arguments: int) -> None:
         _options, upper, n, kind, a, lda, compute, *spaces, info = arguments
         _one_type(spaces, kind, compute).potrf(upper, n, a, lda, 0, 0, info)
@@ -275,26 +262,19 @@ class _AnyType:
         _options, m, n, kind, a, lda, tau_kind, tau, compute, *spaces, info = arguments
         _one_type(spaces, kind, tau_kind, compute).geqrf(m, n, a, lda, tau, 0, 0, info)
 
-    def syevBatched_bufferSize(self, *arguments: int) -> None:
-        self.potrf_bufferSize(*arguments[:-1])
-
     def syevBatched(self, *arguments: int) -> None:
         options, vectors, upper, n, kind, a, lda, real, w, compute, *spaces, info, batch = arguments
-        if _BY_CODE[real] != np.finfo(_BY_CODE[kind]).dtype.name:
-            raise ValueError("the eigenvalues are real, in the precision of the matrix")
-        _one_type(spaces, kind, compute).syevjBatched(
-            vectors, upper, n, a, lda, w, 0, 0, info, options, batch
-        )
+        typed = _one_type(spaces, kind, compute, real=real)
+        typed.syevjBatched(vectors, upper, n, a, lda, w, 0, 0, info, options, batch)
 
     def syevd(self, *arguments: int) -> None:
         self.syevBatched(*arguments, 1)
 
     def sygvd(self, *arguments: int) -> None:
         _options, *head, n, kind, a, lda, b_kind, b, ldb, real, w, compute = arguments[:-5]
-        spaces = list(arguments[-5:-1])
-        if _BY_CODE[real] != np.finfo(_BY_CODE[kind]).dtype.name:
-            raise ValueError("the eigenvalues are real, in the precision of the matrix")
-        _one_type(spaces, kind, b_kind, compute).solve_pencil(*head, n, a, lda, b, ldb, w)
+        *spaces, info = arguments[-5:]
+        typed = _one_type(spaces, kind, b_kind, compute, real=real)
+        typed.sygvd(*head, n, a, lda, b, ldb, w, *spaces[:2], info)
 
     def sygvStridedBatched(self, *arguments: int) -> None:
         *head, kind, a, lda, a_step, b_kind, b, ldb, b_step = arguments[:-10]
@@ -305,16 +285,10 @@ class _AnyType:
             self.sygvd(*head, *matrices, real, w + at * w_step * real_item, compute, *tail)
 
     def gesvdp(self, *arguments: int) -> None:
-        _options, *head, kind, a, lda, _real, s, u_kind, u, ldu, v_kind, v, ldv = arguments[:-7]
+        _options, *head, kind, a, lda, real, s, u_kind, u, ldu, v_kind, v, ldv = arguments[:-7]
         compute, *spaces, info, _error = arguments[-7:]
-        _one_type(spaces, kind, u_kind, v_kind, compute).gesvdj(
-            *head, a, lda, s, u, ldu, v, ldv, *spaces[:2], info, 0
-        )
-
-    def geev_bufferSize(self, *arguments: int) -> tuple[int, int]:
-        return _SIZES
-
-    syevd_bufferSize = geev_bufferSize
+        typed = _one_type(spaces, kind, u_kind, v_kind, compute, real=real)
+        typed.gesvdj(*head, a, lda, s, u, ldu, v, ldv, *spaces[:2], info, 0)
 
     def geev(self, *arguments: int) -> None:
         n, kind, a, lda, w_kind, w, _, _, _, v_kind, v, ldv = arguments[3:15]
