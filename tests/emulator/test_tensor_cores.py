@@ -121,7 +121,7 @@ def test_products_of_one_sign_keep_their_gate_on_ampere(k):
 
 def sums_pass(device):
     sums = [probe for probe in probes.PROBES if "sums as this architecture" in probe.name]
-    return [probe.passes(device, probe.dtype) for probe in sums]
+    return [probe.passes(device) for probe in sums]
 
 
 @pytest.mark.parametrize(("sm", "own", "other"), [(86, AMPERE, HOPPER), (100, HOPPER, AMPERE)])

@@ -18,7 +18,7 @@ def test_probe(device, probe):
     if device.sm < probe.oldest_sm:
         pytest.skip(f"not before sm_{probe.oldest_sm}")
     assert probe.dtype in DTYPES  # Or `check` has no column to report it in.
-    assert probe.passes(device, probe.dtype)
+    assert probe.passes(device)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])

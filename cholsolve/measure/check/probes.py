@@ -4,6 +4,7 @@ A probe takes a device and a dtype, and says whether the results are right.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,16 +24,18 @@ class Probe(NamedTuple):
     name: str
     dtype: str
     oldest_sm: int
-    passes: Callable[[Device, str], bool]
+    passes: Callable[[Device], bool]
 
 
 PROBES: list[Probe] = []
-_Passes = Callable[[Device, str], Any]
+_Passes = Callable[..., Any]
 
 
 def probe(name: str, *dtypes: str, oldest_sm: int = 0) -> Callable[[_Passes], _Passes]:
     def register(passes: _Passes) -> _Passes:
-        PROBES.extend(Probe(name, dtype, oldest_sm, passes) for dtype in dtypes)
+        for dtype in dtypes:
+            served = "float32" if dtype == "float16" else dtype  # It is reported under this.
+            PROBES.append(Probe(name, served, oldest_sm, partial(passes, dtype=dtype)))
         return passes
 
     return register
@@ -79,6 +82,7 @@ def mma(device: Device, a: Values, b: Values, c: Values) -> Values:
 
 
 @probe("TF32 mma: fragment layouts", "float32", oldest_sm=80)
+@probe("FP16 mma: fragment layouts", "float16", oldest_sm=80)
 @probe("FP64 mma: fragment layouts", "float64", oldest_sm=80)
 def fragment_layouts(device: Device, dtype: str) -> Any:
     random, k = np.random.default_rng(0), 32 // np.dtype(dtype).itemsize
@@ -100,6 +104,8 @@ def _cut(device: Device, dtype: str) -> Any:
     return (cut == 1).all() and (mma(device, zeros + small, eye * small, zeros) == 2.0**-140).all()
 
 
+@probe("TF32 mma: sums as this architecture rounds them", "float32", oldest_sm=80)
+@probe("FP16 mma: sums as this architecture rounds them", "float16", oldest_sm=80)
 def _sums_as_modelled(device: Device, dtype: str) -> bool:
     """Bit for bit where the architecture has a published model, and else within its error bound."""
     random, k = np.random.default_rng(0), 32 // np.dtype(dtype).itemsize
@@ -115,28 +121,12 @@ def _sums_as_modelled(device: Device, dtype: str) -> bool:
     return True
 
 
-@probe("TF32 mma: sums as this architecture rounds them", "float32", oldest_sm=80)
-def _tf32_sums(device: Device, dtype: str) -> Any:
-    return _sums_as_modelled(device, dtype)
-
-
-# FP16 serves single precision, and is reported under it.
-@probe("FP16 mma: fragment layouts", "float32", oldest_sm=80)
-def _fp16_layouts(device: Device, dtype: str) -> Any:
-    return fragment_layouts(device, "float16")
-
-
 @probe("FP16 mma: exact products, of subnormals too", "float32", oldest_sm=80)
 def _exact(device: Device, dtype: str) -> Any:
     a = np.zeros((16, 16), np.float16)
     a[:, 9] = (2 - 2.0**-10) * 2.0 ** np.linspace(-24, 15, 16).round()
     b = np.tile(a[::2, 9], (16, 1))
     return np.array_equal(mma(device, a, b, np.zeros((16, 8), dtype)), a.astype(float) @ b)
-
-
-@probe("FP16 mma: sums as this architecture rounds them", "float32", oldest_sm=80)
-def _fp16_sums(device: Device, dtype: str) -> Any:
-    return _sums_as_modelled(device, "float16")
 
 
 @probe("FP16 rounding", "float32", oldest_sm=80)

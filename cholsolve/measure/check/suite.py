@@ -77,7 +77,7 @@ def _repeated(
 
 
 def _probed(probe: Probe, device: Device) -> float:
-    return 0 if probe.passes(device, probe.dtype) else math.inf
+    return 0 if probe.passes(device) else math.inf
 
 
 def _called(checked: Checked, request: Request, device: Device) -> float:
