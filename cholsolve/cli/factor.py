@@ -18,6 +18,7 @@ from cholsolve.dispatch.placement import host_device
 from cholsolve.dispatch.plans import fresh
 from cholsolve.dispatch.signature import Core, Shape, common_dtype, require_core
 from cholsolve.emulator.device import Emulator
+from cholsolve.measure.inputs import adjoint
 
 
 def gaussian_process_kernel(n: int = 512) -> NDArray[np.float64]:
@@ -25,10 +26,6 @@ def gaussian_process_kernel(n: int = 512) -> NDArray[np.float64]:
     points = np.random.default_rng(0).uniform(0, 10, n)
     kernel: NDArray[np.float64] = np.exp(-0.5 * np.subtract.outer(points, points) ** 2)
     return kernel + 1e-2 * np.eye(n)
-
-
-def _adjoint(a: NDArray[Any]) -> NDArray[Any]:
-    return a.conj().swapaxes(-1, -2)
 
 
 def _require_hermitian(a: NDArray[Any]) -> None:
@@ -39,7 +36,7 @@ def _require_hermitian(a: NDArray[Any]) -> None:
     scale = np.sqrt(np.abs(np.diagonal(a, axis1=-2, axis2=-1)))
     # Room for a product such as B @ B.T, whose two triangles are rounded differently.
     allowed = 100 * np.finfo(a.dtype).eps * scale[..., :, None] * scale[..., None, :]
-    if (differs := np.abs(a - _adjoint(a)) > allowed).any():
+    if (differs := np.abs(a - adjoint(a)) > allowed).any():
         *batch, i, j = np.argwhere(differs)[0].tolist()
         here, mirror = [*batch, i, j], [*batch, j, i]
         raise ValueError(
@@ -53,7 +50,7 @@ def _residual(a: NDArray[Any], factor: NDArray[Any]) -> float:
     wide = np.result_type(a, np.float64)
     scale = np.abs(a).max(axis=(-2, -1), keepdims=True).astype(np.float64)  # Norms square entries.
     a, factor = a.astype(wide) / scale, factor.astype(wide) / np.sqrt(scale)
-    error, size = (np.linalg.norm(m, axis=(-2, -1)) for m in (a - factor @ _adjoint(factor), a))
+    error, size = (np.linalg.norm(m, axis=(-2, -1)) for m in (a - factor @ adjoint(factor), a))
     return float(np.max(error / size))
 
 

@@ -44,9 +44,9 @@ class Case(ABC):
         self.shapes = [self._flat(core) for core in request.signature.operands]
         self.operands = operands or self.inputs()
 
-    @abstractmethod
     def inputs(self) -> Sequence[Any]:
         """Well-conditioned operands for the call's options. One past the function's is `out`."""
+        return [*map(self.normal, range(len(self.shapes)))]
 
     @abstractmethod
     def gate(self, *results: Any, **_: Any) -> float:

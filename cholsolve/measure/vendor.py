@@ -4,13 +4,15 @@ Both libraries are column-major: they see each matrix of a batch in C order tran
 that takes `batched` suits `Way.work`, and those that have no batched form ignore it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cholsolve.measure.inputs import transposed
 from cholsolve.measure.machine import Machine, Work
+from cholsolve.measure.routes import Bound, Route
 from cholsolve.measure.vendor_calls import Calls, Each, typed
 
 LONGEST_LOOP = 64  # A plain loop over more matrices than this never wins.
@@ -42,6 +44,21 @@ class Way(NamedTuple):
             return build(machine, False, *(batch[at : at + 1] for batch in batches))
 
         return machine.on_streams([partial(item, at) for at in range(len(batches[0]))])
+
+    def route(
+        self,
+        machine: Machine,
+        routines: str,
+        build: Callable[..., Work],
+        operands: Sequence[Any],
+        answer: Callable[..., Any] = lambda *arrays: transposed(arrays[-1]),
+    ) -> Route:
+        """`answer` gets the operands as the work has left them."""
+
+        def bind(*arrays: Any) -> Bound:
+            return self.work(machine, build, *arrays), lambda _: answer(*arrays)
+
+        return Route(self.label(routines), bind, tuple(operands))
 
 
 def ways(
@@ -162,14 +179,14 @@ def gesv(machine: Machine, batched: bool, a: Any, x: Any) -> Work:
     return in_turn(getrf(machine, batched, a, pivots), getrs(machine, batched, a, pivots, x))
 
 
-def getri_batched(machine: Machine, a: Any, x: Any) -> Work:
+def getri_batched(machine: Machine, _: bool, a: Any, x: Any) -> Work:
     """With the getrf before it."""
     calls, n, pivots = Calls(machine, a), a.shape[1], machine.xp.empty(a.shape[:2], "int32")
     invert = calls.blas("getriBatched", n, Each(a), n, pivots, Each(x), n, calls.info, len(a))
     return in_turn(getrf(machine, True, a, pivots), invert)
 
 
-def matinv_batched(machine: Machine, a: Any, x: Any) -> Work:
+def matinv_batched(machine: Machine, _: bool, a: Any, x: Any) -> Work:
     """Up to order 32."""
     calls, n = Calls(machine, a), a.shape[1]
     return calls.blas("matinvBatched", n, Each(a), n, Each(x), n, calls.info, len(a))

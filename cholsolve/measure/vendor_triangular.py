@@ -15,6 +15,11 @@ from cholsolve.measure.vendor import FILLS, LEFT, SIDES, Way
 _Build = Callable[..., Work]
 
 
+def _flipped(x: Any, as_adjoint: int) -> Any:
+    """What the vendor reads as X, or for the upper fill mode or the right side as X^H; and back."""
+    return x.conj() if as_adjoint else transposed(x)
+
+
 def _two_trsm(machine: Machine, batched: bool, a: Any, x: Any, fill: int, side: int) -> Work:
     trsm = partial(vendor.trsm, machine, batched, a, x, fill=fill, side=side)
     return vendor.in_turn(trsm(), trsm(adjoint=True))
@@ -30,8 +35,7 @@ class Triangles:
 
     def __init__(self, machine: Machine, a: Any, b: Any, unfactored: bool = False) -> None:
         self._machine, self._unfactored, self._one_column = machine, unfactored, b.shape[2] == 1
-        # What the vendor reads as A and A^H for the fill modes, and as B and B^H for the sides.
-        self._a, self._b = (transposed(a), a.conj()), (transposed(b), b.conj())
+        self._a, self._b = ([_flipped(x, flag) for flag in (0, 1)] for x in (a, b))
         self._variants = [*itertools.product(vendor.ways(*a.shape[:2]), FILLS.items())]
 
     def _steps(self, name: str, build: _Build, fill: int) -> tuple[str, _Build]:
@@ -41,12 +45,8 @@ class Triangles:
 
     def _solve(self, name: str, way: Way, build: _Build, fill: int, side: int = LEFT) -> Route:
         name, build = self._steps(name, build, fill)
-
-        def bind(a: Any, x: Any) -> Bound:
-            work = way.work(self._machine, build, a, x)
-            return work, lambda _: transposed(x) if side == LEFT else x.conj()
-
-        return Route(way.label(name), bind, (self._a[fill], self._b[side]))
+        operands = self._a[fill], self._b[side]
+        return way.route(self._machine, name, build, operands, lambda _, x: _flipped(x, side))
 
     def trsm(self) -> Iterator[Route]:
         for way, (triangle, fill) in self._variants:
@@ -66,19 +66,15 @@ class Triangles:
 
     def potri(self) -> Iterator[Route]:
         """It has no batched form, and is not charged for mirroring the triangle that it leaves."""
-        xp = self._machine.xp
+        machine, xp = self._machine, self._machine.xp
 
-        def bind(way: Way, build: _Build, fill: int, a: Any) -> Bound:
-            def mirrored(_: None) -> Any:
-                lower = transposed(a) if fill == vendor.LOWER else a.conj()
-                return xp.tril(lower) + adjoint(xp.tril(lower, -1))
-
-            return way.work(self._machine, build, a), mirrored
+        def mirrored(fill: int, a: Any) -> Any:
+            return xp.tril(lower := _flipped(a, fill)) + adjoint(xp.tril(lower, -1))
 
         for way, (triangle, fill) in self._variants:
             if not way.batched:
                 name, build = self._steps(f"potri {triangle}", vendor.potri, fill)
-                yield Route(way.label(name), partial(bind, way, build, fill), (self._a[fill],))
+                yield way.route(machine, name, build, [self._a[fill]], partial(mirrored, fill))
 
     def trsm_gemm(self) -> Iterator[Route]:
         """L^-H L^-1 as a product, where B is the identity."""

@@ -14,7 +14,7 @@ from cholsolve.measure.errors import wide
 from cholsolve.measure.families.trsm import FACTORS, SOLVES
 from cholsolve.measure.inputs import adjoint
 from cholsolve.measure.machine import Machine
-from cholsolve.measure.routes import Bound, Route, cupy_route, torch_routes
+from cholsolve.measure.routes import Route, cupy_route, torch_routes
 from cholsolve.measure.vendor_triangular import Triangles
 
 _HEADLINE_SHAPES = [
@@ -53,10 +53,8 @@ class Cholesky(Case):
         """The vendor is not charged for clearing the other triangle."""
         xp = machine.xp
 
-        def potrf(way: vendor.Way, routine: Any, fill: int, a: Any) -> Bound:
-            work = way.work(machine, partial(routine, fill=fill), a)
-            # It has seen conj(A).
-            return work, lambda _: xp.tril(a if fill == vendor.UPPER else adjoint(a))
+        def factor(fill: int, a: Any) -> Any:
+            return xp.tril(a if fill == vendor.UPPER else adjoint(a))  # It has seen conj(A).
 
         def with_cupy(a: Any) -> Any:
             """A stack of one would take the batched route."""
@@ -67,8 +65,8 @@ class Cholesky(Case):
         tried += [("Xpotrf", vendor.Way(), vendor.xpotrf)] * (self.batch <= vendor.LONGEST_LOOP)
         for triangle, fill in vendor.FILLS.items():
             for name, way, routine in tried:
-                bind = partial(potrf, way, routine, fill)
-                yield Route(way.label(f"{name} {triangle}"), bind, (self.a,))
+                build, answer = partial(routine, fill=fill), partial(factor, fill)
+                yield way.route(machine, f"{name} {triangle}", build, [self.a], answer)
         yield cupy_route(with_cupy, self.a)
         yield from torch_routes(machine, lambda torch, a: torch.linalg.cholesky_ex(a).L, self.a)
 

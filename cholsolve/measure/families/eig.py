@@ -1,6 +1,6 @@
 """Eigenvalues and right eigenvectors, against `Xgeev`, which takes one matrix a call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,6 @@ from cholsolve.measure.routes import Bound, Route, torch_routes
 @timed("eig", [(512, 3), (1024, 32), (36, 128), (1, 256)], slow=True)
 @describes("eig", "eigvals")
 class Eig(Eigenproblem):
-    def inputs(self) -> Sequence[Any]:
-        return [self.normal()]
-
     def gate(self, w: Any, *v: Any) -> float:
         if v:
             return gates.eig(self.a, w, *v)

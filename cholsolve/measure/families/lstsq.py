@@ -13,7 +13,7 @@ from cholsolve.measure.errors import frobenius, sampled, wide
 from cholsolve.measure.families.svd import Decomposed
 from cholsolve.measure.inputs import adjoint, transposed
 from cholsolve.measure.machine import Machine
-from cholsolve.measure.routes import Bound, Route, linalg_routes, torch_routes
+from cholsolve.measure.routes import Route, linalg_routes, torch_routes
 
 _CLEAR = 1e-5  # A cut-off at which the rank of every input here is clear.
 
@@ -67,9 +67,6 @@ def _of_low_rank(case: Case) -> Sequence[Any]:
 @checked((5, 260), (5, 2), inputs=_of_low_rank)  # Several warps share the columns.
 @describes("lstsq")
 class LeastSquares(Decomposed):
-    def inputs(self) -> Sequence[Any]:
-        return self.normal(0), self.normal(1)
-
     def gate(self, x: Any, _residuals: Any, found: Any, _values: Any) -> float:
         (a, b), rank = self.operands, int(np.linalg.matrix_rank(wide(self.a[0])))
         return gates.lstsq(a, b, x, rank, _CLEAR) if all(found == rank) else np.inf
@@ -88,14 +85,11 @@ class LeastSquares(Decomposed):
 @describes("lstsq", method="qr")
 class LeastSquaresByQr(LeastSquares):
     def rivals(self, machine: Machine) -> Iterator[Route]:
-        def bind(way: vendor.Way, both: Any) -> Bound:
-            work = way.work(machine, partial(vendor_svd.gels, n=self.n), both)
-            return work, lambda _: transposed(both[:, self.n :, : self.n])
-
-        joined = transposed(self.xp.concatenate(self.operands, axis=2))
+        n, joined = self.n, transposed(self.xp.concatenate(self.operands, axis=2))
+        gels = partial(vendor_svd.gels, n=n)
         for way in vendor.qr_ways(self.batch, self.sizes["m"]):
-            name = way.label("gels{}" if way.batched else "geqrf, trsm")
-            yield Route(name, partial(bind, way), (joined,))
+            name = "gels{}" if way.batched else "geqrf, trsm"
+            yield way.route(machine, name, gels, [joined], lambda x: transposed(x[:, n:, :n]))
         yield from torch_routes(
             machine, lambda torch, a, b: torch.linalg.lstsq(a, b).solution, *self.operands
         )

@@ -12,21 +12,13 @@ from cholsolve.measure.case import Case, LinearSystem, checked, describes, form,
 from cholsolve.measure.errors import sampled, wide
 from cholsolve.measure.inputs import transposed
 from cholsolve.measure.machine import Machine, Work
-from cholsolve.measure.routes import Bound, Route, cupy_route, linalg_routes, torch_routes
+from cholsolve.measure.routes import Route, cupy_route, linalg_routes, torch_routes
 
 _SHAPES = [(1048576, 5), (4096, 32), (1024, 256), (256, 1024)]
 
 
-def _solving(
-    machine: Machine, name: str, build: Callable[..., Work], *given: Any
-) -> Iterator[Route]:
-    """A route for each way, which turns the last operand into the solution."""
-
-    def bind(way: vendor.Way, *operands: Any) -> Bound:
-        return way.work(machine, build, *operands), lambda _: transposed(operands[-1])
-
-    for way in vendor.ways(*given[0].shape[:2]):
-        yield Route(way.label(name), partial(bind, way), given)
+def _solving(machine: Machine, name: str, build: Callable[..., Work], *given: Any) -> list[Route]:
+    return [way.route(machine, name, build, given) for way in vendor.ways(*given[0].shape[:2])]
 
 
 @timed("lu", [*_SHAPES, (1, 1024), (1, 4096), (1, 16384)])
@@ -46,13 +38,12 @@ class Lu(Case):
         return self.xp.stack([errors.lu(a, x, np.triu(x), piv.astype(int)) for a, x, piv in each])
 
     def _getrf(self, machine: Machine, answer: Callable[[Any, Any], Any]) -> Iterator[Route]:
-        def bind(way: vendor.Way, a: Any) -> Bound:
-            pivots = self.xp.empty(a.shape[:2], "int32")
-            work = way.work(machine, vendor.getrf, a, pivots)
-            return work, lambda _: answer(transposed(a), pivots - 1)
+        def from_theirs(lu: Any, pivots: Any) -> Any:
+            return answer(transposed(lu), pivots - 1)
 
+        operands = transposed(self.a), self.xp.zeros(self.a.shape[:2], "int32")
         for way in vendor.ways(self.batch, self.n):
-            yield Route(way.label("getrf{}"), partial(bind, way), (transposed(self.a),))
+            yield way.route(machine, "getrf{}", vendor.getrf, operands, from_theirs)
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
         yield from self._getrf(machine, self.answer)
@@ -125,7 +116,7 @@ class Solve(LinearSystem):
     def gate(self, x: Any, *_: Any) -> float:
         return gates.general_solve(self.a, self.b, x)
 
-    def _gesv(self, machine: Machine) -> Iterator[Route]:
+    def _gesv(self, machine: Machine) -> list[Route]:
         operands = transposed(self.a), transposed(self.b)
         return _solving(machine, "getrf{}, getrs{}", vendor.gesv, *operands)
 
@@ -146,13 +137,10 @@ class Inverse(Solve):
         return [self.square(inputs.needs_pivoting)]
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
-        def bind(routine: Callable[..., Work], a: Any, inverse: Any) -> Bound:
-            return routine(machine, a, inverse), lambda _: transposed(inverse)
-
-        operands = transposed(self.a), self.b
-        yield Route("getrfBatched, getriBatched", partial(bind, vendor.getri_batched), operands)
+        way, operands = vendor.Way(batched=True), (transposed(self.a), self.b)
+        yield way.route(machine, "getrf{}, getri{}", vendor.getri_batched, operands)
         if self.n <= 32:
-            yield Route("matinvBatched", partial(bind, vendor.matinv_batched), operands)
+            yield way.route(machine, "matinv{}", vendor.matinv_batched, operands)
         yield from (*self._gesv(machine), cupy_route(self.xp.linalg.inv, self.a))
         yield from torch_routes(machine, lambda torch, a: torch.linalg.inv_ex(a).inverse, self.a)
 

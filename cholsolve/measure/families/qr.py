@@ -43,9 +43,6 @@ def _multiply_adds_of_q(m: int, n: int, k: int) -> float:
 @checked((195, 129))  # Many columns whose rows are not aligned.
 @describes("geqrf")
 class Reflectors(Case):
-    def inputs(self) -> Sequence[Any]:
-        return [self.normal()]
-
     def answer(self, *results: Any) -> Any:
         return results
 
@@ -66,12 +63,9 @@ class Reflectors(Case):
             yield "Xgeqrf", vendor.Way(), vendor.xgeqrf
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
-        def bind(way: vendor.Way, routine: Callable[..., Work], h: Any) -> Bound:
-            tau = self.xp.empty((self.batch, self.sizes["minmn"]), self.dtype)
-            return way.work(machine, routine, h, tau), lambda _: (transposed(h), tau)
-
+        operands = transposed(self.a), self.xp.zeros((self.batch, self.sizes["minmn"]), self.dtype)
         for name, way, routine in self._factorings():
-            yield Route(way.label(name), partial(bind, way, routine), (transposed(self.a),))
+            yield way.route(machine, name, routine, operands, lambda h, tau: (transposed(h), tau))
         yield from torch_routes(machine, lambda torch, a: torch.geqrf(a), self.a)
 
     def multiply_adds(self) -> float:
@@ -165,12 +159,10 @@ class FormQ(Case):
         return relative(sampled(q) @ probe[:width] - expected, expected)
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
-        def bind(way: vendor.Way, q: Any, tau: Any) -> Bound:
-            return way.work(machine, vendor.orgqr, q, tau), lambda _: transposed(q)
-
         h, tau = self.a[..., : self.sizes["minmn"]], self.operands[1]
+        given = transposed(h), tau
         for way in [vendor.Way()] + [vendor.Way(streams=True)] * (self.batch > 1):
-            yield Route(way.label("orgqr"), partial(bind, way), (transposed(h), tau))
+            yield way.route(machine, "orgqr", vendor.orgqr, given, lambda q, _: transposed(q))
         yield from torch_routes(
             machine, lambda torch, *given: torch.linalg.householder_product(*given), h, tau
         )

@@ -26,8 +26,8 @@ class Decomposed(Case):
                 raise NoRouteError(f"there is no vendor route for {name}={value}")
 
     def inputs(self) -> Sequence[Any]:
-        a = self.normal()
-        return [a + adjoint(a) if self.options.get("hermitian") else a]
+        a, *others = super().inputs()
+        return a + adjoint(a) if self.options.get("hermitian") else a, *others
 
     def tall_columns(self) -> Any:
         """What the vendor reads as A, or as its transpose if A is wide."""
@@ -55,10 +55,8 @@ class Decomposed(Case):
                 return work, lambda _: factors()
             return lambda: (work(), then(*factors(), *others)), lambda results: results[1]
 
-        batched, loops = (
-            vendor.Way(batched=True),
-            vendor.ways(batch, m, vendor.LONGEST_SLOW_LOOP, 0),
-        )
+        batched = vendor.Way(batched=True)
+        loops = vendor.ways(batch, m, vendor.LONGEST_SLOW_LOOP, 0)
         tried: list[tuple[str, vendor.Way, Callable[..., Work]]] = []
         if m <= vendor_svd.LARGEST_BATCHED:
             tried.append(("gesvdj{}", batched, vendor_svd.gesvdj))
