@@ -22,6 +22,7 @@ MEASURES = (
     large.panels,
     large.tall_qr,
     large.tridiagonal_form,
+    large.planning_time,
     overheads.host_time,
     overheads.first_use,
 )

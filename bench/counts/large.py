@@ -7,13 +7,16 @@ from functools import cache
 import numpy as np
 
 from bench.counts.counters import SM, Count, Run, planned, runs, total, worst
+from cholsolve.algorithms.lu import lu_factor
+from cholsolve.algorithms.qr import geqrf
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.emulator.device import Emulator
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.lu import lu_panel
 from cholsolve.measure import inputs
 from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime.view import View, ceil_div, dense
+from cholsolve.tuning.active import default_table
 from cholsolve.tuning.lu import LuPanel
 from cholsolve.tuning.table import DTYPES, Table
 
@@ -46,9 +49,16 @@ def square_matrices() -> Iterator[Count]:
         figures = {f"{d}, n = {n}": _over_aligned(function, d, n) for d in DTYPES for n in orders}
         yield worst(f"Instructions of {function} / at next multiple of 32", figures, at_most=1.2)
 
-        start = time.process_time()
-        planned(function, "float32", (65536, 65536))
-        yield Count(f"Seconds to plan {function}, n = 65536 (aim: 2)", time.process_time() - start)
+
+def planning_time() -> Iterator[Count]:
+    """Of the algorithms alone, since a Planner adds work of its own."""
+    n, single = 65536, np.dtype("float32")
+    a, factors = (dense(slot, single, (n, n)) for slot in (0, 1))
+    for build, vector in (lu_factor, INDEX), (geqrf, single):
+        plan, start = Plan(3, Emulator(SM).resident_limit), time.process_time()
+        build(plan, default_table(SM), factors, dense(2, vector, (n, 1)), a)
+        name = f"Seconds to plan {build.__name__}, n = {n} (aim: 2)"
+        yield Count(name, time.process_time() - start)
 
 
 def _lu_panel(plan: Plan, table: Table, panel: View, pivots: View) -> None:
