@@ -22,8 +22,14 @@ def older(name):
 @contextlib.contextmanager
 def counting():
     """Yields a mock whose `call_count` is the number of our plans that have run."""
-    with mock.patch.object(Executable, "run", autospec=True, side_effect=Executable.run) as run:
-        yield run
+    plans, run = mock.Mock(), Executable.run
+
+    def counted(*arguments):
+        plans()  # Without the arguments, which would keep tensors alive.
+        run(*arguments)
+
+    with mock.patch.object(Executable, "run", counted):
+        yield plans
 
 
 @contextlib.contextmanager

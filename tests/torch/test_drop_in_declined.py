@@ -171,12 +171,13 @@ def test_an_order_that_we_would_hand_off_is_left_to_pytorch(family, monkeypatch,
 
 @pytest.mark.parametrize("name", ["linalg.svd", "pinv", "lstsq of least norm", "lstsq"])
 def test_an_svd_that_we_would_hand_off_is_left_to_pytorch(name, hand_off_above):
-    """The QR of a tall `gels` is ours at any size."""
+    """The QR of `gels`, which is the only driver on a GPU, is ours at any size."""
+    by_qr = name == "lstsq" or ("lstsq" in name and DEVICE == "cuda")
     for largest in 2, 1:
         hand_off_above(largest, "svd")
         found, expected, plans = both(lambda: CALLS[name](*operands()))
         assert_same(name, found, expected)
-        assert plans == (largest == 2 or name == "lstsq")
+        assert plans == (largest == 2 or by_qr)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_forward_mode(name):
     def function(a, b):
         b = b + b.mH if name in ("eigh", "eigvalsh") else b
         results = determined(name, CALLS[name](a + a.mH, b))
-        return [x for x in results if x.dtype != torch.int32]
+        return [x for x in results if x.is_floating_point() or x.is_complex()]
 
     inputs = operands()
     tangents = tuple(map(weights, inputs))
