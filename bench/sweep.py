@@ -12,8 +12,9 @@ from itertools import repeat
 from cholsolve.emulator.library import interpreter
 from cholsolve.launches.catalog import kernels_of
 from cholsolve.measure.compiling import precompile, problem_with
+from cholsolve.runtime import Kernel
 from cholsolve.runtime.architectures import shared_limit
-from cholsolve.runtime.compiler import Kernel, compile_kernel, nvrtc_version
+from cholsolve.runtime.compiler import compile_kernel, nvrtc_version
 from cholsolve.tuning.active import default_table
 
 ARCHITECTURES = (75, 80, 86, 90, 100, 120)

@@ -19,6 +19,7 @@ from cholsolve.tuning.estimated import CONFIGS
 from cholsolve.tuning.table import DTYPES, Row
 from tests import ROOT, lacking
 from tests.lacking import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
+from tests.support import graphs  # noqa: F401
 
 lacking.stand_in_for_hypothesis()
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cholsolve.dispatch.signature import Shape
+from cholsolve.dispatch import Shape
 from cholsolve.emulator.device import Emulator, LaunchCounts
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.measure.families import case_for

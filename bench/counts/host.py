@@ -14,7 +14,7 @@ import numpy as np
 
 import cholsolve
 from bench.counts.counters import Count, microseconds, report, worst
-from cholsolve.dispatch.operation import OPERATIONS
+from cholsolve.dispatch import OPERATIONS
 from tests.support import standin
 
 ORDER = 8

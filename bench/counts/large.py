@@ -14,8 +14,8 @@ from cholsolve.emulator.device import Emulator
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.lu import lu_panel
 from cholsolve.measure import inputs
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View, ceil_div, dense
+from cholsolve.runtime import Plan, View, ceil_div
+from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
 from cholsolve.tuning.lu import LuPanel
 from cholsolve.tuning.table import DTYPES, Table

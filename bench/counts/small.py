@@ -6,7 +6,7 @@ from itertools import chain, product
 import numpy as np
 
 from bench.counts.counters import Count, Run, runs, worst
-from cholsolve.dispatch.operation import Options
+from cholsolve.dispatch import Options
 from cholsolve.measure import inputs
 from cholsolve.tuning.table import DTYPES
 

@@ -9,8 +9,7 @@ from cholsolve.algorithms.trsm import inv_lower, solve_triangular
 from cholsolve.launches import cholesky as kernels
 from cholsolve.launches.gemm import SplitRows, split_fp16, subtract_fp16
 from cholsolve.launches.util import find_pivot
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.runtime import DType, Plan, Scalar, View, ceil_div
 from cholsolve.tuning.cholesky import PotrfPanel
 from cholsolve.tuning.table import Table
 from cholsolve.tuning.trsm import TrsmTile

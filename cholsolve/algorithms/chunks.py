@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from cholsolve.launches.util import convert
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import BATCH_AXES, Axis, DType, View, ceil_div
+from cholsolve.runtime import DType, Plan, View, ceil_div
+from cholsolve.runtime.view import BATCH_AXES, Axis
 
 CHUNK = 65_536
 
@@ -111,9 +111,9 @@ def _split(views: list[View]) -> Iterator[list[View]]:
         yield [replace(view, axes=view.axes[cut:]) for view in chunk]
 
 
-def distinct(view: View) -> View:
-    """`view` without the repeats that broadcasting makes."""
-    for axis, (_, stride) in enumerate(view.batch):
+def distinct(view: View, like: View | None = None) -> View:
+    """`view` without the repeats that broadcasting makes in it, or else in `like`."""
+    for axis, (_, stride) in enumerate((like or view).batch):
         if stride == 0:
             view = view.sliced(axis, slice(1))
     return view

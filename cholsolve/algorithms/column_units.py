@@ -17,8 +17,7 @@ from cholsolve.launches import column_units as kernels
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.column_units import Truncation
 from cholsolve.launches.svd import Stored, column_norms, real_of
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Plan, View
 from cholsolve.tuning.svd import LARGEST_ORDER
 from cholsolve.tuning.table import Table
 

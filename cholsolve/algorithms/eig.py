@@ -2,8 +2,7 @@
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.launches.eig import geev
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import DType, View
+from cholsolve.runtime import DType, Plan, View
 from cholsolve.tuning.eig import Geev
 from cholsolve.tuning.table import Table
 

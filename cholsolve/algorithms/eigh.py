@@ -5,8 +5,7 @@ from cholsolve.algorithms.gemm import product, subtract_product
 from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches import eigh as kernels
 from cholsolve.launches.util import convert
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.runtime import DType, Plan, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.eigh import ResidentTurns, SytrdBlock, SytrdResident
 from cholsolve.tuning.table import Table

@@ -10,8 +10,7 @@ from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches.cholesky import mirror
 from cholsolve.launches.eigh import merge_info
 from cholsolve.launches.util import copy
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import DType, View
+from cholsolve.runtime import DType, Plan, View
 from cholsolve.tuning.table import Table
 
 

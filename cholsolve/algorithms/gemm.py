@@ -4,8 +4,7 @@ import numpy as np
 
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.launches.gemm import gemm, sum_parts
-from cholsolve.runtime.plan import Argument, Plan, Scalar, Stream
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime import Argument, Plan, Scalar, Stream, View, ceil_div
 from cholsolve.tuning.config import Config, Tiled
 from cholsolve.tuning.gemm import ShortestPart, SplitToFill
 from cholsolve.tuning.table import Table

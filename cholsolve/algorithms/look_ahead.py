@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cholsolve.runtime.plan import Plan
+from cholsolve.runtime import Plan
 
 
 def look_ahead(

@@ -20,8 +20,7 @@ from cholsolve.launches.column_units import Truncation
 from cholsolve.launches.qr import pad
 from cholsolve.launches.svd import CutOff, Stored
 from cholsolve.launches.util import identity
-from cholsolve.runtime.plan import Argument, Plan, Scalar
-from cholsolve.runtime.view import DType, View
+from cholsolve.runtime import Argument, DType, Plan, Scalar, View
 from cholsolve.tuning.table import Table
 
 _FLOAT64 = np.dtype(np.float64)

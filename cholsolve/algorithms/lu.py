@@ -7,8 +7,8 @@ from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches import lu as kernels
 from cholsolve.launches.arguments import INDEX, MAX_EXTENT
 from cholsolve.launches.util import copy, identity
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import PACK_BYTES, DType, View, ceil_div
+from cholsolve.runtime import DType, Plan, View, ceil_div
+from cholsolve.runtime.view import PACK_BYTES
 from cholsolve.tuning.lu import InRegisters, LuLookAhead, LuPanel, LuResident, LuTall
 from cholsolve.tuning.table import Table
 

@@ -7,8 +7,7 @@ from cholsolve.algorithms.eigh import eigh
 from cholsolve.algorithms.gemm import product
 from cholsolve.launches import matrix_functions as kernels
 from cholsolve.launches.cholesky import mirror
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Plan, Scalar, View
 from cholsolve.tuning.table import Table
 
 

@@ -2,8 +2,7 @@
 
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.launches.pivoted import pstrf
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Plan, Scalar, View
 from cholsolve.tuning.pivoted import SharedFrom
 from cholsolve.tuning.table import Table
 

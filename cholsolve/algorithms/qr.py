@@ -6,8 +6,7 @@ from cholsolve.algorithms.qr_panels import config_for, factor_panel, panel_confi
 from cholsolve.algorithms.reflectors import Block, Reflectors, aligned_scratch
 from cholsolve.launches.qr import pad, qr_warp
 from cholsolve.launches.util import copy
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.runtime import DType, Plan, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.qr import PANEL, QrLookAhead, QrUnpadded, QrWarp
 from cholsolve.tuning.table import Table

@@ -3,8 +3,7 @@
 from cholsolve.algorithms.chunks import scratch_for
 from cholsolve.launches import qr as kernels
 from cholsolve.launches.arguments import MAX_EXTENT
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.runtime import DType, Plan, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.qr import MOST_RESIDENT, PANEL, QrPanel, QrResident, Slab
 from cholsolve.tuning.table import Table

@@ -5,8 +5,7 @@ from cholsolve.algorithms.gemm import product
 from cholsolve.launches import refine as kernels
 from cholsolve.launches.cholesky import mirror
 from cholsolve.launches.util import convert
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Plan, Scalar, View
 from cholsolve.tuning.table import Table
 
 

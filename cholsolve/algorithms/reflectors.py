@@ -12,8 +12,8 @@ from cholsolve.algorithms.qr_panels import tallest
 from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches import util
 from cholsolve.launches.qr import expand_reflectors, finish_reflectors, reflect
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import PACK_BYTES, View, ceil_div
+from cholsolve.runtime import Plan, View, ceil_div
+from cholsolve.runtime.view import PACK_BYTES
 from cholsolve.tuning.qr import PANEL
 from cholsolve.tuning.table import Table
 

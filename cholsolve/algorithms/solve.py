@@ -2,12 +2,11 @@
 
 from cholsolve.algorithms.cholesky import cho_inverse, cho_solve, cholesky
 from cholsolve.algorithms.chunks import CHUNK, chunks, distinct, scratch_like
-from cholsolve.algorithms.lu import factors_in_scratch, lu_solve
+from cholsolve.algorithms.lu import factors_in_scratch, lu_factor, lu_solve
 from cholsolve.algorithms.trsm import find_zero_pivots
 from cholsolve.launches.solve import factor_and_solve
 from cholsolve.launches.util import find_pivot
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Plan, View
 from cholsolve.tuning.table import Table
 
 
@@ -23,7 +22,7 @@ def solve(
 ) -> None:
     """Solve A X = B, from one triangle of A if `positive`. If not, `b` may be None for I."""
     a = a.H if upper and positive else a  # The upper triangle of A is the lower one of A^H.
-    operation, in_steps = ("posv", _by_cholesky) if positive else ("gesv", _by_lu)
+    operation, in_steps = ("posv", by_cholesky) if positive else ("gesv", by_lu)
     fused = table.find(operation, x.dtype, n=x.rows, columns=x.cols) if x.rows and x.cols else None
     table = table.for_batch(x.count)
     # The steps take one chunk of distinct matrices, so one that is broadcast is factored once.
@@ -48,22 +47,41 @@ def inv(
         solve(plan, table, inverse, a, None, info, positive=False)
 
 
-def _by_cholesky(
-    plan: Plan, table: Table, x: View, a: View, b: View | None, info: View | None
+def by_cholesky(
+    plan: Plan,
+    table: Table,
+    x: View,
+    a: View,
+    b: View | None,
+    info: View | None,
+    factor: View | None = None,
+    upper: bool = False,
 ) -> None:
+    """The factor is scratch, unless it is wanted."""
     assert b is not None
-    factor = scratch_like(plan, "factor", distinct(a), x.dtype)
-    cholesky(plan, table, factor, distinct(a), None)
-    factor = factor.broadcast(x.shape[:-2])
+    factor = factor or scratch_like(plan, "factor", distinct(a), x.dtype).broadcast(x.shape[:-2])
+    cholesky(plan, table, distinct(factor), distinct(a, factor), None, upper)
     if info is not None:
-        for lower, status in chunks(plan, x.dtype, [factor], [info]):
+        for lower, status in chunks(plan, factor.dtype, [factor], [info]):
             find_pivot(plan.main, status, lower, nan=True)
-    cho_solve(plan, table, x, factor, b)
+    cho_solve(plan, table, x, factor, b, upper)
 
 
-def _by_lu(plan: Plan, table: Table, x: View, a: View, b: View | None, info: View | None) -> None:
-    factors = factors_in_scratch(plan, table, distinct(a), x)
-    lu, pivots = (view.broadcast(x.shape[:-2]) for view in factors)
+def by_lu(
+    plan: Plan,
+    table: Table,
+    x: View,
+    a: View,
+    b: View | None,
+    info: View | None,
+    lu: View | None = None,
+    piv: View | None = None,
+) -> None:
+    if lu and piv:
+        lu_factor(plan, table, distinct(lu), distinct(piv, lu), distinct(a, lu))
+    else:
+        factors = factors_in_scratch(plan, table, distinct(a), x)
+        lu, piv = (view.broadcast(x.shape[:-2]) for view in factors)
     if info is not None:
         find_zero_pivots(plan, info, lu, x)
-    lu_solve(plan, table, x, lu, pivots, b)
+    lu_solve(plan, table, x, lu, piv, b)

@@ -8,8 +8,7 @@ from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.svd import Stored, gesvj, take_exponent
 from cholsolve.launches.util import identity
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import DType, View
+from cholsolve.runtime import DType, Plan, View
 from cholsolve.tuning.svd import LARGEST_ORDER, QrFirst
 from cholsolve.tuning.table import Table
 

@@ -5,8 +5,7 @@ from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.launches.trsm import trsm
 from cholsolve.launches.util import find_pivot, identity
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime import Plan, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.table import Table
 from cholsolve.tuning.trsm import TrsmTile

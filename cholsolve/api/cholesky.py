@@ -3,10 +3,9 @@
 from cholsolve.algorithms import cholesky as algorithm
 from cholsolve.api.results import CholeskyResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Call, Signature
 from cholsolve.dispatch.failures import NOT_POSITIVE, not_positive
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Signature
 
 
 @operation(Signature("a(n,n) -> factor(n,n)", failure=NOT_POSITIVE, in_place="a"))

@@ -6,9 +6,8 @@ import numbers
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.api.results import JitterResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
-from cholsolve.dispatch.operation import OPERATIONS, operation
-from cholsolve.dispatch.signature import Signature
+from cholsolve.dispatch import OPERATIONS, Call, Signature
+from cholsolve.dispatch.operation import operation
 from cholsolve.steered.jitter import with_jitter
 
 

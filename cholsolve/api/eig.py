@@ -5,11 +5,10 @@ from typing import Any
 from cholsolve.algorithms import eig as algorithm
 from cholsolve.api.results import EigResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Call, Signature
 from cholsolve.dispatch.failures import NOT_CONVERGED
 from cholsolve.dispatch.lookalikes import refuse_matrix
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Signature
 from cholsolve.vendor import eigensolvers
 
 
@@ -55,7 +54,7 @@ def eig(a: Operand[A], *, check: bool = True) -> EigResult[A]:
         >>> np.allclose(a @ v, v * w)
         True
     """
-    return _route(Call(a), check)
+    return _prepare(Call(a), check)
 
 
 @operation(Signature("a(n,n) -> w(n):complex", failure=NOT_CONVERGED), refuse=_refuse_b)
@@ -78,10 +77,10 @@ def eigvals(a: Operand[A], *, check: bool = True) -> A:
         >>> cholsolve.eigvals([[1, -2], [2, 1]])
         array([1.+2.j, 1.-2.j])
     """
-    return _route(Call(a), check)
+    return _prepare(Call(a), check)
 
 
-def _route(call: Call, check: bool) -> Any:
+def _prepare(call: Call, check: bool) -> Any:
     if call.is_handed_off("eig"):
         return call.steer(eigensolvers.general, check)
     return call.plan(algorithm.eig, dtype=call.dtype, check=check and call.sizes["n"] > 0)

@@ -6,11 +6,10 @@ from cholsolve.algorithms import eigh as algorithm
 from cholsolve.algorithms import eigh_generalized as pencils
 from cholsolve.api.results import EighResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Array, Call, Describe, Failure, Signature
 from cholsolve.dispatch.failures import EITHER_MATRIX, NOT_CONVERGED
 from cholsolve.dispatch.lookalikes import refuse_matrix
-from cholsolve.dispatch.operation import Describe, operation
-from cholsolve.dispatch.signature import Array, Signature
+from cholsolve.dispatch.operation import operation
 from cholsolve.vendor import eigensolvers
 
 
@@ -28,28 +27,25 @@ def reads_upper(uplo: str) -> bool:
     return uplo.upper() == "U"
 
 
-def either_triangle(signature: Signature) -> Describe:
+def either_triangle(text: str, failure: Failure, result_type: type | None = None) -> Describe:
+    signature = Signature(text, result_type, failure=failure)
     return lambda UPLO, **_: (reads_upper(UPLO), signature)[1]
 
 
-@operation(
-    either_triangle(
-        Signature("a(n,n), b(n,n) -> w(n):real, v(n,n)", EighResult, failure=EITHER_MATRIX)
-    )
-)
+@operation(either_triangle("a(n,n), b(n,n) -> w(n):real, v(n,n)", EITHER_MATRIX, EighResult))
 def eigh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> Any:
     """What `eigh` stands for when it is given `b`."""
-    return _route(Call(a, b), UPLO, check)
+    return _prepare(Call(a, b), UPLO, check)
 
 
-@operation(either_triangle(Signature("a(n,n), b(n,n) -> w(n):real", failure=EITHER_MATRIX)))
+@operation(either_triangle("a(n,n), b(n,n) -> w(n):real", EITHER_MATRIX))
 def eigvalsh_generalized(a: Array, b: Array, UPLO: str = "L", *, check: bool = True) -> Any:
     """What `eigvalsh` stands for when it is given `b`."""
-    return _route(Call(a, b), UPLO, check)
+    return _prepare(Call(a, b), UPLO, check)
 
 
 @operation(
-    either_triangle(Signature("a(n,n) -> w(n):real, v(n,n)", EighResult, failure=NOT_CONVERGED)),
+    either_triangle("a(n,n) -> w(n):real, v(n,n)", NOT_CONVERGED, EighResult),
     refuse=_refuse_b,
     extended=eigh_generalized,
 )
@@ -89,11 +85,11 @@ def eigh(
         array([[2., 1.],
                [1., 2.]])
     """
-    return _route(Call(a), UPLO, check)
+    return _prepare(Call(a), UPLO, check)
 
 
 @operation(
-    either_triangle(Signature("a(n,n) -> w(n):real", failure=NOT_CONVERGED)),
+    either_triangle("a(n,n) -> w(n):real", NOT_CONVERGED),
     refuse=_refuse_b,
     extended=eigvalsh_generalized,
 )
@@ -127,10 +123,10 @@ def eigvalsh(
         >>> cholsolve.eigvalsh([[2, 1], [1, 2]], b=[[4, 0], [0, 4]])
         array([0.25, 0.75])
     """
-    return _route(Call(a), UPLO, check)
+    return _prepare(Call(a), UPLO, check)
 
 
-def _route(call: Call, uplo: str, check: bool) -> Any:
+def _prepare(call: Call, uplo: str, check: bool) -> Any:
     upper, has_b = reads_upper(uplo), len(call.layouts) == 2
     if call.is_handed_off("eigh"):
         return call.steer(eigensolvers.pencil if has_b else eigensolvers.hermitian, upper, check)

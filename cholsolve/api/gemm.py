@@ -6,10 +6,8 @@ import numpy as np
 
 from cholsolve.algorithms.gemm import product_of_transposes
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Call, Signature, transposes
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.options import transposes
-from cholsolve.dispatch.signature import Signature
 
 # By whether A is transposed, whether B is, and whether a scalar is complex.
 _SIGNATURES = {

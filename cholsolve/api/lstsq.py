@@ -7,12 +7,8 @@ from cholsolve.algorithms import lstsq as algorithm
 from cholsolve.api.results import LstsqResult
 from cholsolve.api.svd import NO_SVD
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch import cut_offs
-from cholsolve.dispatch.call import Call
-from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch import Call, Failure, Shape, Signature, choose, cut_offs
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.options import choose
-from cholsolve.dispatch.signature import Shape, Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import Stored
 from cholsolve.vendor import svd as vendor
@@ -64,10 +60,10 @@ def pinv(
         array([[0.25, 0.25],
                [0.25, 0.25]])
     """
-    return pinv_route(Call(a), cut_offs.given(rcond=rcond, rtol=rtol), hermitian, check)
+    return prepare_pinv(Call(a), cut_offs.given(rcond=rcond, rtol=rtol), hermitian, check)
 
 
-def pinv_route(call: Call, given: float | None, hermitian: bool, check: bool) -> Any:
+def prepare_pinv(call: Call, given: float | None, hermitian: bool, check: bool) -> Any:
     """The results may go on with the `weights` of `algorithms.column_units.restore_units`."""
     relative = cut_offs.cut_off(call.shape, call.dtype) if given is None else given
     unit_free = cut_offs.ignores_units(given, call.dtype)

@@ -3,11 +3,9 @@
 from cholsolve.algorithms import lu as algorithm
 from cholsolve.api.results import LUResult, SlogdetResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Call, Signature, transposes
 from cholsolve.dispatch.lookalikes import result_fields
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.options import transposes
-from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import OperandError
 
 

@@ -7,11 +7,8 @@ from typing import Any
 from cholsolve.algorithms import matrix_functions as algorithm
 from cholsolve.api.eigh import either_triangle, reads_upper
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch import cut_offs
-from cholsolve.dispatch.call import Call
-from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch import Call, Failure, cut_offs
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.vendor import eigensolvers
 
@@ -24,10 +21,10 @@ FAILURES = {
         "power": "has an eigenvalue whose power is not real or not finite",
     }.items()
 }
-_SIGNATURES = {name: Signature("a(n,n) -> f(n,n)", failure=f) for name, f in FAILURES.items()}
+_TEXT = "a(n,n) -> f(n,n)"
 
 
-@operation(either_triangle(_SIGNATURES["sqrt"]))
+@operation(either_triangle(_TEXT, FAILURES["sqrt"]))
 def sqrtmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the square root V sqrt(w) V^H of Hermitian A = V diag(w) V^H.
 
@@ -50,10 +47,10 @@ def sqrtmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
         array([[2., 1.],
                [1., 2.]])
     """
-    return route(Call(a), "sqrt", 0, UPLO, check)
+    return prepare(Call(a), "sqrt", 0, UPLO, check)
 
 
-@operation(either_triangle(_SIGNATURES["log"]))
+@operation(either_triangle(_TEXT, FAILURES["log"]))
 def logmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the logarithm V log(w) V^H of Hermitian A = V diag(w) V^H.
 
@@ -75,10 +72,10 @@ def logmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
         array([[0., 0.],
                [0., 1.]])
     """
-    return route(Call(a), "log", 0, UPLO, check)
+    return prepare(Call(a), "log", 0, UPLO, check)
 
 
-@operation(either_triangle(_SIGNATURES["exp"]))
+@operation(either_triangle(_TEXT, FAILURES["exp"]))
 def expmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the exponential V exp(w) V^H of Hermitian A = V diag(w) V^H.
 
@@ -100,10 +97,10 @@ def expmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
         array([[1.25, 0.75],
                [0.75, 1.25]])
     """
-    return route(Call(a), "exp", 0, UPLO, check)
+    return prepare(Call(a), "exp", 0, UPLO, check)
 
 
-@operation(either_triangle(_SIGNATURES["power"]))
+@operation(either_triangle(_TEXT, FAILURES["power"]))
 def powmh(a: Operand[A], p: float, UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the power V w^p V^H of Hermitian A = V diag(w) V^H.
 
@@ -128,10 +125,10 @@ def powmh(a: Operand[A], p: float, UPLO: str = "L", *, check: bool = True) -> A:
         array([[ 2., -1.],
                [-1.,  2.]])
     """
-    return route(Call(a), "power", p, UPLO, check)
+    return prepare(Call(a), "power", p, UPLO, check)
 
 
-def route(call: Call, function: str, p: Any, uplo: str, check: bool) -> Any:
+def prepare(call: Call, function: str, p: Any, uplo: str, check: bool) -> Any:
     """The results may go on with the eigenvalues `w` and the eigenvectors `v`."""
     if not isinstance(p := cut_offs.plain(p), numbers.Real):
         raise TypeError(f"p must be one real number on the host, not {type(p).__name__}")

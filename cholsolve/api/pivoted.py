@@ -6,11 +6,8 @@ import operator
 from cholsolve.algorithms import pivoted as algorithm
 from cholsolve.api.results import PivotedResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch import cut_offs
-from cholsolve.dispatch.call import Call
-from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch import Call, Failure, Signature, cut_offs
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import NotPositiveDefiniteError
 
 _INDEFINITE = Failure(

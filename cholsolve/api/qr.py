@@ -5,10 +5,8 @@ from typing import Any, Literal, overload
 from cholsolve.algorithms import qr as algorithm
 from cholsolve.api.results import QRResult, ReflectorsResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Call, Shape, Signature, choose
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.options import choose
-from cholsolve.dispatch.signature import Shape, Signature
 
 _MODES = {
     "reduced": Signature("a(m,n) -> q(m,minmn), r(minmn,n)", QRResult),

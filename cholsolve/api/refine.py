@@ -3,7 +3,7 @@
 from cholsolve.api.results import RefinedResult
 from cholsolve.api.solve import by_assumption
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Call
 from cholsolve.dispatch.operation import operation
 from cholsolve.steered.refine import Refinement
 

@@ -3,11 +3,9 @@
 from cholsolve.algorithms import solve as algorithm
 from cholsolve.api.results import SolveResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Call, Describe, Signature, choose
 from cholsolve.dispatch.failures import NOT_POSITIVE, SINGULAR
-from cholsolve.dispatch.operation import Describe, operation
-from cholsolve.dispatch.options import choose
-from cholsolve.dispatch.signature import Signature
+from cholsolve.dispatch.operation import operation
 
 
 def by_assumption(text: str, result_type: type | None = None) -> Describe:

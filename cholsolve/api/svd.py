@@ -6,10 +6,8 @@ from typing import Any, Literal, overload
 from cholsolve.algorithms import svd as algorithm
 from cholsolve.api.results import SVDResult
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
-from cholsolve.dispatch.failures import Failure
+from cholsolve.dispatch import Call, Failure, Signature
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Signature
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import Stored
 from cholsolve.vendor import svd as vendor
@@ -88,7 +86,7 @@ def svd(
         >>> np.allclose((u * s) @ vh, a)
         True
     """
-    return _route(Call(a), hermitian, check)
+    return _prepare(Call(a), hermitian, check)
 
 
 @operation(Signature("x(m,n) -> s(minmn):real", failure=NO_SVD))
@@ -112,10 +110,10 @@ def svdvals(x: Operand[A], *, check: bool = True) -> A:
         array([3., 2.])
     """
     Call(x)  # So that an error has NumPy's name for the matrix.
-    return _route(Call(x, signature=_VALUES), False, check)
+    return _prepare(Call(x, signature=_VALUES), False, check)
 
 
-def _route(call: Call, hermitian: bool, check: bool) -> Any:
+def _prepare(call: Call, hermitian: bool, check: bool) -> Any:
     if call.is_handed_off("svd"):
         solver = partial(vendor.svd, full=call.signature is _FULL, vectors=len(call.results) == 3)
         return call.steer(vendor.one_by_one, solver, hermitian, check)

@@ -2,11 +2,9 @@
 
 from cholsolve.algorithms import trsm as algorithm
 from cholsolve.api.types import A, Operand
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Call, Options, Signature, transposes
 from cholsolve.dispatch.failures import SINGULAR
-from cholsolve.dispatch.operation import Options, operation
-from cholsolve.dispatch.options import transposes
-from cholsolve.dispatch.signature import Signature
+from cholsolve.dispatch.operation import operation
 
 
 def _by_unit_diagonal(text: str, in_place: str | None = None) -> dict[bool, Signature]:

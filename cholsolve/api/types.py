@@ -1,10 +1,12 @@
 """What a type checker sees of the arrays that the functions take and return."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, overload
 
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
+
+from cholsolve.api.results import QRResult, SVDResult, T
 
 
 class CupyArray(Protocol):
@@ -25,3 +27,20 @@ class Foreign(Protocol[_Converted]):
 
 
 Operand: TypeAlias = A | Foreign[A] | NDArray[Any] | Sequence[Any]
+
+
+# The two functions whose options choose their result, on another library's arrays.
+class Qr(Protocol[T]):
+    @overload
+    def __call__(self, a: T, mode: Literal["reduced", "complete"] = ...) -> QRResult[T]: ...
+    @overload
+    def __call__(self, a: T, mode: Literal["r"]) -> T: ...
+    @overload
+    def __call__(self, a: Any, mode: str = ...) -> Any: ...
+
+
+class Svd(Protocol[T]):
+    @overload
+    def __call__(self, a: T, full_matrices: bool = ..., *, check: bool = ...) -> SVDResult[T]: ...
+    @overload
+    def __call__(self, a: Any, *flags: bool, **options: bool) -> Any: ...

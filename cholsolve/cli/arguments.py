@@ -10,16 +10,13 @@ import warnings
 from collections.abc import Iterable, Iterator
 
 import cholsolve
-from cholsolve.dispatch import placement
-from cholsolve.dispatch.operation import OPERATIONS, Operation
-from cholsolve.dispatch.options import flag
+from cholsolve.dispatch import OPERATIONS, Operation, Shape, flag, placement
 from cholsolve.dispatch.planner import Planner
-from cholsolve.dispatch.signature import Shape
 from cholsolve.emulator.device import Emulator
 from cholsolve.errors import EmulationWarning
 from cholsolve.measure.request import Request
+from cholsolve.runtime import Device
 from cholsolve.runtime.architectures import OLDEST
-from cholsolve.runtime.device import Device
 from cholsolve.runtime.progress import progress
 from cholsolve.tuning.table import DTYPES
 

@@ -18,8 +18,8 @@ from cholsolve.measure.benchmark.result_file import library_versions
 from cholsolve.measure.check import suite
 from cholsolve.measure.compiling import precompile
 from cholsolve.measure.machine import driver_version
+from cholsolve.runtime import Device
 from cholsolve.runtime.compiler import nvrtc_version
-from cholsolve.runtime.device import Device
 from cholsolve.runtime.progress import progress
 from cholsolve.tuning.active import active_table
 from cholsolve.tuning.table import DTYPES

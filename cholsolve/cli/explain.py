@@ -8,7 +8,8 @@ from typing import Any
 
 from cholsolve.cli import arguments as shared
 from cholsolve.dispatch.planner import Planned, Planner
-from cholsolve.runtime.compiler import Binary, Kernel, compile_kernels
+from cholsolve.runtime import Kernel
+from cholsolve.runtime.compiler import Binary, compile_kernels
 from cholsolve.runtime.executor import blocks_of
 from cholsolve.runtime.plan import Launch, Phase, Wait
 from cholsolve.tuning.active import crossovers_of

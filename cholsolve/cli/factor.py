@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from cholsolve import cholesky
 from cholsolve.cli.matrix_file import read_matrix
-from cholsolve.dispatch.operation import OPERATIONS
+from cholsolve.dispatch import OPERATIONS, Core, Shape
 from cholsolve.dispatch.placement import host_device
 from cholsolve.dispatch.plans import fresh
-from cholsolve.dispatch.signature import Core, Shape, common_dtype, require_core
+from cholsolve.dispatch.signature import common_dtype, require_core
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure.inputs import adjoint
 
@@ -60,8 +60,8 @@ def _require_feasible(shape: Shape, stored: np.dtype[Any]) -> None:
     require_core(Core("the array", ("n", "n"), ""), shape)
     if size == 0:
         raise ValueError(f"the array is empty: its shape is {shape}")
-    operation = OPERATIONS["cholesky"]  # Whose route the emulator refuses if it would take hours.
-    operation.route(host_device(), (fresh(shape, dtype),), operation.default_options)
+    operation = OPERATIONS["cholesky"]  # The emulator refuses to prepare it if it would take hours.
+    operation.prepare(host_device(), (fresh(shape, dtype),), operation.default_options)
     # Linux grants more memory than it has, and then kills the process that uses it. `_residual`
     # holds the matrix, its factor, and at least four more in double precision.
     needed = size * (2 * dtype.itemsize + 4 * np.result_type(dtype, np.float64).itemsize)

@@ -13,9 +13,8 @@ from cholsolve.launches.catalog import kernels_of
 from cholsolve.measure.check import suite
 from cholsolve.measure.compiling import precompile
 from cholsolve.measure.request import Request
+from cholsolve.runtime import Device, Kernel
 from cholsolve.runtime.cache import UnwrittenWarning, cache_path
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.device import Device
 from cholsolve.runtime.progress import progress
 from cholsolve.tuning import measured
 from cholsolve.tuning.active import active_table

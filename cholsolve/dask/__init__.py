@@ -11,7 +11,7 @@ from typing import cast
 from dask.array import Array
 
 import cholsolve
-from cholsolve.api import results, variants
+from cholsolve.api import results, types
 from cholsolve.dask import tall, tiles, wide
 from cholsolve.dask.functions import on_chunks
 
@@ -29,13 +29,13 @@ lstsq = on_chunks(cholsolve.lstsq, results.LstsqResult[Array], tall=tall.lstsq)
 matrix_rank = on_chunks(cholsolve.matrix_rank, Array, tall=tall.matrix_rank)
 pinv = on_chunks(cholsolve.pinv, Array, tall=wide.pinv)
 powmh = on_chunks(cholsolve.powmh, Array)
-qr = cast(variants.Qr[Array], on_chunks(cholsolve.qr, Array))
+qr = cast(types.Qr[Array], on_chunks(cholsolve.qr, Array))
 slogdet = on_chunks(cholsolve.slogdet, results.SlogdetResult[Array])
 solve = on_chunks(cholsolve.solve, Array, tiles.solve)
 solve_refined = on_chunks(cholsolve.solve_refined, results.RefinedResult[Array])
 solve_triangular = on_chunks(cholsolve.solve_triangular, Array, tiles.solve_triangular)
 sqrtmh = on_chunks(cholsolve.sqrtmh, Array)
-svd = cast(variants.Svd[Array], on_chunks(cholsolve.svd, Array, tall=tall.svd))
+svd = cast(types.Svd[Array], on_chunks(cholsolve.svd, Array, tall=tall.svd))
 svdvals = on_chunks(cholsolve.svdvals, Array, tall=tall.svdvals)
 
 __all__ = [name for name in cholsolve.__all__ if name in globals()]

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from cholsolve.dask.graph import Graph, chunk
 from cholsolve.dask.operands import Sizes, starts, whole_matrices
-from cholsolve.dispatch.failures import Failure
-from cholsolve.dispatch.operation import Options
-from cholsolve.dispatch.signature import Array, Outputs
+from cholsolve.dispatch import Array, Failure, Options, Outputs
 from cholsolve.errors import LinAlgError
 
 Info = NDArray[np.int32]

@@ -7,7 +7,8 @@ import dask.array as da
 
 from cholsolve.dask.batches import map_batches
 from cholsolve.dask.operands import as_dask
-from cholsolve.dispatch.operation import OPERATIONS, variant
+from cholsolve.dispatch import OPERATIONS
+from cholsolve.dispatch.operation import variant
 
 P = ParamSpec("P")
 Result = TypeVar("Result")

@@ -12,8 +12,8 @@ import numpy as np
 from dask.array.utils import meta_from_array
 from dask.utils import parse_bytes, typename
 
+from cholsolve.dispatch import Shape
 from cholsolve.dispatch.lookalikes import host_array, is_sparse, refuse_lookalike
-from cholsolve.dispatch.signature import Shape
 from cholsolve.errors import OperandError
 
 Sizes = tuple[int, ...]  # The lengths of the chunks along one axis.

@@ -18,8 +18,8 @@ import cholsolve
 from cholsolve.dask.graph import Graph, chunk
 from cholsolve.dask.operands import Sizes, common_cuts, rechunked, runs, starts
 from cholsolve.dask.tile_tasks import joined, subtract_product
+from cholsolve.dispatch import Array, Outputs
 from cholsolve.dispatch.cut_offs import SINGLE_ROWS, cut_off, ignores_units, rank_cut_off
-from cholsolve.dispatch.signature import Array, Outputs
 
 _FEWEST_JOINED = 4  # Of the R in one task.
 _Levels = list[list[Sequence[int]]]  # For each task of each level, the pieces below it.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import cholsolve
+from cholsolve.dispatch import Array, Shape
 from cholsolve.dispatch.failures import NOT_POSITIVE, SINGULAR
 from cholsolve.dispatch.lookalikes import refuse_lookalike
-from cholsolve.dispatch.signature import Array, Shape
 
 _STRIPS = 4  # Of a diagonal tile, whose update then costs 5/8 of a full product.
 _ALIGNMENT = 16  # Elements, so that every strip keeps the kernels' wide loads.

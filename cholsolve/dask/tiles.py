@@ -10,7 +10,7 @@ from dask.task_spec import List
 from cholsolve.dask import tile_tasks as tasks
 from cholsolve.dask.graph import Graph, chunk
 from cholsolve.dask.operands import rechunked, runs, square_tiles, starts
-from cholsolve.dispatch.signature import Shape
+from cholsolve.dispatch import Shape
 
 # An update takes several tiles' products as one, of a depth between these. Each update rounds the
 # tile once more and costs the scheduler a task, while a deep one holds many tiles and starts late.

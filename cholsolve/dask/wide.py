@@ -14,9 +14,7 @@ from dask.array.utils import meta_from_array
 import cholsolve
 from cholsolve.dask import tall
 from cholsolve.dask.tile_tasks import joined
-from cholsolve.dispatch import cut_offs
-from cholsolve.dispatch.operation import OPERATIONS
-from cholsolve.dispatch.signature import Array, Outputs
+from cholsolve.dispatch import OPERATIONS, Array, Outputs, cut_offs
 from cholsolve.vendor import column_units
 
 _ONLY_ZEROS = 1e-12  # A cut-off below every other singular value of D V.

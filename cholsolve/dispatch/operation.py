@@ -1,4 +1,4 @@
-"""Binds the arguments of a call, and remembers its route. Every front end comes through here."""
+"""Binds the arguments of a call, and prepares each kind of call once, for every front end."""
 
 import functools
 import inspect
@@ -12,9 +12,9 @@ from cholsolve.dispatch.call import Outline
 from cholsolve.dispatch.cut_offs import is_array
 from cholsolve.dispatch.options import flag
 from cholsolve.dispatch.plans import Layout
-from cholsolve.dispatch.routes import Route
+from cholsolve.dispatch.prepared import Prepared
 from cholsolve.dispatch.signature import Array, Signature
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 from cholsolve.runtime.executor import RANGES
 from cholsolve.runtime.lifetime import keep_until_done
 from cholsolve.tuning.active import active_table
@@ -111,17 +111,17 @@ class Operation:
     def _grouped(self, operands: Sequence[Any]) -> Sequence[Any]:
         return (tuple(operands[:2]), *operands[2:]) if self._pair else operands
 
-    def route(
+    def prepare(
         self,
         device: Device,
         layouts: tuple[Hashable, ...],
         options: Options,
         read: Callable[[Any], Layout] = Layout._make,
         on_host: bool = False,
-    ) -> Route:
+    ) -> Prepared:
         """For the layouts of the operands and then of any `out`, in any form that `read` knows."""
         table = active_table(device.sm, device.name)
-        find = _route if _VALUES.issuperset(map(type, options.values())) else _route.__wrapped__
+        find = _prepare if _VALUES.issuperset(map(type, options.values())) else _prepare.__wrapped__
         text = repr(options) if self.numbers else ""  # 0.0 and -0.0 are equal as keys.
         return find(self, device, table, layouts, read, on_host, text, **options)
 
@@ -135,18 +135,20 @@ class Operation:
         given = operands if out is None else [*operands, out]
         where, arrays, layouts = placement.gather(given, names)
         device = where or placement.host_device()
-        route = self.route(device, layouts, options, Layout._make, where is None)
+        prepared = self.prepare(device, layouts, options, Layout._make, where is None)
         with device.activated():
-            result = route.run(arrays)
+            result = prepared.run(arrays)
             if arrays is not given and where is not None:  # DLPack has lent some.
                 keep_until_done(device, arrays)
         if out is not None and where is None and arrays[-1] is not out:  # A subclass was viewed.
-            return route.signature.pack([out, *result[1:]] if isinstance(result, tuple) else [out])
+            return prepared.signature.pack(
+                [out, *result[1:]] if isinstance(result, tuple) else [out]
+            )
         return result
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
-def _route(
+def _prepare(
     operation: Operation,
     device: Device,
     table: Table,
@@ -156,14 +158,14 @@ def _route(
     text: str,
     /,
     **options: Any,
-) -> Route:
+) -> Prepared:
     arrays = [name for name in operation._per_matrix if options[name] is _AN_ARRAY]
     signature = operation.describe(**options | dict.fromkeys(arrays)).with_numbers(*arrays)
-    first, *rest = (Outline(read(x), device, table, on_host, signature) for x in layouts)
+    first, *rest = (Outline(*read(x), device, table, on_host, signature) for x in layouts)
     count = len(operation.usual.operands) - 1
     operands = [first._replace(cut_offs=tuple(rest[count:][: len(arrays)])), *rest[:count]]
     options |= dict(zip([*arrays, "out"], rest[count:], strict=False))
-    return cast(Route, operation._body(*operation._grouped(operands), **options))
+    return cast(Prepared, operation._body(*operation._grouped(operands), **options))
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -180,7 +182,7 @@ def operation(
     """Declares a function, and makes it known to PyTorch, Dask, `vjp` and the commands.
 
     The body runs once for each kind of call. It gets outlines in place of the arrays and a bool for
-    each flag, and returns the route that `Call.plan` or `Call.steer` gives.
+    each flag, and returns what `Call.plan` or `Call.steer` gives.
 
     `refuse` sees the arguments of each call first, to explain a habit from another library.
     `refuse_on_arrays` does so only for NumPy's and CuPy's arrays. The options named in `per_matrix`

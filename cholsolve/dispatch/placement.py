@@ -16,9 +16,8 @@ from cholsolve.dispatch.lookalikes import host_array, refuse_lookalike
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.errors import EmulationWarning
-from cholsolve.runtime import settings
+from cholsolve.runtime import Device, settings
 from cholsolve.runtime.architectures import OLDEST
-from cholsolve.runtime.device import Device
 from cholsolve.runtime.threads import once
 from cholsolve.runtime.view import PACK_BYTES
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, NoReturn
 
@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from cholsolve.algorithms.chunks import chunk_count, merge_batch_axes
 from cholsolve.dispatch.placement import NATIVE
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.device import Device
-from cholsolve.runtime.plan import Launch, Plan
-from cholsolve.runtime.view import DType, View, ceil_div, dense
+from cholsolve.dispatch.plans import fresh
+from cholsolve.runtime import Device, DType, Kernel, Plan, View, ceil_div
+from cholsolve.runtime.plan import Launch
 from cholsolve.tuning.table import Row
 
 _ALIGNMENT = 256  # Of an allocation on a card.
@@ -29,7 +28,7 @@ class Unallocated:
 
     def __init__(self, device: "Planner", shape: tuple[int, ...], dtype: DType, at: int) -> None:
         self.device, self.shape, self.dtype, self.ndim = device, shape, dtype, len(shape)
-        self.strides = tuple(axis.stride for axis in dense(0, dtype, shape).axes)
+        self.strides = fresh(shape, dtype).strides
         self.data = SimpleNamespace(ptr=at)
 
 
@@ -77,19 +76,14 @@ class _Stopped(BaseException):
     """What the call does next depends on values."""
 
 
-class Planner:
+class Planner(Device):
     """Plans as `like` would."""
-
-    work_limit = math.inf
 
     def __init__(self, like: Device) -> None:
         self.name, self.sm, self.resident_limit = like.name, like.sm, like.resident_limit
         self.plans: list[Planned] = []
         self.stopped_by: Literal["read", "hand-off"] | None = None
         self._next_address = _ALIGNMENT
-
-    def __str__(self) -> str:
-        return self.name
 
     def follow(self, call: Callable[[Device], object]) -> "Planner":
         """Follow `call`, which is given this device, until it ends or needs values."""
@@ -107,9 +101,6 @@ class Planner:
     def rows(self) -> list[Row]:
         return [*{row.key: row for planned in self.plans for row in planned.rows.values()}.values()]
 
-    def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
-        """Nothing will run."""
-
     def new_plan(self, slots: int, resident_limit: int) -> Plan:
         plan, could_run = _WatchedPlan(slots, resident_limit), self._next_address <= _MOST_BYTES
         plan.most_launches = _MOST_LAUNCHES if could_run else _MOST_LAUNCHES // 10
@@ -118,9 +109,6 @@ class Planner:
     def executable(self, plan: Plan) -> Planned:
         assert isinstance(plan, _WatchedPlan)
         return Planned(self, plan, plan.rows, plan.chunks())
-
-    def activated(self) -> AbstractContextManager[object]:
-        return nullcontext()
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Unallocated:
         array = Unallocated(self, shape, dtype, self._next_address)
@@ -140,9 +128,6 @@ class Planner:
     def current_stream(self) -> Any:
         return _STREAM
 
-    def library(self) -> AbstractContextManager[Any]:
-        return nullcontext()
-
     def lend(self, array: Unallocated) -> NoReturn:
         self.stopped_by = "hand-off"
         raise _Stopped
@@ -150,4 +135,4 @@ class Planner:
     def _never(self, *_: Any, **__: Any) -> NoReturn:
         raise AssertionError("nothing runs on a Planner")
 
-    scratch = load = new_stream = record = wait = keep_for_graph = reclaim = _never
+    scratch = load = new_stream = record = wait = _never

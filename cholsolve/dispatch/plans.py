@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cholsolve.dispatch.signature import Array, DType, Shape
-from cholsolve.runtime.device import Device, Runnable
-from cholsolve.runtime.plan import Plan, Scalar
-from cholsolve.runtime.view import PACK_BYTES, Axis, View, dense
+from cholsolve.runtime import Device, Plan, Scalar, View
+from cholsolve.runtime.device import Runnable
+from cholsolve.runtime.view import PACK_BYTES, Axis, dense
 from cholsolve.tuning.active import active_table
 from cholsolve.tuning.table import Table
 
@@ -80,13 +80,11 @@ class Cooperative(NamedTuple):
 
 @functools.lru_cache(maxsize=16)
 def planned(recipe: Recipe, cooperative: bool) -> Plan:
-    def matrices(slot: int, layout: Layout) -> View:
-        axes = tuple(map(Axis, layout.shape, layout.strides))
-        view = View(slot, layout.residue, layout.dtype, axes)
-        view = (view.as_scalars(), view.as_column(), view)[recipe.ranks[slot]]
-        return view if recipe.batch is None else view.broadcast(recipe.batch)
-
-    views = [matrices(*numbered) for numbered in enumerate(recipe.layouts)]
+    views: list[View] = []
+    for (shape, strides, dtype, residue), rank in zip(recipe.layouts, recipe.ranks, strict=False):
+        view = View(len(views), residue, dtype, tuple(map(Axis, shape, strides)))
+        view = (view.as_scalars(), view.as_column(), view)[rank]
+        views.append(view if recipe.batch is None else view.broadcast(recipe.batch))
     scalars = [Scalar(*numbered) for numbered in enumerate(recipe.scalars, len(views))]
     device, arguments = recipe.device, (*views, *scalars, *recipe.options)
     plan = device.new_plan(len(views) + len(scalars), device.resident_limit * cooperative)

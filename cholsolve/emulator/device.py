@@ -1,9 +1,8 @@
 """The emulator as a Device: memory, streams, and CUDA's rules for a launch."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from cholsolve.emulator.library import COUNTERS, EmulatorError, Request, run_lau
 from cholsolve.emulator.memory import EmulatedArray, Memory
 from cholsolve.emulator.streams import Event, Serials, Stream
 from cholsolve.emulator.work import ELEMENT_WORK, MeteredPlan, require_within
+from cholsolve.runtime import Device, Plan
 from cholsolve.runtime.architectures import (
     SHARED_WITHOUT_OPT_IN,
     shared_limit,
@@ -23,10 +23,7 @@ from cholsolve.runtime.architectures import (
 from cholsolve.runtime.compiler import Binary
 from cholsolve.runtime.device import Scratch
 from cholsolve.runtime.executor import Executable
-from cholsolve.runtime.plan import Plan
 from cholsolve.runtime.threads import Lock
-
-_ALWAYS_ACTIVE = nullcontext()
 
 
 class LaunchCounts(NamedTuple):
@@ -38,7 +35,7 @@ class LaunchCounts(NamedTuple):
     blocks: int
 
 
-class Emulator:
+class Emulator(Device):
     """Stands for a card of architecture `sm`.
 
     `residency` blocks are in flight at once, or all those of a cooperative launch, and `seed`
@@ -67,13 +64,6 @@ class Emulator:
         self.next_serial = 1
         self._in_flight: set[Serials] = set()
         self._default_stream = self.new_stream()
-        self._thread = threading.local()
-
-    def __str__(self) -> str:
-        return self.name
-
-    def activated(self) -> AbstractContextManager[object]:
-        return _ALWAYS_ACTIVE
 
     def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
         require_within(self.work_limit, elements * ELEMENT_WORK)
@@ -95,8 +85,6 @@ class Emulator:
         return EmulatedArray(self, *self.memory.allocate(shape, dtype))
 
     def upload(self, array: NDArray[Any]) -> EmulatedArray:
-        if self.current_stream().is_capturing():
-            raise EmulatorError("a copy from the host during capture")
         result = self.empty(array.shape, array.dtype)
         result.values[...] = array
         result.data.allocation.initialised = True
@@ -111,14 +99,11 @@ class Emulator:
                     raise EmulatorError("race: the host reads a result with no stream wait")
             return array.values.copy()
 
-    def read_status(self, info: EmulatedArray) -> NDArray[np.int32]:
-        return self.download(info)
-
     def load(self, binary: Binary) -> "Function":
         return Function(self, binary)
 
     def current_stream(self) -> Stream:
-        return vars(self._thread).get("stream") or self._default_stream
+        return self._default_stream
 
     def new_stream(self, urgent: bool = False) -> Stream:
         return Stream(self._in_flight)
@@ -132,26 +117,11 @@ class Emulator:
             stream.wait_event(event := other.record())
         return event
 
-    def keep_for_graph(self, stream: Stream, resources: object) -> None:
-        stream.keep_for_graph(resources)
-
-    def library(self) -> AbstractContextManager[Any]:
-        return nullcontext(np)
-
     def lend(self, array: EmulatedArray) -> Any:
         return self.download(array)
 
     def reclaim(self, array: Any) -> EmulatedArray:
         return self.upload(array)
-
-    @contextmanager
-    def using(self, stream: Stream) -> Iterator[None]:
-        """Make `stream` this thread's current one."""
-        previous, self._thread.stream = self.current_stream(), stream
-        try:
-            yield
-        finally:
-            self._thread.stream = previous
 
     @contextmanager
     def counting(self) -> Iterator[list[LaunchCounts]]:

@@ -1,7 +1,7 @@
 """Estimates how long a plan would take the emulator, so that hours are refused at once."""
 
-from cholsolve.runtime.plan import Launch, Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Plan, View
+from cholsolve.runtime.plan import Launch
 
 # Moving an element costs the emulator about as much as this many multiply-adds.
 ELEMENT_WORK = 50

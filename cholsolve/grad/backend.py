@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cholsolve.algorithms.chunks import CHUNK, cuts
+from cholsolve.dispatch import Array, Shape
 from cholsolve.dispatch.arrays import MATRIX_AXES
-from cholsolve.dispatch.signature import Array, Shape
 
 
 class Backend(NamedTuple):

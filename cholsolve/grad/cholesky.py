@@ -4,8 +4,8 @@
 """
 
 import cholsolve
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import diagonal, plus_adjoint, transpose, triangle
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, anywhere
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Step, rule

@@ -6,8 +6,8 @@ between x and z. No branch holds NaN unless the result does, so that each can be
 
 from typing import Any
 
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import diagonal, transpose
-from cholsolve.dispatch.signature import Array
 
 
 def first_differences(xp: Any, function: str, p: float, row: Array) -> Array:

@@ -3,8 +3,8 @@
 from typing import Any
 
 import cholsolve
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import transpose
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import (
     Backend,
     anywhere,
@@ -23,12 +23,9 @@ from cholsolve.grad.eigensolvers import (
     term_sizes,
     with_diagonal,
 )
-from cholsolve.grad.rules import Forward, Step, forward, rule
+from cholsolve.grad.rules import Step, first_of, rule
 
-
-@forward(cholsolve.eigvals)
-def _with_vectors(**options: object) -> Forward:
-    return Forward("eig", options, 0)
+first_of(cholsolve.eig, cholsolve.eigvals)
 
 
 @rule(cholsolve.eig, inputs=1, results=True, needs_entries=True)

@@ -8,8 +8,8 @@ the whole: one poor quotient among thousands costs no digit.
 from functools import reduce
 from typing import Any, NamedTuple
 
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import adjoint, diagonal, transpose
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, anywhere, has_a_digit, is_complex, norm, ratio
 
 _REPEATED = 4  # A gap within this many of its rounding errors is unresolved.

@@ -3,8 +3,8 @@
 from typing import Any
 
 import cholsolve
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import plus_adjoint
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, nan_unless, norm, without_derivative
 from cholsolve.grad.eigensolvers import (
     blind_to_phases,
@@ -16,12 +16,9 @@ from cholsolve.grad.eigensolvers import (
     term_sizes,
     with_diagonal,
 )
-from cholsolve.grad.rules import Forward, Step, forward, rule
+from cholsolve.grad.rules import Step, first_of, rule
 
-
-@forward(cholsolve.eigvalsh)
-def _with_vectors(**options: object) -> Forward:
-    return Forward("eigh", options, 0)
+first_of(cholsolve.eigh, cholsolve.eigvalsh)
 
 
 @rule(cholsolve.eigh, results=True, needs_entries=True)

@@ -1,17 +1,14 @@
 """The gradients of A v = w B v, where V^H B V = I."""
 
 from cholsolve.api.eigh import eigh_generalized, eigvalsh_generalized
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import plus_adjoint
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.eigensolvers import term_sizes
 from cholsolve.grad.eigh import eigh, in_eigenbasis, largest
-from cholsolve.grad.rules import Forward, Step, forward, rule
+from cholsolve.grad.rules import Step, first_of, rule
 
-
-@forward(eigvalsh_generalized)
-def _with_vectors(**options: object) -> Forward:
-    return Forward("eigh_generalized", options, 0)
+first_of(eigh_generalized, eigvalsh_generalized)
 
 
 @rule(eigh_generalized, results=True, needs_entries=True)

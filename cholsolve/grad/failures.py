@@ -9,7 +9,7 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from cholsolve.dispatch.signature import Array, Core, Signature
+from cholsolve.dispatch import Array, Core, Signature
 from cholsolve.grad.backend import Backend, sum_to
 
 Arrays = Sequence[Array | None]

@@ -3,8 +3,8 @@
 import math
 
 import cholsolve
+from cholsolve.dispatch import Array, Shape
 from cholsolve.dispatch.arrays import transpose
-from cholsolve.dispatch.signature import Array, Shape
 from cholsolve.grad.backend import Backend, broadcast_axes, sum_to
 from cholsolve.grad.rules import Step, rule
 

@@ -4,15 +4,9 @@ import math
 
 import cholsolve
 from cholsolve.api.internal.keeping import pinv_with_weights
-from cholsolve.dispatch.arrays import (
-    MATRIX_AXES,
-    adjoint,
-    diagonal,
-    plus_adjoint,
-    transpose,
-)
+from cholsolve.dispatch import Array
+from cholsolve.dispatch.arrays import MATRIX_AXES, adjoint, diagonal, plus_adjoint, transpose
 from cholsolve.dispatch.cut_offs import as_in_lapack
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, nan_unless, sum_to
 from cholsolve.grad.eigensolvers import gaps_between, root_mean_square
 from cholsolve.grad.gemm import outer

@@ -2,8 +2,8 @@
 
 import cholsolve
 from cholsolve.api.internal.cofactors import cofactors
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import MATRIX_AXES, transpose
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, has_a_digit, in_chunks, is_complex, nan_unless, norm
 from cholsolve.grad.rules import Step, rule
 

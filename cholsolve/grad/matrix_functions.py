@@ -6,9 +6,8 @@ from typing import Any
 import cholsolve
 from cholsolve.api.internal.frechet import frechet, frechet_derivative
 from cholsolve.api.internal.keeping import function_and_eigenpairs
+from cholsolve.dispatch import Array, Options
 from cholsolve.dispatch.arrays import adjoint, plus_adjoint
-from cholsolve.dispatch.operation import Options
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad import eigh as eigenpairs
 from cholsolve.grad.backend import Backend, anywhere, nan_unless, without_derivative
 from cholsolve.grad.divided_differences import first_differences, second_differences

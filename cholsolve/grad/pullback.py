@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 import cholsolve
-from cholsolve.dispatch import placement
+from cholsolve.dispatch import OPERATIONS, Array, Options, placement
 from cholsolve.dispatch.arrays import library_of
-from cholsolve.dispatch.operation import OPERATIONS, Options
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.rules import (
     Operand,
@@ -23,7 +21,7 @@ from cholsolve.grad.rules import (
     no_gradient,
     rule_for,
 )
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 from cholsolve.runtime.lifetime import keep_until_done
 from cholsolve.tuning.active import active_table
 

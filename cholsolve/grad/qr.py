@@ -3,9 +3,8 @@
 from typing import Any
 
 import cholsolve
+from cholsolve.dispatch import Array, Options, Shape
 from cholsolve.dispatch.arrays import MATRIX_AXES, adjoint, diagonal, transpose
-from cholsolve.dispatch.operation import Options
-from cholsolve.dispatch.signature import Array, Shape
 from cholsolve.grad.backend import (
     Backend,
     anywhere,

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cholsolve
-from cholsolve.dispatch.operation import OPERATIONS, Function, Options
-from cholsolve.dispatch.signature import Array, Core, Shape
+from cholsolve.dispatch import OPERATIONS, Array, Core, Options, Shape
+from cholsolve.dispatch.operation import Function
 from cholsolve.grad.backend import Backend, sum_to
 from cholsolve.grad.failures import Arrays, sparing_failures
 
@@ -91,6 +91,11 @@ def forward(function: Callable[..., Any]) -> Callable[[Function], Function]:
         return choose
 
     return register
+
+
+def first_of(fuller: Callable[..., Any], function: Callable[..., Any]) -> None:
+    """`function` gives the first result of `fuller`, whose rule then serves."""
+    _FORWARDS[function.__name__] = lambda **options: Forward(fuller.__name__, options, 0)
 
 
 def differentiable() -> list[str]:

@@ -2,8 +2,8 @@
 
 import cholsolve
 from cholsolve.api.internal.keeping import solve_by_cholesky, solve_by_lu
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import plus_adjoint, transpose
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Forward, Step, forward, rule

@@ -5,8 +5,8 @@ the gradient has quotients by their differences, by their sums, and by the value
 """
 
 import cholsolve
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import MATRIX_AXES, adjoint, plus_adjoint, transpose
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend, is_complex, nan_unless, norm, without_derivative
 from cholsolve.grad.eigensolvers import (
     Gaps,

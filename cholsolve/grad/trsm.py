@@ -1,8 +1,8 @@
 """The gradients of triangular solves and inverses. `g` is the cotangent of the result."""
 
 import cholsolve
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import transpose, triangle
-from cholsolve.dispatch.signature import Array
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.gemm import outer
 from cholsolve.grad.rules import Step, rule

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Grid, Stream, Workspace
-from cholsolve.runtime.view import DType, View, dense
+from cholsolve.runtime import DType, Grid, Kernel, Stream, View, Workspace
+from cholsolve.runtime.view import dense
 
 INDEX = np.dtype(np.int32)  # Of pivots.
 MAX_EXTENT = 2**30  # Of a matrix: kernels number rows and columns with an int.

@@ -7,7 +7,8 @@ import numpy as np
 from cholsolve.launches import pivoted
 from cholsolve.launches.arguments import INDEX, typed
 from cholsolve.launches.cholesky import update_kernel
-from cholsolve.runtime.compiler import KERNELS, Kernel
+from cholsolve.runtime import Kernel
+from cholsolve.runtime.compiler import KERNELS
 from cholsolve.tuning.estimated import CONFIGS
 from cholsolve.tuning.table import DTYPES, Row
 

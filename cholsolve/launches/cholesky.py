@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cholsolve.launches.arguments import diagonals, entries, integers, typed, zeroed_flags
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Grid, Scalar, Stream, Workspace
-from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.runtime import DType, Grid, Kernel, Scalar, Stream, View, Workspace, ceil_div
 from cholsolve.tuning.cholesky import PotrfPanel
 from cholsolve.tuning.config import Config
 

@@ -7,9 +7,7 @@ import numpy as np
 
 from cholsolve.launches.arguments import integers, typed
 from cholsolve.launches.svd import Stored
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Argument, Grid, Stream
-from cholsolve.runtime.view import DType, View
+from cholsolve.runtime import Argument, DType, Grid, Kernel, Stream, View
 
 _FEWEST_COLUMNS = 128  # Of a warp that shares its matrix with others.
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from cholsolve.runtime.plan import Grid, Stream
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Grid, Stream, View
 from cholsolve.tuning.config import Config
 
 QR_STEPS_PER_ROW = 40  # A matrix that has not converged within these fails.

@@ -3,9 +3,7 @@
 import numpy as np
 
 from cholsolve.launches.arguments import entries, integers, typed, zeroed_flags
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Grid, Stream
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime import Grid, Kernel, Stream, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.eigh import SytrdResident
 

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from cholsolve.launches.arguments import entries, integers, typed
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Argument, Grid, Stream
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Argument, Grid, Kernel, Stream, View
 from cholsolve.tuning.config import Config, Tiled
 
 _FP16_RUN = 1024  # The longest K that gemm_fp16 sums accurately in every dtype.

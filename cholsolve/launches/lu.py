@@ -3,9 +3,8 @@
 import numpy as np
 
 from cholsolve.launches.arguments import INDEX, diagonals, entries, integers, typed, zeroed_flags
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Grid, Plan, Stream, Workspace
-from cholsolve.runtime.view import View, ceil_div, dense
+from cholsolve.runtime import Grid, Kernel, Plan, Stream, View, Workspace, ceil_div
+from cholsolve.runtime.view import dense
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.lu import LuPanel, LuResident, LuTall
 

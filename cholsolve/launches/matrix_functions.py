@@ -3,8 +3,7 @@
 import numpy as np
 
 from cholsolve.launches.arguments import diagonals, entries, typed
-from cholsolve.runtime.plan import Scalar, Stream
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Scalar, Stream, View
 
 FUNCTIONS = ("sqrt", "log", "exp", "power")  # As in kernels/eigh/function_values.cu.
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from cholsolve.launches.arguments import zeroed_flags
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.plan import Grid, Scalar, Stream, Workspace
-from cholsolve.runtime.view import DType, View
+from cholsolve.runtime import DType, Grid, Kernel, Scalar, Stream, View, Workspace
 
 WARP_ORDERS = (8, 32)
 

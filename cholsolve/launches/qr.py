@@ -5,8 +5,7 @@ same for a matrix that is itself such a stack, and 1 for any other.
 """
 
 from cholsolve.launches.arguments import entries, integers, typed, zeroed_flags
-from cholsolve.runtime.plan import Grid, Stream, Workspace
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime import Grid, Stream, View, Workspace, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.qr import QrPanel, QrResident, ReflectPanel, Slab
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cholsolve.launches.arguments import entries, typed
-from cholsolve.runtime.plan import Grid, Scalar, Stream
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Grid, Scalar, Stream, View
 
 PENDING = -2  # As in kernels/refine/precision.cuh. Any other negative verdict has given up.
 LAST_STEP = 30  # As in LAPACK.

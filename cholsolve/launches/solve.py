@@ -1,7 +1,6 @@
 """The kernels that factor and solve in one launch, by Cholesky or by LU."""
 
-from cholsolve.runtime.plan import Grid, Stream
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Grid, Stream, View
 from cholsolve.tuning.config import Config
 
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cholsolve.launches.arguments import INDEX, diagonals, entries, integers, typed
-from cholsolve.runtime.plan import Argument, Grid, Stream, Workspace
-from cholsolve.runtime.view import DType, View, ceil_div
+from cholsolve.runtime import Argument, DType, Grid, Stream, View, Workspace, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.svd import GesvjBlock
 

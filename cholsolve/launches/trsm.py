@@ -3,8 +3,7 @@
 import numpy as np
 
 from cholsolve.launches.arguments import integers, zeroed_flags
-from cholsolve.runtime.plan import Grid, Stream
-from cholsolve.runtime.view import View, ceil_div
+from cholsolve.runtime import Grid, Stream, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.trsm import TrsmThread, TrsmTile, TrsmVector
 

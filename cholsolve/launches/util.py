@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cholsolve.launches.arguments import diagonals, entries, integers, typed
-from cholsolve.runtime.plan import Stream
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Stream, View
 
 
 def convert(stream: Stream, target: View, source: View) -> None:

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cholsolve.dispatch.operation import Options
-from cholsolve.dispatch.signature import Core, Shape
+from cholsolve.dispatch import Core, Options, Shape
 from cholsolve.measure import errors, inputs
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.request import Request
 from cholsolve.measure.routes import Bound, Route
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 
 
 class NoRouteError(ValueError):

@@ -9,9 +9,10 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 
 from cholsolve.emulator.decoder import decode
 from cholsolve.emulator.library import EmulatorError
+from cholsolve.runtime import Kernel
 from cholsolve.runtime.architectures import shared_limit
 from cholsolve.runtime.cache import UnwrittenWarning
-from cholsolve.runtime.compiler import CompileError, Kernel, compile_kernel, is_compiled
+from cholsolve.runtime.compiler import CompileError, compile_kernel, is_compiled
 from cholsolve.runtime.progress import progress
 
 SPILL_FREE = (80, 90)

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from cholsolve.algorithms.lu import factor_columns
-from cholsolve.dispatch.operation import Options
+from cholsolve.dispatch import Options
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import gates, inputs
 from cholsolve.measure.families import case_for
 from cholsolve.measure.inputs import adjoint
 from cholsolve.measure.request import Request
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 from cholsolve.tuning.active import preferring
-from cholsolve.tuning.config import Config, Trial
+from cholsolve.tuning.config import Config
 from cholsolve.tuning.table import Row
+from cholsolve.tuning.trials import Trial
 
 
 def gate(device: Device, row: Row, config: Config, trial: Trial | None = None) -> float:

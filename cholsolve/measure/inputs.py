@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from cholsolve.dispatch.arrays import adjoint as adjoint
+from cholsolve.dispatch.arrays import transpose as transpose
+
 
 def normal(xp: Any, shape: tuple[int, ...], dtype: str, seed: int = 0) -> Any:
     parts = 2 if np.dtype(dtype).kind == "c" else 1
@@ -12,17 +15,8 @@ def normal(xp: Any, shape: tuple[int, ...], dtype: str, seed: int = 0) -> Any:
     return values.view(dtype).reshape(shape)
 
 
-def adjoint(a: Any) -> Any:
-    return a.conj().swapaxes(-1, -2)
-
-
-def transposed(a: Any) -> Any:
-    """A copy of this in C order is what cuBLAS and cuSOLVER see as `a`."""
-    return a.swapaxes(-1, -2)
-
-
 def op(a: Any, trans: str) -> Any:
-    return a if trans == "N" else transposed(a) if trans == "T" else adjoint(a)
+    return a if trans == "N" else transpose(a) if trans == "T" else adjoint(a)
 
 
 def identity(xp: Any, batch: int, n: int, dtype: str) -> Any:

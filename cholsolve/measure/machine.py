@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cholsolve.dispatch import placement
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 from cholsolve.vendor.bindings import through_ctypes
 from cholsolve.vendor.prototypes import PROTOTYPES
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cholsolve.dispatch.operation import OPERATIONS, Operation, Options
+from cholsolve.dispatch import INT32, OPERATIONS, Operation, Options, Outputs, Shape, Signature
 from cholsolve.dispatch.planner import Planner
-from cholsolve.dispatch.signature import INT32, Array, DType, Outputs, Shape, Signature
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device, DType
 
 
 class Request(NamedTuple):
@@ -29,8 +28,7 @@ class Request(NamedTuple):
 
     @property
     def options(self) -> Options:
-        values = self.operation.defaults | self.given
-        return {name: values[name] for name in self.operation.options}
+        return self.operation.default_options | self.given
 
     @property
     def unchecked(self) -> Options:
@@ -54,7 +52,7 @@ class Request(NamedTuple):
         """Follow the real call on C-ordered arrays, with nothing allocated, compiled or run."""
         return Planner(like).follow(lambda device: self._call(device.empty))
 
-    def _call(self, empty: Callable[[Shape, DType], Array]) -> None:
+    def _call(self, empty: Callable[[Shape, DType], object]) -> None:
         options = self.options
         if options.get("beta"):  # The one option with which `out` is an input too.
             options["out"] = empty(*self.outputs.results[0])

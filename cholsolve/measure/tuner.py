@@ -16,7 +16,7 @@ from cholsolve.measure.families import case_for
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.request import Request
 from cholsolve.measure.timing import time_route
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 from cholsolve.runtime.progress import progress
 from cholsolve.runtime.threads import map_in_threads
 from cholsolve.tuning import measured

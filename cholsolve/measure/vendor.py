@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cholsolve.measure.inputs import transposed
+from cholsolve.measure.inputs import transpose
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.routes import Bound, Route
 from cholsolve.measure.vendor_calls import Calls, Each, typed
@@ -51,7 +51,7 @@ class Way(NamedTuple):
         routines: str,
         build: Callable[..., Work],
         operands: Sequence[Any],
-        answer: Callable[..., Any] = lambda *arrays: transposed(arrays[-1]),
+        answer: Callable[..., Any] = lambda *arrays: transpose(arrays[-1]),
     ) -> Route:
         """`answer` gets the operands as the work has left them."""
 

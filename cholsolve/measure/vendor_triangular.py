@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from cholsolve.measure import vendor
-from cholsolve.measure.inputs import adjoint, transposed
+from cholsolve.measure.inputs import adjoint, transpose
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.routes import Bound, Route
 from cholsolve.measure.vendor import FILLS, LEFT, SIDES, Way
@@ -17,7 +17,7 @@ _Build = Callable[..., Work]
 
 def _flipped(x: Any, as_adjoint: int) -> Any:
     """What the vendor reads as X, or for the upper fill mode or the right side as X^H; and back."""
-    return x.conj() if as_adjoint else transposed(x)
+    return x.conj() if as_adjoint else transpose(x)
 
 
 def _two_trsm(machine: Machine, batched: bool, a: Any, x: Any, fill: int, side: int) -> Work:
@@ -85,7 +85,7 @@ class Triangles:
             trans = (plain, vendor.ADJOINT) if side == LEFT else (vendor.ADJOINT, plain)
             c = machine.xp.empty_like(x)
             product = vendor.gemm(machine, c, x, x, trans=trans)
-            return vendor.in_turn(invert, product), lambda _: transposed(c)
+            return vendor.in_turn(invert, product), lambda _: transpose(c)
 
         for way, (triangle, fill) in self._variants:
             for hand, side in SIDES.items():

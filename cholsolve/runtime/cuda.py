@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,13 +31,11 @@ _OLD_DRIVER = (
 _ADVICE = {3: _FORKED, 35: f"if there is a card, {_OLD_DRIVER}"}
 
 
-class CudaDevice:
-    work_limit = math.inf
-
+class CudaDevice(Device):
     def __init__(self, index: int) -> None:
         self._index = index
         # A new object each time, because it remembers the previous device of the calling thread.
-        self.activated = partial(cupy.cuda.Device, index)
+        self.activated = partial(cupy.cuda.Device, index)  # type: ignore[method-assign]
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.sm: int = 10 * properties["major"] + properties["minor"]
@@ -67,12 +65,6 @@ class CudaDevice:
 
     def __str__(self) -> str:
         return f"{self.name} (device {self._index})"
-
-    def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
-        """Memory is the only limit."""
-
-    def new_plan(self, slots: int, resident_limit: int) -> Plan:
-        return Plan(slots, resident_limit)
 
     def executable(self, plan: Plan) -> Executable:
         return Executable(plan, self)
@@ -121,12 +113,6 @@ class CudaDevice:
     def library(self) -> Iterator[Any]:
         with cupyx.errstate(linalg="raise"):
             yield cupy
-
-    def lend(self, array: DeviceArray) -> Any:
-        return array
-
-    def reclaim(self, array: Any) -> DeviceArray:
-        return array
 
 
 def _checked(returned: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,8 +1,9 @@
 """What the executor needs from a device. It sits as low as CuPy's own calls, so that everything
 above it is the same code on a GPU and in the emulator."""
 
+import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -20,6 +21,7 @@ Event = Any
 # `max_dynamic_shared_size_bytes` and `kernel(grid, block, args, shared, stream,
 # enable_cooperative_groups=False)`, as on `cupy.RawKernel`.
 Function = Any
+_ALWAYS = nullcontext()
 
 
 class Scratch(NamedTuple):
@@ -44,25 +46,30 @@ class Runnable(Protocol):
 
 
 class Device(Protocol):
+    """A GPU, the emulator or the Planner."""
+
+    __hash__: Any = object.__hash__
     name: str
     sm: int
     # The most blocks in a cooperative launch. It is one for each multiprocessor, which is within
     # the occupancy of any kernel, so a plan can be made without compiling.
     resident_limit: int
-    work_limit: float  # Multiply-adds in one call.
-
-    def __hash__(self) -> int: ...
+    work_limit: float = math.inf  # Multiply-adds in one call.
 
     def __str__(self) -> str:
         """For messages. Unlike `name`, it tells two cards of one model apart."""
+        return self.name
 
     def activated(self) -> AbstractContextManager[object]:
         """The context in which every other method is called."""
+        return _ALWAYS
 
     def admit(self, elements: int = 0, plan: Callable[[], Plan] | None = None) -> None:
         """Before anything is allocated, raise if a call of this size or plan would take hours."""
+        return
 
-    def new_plan(self, slots: int, resident_limit: int) -> Plan: ...
+    def new_plan(self, slots: int, resident_limit: int) -> Plan:
+        return Plan(slots, resident_limit)
 
     def executable(self, plan: Plan) -> Runnable: ...
 
@@ -80,6 +87,7 @@ class Device(Protocol):
 
     def read_status(self, info: DeviceArray) -> NDArray[np.int32]:
         """`download`, for an `info` on which no later launch depends."""
+        return self.download(info)
 
     def load(self, binary: Binary) -> Function: ...
 
@@ -96,12 +104,16 @@ class Device(Protocol):
     def keep_for_graph(self, stream: Stream, resources: object) -> None:
         """Hold them until the graph that `stream` is capturing is gone, with its
         executables and their work."""
+        raise AssertionError(f"{self} captures no graphs")
 
     def library(self) -> AbstractContextManager[Any]:
         """The device's array library, whose `linalg` raises LinAlgError within this context."""
+        return nullcontext(np)
 
     def lend(self, array: DeviceArray) -> Any:
         """A C-ordered array as one of that library."""
+        return array
 
     def reclaim(self, array: Any) -> DeviceArray:
         """The reverse of `lend`."""
+        return array

@@ -117,11 +117,6 @@ class View:
         axes = [a if a.extent == n else Axis(n, 0) for a, n in zip(own, batch, strict=True)]
         return replace(self, axes=(*axes, *self.axes[-2:]))
 
-    def unbroadcast(self, batch: tuple[int, ...]) -> "View":
-        """The reverse of `broadcast`, back to this batch."""
-        own = zip(self.batch[len(self.batch) - len(batch) :], batch, strict=True)
-        return replace(self, axes=(*(Axis(n, axis.stride) for axis, n in own), *self.axes[-2:]))
-
     def aligned(self, size: int, *, ignoring: int | None = None) -> bool:
         """Whether every step along every axis, bar one, lands on a multiple of `size` bytes."""
         axes = list(self.axes)

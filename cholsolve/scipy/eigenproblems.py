@@ -5,9 +5,8 @@ from typing import Any
 
 import cholsolve
 from cholsolve.api.types import A, Operand
+from cholsolve.dispatch import Array, choose, flag
 from cholsolve.dispatch.arrays import library_of
-from cholsolve.dispatch.options import choose, flag
-from cholsolve.dispatch.signature import Array
 from cholsolve.scipy.operands import operands, refuse
 from cholsolve.scipy.storage import by_columns, left_in
 

@@ -8,9 +8,9 @@ from scipy.linalg import LinAlgWarning
 
 import cholsolve
 from cholsolve.api.types import A, Operand
+from cholsolve.dispatch import Array, Core, choose, flag
 from cholsolve.dispatch.arrays import diagonal, library_of, transpose, triangle
-from cholsolve.dispatch.options import choose, flag
-from cholsolve.dispatch.signature import Array, Core, require_core
+from cholsolve.dispatch.signature import require_core
 from cholsolve.scipy.operands import as_matrix, operands, refuse, transposition
 from cholsolve.scipy.storage import (
     by_columns,

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import find_best_blas_type
 
-from cholsolve.dispatch import placement
+from cholsolve.dispatch import Array, placement
 from cholsolve.dispatch.arrays import library_of
-from cholsolve.dispatch.signature import Array
 from cholsolve.errors import LinAlgError, OperandError
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 
 _TRANS: dict[object, str] = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 

@@ -6,8 +6,8 @@ import numpy as np
 
 import cholsolve
 from cholsolve.api.types import A, Operand
+from cholsolve.dispatch import choose, flag
 from cholsolve.dispatch.arrays import library_of
-from cholsolve.dispatch.options import choose, flag
 from cholsolve.scipy.operands import operands, refuse
 from cholsolve.scipy.storage import by_columns, can_receive, put_in
 

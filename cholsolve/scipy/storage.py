@@ -6,8 +6,8 @@ call can overwrite it.
 
 import numpy as np
 
+from cholsolve.dispatch import Array
 from cholsolve.dispatch.arrays import library_of, transpose
-from cholsolve.dispatch.signature import Array
 
 
 def by_columns(x: Array) -> Array:

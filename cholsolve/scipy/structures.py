@@ -1,8 +1,8 @@
 """The structures of a matrix that `solve` and `inv` are told of, or find."""
 
+from cholsolve.dispatch import Array, Core, choose, flag
 from cholsolve.dispatch.arrays import library_of, transpose, triangle
-from cholsolve.dispatch.options import choose, flag
-from cholsolve.dispatch.signature import Array, Core, require_core
+from cholsolve.dispatch.signature import require_core
 
 _STRUCTURES = {
     **dict.fromkeys(("general", "gen", "banded"), "gen"),

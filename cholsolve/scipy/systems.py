@@ -8,9 +8,8 @@ from scipy.linalg import LinAlgWarning
 
 import cholsolve
 from cholsolve.api.types import A, Operand
+from cholsolve.dispatch import Array, flag
 from cholsolve.dispatch.arrays import diagonal, library_of
-from cholsolve.dispatch.options import flag
-from cholsolve.dispatch.signature import Array
 from cholsolve.scipy.operands import as_matrix, operands, refuse
 from cholsolve.scipy.storage import left_in, solution
 from cholsolve.scipy.structures import IS_UPPER, is_triangular, structured

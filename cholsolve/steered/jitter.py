@@ -7,16 +7,16 @@ from numpy.typing import NDArray
 
 from cholsolve.algorithms.cholesky import refactor_with_jitter
 from cholsolve.algorithms.chunks import CHUNK
+from cholsolve.dispatch import INT32, Array, Job
 from cholsolve.dispatch.failures import not_positive
 from cholsolve.dispatch.placement import is_aligned
 from cholsolve.dispatch.plans import enqueue
-from cholsolve.dispatch.routes import Direct, Job
-from cholsolve.dispatch.signature import INT32, Array
-from cholsolve.runtime.device import Device
+from cholsolve.dispatch.prepared import Direct
+from cholsolve.runtime import Device
 
 
 def with_jitter(job: Job, first: Direct, upper: bool, scale: float, tries: int, check: bool) -> Any:
-    """`first` is the route of `cholesky_ex`."""
+    """`first` is the prepared call of `cholesky_ex`."""
     job.refuse_capture("cholesky_jitter always synchronizes")
     device, (a,) = job.device, job.inputs
     factor, info = first.enqueue(job.inputs)

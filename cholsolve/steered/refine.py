@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from cholsolve.algorithms import cholesky, lu, solve
 from cholsolve.algorithms import refine as algorithm
 from cholsolve.algorithms.chunks import CHUNK
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import INT32, Array, Call, Job
 from cholsolve.dispatch.plans import Recipe, enqueue, fresh, loaded, planned
-from cholsolve.dispatch.routes import Job, address_of, plan_copy
-from cholsolve.dispatch.signature import INT32, Array
+from cholsolve.dispatch.prepared import address_of, plan_copy
 from cholsolve.launches.refine import LAST_STEP, PENDING
-from cholsolve.runtime.plan import Plan
+from cholsolve.runtime import Plan
 from cholsolve.tuning.table import Table
 
 # Few matrices have a verdict sooner, and a needless step costs less than a needless wait.

@@ -11,7 +11,7 @@ from typing import cast
 from torch import Tensor
 
 import cholsolve
-from cholsolve.api import results, variants
+from cholsolve.api import results, types
 from cholsolve.torch.drop_in import disable, enable
 from cholsolve.torch.public import on_tensors
 
@@ -41,14 +41,14 @@ matrix_rank = on_tensors(cholsolve.matrix_rank, Tensor)
 orgqr = on_tensors(cholsolve.orgqr, Tensor)
 pinv = on_tensors(cholsolve.pinv, Tensor)
 powmh = on_tensors(cholsolve.powmh, Tensor)
-qr = cast(variants.Qr[Tensor], on_tensors(cholsolve.qr, Tensor))
+qr = cast(types.Qr[Tensor], on_tensors(cholsolve.qr, Tensor))
 slogdet = on_tensors(cholsolve.slogdet, results.SlogdetResult[Tensor])
 solve = on_tensors(cholsolve.solve, Tensor)
 solve_ex = on_tensors(cholsolve.solve_ex, results.SolveResult[Tensor])
 solve_refined = on_tensors(cholsolve.solve_refined, results.RefinedResult[Tensor])
 solve_triangular = on_tensors(cholsolve.solve_triangular, Tensor)
 sqrtmh = on_tensors(cholsolve.sqrtmh, Tensor)
-svd = cast(variants.Svd[Tensor], on_tensors(cholsolve.svd, Tensor))
+svd = cast(types.Svd[Tensor], on_tensors(cholsolve.svd, Tensor))
 svdvals = on_tensors(cholsolve.svdvals, Tensor)
 
 __all__ = ["disable", "enable"]

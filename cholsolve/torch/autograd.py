@@ -1,6 +1,5 @@
 """Connects the operators to autograd, `torch.func` and `torch.vmap`."""
 
-import inspect
 import operator
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -9,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cholsolve.dispatch import OPERATIONS, Core, Options
 from cholsolve.dispatch.lookalikes import refuse_container, sparse_tensor_advice
-from cholsolve.dispatch.operation import OPERATIONS, Options
-from cholsolve.dispatch.signature import Core, require_ndim
+from cholsolve.dispatch.signature import require_ndim
 from cholsolve.errors import LinAlgError
 from cholsolve.grad.backend import Backend
 from cholsolve.grad.rules import Operand, Step, forward_call, gradients, kept
@@ -166,10 +165,6 @@ class _Call(_Differentiable):
         batched = len(results) - (0 if in_dims[2] is not None else signature.factors)
         unbatched = [x[0] for x in results[batched:]]
         return (*results[:batched], *unbatched), (0,) * batched + (None,) * len(unbatched)
-
-
-# PyTorch would otherwise work this out at every call, in a quarter of the host's time.
-vars(_Call.forward)["__signature__"] = inspect.signature(_Call.forward)
 
 
 def _backend() -> Backend:

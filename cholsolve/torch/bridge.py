@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cholsolve.dispatch import placement
-from cholsolve.dispatch.operation import Operation, Options
+from cholsolve.dispatch import Operation, Options, placement
 from cholsolve.errors import LinAlgError
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 from cholsolve.torch.dtypes import NUMPY_DTYPES
 from cholsolve.torch.errors import for_torch
 from cholsolve.tuning.active import active_table

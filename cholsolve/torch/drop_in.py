@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cholsolve.dispatch.options import flag
+from cholsolve.dispatch import flag
 from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.runtime.threads import Lock
 from cholsolve.torch.layouts import fill, fits, restrided, row_major
@@ -100,17 +100,10 @@ def _kernel(operator: Any, replacement: Callable[..., Results], original: Any) -
         options = dict(keywords)
         outs = [*map(options.pop, out_names)]
         found = replacement(*arguments, **options) if _are_ours(tensor_names, arguments) else None
-        results = []
-        for x in found or ():
-            results.append(x if isinstance(x, tuple) else (x, row_major(x.shape)))
-        if not results or (outs and not all(map(fits, [x for x, _ in results], outs))):
+        results = [x if isinstance(x, tuple) else (x, row_major(x.shape)) for x in found or ()]
+        if not results or not all(map(fits, results, outs)):
             return original.call_boxed(keyset, *arguments, **keywords)
-        tensors = []
-        for at, (x, strides) in enumerate(results):
-            if outs:
-                tensors.append(fill(outs[at], x, strides))
-            else:
-                tensors.append(x if x.stride() == strides else restrided(x, strides))
+        tensors = [*(map(fill, results, outs) if outs else map(restrided, results))]
         return tuple(tensors) if len(tensors) > 1 else tensors[0]
 
     # After a graph break, Dynamo would trace any Python that the program reaches.

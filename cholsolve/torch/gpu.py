@@ -11,10 +11,9 @@ import cupy
 import torch
 from torch import Tensor
 
-from cholsolve.dispatch.operation import Operation, Options
+from cholsolve.dispatch import Array, Operation, Options, Shape
 from cholsolve.dispatch.plans import Layout
-from cholsolve.dispatch.routes import Direct, Steered
-from cholsolve.dispatch.signature import Array, Shape
+from cholsolve.dispatch.prepared import Direct, Steered
 from cholsolve.runtime.cuda import Handle, device_at
 from cholsolve.runtime.device import Scratch, Stream
 from cholsolve.runtime.executor import RANGES
@@ -43,16 +42,16 @@ def run(
 
     RANGES.push_range(message=operation.name)
     try:
-        route = operation.route(device, tuple(layouts), options, _layout)
-        if not isinstance(route, Direct):
-            return _lend(route, tensors, stream, keep_scratch)
+        prepared = operation.prepare(device, tuple(layouts), options, _layout)
+        if not isinstance(prepared, Direct):
+            return _lend(prepared, tensors, stream, keep_scratch)
         results = []
-        for shape, dtype in route.results:
+        for shape, dtype in prepared.results:
             results.append(result := like.new_empty(shape, dtype=TORCH_DTYPES[dtype]))
             addresses.append(result.data_ptr())
-        route.launch(addresses, stream, functools.partial(_scratch, like), keep_scratch)
-        if route.failure:
-            route.failure.raise_for(results.pop().numpy(force=True))
+        prepared.launch(addresses, stream, functools.partial(_scratch, like), keep_scratch)
+        if prepared.failure:
+            prepared.failure.raise_for(results.pop().numpy(force=True))
         return results
     finally:
         RANGES.pop_range()
@@ -81,7 +80,7 @@ class _TorchMemory(cupy.cuda.UnownedMemory):  # type: ignore[misc]
 
 
 def _lend(
-    route: Steered, tensors: Sequence[Tensor], stream: Stream, keep_scratch: bool
+    prepared: Steered, tensors: Sequence[Tensor], stream: Stream, keep_scratch: bool
 ) -> list[Tensor]:
     """Steps that the host steers may use CuPy's own functions, and so need its arrays."""
     lent: list[_TorchMemory] = []
@@ -99,7 +98,7 @@ def _lend(
         return empty.set_(block.untyped_storage(), offset // array.itemsize, array.shape)
 
     with stream, cupy.cuda.using_allocator(allocate):
-        found = route.run([cupy.from_dlpack(x.detach()) for x in tensors])
+        found = prepared.run([cupy.from_dlpack(x.detach()) for x in tensors])
         results = [*map(tensor, found if isinstance(found, tuple) else [found])]
     for memory in lent:
         del memory.block

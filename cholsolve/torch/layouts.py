@@ -4,7 +4,7 @@ import functools
 
 from torch import Tensor
 
-from cholsolve.dispatch.signature import Shape
+from cholsolve.dispatch import Shape
 
 # A result, and the strides that it is to have, even along axes of length 1.
 Strided = tuple[Tensor, Shape]
@@ -30,20 +30,23 @@ def by_columns(x: Tensor) -> Strided:
     return x, column_major(x.shape)
 
 
-def restrided(x: Tensor, strides: Shape) -> Tensor:
+def restrided(result: Strided) -> Tensor:
+    x, strides = result
     for length, actual, wanted in zip(x.shape, x.stride(), strides, strict=True):
         if length != 1 and actual != wanted:
             return x.new_empty_strided(x.shape, strides).copy_(x)
-    return x.as_strided(x.shape, strides)
+    return x if x.stride() == strides else x.as_strided(x.shape, strides)
 
 
-def fits(x: Tensor, out: Tensor) -> bool:
+def fits(result: Strided, out: Tensor) -> bool:
     """For any other `out`, each operator has rules and warnings of its own."""
+    x, _ = result
     has_room = out.numel() == 0 or (out.shape == x.shape and 0 not in out.stride())
     return bool(has_room and out.dtype == x.dtype and out.device == x.device)
 
 
-def fill(out: Tensor, x: Tensor, strides: Shape) -> Tensor:
+def fill(result: Strided, out: Tensor) -> Tensor:
+    x, strides = result
     if out.shape != x.shape:
         span = max((n * s for n, s in zip(x.shape, strides, strict=True)), default=1)
         out.resize_(span).as_strided_(x.shape, strides)

@@ -9,7 +9,7 @@ from torch import DispatchKey, Tensor
 from torch.autograd import forward_ad
 
 from cholsolve import released
-from cholsolve.dispatch.operation import OPERATIONS, Operation, Options
+from cholsolve.dispatch import OPERATIONS, Operation, Options
 from cholsolve.torch import bridge
 from cholsolve.torch.dtypes import NUMPY_DTYPES, TORCH_DTYPES
 

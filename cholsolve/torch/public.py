@@ -6,7 +6,8 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from torch import SymFloat, SymInt
 
-from cholsolve.dispatch.operation import OPERATIONS, variant
+from cholsolve.dispatch import OPERATIONS
+from cholsolve.dispatch.operation import variant
 from cholsolve.torch.autograd import LINALG, call, call_into
 
 P = ParamSpec("P")

@@ -19,8 +19,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cholsolve.dispatch.operation import OPERATIONS, Function
-from cholsolve.dispatch.signature import Shape
+from cholsolve.dispatch import OPERATIONS, Shape
+from cholsolve.dispatch.operation import Function
 from cholsolve.torch import bridge
 from cholsolve.torch.layouts import Strided, by_columns, column_major
 

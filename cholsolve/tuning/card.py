@@ -6,8 +6,8 @@ from the compiled kernel, and `make sweep` checks that every row fits.
 
 from collections.abc import Iterator
 
+from cholsolve.runtime import DType
 from cholsolve.runtime.architectures import shared_limit
-from cholsolve.runtime.view import DType
 from cholsolve.tuning.config import Config, Engine
 
 # Elsewhere these instructions compile, but are no faster than FMA.

@@ -4,23 +4,10 @@ and a problem with none is factored and then solved."""
 from dataclasses import dataclass, field
 from typing import Self
 
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.view import DType, ceil_div
+from cholsolve.runtime import DType, Kernel, ceil_div
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import (
-    EDGE,
-    PIPELINE,
-    Config,
-    Configs,
-    Engine,
-    Limits,
-    Shape,
-    Small,
-    SmallSolve,
-    Tiled,
-    Trial,
-    square,
-)
+from cholsolve.tuning.config import Config, Configs, Engine, Small, SmallSolve, Tiled
+from cholsolve.tuning.trials import EDGE, PIPELINE, Limits, Shape, Trial, square
 
 
 class Potrf(Config):

@@ -2,37 +2,15 @@
 the kinds that families share."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.view import DType
+from cholsolve.runtime import DType, Kernel
+from cholsolve.tuning.trials import Limits, Shape, Trial, square
 
 Engine = Literal["fma", "fp64", "tf32", "guarded_tf32"]  # As in kernels/core/tiling.cuh.
-Limits = Mapping[str, int]  # Those of the row that a configuration is in.
-Shape = tuple[int, int, int]  # Batch, m and n of a call's last operand. Any before it are square.
 Configs = Iterator["Config"]
-
-EDGE = 12  # Past the last whole tile. It keeps a matrix aligned, which the fastest loops need.
-PIPELINE = 192  # A K that takes the main loop of any product round twice, and through every stage.
-
-
-class Trial(NamedTuple):
-    """A test problem. `cols` are the right-hand sides of a solve, and the K of a product."""
-
-    batch: int
-    n: int
-    cols: int
-    transposed: tuple[bool, ...] = ()  # For each of the configuration's layouts.
-
-    def __str__(self) -> str:
-        layout = "".join("NT"[flag] for flag in self.transposed)
-        return f"{self.batch}x{self.n}x{self.cols} {layout}".rstrip()
-
-
-def square(batch: int, n: int) -> Trial:
-    return Trial(batch, n, n)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Configs, HandOff, Limits, Small, Trial, square
+from cholsolve.tuning.config import Configs, HandOff, Small
+from cholsolve.tuning.trials import Limits, Trial, square
 
 LARGEST_ORDER = 128
 

@@ -3,17 +3,8 @@
 from dataclasses import dataclass
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import (
-    Config,
-    Configs,
-    Crossover,
-    HandOff,
-    Limits,
-    Shape,
-    Small,
-    Trial,
-    square,
-)
+from cholsolve.tuning.config import Config, Configs, Crossover, HandOff, Small
+from cholsolve.tuning.trials import Limits, Shape, Trial, square
 
 LARGEST_ORDER = 512
 

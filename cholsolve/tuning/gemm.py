@@ -4,17 +4,8 @@
 from dataclasses import dataclass
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import (
-    EDGE,
-    PIPELINE,
-    Config,
-    Configs,
-    Crossover,
-    Limits,
-    Shape,
-    Tiled,
-    Trial,
-)
+from cholsolve.tuning.config import Config, Configs, Crossover, Tiled
+from cholsolve.tuning.trials import EDGE, PIPELINE, Limits, Shape, Trial
 
 
 class Product(Config):

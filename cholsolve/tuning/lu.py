@@ -6,17 +6,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import (
-    EDGE,
-    Config,
-    Configs,
-    Crossover,
-    Limits,
-    Small,
-    SmallSolve,
-    Trial,
-    square,
-)
+from cholsolve.tuning.config import Config, Configs, Crossover, Small, SmallSolve
+from cholsolve.tuning.trials import EDGE, Limits, Trial, square
 
 TALLEST_RESIDENT = 2**20  # The kernel keeps a pivot's place and its block's number in one int.
 

@@ -4,7 +4,8 @@ Those of `reflect` limit "rows" and "reflectors"; with none, reflectors are appl
 from dataclasses import dataclass, field
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import EDGE, Config, Configs, Crossover, Limits, Shape, Small, Trial
+from cholsolve.tuning.config import Config, Configs, Crossover, Small
+from cholsolve.tuning.trials import EDGE, Limits, Shape, Trial
 
 PANEL = 32  # The columns of a narrow panel, and of a leaf of TSQR.
 MOST_RESIDENT = 64  # Blocks that share a panel: kMostBlocks in qr_resident.cu.

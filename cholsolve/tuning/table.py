@@ -12,8 +12,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from cholsolve.runtime.view import DType
-from cholsolve.tuning.config import Config, Crossover, HandOff, Limits, Shape, Trial
+from cholsolve.runtime import DType
+from cholsolve.tuning.config import Config, Crossover, HandOff
+from cholsolve.tuning.trials import Limits, Shape, Trial
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
 _SIDES = "n", "rows", "longest", "narrowest"  # The limits that bound a side of a matrix.

@@ -5,17 +5,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import (
-    EDGE,
-    Config,
-    Configs,
-    Limits,
-    Shape,
-    Small,
-    Tiled,
-    Trial,
-    past_a_block,
-)
+from cholsolve.tuning.config import Config, Configs, Small, Tiled, past_a_block
+from cholsolve.tuning.trials import EDGE, Limits, Shape, Trial
 
 
 class Trsm(Config):

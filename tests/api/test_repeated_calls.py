@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cholsolve
-from cholsolve.dispatch import call, routes
+from cholsolve.dispatch import call, prepared
 from cholsolve.emulator.device import Emulator
 from tests.support.devices import get, index, put, synchronize, using
 
@@ -63,7 +63,7 @@ def test_functions_of_several_steps_take_them_every_time(device):
         assert get(cholsolve.cholesky_jitter(put(device, a)).jitter) == expected
 
 
-def test_every_spelling_of_a_call_has_the_one_route(device, monkeypatch):
+def test_every_spelling_of_a_call_is_prepared_once(device, monkeypatch):
     a = put(device, A)
     factors = cholsolve.lu_factor(a)
     cholsolve.svd(a, full_matrices=False), cholsolve.lu_solve(factors, a), cholsolve.eigh(a, b=a)
@@ -96,7 +96,7 @@ def test_a_new_number_needs_no_new_plan(device, monkeypatch):
 @pytest.mark.emulator
 def test_the_emulator_refuses_hours_of_work_before_any_copy(monkeypatch, function, shape, refused):
     monkeypatch.setattr(Emulator, "upload", mock.Mock(side_effect=InterruptedError))
-    monkeypatch.setattr(routes, "_as_uploaded", lambda array, _: array)
+    monkeypatch.setattr(prepared, "_as_uploaded", lambda array, _: array)
     with pytest.raises(ValueError, match="hours") if refused else pytest.raises(InterruptedError):
         function(np.broadcast_to(1.0, shape))
 

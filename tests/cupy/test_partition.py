@@ -42,7 +42,7 @@ def attempts(driver, monkeypatch):
         driver, "cuLaunchCooperativeKernel", lambda *a: (grids.append(a[1]), real(*a))
     )
     yield grids
-    for cache in plans.planned, plans.loaded, operation._route:
+    for cache in plans.planned, plans.loaded, operation._prepare:
         cache.cache_clear()
 
 

@@ -1,5 +1,3 @@
 """Operations that the front ends and the gradients call, and users do not."""
 
-from cholsolve.api.internal import aten, cofactors, frechet, keeping
-
-__all__ = ["aten", "cofactors", "frechet", "keeping"]
+from cholsolve.api.internal import aten, cofactors, frechet, keeping  # noqa: F401

@@ -7,12 +7,10 @@ from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.algorithms.lu import lu_factor
 from cholsolve.algorithms.trsm import find_zero_pivots
-from cholsolve.dispatch.call import Call
+from cholsolve.dispatch import Array, Call, Signature
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.launches.cholesky import mend_failed
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Plan, View
 from cholsolve.tuning.table import Table
 
 

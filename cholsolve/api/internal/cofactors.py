@@ -9,10 +9,9 @@ import numpy as np
 
 from cholsolve.api.gemm import gemm
 from cholsolve.api.lu import lu_factor, lu_solve
+from cholsolve.dispatch import Array, Call, Signature
 from cholsolve.dispatch.arrays import MATRIX_AXES, library_of, transpose
-from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.signature import Array, Signature
 
 
 class _Scaled(NamedTuple):

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from cholsolve.api.gemm import gemm
+from cholsolve.dispatch import Array, Call, Job, Signature
 from cholsolve.dispatch.arrays import plus_adjoint
-from cholsolve.dispatch.call import Call
 from cholsolve.dispatch.operation import operation
-from cholsolve.dispatch.routes import Job
-from cholsolve.dispatch.signature import Array, Signature
 
 
 def frechet(gemm: Callable[..., Array], g: Array, v: Array, differences: Array) -> Array:

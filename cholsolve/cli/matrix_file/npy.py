@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from cholsolve.cli.matrix_file.sizes import Admit, require_possible
-from cholsolve.dispatch.signature import DType, Shape
+from cholsolve.dispatch import DType, Shape
 
 MAGIC = npy.MAGIC_PREFIX
 _MOST_HEADER_BYTES = 10_000  # As in numpy.load.

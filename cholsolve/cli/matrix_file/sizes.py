@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cholsolve.dispatch.signature import Shape
+from cholsolve.dispatch import Shape
 
 # Is given the shape and dtype that a file promises, before any memory is taken for them. It raises
 # unless the shape is that of square matrices, and not empty.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cholsolve.cli.matrix_file.npy import Header
 from cholsolve.cli.matrix_file.sizes import Admit, require_few_entries, require_possible
-from cholsolve.dispatch.signature import Shape
+from cholsolve.dispatch import Shape
 
 _NAMES = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"}
 _DATA_AXES = {"csr": 1, "csc": 1, "bsr": 3, "coo": 1, "dia": 2}

@@ -11,9 +11,8 @@ from typing import Any
 from cholsolve.measure.families import Problem
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.measurement import Measurement
-from cholsolve.runtime import compiler
+from cholsolve.runtime import Device, compiler
 from cholsolve.runtime.cache import written_atomically
-from cholsolve.runtime.device import Device
 from cholsolve.tuning.active import active_table
 from cholsolve.tuning.measured import slug
 

@@ -9,9 +9,7 @@ from cholsolve.api.internal import aten
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import gates, inputs
 from cholsolve.measure.config_gate import on_device
-from cholsolve.runtime.device import Device
-from cholsolve.runtime.plan import Plan
-from cholsolve.runtime.view import View
+from cholsolve.runtime import Device, Plan, View
 from cholsolve.tuning.table import Table
 
 _ORDER = 37  # Past what a warp takes.

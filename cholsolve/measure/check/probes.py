@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure.check import tensor_core
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.device import Device
-from cholsolve.runtime.plan import Grid, Plan
+from cholsolve.runtime import Device, Grid, Kernel, Plan
 from cholsolve.tuning.table import Table
 
 Values = NDArray[Any]

@@ -11,7 +11,7 @@ import cholsolve
 from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.measure import errors, inputs
 from cholsolve.measure.inputs import adjoint
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device
 from cholsolve.runtime.threads import once
 from cholsolve.tuning.active import active_table, preferring
 from cholsolve.tuning.table import Row

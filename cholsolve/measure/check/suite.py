@@ -17,11 +17,11 @@ from cholsolve.measure.check.probes import PROBES, Probe
 from cholsolve.measure.config_gate import gate
 from cholsolve.measure.families import CHECKS
 from cholsolve.measure.request import Request
-from cholsolve.runtime.compiler import Kernel
-from cholsolve.runtime.device import Device
+from cholsolve.runtime import Device, Kernel
 from cholsolve.tuning.active import active_table
-from cholsolve.tuning.config import Config, Trial
+from cholsolve.tuning.config import Config
 from cholsolve.tuning.table import DTYPES, Row
+from cholsolve.tuning.trials import Trial
 
 PRIMITIVES, REPEATS = "primitives", "two streams"
 

@@ -9,7 +9,7 @@ from cholsolve.measure import gates, vendor_eigen
 from cholsolve.measure.case import describes, timed
 from cholsolve.measure.errors import wide
 from cholsolve.measure.families.eigh import Eigenproblem
-from cholsolve.measure.inputs import transposed
+from cholsolve.measure.inputs import transpose
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.routes import Bound, Route, torch_routes
 
@@ -32,7 +32,7 @@ class Eig(Eigenproblem):
             work = vendor_eigen.xgeev(machine, a, w, columns, int(self.vectors))
 
             def answer(_: None) -> Any:
-                v = transposed(columns)
+                v = transpose(columns)
                 if self.vectors and a.dtype.kind == "f":  # A pair is its real and imaginary parts.
                     side, before, after = w.imag[:, None], xp.roll(v, 1, -1), xp.roll(v, -1, -1)
                     v = xp.where(side > 0, v + 1j * after, xp.where(side < 0, before - 1j * v, v))
@@ -40,7 +40,7 @@ class Eig(Eigenproblem):
 
             return work, answer
 
-        yield Route("Xgeev", geev, (transposed(self.a),))
+        yield Route("Xgeev", geev, (transpose(self.a),))
         yield from torch_routes(machine, lambda torch, a: getattr(torch.linalg, name)(a), self.a)
 
     def multiply_adds(self) -> float:

@@ -40,7 +40,7 @@ class Eigenproblem(Case):
             return errors.eigenpairs(a, w, v, *b) * self.n**0.5 / frobenius(v)
         w, size = sampled(answer), frobenius(a)
         first = abs(w.sum(axis=1) - a.diagonal(0, 1, 2).sum(axis=1)) / (size * self.n**0.5)
-        second = abs((w * w).sum(axis=1) - (a * inputs.transposed(a)).sum(axis=(1, 2)))
+        second = abs((w * w).sum(axis=1) - (a * inputs.transpose(a)).sum(axis=(1, 2)))
         return first + second / (2 * size**2)
 
 

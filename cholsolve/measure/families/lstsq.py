@@ -11,7 +11,7 @@ from cholsolve.measure import errors, gates, inputs, vendor, vendor_svd
 from cholsolve.measure.case import Case, checked, describes
 from cholsolve.measure.errors import frobenius, sampled, wide
 from cholsolve.measure.families.svd import Decomposed
-from cholsolve.measure.inputs import adjoint, transposed
+from cholsolve.measure.inputs import adjoint, transpose
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.routes import Route, linalg_routes, torch_routes
 
@@ -85,11 +85,11 @@ class LeastSquares(Decomposed):
 @describes("lstsq", method="qr")
 class LeastSquaresByQr(LeastSquares):
     def rivals(self, machine: Machine) -> Iterator[Route]:
-        n, joined = self.n, transposed(self.xp.concatenate(self.operands, axis=2))
+        n, joined = self.n, transpose(self.xp.concatenate(self.operands, axis=2))
         gels = partial(vendor_svd.gels, n=n)
         for way in vendor.qr_ways(self.batch, self.sizes["m"]):
             name = "gels{}" if way.batched else "geqrf, trsm"
-            yield way.route(machine, name, gels, [joined], lambda x: transposed(x[:, n:, :n]))
+            yield way.route(machine, name, gels, [joined], lambda x: transpose(x[:, n:, :n]))
         yield from torch_routes(
             machine, lambda torch, a, b: torch.linalg.lstsq(a, b).solution, *self.operands
         )

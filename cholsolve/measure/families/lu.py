@@ -10,7 +10,7 @@ import numpy as np
 from cholsolve.measure import errors, gates, inputs, vendor
 from cholsolve.measure.case import Case, LinearSystem, checked, describes, form, timed
 from cholsolve.measure.errors import sampled, wide
-from cholsolve.measure.inputs import transposed
+from cholsolve.measure.inputs import transpose
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.routes import Route, cupy_route, linalg_routes, torch_routes
 
@@ -39,9 +39,9 @@ class Lu(Case):
 
     def _getrf(self, machine: Machine, answer: Callable[[Any, Any], Any]) -> Iterator[Route]:
         def from_theirs(lu: Any, pivots: Any) -> Any:
-            return answer(transposed(lu), pivots - 1)
+            return answer(transpose(lu), pivots - 1)
 
-        operands = transposed(self.a), self.xp.zeros(self.a.shape[:2], "int32")
+        operands = transpose(self.a), self.xp.zeros(self.a.shape[:2], "int32")
         for way in vendor.ways(self.batch, self.n):
             yield way.route(machine, "getrf{}", vendor.getrf, operands, from_theirs)
 
@@ -117,7 +117,7 @@ class Solve(LinearSystem):
         return gates.general_solve(self.a, self.b, x)
 
     def _gesv(self, machine: Machine) -> list[Route]:
-        operands = transposed(self.a), transposed(self.b)
+        operands = transpose(self.a), transpose(self.b)
         return _solving(machine, "getrf{}, getrs{}", vendor.gesv, *operands)
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
@@ -137,7 +137,7 @@ class Inverse(Solve):
         return [self.square(inputs.needs_pivoting)]
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
-        way, operands = vendor.Way(batched=True), (transposed(self.a), self.b)
+        way, operands = vendor.Way(batched=True), (transpose(self.a), self.b)
         yield way.route(machine, "getrf{}, getri{}", vendor.getri_batched, operands)
         if self.n <= 32:
             yield way.route(machine, "matinv{}", vendor.matinv_batched, operands)
@@ -178,10 +178,10 @@ class FactoredSolve(Solve):
             return torch.linalg.lu_solve(lu.mT, pivots, b, adjoint=trans != "N")
 
         getrs = partial(vendor.getrs, trans=vendor.TRANS[trans])
-        yield from _solving(machine, "getrs{}", getrs, transposed(lu), pivots + 1, transposed(b))
+        yield from _solving(machine, "getrs{}", getrs, transpose(lu), pivots + 1, transpose(b))
         flip = np.conj if trans == "T" else np.positive  # A^T X = B is A^H conj(X) = conj(B).
         yield from torch_routes(
-            machine, with_torch, transposed(lu), pivots + 1, flip(b), answer=flip
+            machine, with_torch, transpose(lu), pivots + 1, flip(b), answer=flip
         )
 
     def multiply_adds(self) -> float:

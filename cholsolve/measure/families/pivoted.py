@@ -62,7 +62,7 @@ class Pivoted(Case):
                 column -= (rows[each, :j, pivot].conj()[:, None] @ rows[:, :j])[:, 0]
             rows[:, j] = column = column / xp.sqrt(remaining[each, pivot])[:, None]
             remaining -= abs(column) ** 2
-        return inputs.transposed(rows)
+        return inputs.transpose(rows)
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
         yield cupy_route(self._loop, self.a)._replace(name="a loop in CuPy", kind="vendor")

@@ -11,7 +11,7 @@ import scipy.linalg
 from cholsolve.measure import gates, inputs, vendor
 from cholsolve.measure.case import Case, checked, describes, form, timed
 from cholsolve.measure.errors import frobenius, relative, sampled, unit_lower, wide
-from cholsolve.measure.inputs import adjoint, transposed
+from cholsolve.measure.inputs import adjoint, transpose
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.routes import Bound, Route, linalg_routes, torch_routes
 
@@ -63,9 +63,9 @@ class Reflectors(Case):
             yield "Xgeqrf", vendor.Way(), vendor.xgeqrf
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
-        operands = transposed(self.a), self.xp.zeros((self.batch, self.sizes["minmn"]), self.dtype)
+        operands = transpose(self.a), self.xp.zeros((self.batch, self.sizes["minmn"]), self.dtype)
         for name, way, routine in self._factorings():
-            yield way.route(machine, name, routine, operands, lambda h, tau: (transposed(h), tau))
+            yield way.route(machine, name, routine, operands, lambda h, tau: (transpose(h), tau))
         yield from torch_routes(machine, lambda torch, a: torch.geqrf(a), self.a)
 
     def multiply_adds(self) -> float:
@@ -76,7 +76,7 @@ class Reflectors(Case):
 @describes("qr", mode="raw")
 class RawQr(Reflectors):
     def answer(self, *results: Any) -> Any:
-        return transposed(results[0]), results[1]
+        return transpose(results[0]), results[1]
 
 
 @checked((1100, 40))
@@ -115,15 +115,15 @@ class Qr(Reflectors):
             tau = xp.empty((self.batch, self.sizes["minmn"]), self.dtype)
             factor = way.work(machine, routine, h, tau)
             if not width:
-                return factor, lambda _: (None, xp.triu(transposed(h)))
+                return factor, lambda _: (None, xp.triu(transpose(h)))
             form_q = vendor.Way(streams=any(way)).work(machine, vendor.orgqr, q, tau)
-            return vendor.in_turn(factor, form_q), lambda _: (transposed(q), None)
+            return vendor.in_turn(factor, form_q), lambda _: (transpose(q), None)
 
         def answer(result: Any) -> Any:
             """In the mode "r", CuPy returns R alone and PyTorch an empty Q."""
             return result if width else (None, result[1] if isinstance(result, tuple) else result)
 
-        padded = xp.pad(transposed(self.a), ((0, 0), (0, max(0, width - self.n)), (0, 0)))
+        padded = xp.pad(transpose(self.a), ((0, 0), (0, max(0, width - self.n)), (0, 0)))
         for name, way, routine in self._factorings():
             label = way.label(name + ", orgqr" * bool(width))
             yield Route(label, partial(bind, way, routine), (padded,))
@@ -160,9 +160,9 @@ class FormQ(Case):
 
     def rivals(self, machine: Machine) -> Iterator[Route]:
         h, tau = self.a[..., : self.sizes["minmn"]], self.operands[1]
-        given = transposed(h), tau
+        given = transpose(h), tau
         for way in [vendor.Way()] + [vendor.Way(streams=True)] * (self.batch > 1):
-            yield way.route(machine, "orgqr", vendor.orgqr, given, lambda q, _: transposed(q))
+            yield way.route(machine, "orgqr", vendor.orgqr, given, lambda q, _: transpose(q))
         yield from torch_routes(
             machine, lambda torch, *given: torch.linalg.householder_product(*given), h, tau
         )

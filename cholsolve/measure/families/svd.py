@@ -8,7 +8,7 @@ from typing import Any
 from cholsolve.measure import errors, gates, vendor, vendor_svd
 from cholsolve.measure.case import Case, NoRouteError, describes, timed
 from cholsolve.measure.errors import frobenius, sampled
-from cholsolve.measure.inputs import adjoint, transposed
+from cholsolve.measure.inputs import adjoint, transpose
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.request import Request
 from cholsolve.measure.routes import Bound, Route, cupy_route, linalg_routes, torch_routes
@@ -31,7 +31,7 @@ class Decomposed(Case):
 
     def tall_columns(self) -> Any:
         """What the vendor reads as A, or as its transpose if A is wide."""
-        return self.a if self.a.shape[1] < self.a.shape[2] else transposed(self.a)
+        return self.a if self.a.shape[1] < self.a.shape[2] else transpose(self.a)
 
     def vendor_svds(self, machine: Machine, then: Callable[..., Any] | None) -> Iterator[Route]:
         """Their answer is (U, S, V^H), or what `then` makes of those and of the other operands
@@ -48,8 +48,8 @@ class Decomposed(Case):
             def factors() -> tuple[Any, Any, Any]:
                 if not self.vectors:
                     return None, s, None
-                ut, vh = u[:, :width], transposed(v) if build is vendor_svd.gesvd else v.conj()
-                return (transposed(vh), s, ut) if self.a.shape[1] < m else (transposed(ut), s, vh)
+                ut, vh = u[:, :width], transpose(v) if build is vendor_svd.gesvd else v.conj()
+                return (transpose(vh), s, ut) if self.a.shape[1] < m else (transpose(ut), s, vh)
 
             if then is None:
                 return work, lambda _: factors()

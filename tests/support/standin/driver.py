@@ -17,6 +17,7 @@ from cholsolve.emulator.library import EmulatorError
 from cholsolve.emulator.memory import aligned_bytes
 from cholsolve.runtime.cache import cache_path
 from cholsolve.runtime.compiler import nvrtc_version
+from tests.support import graphs
 from tests.support.standin.bindings import CudaError, Status, int_at, runtime, word_at
 from tests.support.standin.kernels import EmulatedKernel, HostKernel
 
@@ -171,7 +172,7 @@ class Driver:
         self._objects[event] = self._objects[stream].record()
 
     def cudaEventQuery(self, event):
-        if self._objects[event].graph is not None:
+        if isinstance(self._objects[event], graphs.CapturedEvent):
             raise CudaError(Status.cudaErrorCapturedEvent, "it was recorded during a capture")
 
     cudaEventSynchronize = cudaEventQuery
