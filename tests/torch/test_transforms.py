@@ -257,6 +257,7 @@ def test_compile_keeps_the_gradient_of_repeated_eigenvalues():
     assert_close(a.grad, 2 * a)
 
 
+@pytest.mark.filterwarnings("ignore:Converting a tensor", "ignore:`torch.jit")
 def test_a_tracer_sees_the_operator_that_an_eager_call_skips():
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -265,7 +266,7 @@ def test_a_tracer_sees_the_operator_that_an_eager_call_skips():
     a = tensor(A)
     for options in {}, {"pre_dispatch": True}, {"tracing_mode": "fake"}:
         assert_close(make_fx(lambda a: ct.inv(a), **options)(a)(2 * a), torch.linalg.inv(2 * a))
-    with pytest.warns((DeprecationWarning, FutureWarning, torch.jit.TracerWarning)):
+    if hasattr(torch.jit, "trace"):  # PyTorch 2.16 has removed it.
         assert_close(torch.jit.trace(lambda a: ct.inv(a), a)(2 * a), torch.linalg.inv(2 * a))
     with torch.inference_mode():
         assert operators.is_eager([a, 2 * a, torch.nn.Parameter(a)])
