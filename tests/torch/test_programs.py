@@ -57,6 +57,7 @@ def test_the_drop_in_example_trains_to_the_loss_that_pytorch_reaches():
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="GPyTorch needs torch.jit.script")
 def test_an_exact_gp_in_gpytorch_trains_to_the_same_loss(monkeypatch):
     gpytorch = pytest.importorskip("gpytorch", reason="GPyTorch is not installed")
     monkeypatch.setenv("CHOLSOLVE_EMULATOR_CHECK", "0")
