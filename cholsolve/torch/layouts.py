@@ -32,10 +32,12 @@ def by_columns(x: Tensor) -> Strided:
 
 def restrided(result: Strided) -> Tensor:
     x, strides = result
+    if x.stride() == strides:
+        return x
     for length, actual, wanted in zip(x.shape, x.stride(), strides, strict=True):
         if length != 1 and actual != wanted:
             return x.new_empty_strided(x.shape, strides).copy_(x)
-    return x if x.stride() == strides else x.as_strided(x.shape, strides)
+    return x.as_strided(x.shape, strides)
 
 
 def fits(result: Strided, out: Tensor) -> bool:
