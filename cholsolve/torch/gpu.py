@@ -44,7 +44,7 @@ def run(
     try:
         prepared = operation.prepare(device, tuple(layouts), options, _layout)
         if not isinstance(prepared, Direct):
-            return _lend(prepared, tensors, stream, keep_scratch)
+            return _lend(prepared, tensors, stream)
         results = []
         for shape, dtype in prepared.results:
             results.append(result := like.new_empty(shape, dtype=TORCH_DTYPES[dtype]))
@@ -79,16 +79,11 @@ class _TorchMemory(cupy.cuda.UnownedMemory):  # type: ignore[misc]
         super().__init__(block.data_ptr(), len(block), None, block.get_device())
 
 
-def _lend(
-    prepared: Steered, tensors: Sequence[Tensor], stream: Stream, keep_scratch: bool
-) -> list[Tensor]:
+def _lend(prepared: Steered, tensors: Sequence[Tensor], stream: Stream) -> list[Tensor]:
     """Steps that the host steers may use CuPy's own functions, and so need its arrays."""
-    lent: list[_TorchMemory] = []
 
     def allocate(size: int) -> cupy.cuda.MemoryPointer:
         memory = _TorchMemory(tensors[0].new_empty(size, dtype=torch.uint8))
-        if not keep_scratch:
-            lent.append(memory)
         return cupy.cuda.MemoryPointer(memory, 0)
 
     def tensor(array: Array) -> Tensor:
@@ -99,7 +94,4 @@ def _lend(
 
     with stream, cupy.cuda.using_allocator(allocate):
         found = prepared.run([cupy.from_dlpack(x.detach()) for x in tensors])
-        results = [*map(tensor, found if isinstance(found, tuple) else [found])]
-    for memory in lent:
-        del memory.block
-    return results
+        return [*map(tensor, found if isinstance(found, tuple) else [found])]

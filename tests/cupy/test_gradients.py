@@ -1,5 +1,6 @@
 """`vjp` on CuPy arrays, and the way from CUDA tensors to CuPy."""
 
+import contextlib
 import gc
 
 import numpy as np
@@ -80,3 +81,23 @@ def test_tensors_run_on_pytorchs_stream_and_memory(driver, cupy, capture, monkey
     a *= 4
     replay()
     assert np.array_equal(factor, [[4, 0], [2, 6]])
+
+
+def test_tensors_make_their_own_device_the_current_one(driver, monkeypatch):
+    from tests.support.tensors import torch  # isort: skip
+    from cholsolve.torch import cholesky, gpu
+
+    current = [1]
+
+    @contextlib.contextmanager
+    def device(index):
+        current.append(index)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(gpu.torch._C, "_cuda_getDevice", lambda: current[-1])
+    monkeypatch.setattr(gpu.torch.cuda, "device", device)
+    seen, launch = [], driver.cuLaunchKernel
+    monkeypatch.setattr(driver, "cuLaunchKernel", lambda *a: (seen.append(current[-1]), launch(*a)))
+    assert cholesky(torch.tensor([[4.0]])).item() == 2
+    assert (seen, current) == ([0], [1])
