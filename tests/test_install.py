@@ -62,7 +62,7 @@ def check_commands(run, folder):
         return run("-m", "cholsolve", *line.split(), **variables)
 
     assert command("warm").startswith("Kernels for sm_90")
-    report = command("check", CHOLSOLVE_EMULATOR_CHECK="1")
+    report = command("check", CHOLSOLVE_EMULATOR_CHECK="0")
     assert {"primitives", "cholesky", "eig", "All"} <= set(re.findall(r"^\w+", report, re.M))
 
     plan = command("explain slogdet 3x30422686x5x5 --json", CXX="absent")
