@@ -110,7 +110,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
 
 class _EagerCall(_Differentiable):
-    """With a `setup_context`, which transforms need, PyTorch takes twice as long to apply it."""
+    """With a `setup_context`, which transforms need, PyTorch would bind each call by `inspect`."""
 
     @staticmethod
     def forward(ctx: Any, name: str, options: Options, *tensors: Tensor) -> tuple[Tensor, ...]:

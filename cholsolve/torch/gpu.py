@@ -31,7 +31,7 @@ def run(
     """
     like, addresses, layouts = tensors[0], [], []
     device = device_at(index := like.get_device())
-    # These two are what Inductor's own code calls. Their public forms take ten times as long.
+    # These two are what Inductor's own code calls. Their public forms go through Python.
     if torch._C._cuda_getDevice() != index:
         with torch.cuda.device(index):
             return run(operation, tensors, options, keep_scratch)
