@@ -26,6 +26,8 @@ class Card:
             self.engine: Engine = "tf32" if sm in _FAST_TF32 else "fma"
         else:
             self.engine = "fp64" if sm in _FP64_TENSOR_CORES else "fma"
+        # FP64 then runs at 1/32 or 1/64 of the rate of FP32, and outweighs all other work.
+        self.slow_fp64 = dtype.char in "dD" and sm not in _FP64_TENSOR_CORES
         # Outside Cholesky, TF32 needs its guard, or else gives way to FMA.
         self.guarded: Engine = "guarded_tf32" if self.engine == "tf32" else self.engine
         self.unguarded: Engine = "fma" if self.engine == "tf32" else self.engine
