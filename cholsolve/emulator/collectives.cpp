@@ -108,6 +108,28 @@ template <class Format> void mma_float(Warp& warp, const Instruction& in, Mask m
                         [&](float (&d)[8], int m) { add(d, m, a, b); });
 }
 
+// The same with four signed bytes in each register. The sums are exact, and wrap around.
+void mma_int8(Warp& warp, const Instruction& in, Mask mask) {
+  // Both have K along their rows, and are twice as wide, which suits the CPU's dot products.
+  int16_t a[16][32], b[8][32];
+  const auto spread = [](int16_t* to, u64 bits) {
+    for (int j = 0; j < 4; ++j) to[j] = int8_t(bits >> 8 * j);
+  };
+  each(warp, in.operand + 4, 4, [&](u64 bits, int i, int g, int t) {
+    spread(&a[g + 8 * (i % 2)][4 * t + 16 * (i / 2)], bits);
+  });
+  each(warp, in.operand + 8, 2,
+       [&](u64 bits, int i, int g, int t) { spread(&b[g][4 * t + 16 * i], bits); });
+  accumulate<int32_t, 16>(warp, mask, in.operand, in.operand + 10, [&](int32_t (&d)[8], int m) {
+    for (int n = 0; n < 8; ++n) {
+      int32_t sum = 0;
+#pragma GCC unroll 1
+      for (int k = 0; k < 32; ++k) sum += a[m][k] * b[n][k];
+      d[n] = u32(d[n]) + u32(sum);
+    }
+  });
+}
+
 } // namespace
 
 void add_collectives(Opcodes& o) {
@@ -125,4 +147,5 @@ void add_collectives(Opcodes& o) {
   add("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64", mma_fp64<16>);
   add("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", mma_float<Tf32>);
   add("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", mma_float<Fp16>);
+  add("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32", mma_int8);
 }

@@ -181,6 +181,14 @@ __forceinline__ void mma(float (&d)[4], HalfPair a0, HalfPair a1, HalfPair a2, H
                  "r"(b1.bits));
 }
 
+// K = 32: the same, with four signed bytes for each number, the first in the lowest bits.
+__forceinline__ void mma_int8(int (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
 // K = 4: a = {(g, t), (g + 8, t)}, b = (t, g).
 __forceinline__ void mma(double (&d)[4], double a0, double a1, double b) {
 #if __CUDA_ARCH__ >= 900

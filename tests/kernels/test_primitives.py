@@ -21,7 +21,7 @@ def test_probe(device, probe):
     assert probe.passes(device)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
 def test_the_emulators_fragment_layouts(dtype):
     for runner in Emulator(80), Emulator(90):
         assert fragment_layouts(runner, dtype)

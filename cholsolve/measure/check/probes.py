@@ -27,12 +27,13 @@ class Probe(NamedTuple):
 
 PROBES: list[Probe] = []
 _Passes = Callable[..., Any]
+_SERVES = {"float16": "float32", "int8": "float64"}  # The dtype that each is reported under.
 
 
 def probe(name: str, *dtypes: str, oldest_sm: int = 0) -> Callable[[_Passes], _Passes]:
     def register(passes: _Passes) -> _Passes:
         for dtype in dtypes:
-            served = "float32" if dtype == "float16" else dtype  # It is reported under this.
+            served = _SERVES.get(dtype, dtype)
             PROBES.append(Probe(name, served, oldest_sm, partial(passes, dtype=dtype)))
         return passes
 
@@ -60,6 +61,13 @@ _FRAGMENTS: dict[str, Callable[[Values, Values, Values], tuple[Values, Values]]]
     "b": lambda g, t, i: (t + 4 * i, g),
     "c": lambda g, t, i: (g + 8 * (i >> 1), 2 * t + (i & 1)),
 }
+# By the size of an operand: the type of its registers, and of the sums.
+_REGISTERS = {
+    1: ("unsigned", "int"),
+    2: ("HalfPair", "float"),
+    4: ("float", "float"),
+    8: ("double", "double"),
+}
 
 
 def _places(operand: str, matrix: Values) -> tuple[Values, Values]:
@@ -69,8 +77,8 @@ def _places(operand: str, matrix: Values) -> tuple[Values, Values]:
 
 def mma(device: Device, a: Values, b: Values, c: Values) -> Values:
     """A B + C, by one mma of one warp."""
-    types = {2: ("HalfPair", "float"), 4: ("float", "float"), 8: ("double", "double")}[a.itemsize]
-    if a.itemsize == 2:  # Two neighbours in K share a register, and then lie as one TF32 does.
+    types = _REGISTERS[a.itemsize]
+    if a.itemsize < 4:  # Neighbours in K share a register, and then lie as one TF32 does.
         a, b = a.copy().view(np.uint32), b.T.copy().view(np.uint32).T
     held = (matrix[_places(name, matrix)] for name, matrix in zip("abc", (a, b, c), strict=True))
     registers = (np.pad(values, ((0, 0), (0, 8 - values.shape[1]))) for values in held)
@@ -82,11 +90,20 @@ def mma(device: Device, a: Values, b: Values, c: Values) -> Values:
 @probe("TF32 mma: fragment layouts", "float32", oldest_sm=80)
 @probe("FP16 mma: fragment layouts", "float16", oldest_sm=80)
 @probe("FP64 mma: fragment layouts", "float64", oldest_sm=80)
+@probe("INT8 mma: fragment layouts", "int8", oldest_sm=80)
 def fragment_layouts(device: Device, dtype: str) -> Any:
     random, k = np.random.default_rng(0), 32 // np.dtype(dtype).itemsize
     a, b, c = (random.integers(-99, 99, s).astype(dtype) for s in ((16, k), (k, 8), (16, 8)))
-    c = c.astype(np.result_type(dtype, np.float32))
+    c = c.astype(np.int32 if dtype == "int8" else np.result_type(dtype, np.float32))
     return np.array_equal(mma(device, a, b, c), a.astype(float) @ b + c)
+
+
+@probe("INT8 mma: exact sums to the ends of int32", "int8", oldest_sm=80)
+def _whole_sums(device: Device, dtype: str) -> Any:
+    a, b = (np.resize(np.array([-128, 127], dtype), (n, 1)).repeat(32, 1) for n in (16, 8))
+    products = a.astype(np.int32) @ b.T
+    ends = np.where(products > 0, 2**31 - 1, -(2**31)).astype(np.int32)
+    return np.array_equal(mma(device, a, b.T, ends - products), ends)
 
 
 @probe("FP64 mma: the precision of FMA", "float64", oldest_sm=80)
