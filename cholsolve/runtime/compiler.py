@@ -11,6 +11,7 @@ from cuda.bindings import nvrtc
 from cuda.pathfinder import DynamicLibNotFoundError
 
 from cholsolve.runtime import settings
+from cholsolve.runtime.architectures import multiprocessor
 from cholsolve.runtime.assembler import FIXED_IN, Version, assembler_for, is_trusted
 from cholsolve.runtime.assembler import CompileError as CompileError
 from cholsolve.runtime.cache import cached, contents_of, is_whole, openable
@@ -131,7 +132,7 @@ def _recipe(kernel: Kernel, sm: int) -> tuple[object, Callable[[], Sequence[byte
     # With a driver NVRTC has a cache too, and a hit leaves no report in the log. An NVRTC
     # before 12.9, such as PyTorch's CUDA 12 builds bring, refuses the option.
     uncached = ["--no-cache"] if nvrtc_version() >= (12, 9) else []
-    options = (*_OPTIONS, *uncached, *_trap_option(headers))
+    options = (*_OPTIONS, *uncached, *_trap_option(headers), *_occupancy_options(headers, sm))
     target = target_for(sm)
     trusted = is_trusted(nvrtc_version(), target)
     assembler = None if trusted else assembler_for(target)
@@ -178,6 +179,16 @@ def _trap_option(headers: dict[str, bytes]) -> list[str]:
     """Only for kernels whose blocks wait for each other, so that no others are compiled again."""
     seconds = settings.number("CHOLSOLVE_TRAP_SECONDS", 60, range(10**6 + 1))
     return [f"-DTRAP_SECONDS={seconds}"] if "core/sync.cuh" in headers else []
+
+
+def _occupancy_options(headers: dict[str, bytes], sm: int) -> list[str]:
+    room = multiprocessor(sm)
+    sizes = {
+        "OF_MULTIPROCESSOR": 1024 * room.shared_kib,
+        "RESERVE": room.reserve,
+        "UNIT": room.unit,
+    }
+    return [f"-DSHARED_{name}={n}" for name, n in sizes.items() if "core/occupancy.cuh" in headers]
 
 
 @delaying_forks()

@@ -1,5 +1,6 @@
 // Cholesky of a tile in shared memory by a whole block, a strip of columns at a time.
 #pragma once
+#include "core/occupancy.cuh"
 #include "core/strips.cuh"
 
 template <class R> __forceinline__ void pin(Complex<R>& x) { pin(x.re), pin(x.im); }
@@ -150,7 +151,6 @@ __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& s
   factor_tile<ENGINE, THREADS, 4>(a, n, scratch, a, 0, [] {});
 }
 
-// The blocks that should share a multiprocessor, which caps the registers: 16 warps, unless shared
-// memory has room for only one matrix.
-template <class T, int N, int WARPS>
-constexpr int kFactorBlocks = sizeof(T) * N * N > 65536 ? 1 : ceil_div(16, WARPS);
+// The blocks that should share a multiprocessor, which caps the registers: those of 16 warps.
+template <class Shared, int WARPS>
+constexpr int kFactorBlocks = kBlocksWithRoom<Shared, ceil_div(16, WARPS)>;

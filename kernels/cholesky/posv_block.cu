@@ -3,17 +3,19 @@
 #include "cholesky/factor.cuh"
 #include "cholesky/sweep.cuh"
 
+template <class T, int N, int RHS> struct Shared {
+  Tile<T, N, N> a;
+  FactorScratch<T, N> scratch;
+  RightHandSides<T, 1, N, RHS> b;
+};
+
 template <class T, int N, int RHS, int WARPS, Engine ENGINE>
-__global__ void __launch_bounds__(32 * WARPS, sizeof(T) == 4 ? kFactorBlocks<T, N, WARPS> : 1)
+__global__ void __launch_bounds__(32 * WARPS,
+                                  sizeof(T) == 4 ? kFactorBlocks<Shared<T, N, RHS>, WARPS> : 1)
     posv_block(Batch<const T> a, Batch<const T> b, Batch<T> x, int* info) {
   const int n = same(a.rows, a.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
   constexpr int threads = 32 * WARPS;
-  struct Shared {
-    Tile<T, N, N> a;
-    FactorScratch<T, N> scratch;
-    RightHandSides<T, 1, N, RHS> b;
-  };
-  Shared& shared = shared_memory<Shared>();
+  auto& shared = shared_memory<Shared<T, N, RHS>>();
 
   const auto b_row = shared.b.rows(n, columns);
   load_tile<threads>(shared.a, a[blockIdx.x], Triangle::lower());

@@ -3,19 +3,23 @@
 // the others.
 #include "cholesky/small.cuh"
 #include "cholesky/sweep.cuh"
+#include "core/occupancy.cuh"
 
-// In float32 shared memory has room for 16 warps or more, so their registers must fit too.
+template <class T, int N, int RHS, int ROWS> struct Shared {
+  WarpMatrices<T, N, ROWS> a;
+  RightHandSides<T, 32 * ROWS / N, N, RHS> b;
+};
+
+// In float32 shared memory may have room for 16 warps, so their registers must fit too.
 template <class T, int N, int RHS, int WARPS, int ROWS>
-__global__ void __launch_bounds__(32 * WARPS, sizeof(T) == 4 ? ceil_div(16, WARPS) : 1)
+__global__ void __launch_bounds__(
+    32 * WARPS,
+    kBlocksWithRoom<Shared<T, N, RHS, ROWS>[WARPS], sizeof(T) == 4 ? ceil_div(16, WARPS) : 1>)
     posv_warp(Batch<const T> a_batch, Batch<const T> b_batch, Batch<T> x_batch, int* info) {
   const int n = same(a_batch.rows, a_batch.cols, b_batch.rows, x_batch.rows),
             columns = same(x_batch.cols, b_batch.cols);
   constexpr int lanes = N / ROWS, count = 32 / lanes;
-  struct Shared {
-    WarpMatrices<T, N, ROWS> a;
-    RightHandSides<T, count, N, RHS> b;
-  };
-  Shared& shared = shared_memory<Shared[WARPS]>()[threadIdx.x / 32];
+  auto& shared = shared_memory<Shared<T, N, RHS, ROWS>[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32, matrix = lane / lanes;
   const unsigned first = first_of_warp<WARPS, count>();
   if (first >= a_batch.count) return;

@@ -2,16 +2,17 @@
 // `a` may be `l`; `info` may be null.
 #include "cholesky/factor.cuh"
 
+template <class T, int N> struct Shared {
+  Tile<T, N, N> matrix;
+  FactorScratch<T, N> scratch;
+};
+
 template <class T, int N, int WARPS, Engine ENGINE>
-__global__ void __launch_bounds__(32 * WARPS, kFactorBlocks<T, N, WARPS>)
+__global__ void __launch_bounds__(32 * WARPS, kFactorBlocks<Shared<T, N>, WARPS>)
     potrf_block(Batch<const T> a, Batch<T> l, int* info) {
   const int n = same(a.rows, a.cols, l.rows, l.cols);
   constexpr int threads = 32 * WARPS;
-  struct Shared {
-    Tile<T, N, N> matrix;
-    FactorScratch<T, N> scratch;
-  };
-  Shared& shared = shared_memory<Shared>();
+  auto& shared = shared_memory<Shared<T, N>>();
 
   load_tile<threads>(shared.matrix, a[blockIdx.x], Triangle::lower());
   finish_loads<threads>();

@@ -5,6 +5,7 @@
 // published, then finds its own. Each matrix has a progress counter. `old` may be `l`; `flags` and
 // `rotations` may be null when n <= 32. A bad pivot leaves NaN on the diagonal from there on.
 // `last` says that no launch with more vectors follows.
+#include "core/occupancy.cuh"
 #include "core/scaling.cuh"
 #include "core/sync.cuh"
 #include "core/tile.cuh"
@@ -41,18 +42,19 @@ template <class T> struct Rotation {
   }
 };
 
+template <class T, int K> struct Shared {
+  Tile<T, 32, 32> tile;
+  Rotation<T> rotations[K][32];
+  unsigned ticket, ready;
+};
+
 template <class T, int K>
-__global__ void __launch_bounds__(32, 16)
+__global__ void __launch_bounds__(32, kBlocksWithRoom<Shared<T, K>, 16>)
     update(Batch<const T> old_batch, Batch<const T> v_batch, Batch<T> l_batch, Flags* flags,
            char* rotations, int downdate, int last) {
   declare_tasks<1, 32>();
   const int n = same(old_batch.rows, old_batch.cols, l_batch.rows, l_batch.cols), k = v_batch.cols;
-  struct Shared {
-    Tile<T, 32, 32> tile;
-    Rotation<T> rotations[K][32];
-    unsigned ticket, ready;
-  };
-  Shared& shared = shared_memory<Shared>();
+  auto& shared = shared_memory<Shared<T, K>>();
 
   const unsigned ticket = take_ticket(flags, shared.ticket), matrix = ticket % old_batch.count;
   const int lane = threadIdx.x, top = ticket / old_batch.count * 32, height = min(32, n - top);

@@ -2,6 +2,7 @@
 // owns what. `a` is null if the matrices are in `lu` already.
 //
 // As a panel of a larger matrix it has `first` rows above it, which the pivots count too.
+#include "core/occupancy.cuh"
 #include "lu/blocked_lu.cuh"
 
 template <class T> struct OneBlock {
@@ -37,6 +38,11 @@ __forceinline__ void copy_matrix(const Window<T>& to, const Window<const T>& fro
   }
 }
 
+template <class T, int ROWS, int WARPS> struct Shared {
+  BlockedLU<T, ROWS, WARPS> lu;
+  OneBlock<T> team;
+};
+
 // Blocks share a multiprocessor if a thread's rows take at most 64 registers. It then gets 128 in
 // all, or 168 for the wider types.
 template <class T, int LANE_ROWS, int WARPS>
@@ -44,13 +50,11 @@ constexpr int kBlocksToFit =
     LANE_ROWS * sizeof(T) > 8 ? 1 : larger(1, (sizeof(T) == 4 ? 16 : 12) / WARPS);
 
 template <class T, int ROWS, int LANE_ROWS, int WARPS = ROWS / (32 * LANE_ROWS)>
-__global__ void __launch_bounds__(32 * WARPS, kBlocksToFit<T, LANE_ROWS, WARPS>)
+__global__ void
+__launch_bounds__(32 * WARPS,
+                  kBlocksWithRoom<Shared<T, ROWS, WARPS>, kBlocksToFit<T, LANE_ROWS, WARPS>>)
     lu_panel(Batch<const T> a, Batch<T> lu_batch, Batch<int> pivots, int first) {
-  struct Shared {
-    BlockedLU<T, ROWS, WARPS> lu;
-    OneBlock<T> team;
-  };
-  Shared& shared = shared_memory<Shared>();
+  auto& shared = shared_memory<Shared<T, ROWS, WARPS>>();
   const Window<T> lu = lu_batch[blockIdx.x];
   if (a.data) {
     copy_matrix<WARPS>(lu, a[blockIdx.x]);
