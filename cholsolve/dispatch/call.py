@@ -94,6 +94,7 @@ class Call:
             options=tuple(options.values()),
             batch=self.batch,
             names=(*names, *scalars, *options),
+            checked=bool(failure),
         )
         self.device.admit(plan=lambda: planned(recipe, True))
         typed = [*map(self.scalar_dtype.type, scalars.values())]

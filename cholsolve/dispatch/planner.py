@@ -20,7 +20,7 @@ from cholsolve.tuning.table import Row
 _ALIGNMENT = 256  # Of an allocation on a card.
 _MOST_LAUNCHES = 50_000  # Of a plan, which takes time and memory for each.
 _MOST_BYTES = 2**40  # No card holds more, so a larger call is given up sooner.
-_STREAM = SimpleNamespace(is_capturing=lambda: False)
+_STREAM = SimpleNamespace(is_capturing=lambda: False, synchronize=lambda: None)
 
 
 class Unallocated:
@@ -81,6 +81,7 @@ class Planner(Device):
 
     def __init__(self, like: Device) -> None:
         self.name, self.sm, self.resident_limit = like.name, like.sm, like.resident_limit
+        self.idle_words = []
         self.plans: list[Planned] = []
         self.stopped_by: Literal["read", "hand-off"] | None = None
         self._next_address = _ALIGNMENT
@@ -121,9 +122,6 @@ class Planner(Device):
     def download(self, array: Unallocated) -> NoReturn:
         self.stopped_by = "read"
         raise _Stopped
-
-    def read_status(self, info: Unallocated) -> NDArray[np.int32]:
-        return np.zeros((), np.int32)
 
     def current_stream(self) -> Any:
         return _STREAM

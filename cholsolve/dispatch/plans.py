@@ -43,7 +43,8 @@ class Recipe(NamedTuple):
 
     `build` sees only batches of matrices: an array of core rank 1 as a column, and one of rank 0 as
     1 x 1. They are all broadcast to `batch`, if that is given. It gets its arguments under `names`,
-    or by position if there are none.
+    or by position if there are none. If `checked`, the last layout is that of `info`, and a run
+    ends with the address of a word for any failure to set.
     """
 
     device: Device
@@ -55,6 +56,7 @@ class Recipe(NamedTuple):
     options: tuple[Hashable, ...] = ()
     batch: Shape | None = None
     names: tuple[str, ...] = ()
+    checked: bool = False
 
 
 class Cooperative(NamedTuple):
@@ -87,7 +89,10 @@ def planned(recipe: Recipe, cooperative: bool) -> Plan:
         views.append(view if recipe.batch is None else view.broadcast(recipe.batch))
     scalars = [Scalar(*numbered) for numbered in enumerate(recipe.scalars, len(views))]
     device, arguments = recipe.device, (*views, *scalars, *recipe.options)
-    plan = device.new_plan(len(views) + len(scalars), device.resident_limit * cooperative)
+    slots = len(views) + len(scalars)
+    plan = device.new_plan(slots + recipe.checked, device.resident_limit * cooperative)
+    if recipe.checked:
+        plan.failure_words[views[-1].slot] = slots
     table = plan.consulting(recipe.table, views)
     if recipe.names:
         _, _, *others = inspect.signature(recipe.build).parameters.values()

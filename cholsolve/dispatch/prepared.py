@@ -1,5 +1,6 @@
 """A prepared call, which is one of two kinds: one plan, or steps that the host steers."""
 
+import ctypes
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,6 @@ from cholsolve.tuning.table import Table
 
 address_of = operator.attrgetter("data.ptr")
 
-
 _NO_CAPTURE = "check=True synchronizes, which graph capture forbids: pass check=False"
 
 
@@ -30,8 +30,9 @@ _NO_CAPTURE = "check=True synchronizes, which graph capture forbids: pass check=
 class Direct:
     """One plan. Everything that layouts and options decide is settled when this is made.
 
-    A front end allocates `results` in its own library, and calls `launch`. If there is a `failure`,
-    the last of them is the status to give it. `run` does all that for the device's own arrays.
+    A front end allocates `results` in its own library, and calls `launch`. If that says that
+    a matrix failed, the last of them is the status to give to `failure`.
+    `run` does all that for the device's own arrays.
     """
 
     signature: Signature
@@ -50,9 +51,12 @@ class Direct:
         stream: Stream,
         allocate: Allocate | None = None,
         keep_scratch: bool = True,
-    ) -> None:
+    ) -> bool:
         """The addresses are those of the operands, of `out` if there is one, and of `results`. The
-        other arguments are as for `Executable.run`."""
+        other arguments are as for `Executable.run`.
+
+        If there is a `failure`, this waits for the stream, and says whether any matrix failed.
+        """
         if self.separation and not self.uploads:
             self.separation.require(addresses)
         if self.failure and stream.is_capturing():
@@ -62,23 +66,40 @@ class Direct:
             executable = plans.loaded(self.recipe)
             assert not (self.signature.in_place and executable.is_cooperative)
             self._executable = executable
-        self._executable.run(addresses + self.scalars, stream, allocate, keep_scratch)
+        values = addresses + self.scalars
+        if not self.failure:
+            self._executable.run(values, stream, allocate, keep_scratch)
+            return False
+        idle = self.device.idle_words
+        try:
+            word = idle.pop()
+        except IndexError:
+            word = self.device.host_word()
+        try:
+            word.value = 0
+            self._executable.run([*values, ctypes.addressof(word)], stream, allocate, keep_scratch)
+            stream.synchronize()
+            return bool(word.value)
+        finally:
+            idle.append(word)
 
-    def enqueue(self, arrays: Sequence[Array]) -> list[Array]:
-        """On the active device, for the operands and any `out`. Returns every result."""
+    def enqueue(self, arrays: Sequence[Array]) -> tuple[list[Array], NDArray[np.int32] | None]:
+        """On the active device, for the operands and any `out`. Returns every result, and the
+        status if a matrix failed."""
         device = self.device
         if self.uploads:
             arrays = [*map(device.upload, map(_as_uploaded, arrays, self.uploads))]
         arrays = [*arrays, *starmap(device.empty, self.results)]
-        self.launch([*map(address_of, arrays)], device.current_stream())
-        return arrays[len(self.signature.operands) :]
+        failed = self.launch([*map(address_of, arrays)], device.current_stream())
+        info = arrays.pop() if self.failure else None
+        return arrays[len(self.signature.operands) :], device.download(info) if failed else None
 
     def run(self, arrays: Sequence[Array]) -> Any:
         if self.uploads:
             return self._through_copies(arrays)
-        results = self.enqueue(arrays)
-        if self.failure:
-            self.failure.raise_for(self.device.read_status(results.pop()))
+        results, info = self.enqueue(arrays)
+        if self.failure and info is not None:
+            self.failure.raise_for(info)
         return self.signature.pack(results)
 
     def _through_copies(self, arrays: Sequence[Array]) -> Any:
@@ -87,11 +108,12 @@ class Direct:
         # Before a copy, whose own error would not name the cause.
         if self.failure and self.device.current_stream().is_capturing():
             raise ValueError(_NO_CAPTURE)
-        results = [*map(self.device.download, self.enqueue(arrays))]
+        on_device, info = self.enqueue(arrays)
+        results = [*map(self.device.download, on_device)]
         if self.separation:
             arrays[-1][...], results[0] = results[0], arrays[-1]
-        if self.failure:
-            self.failure.raise_for(results.pop())
+        if self.failure and info is not None:
+            self.failure.raise_for(info)
         return self.signature.pack([x[()] for x in results] if self.signature.scalars else results)
 
 

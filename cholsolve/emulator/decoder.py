@@ -202,6 +202,8 @@ def decode(ptx: str) -> Program:
         # No kernel takes a 64-bit integer, and what is larger than any scalar opens with a pointer.
         if size > 16 or re.search(rf"\.param \.u64 .*\b{name}\b", ptx):
             pointers.append(start)
+        elif re.search(rf"\.align 8 \.b8 {name}\[16\]", ptx):  # An Info. A complex128 has 16.
+            pointers += start, start + 8
         start += -(-size // 16) * 16
 
     literals = {name: s.place for s in statements for name in s.operands if name[0] != "%"}

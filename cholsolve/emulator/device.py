@@ -1,5 +1,6 @@
 """The emulator as a Device: memory, streams, and CUDA's rules for a launch."""
 
+import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -62,6 +63,8 @@ class Emulator(Device):
         self.memory = Memory()
         self.lock = Lock()  # One launch at a time.
         self.next_serial = 1
+        self.idle_words = []
+        self._host_words: list[EmulatedArray] = []
         self._in_flight: set[Serials] = set()
         self._default_stream = self.new_stream()
 
@@ -98,6 +101,11 @@ class Emulator(Device):
                 if any(((a <= writers) & (writers < b)).any() for a, b in self._in_flight):
                     raise EmulatorError("race: the host reads a result with no stream wait")
             return array.values.copy()
+
+    def host_word(self) -> ctypes.c_int:
+        word = self.upload(np.zeros(1, np.int32))
+        self._host_words.append(word)
+        return ctypes.c_int.from_address(word.data.ptr)
 
     def load(self, binary: Binary) -> "Function":
         return Function(self, binary)

@@ -265,6 +265,7 @@ void add_memory(Opcodes& o) {
   o.add("ld.relaxed.gpu.global.u32", load_flag<false>, Flow::yields);
   o.add("st.release.gpu.global.u32", store_flag<true>, Flow::yields);
   o.add("st.relaxed.gpu.global.u32", store_flag<false>, Flow::yields);
+  o.add("st.volatile.global.u32", store_flag<false>);
   o.add("atom.global.add.u32", atomic_add, Flow::yields);
   o.add("atom.relaxed.gpu.global.add.u32", atomic_add, Flow::yields);
   o.add("cp.async.ca.shared.global", start_copy);

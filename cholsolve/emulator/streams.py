@@ -40,8 +40,9 @@ class Stream:
         self._after |= event.after
 
     def synchronize(self) -> None:
-        self.in_flight -= self._after
-        self._after.clear()
+        finished = self._after.copy()  # Another thread may be launching.
+        self.in_flight -= finished
+        self._after -= finished
 
     def is_capturing(self) -> bool:
         return False

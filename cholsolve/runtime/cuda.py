@@ -1,5 +1,6 @@
 """The Device for a GPU. Importing it needs CuPy."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ _ADVICE = {3: _FORKED, 35: f"if there is a card, {_OLD_DRIVER}"}
 
 class CudaDevice(Device):
     def __init__(self, index: int) -> None:
-        self._index = index
+        self._index, self.idle_words = index, []
         # A new object each time, because it remembers the previous device of the calling thread.
         self.activated = partial(cupy.cuda.Device, index)  # type: ignore[method-assign]
         properties = cupy.cuda.runtime.getDeviceProperties(index)
@@ -75,11 +76,16 @@ class CudaDevice(Device):
 
     # CuPy's own, with no Python between.
     empty = staticmethod(cupy.ndarray)
-    download = read_status = staticmethod(cupy.ndarray.get)
+    download = staticmethod(cupy.ndarray.get)
     current_stream = staticmethod(cupy.cuda.get_current_stream)
 
     def upload(self, array: NDArray[Any]) -> DeviceArray:
         return cupy.asarray(array, order="C", blocking=True)
+
+    def host_word(self) -> ctypes.c_int:
+        # Pinned memory has one address on the host and the card, on every 64-bit system.
+        address = cupy.cuda.runtime.hostAlloc(4, runtime.cudaHostAllocMapped)
+        return ctypes.c_int.from_address(address)
 
     def load(self, binary: Binary) -> Function:
         path = binary.cubin if self._loads_cubins else binary.ptx

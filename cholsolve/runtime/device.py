@@ -1,6 +1,7 @@
 """What the executor needs from a device. It sits as low as CuPy's own calls, so that everything
 above it is the same code on a GPU and in the emulator."""
 
+import ctypes
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -14,7 +15,7 @@ from cholsolve.runtime.plan import Plan
 
 # `shape`, `strides`, `dtype` and `data.ptr`, as on `cupy.ndarray`.
 DeviceArray = Any
-# `is_capturing()`, as on `cupy.cuda.Stream`.
+# `is_capturing()` and `synchronize()`, as on `cupy.cuda.Stream`.
 Stream = Any
 # `done`, as on `cupy.cuda.Event`.
 Event = Any
@@ -54,6 +55,9 @@ class Device(Protocol):
     # The most blocks in a cooperative launch. It is one for each multiprocessor, which is within
     # the occupancy of any kernel, so a plan can be made without compiling.
     resident_limit: int
+    # From `host_word`. Each serves one checked call at a time. None is freed, since the kernels of
+    # an interrupted call may still set it, which only costs the next a needless fetch of `info`.
+    idle_words: list[ctypes.c_int]
     work_limit: float = math.inf  # Multiply-adds in one call.
 
     def __str__(self) -> str:
@@ -85,9 +89,9 @@ class Device(Protocol):
     def download(self, array: DeviceArray) -> NDArray[Any]:
         """Wait for the current stream, and copy a C-ordered array to the host."""
 
-    def read_status(self, info: DeviceArray) -> NDArray[np.int32]:
-        """`download`, for an `info` on which no later launch depends."""
-        return self.download(info)
+    def host_word(self) -> ctypes.c_int:
+        """A new word of the host's memory, which kernels can write at its own address."""
+        return ctypes.c_int()
 
     def load(self, binary: Binary) -> Function: ...
 

@@ -22,6 +22,8 @@ _ALIGNMENT = 256  # Of each piece of scratch, as of an allocation on a card.
 _WORD = 8  # Bytes in an address.
 # A Batch as CuPy gets it: it takes longer over a struct for each field that it has.
 _PACKED = np.dtype([("words", "u8", BATCH.itemsize // _WORD)])
+_INFO = np.dtype([("words", "u8", 2)])  # kernels/core/info.cuh
+_NO_INFO = np.zeros(1, _INFO)[0]
 
 
 class LaunchError(RuntimeError):
@@ -43,6 +45,7 @@ class _BoundLaunch(NamedTuple):
     batches: list[tuple[int, int]]  # Position, and place among the plan's batches.
     pointers: list[tuple[int, int, int]]  # Position, slot, offset.
     scalars: list[tuple[int, int]]  # Position, slot.
+    infos: list[tuple[int, int, int, int | None]]  # As a pointer, and the slot of `any_failed`.
 
 
 # Never evicted: a graph may still use the module. The result keeps the module loaded.
@@ -73,8 +76,8 @@ def _load(device: Device, kernels: set[Kernel]) -> dict[Kernel, _Loaded]:
 def _size(argument: Argument, wanted: int | None) -> int:
     if isinstance(argument, Scalar | np.generic):
         return argument.dtype.itemsize
-    if isinstance(argument, View | None) and wanted == BATCH.itemsize:
-        return BATCH.itemsize
+    if isinstance(argument, View | None) and wanted in (BATCH.itemsize, _INFO.itemsize):
+        return wanted
     if isinstance(argument, View | Workspace | None):
         return _WORD
     raise LaunchError(f"a kernel argument must have a definite size, and {argument!r} has none")
@@ -94,7 +97,7 @@ class Executable:
     def __init__(self, plan: Plan, device: Device) -> None:
         kernels = {step.kernel for step in plan.steps if isinstance(step, Launch)}
         loaded = _load(device, kernels)
-        self._device = device
+        self._device, self._failure_words = device, plan.failure_words
         sizes = [*plan.scratch_sizes(lambda kernel: loaded[kernel].binary).values()]
         *offsets, total = accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
         self.scratch = Scratch(sizes, offsets, total)
@@ -113,19 +116,26 @@ class Executable:
         wanted = binary.parameters
         if (sizes := [*map(_size, launch.arguments, chain(wanted, repeat(None)))]) != wanted:
             raise LaunchError(f"{launch.kernel} takes arguments of sizes {wanted}, not {sizes}")
-        constants = [a if isinstance(a, np.generic) else 0 for a in launch.arguments]
+        constants: list[Any] = [a if isinstance(a, np.generic) else 0 for a in launch.arguments]
         blocks, limit = blocks_of(launch, binary), self._device.resident_limit
         if binary.cooperative and blocks > limit:  # CuPy would drop blocks, with only a warning.
             raise LaunchError(
                 f"{launch.kernel} needs {blocks} resident blocks, and {self._device} holds {limit}"
             )
         shape = (blocks,), (binary.threads,), binary.shared_bytes
-        bound = _BoundLaunch(call, *shape, launch.stream, constants, [], [], [])
+        bound = _BoundLaunch(call, *shape, launch.stream, constants, [], [], [], [])
         for at, (argument, size) in enumerate(zip(launch.arguments, sizes, strict=True)):
             view = argument if isinstance(argument, View) else None
             # An empty view may start outside its array, so its address stays null.
             address = (view.slot, view.offset) if view and 0 not in view.shape else None
-            if size == BATCH.itemsize:
+            any_failed = self._failure_words.get(view.slot) if view else None
+            if size == _INFO.itemsize and isinstance(argument, View | None):
+                constants[at] = _NO_INFO
+                if address:
+                    bound.infos.append((at, *address, any_failed))
+            elif any_failed is not None:  # A failure that it wrote would go unseen.
+                raise LaunchError(f"{launch.kernel} must take the call's status as an Info")
+            elif size == BATCH.itemsize:
                 bound.batches.append((at, len(self._words) * _WORD // size))
                 if address:
                     self._addresses.append((len(self._words), *address))
@@ -175,14 +185,17 @@ class Executable:
         try:
             for step in self._steps:
                 if type(step) is _BoundLaunch:
-                    call, grid, block, shared, on, constants, places, pointers, scalars = step
-                    arguments = constants.copy()
+                    call, grid, block, shared, on, fixed, places, pointers, scalars, infos = step
+                    arguments = fixed.copy()
                     for at, place in places:
                         arguments[at] = batches[place]
                     for at, slot, offset in pointers:
                         arguments[at] = values[slot] + offset
                     for at, slot in scalars:
                         arguments[at] = values[slot]
+                    for at, slot, offset, any_failed in infos:
+                        pair = values[slot] + offset, values[any_failed] if any_failed else 0
+                        arguments[at] = np.frombuffer(array("Q", pair), _INFO)[0]
                     call(grid, block, arguments, shared, streams[on])
                 elif type(step) is Wait:
                     held.append(device.wait(streams[step.stream], streams[step.other]))

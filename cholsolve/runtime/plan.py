@@ -29,8 +29,8 @@ class Workspace(NamedTuple):
     items: int
 
 
-# A view arrives as a Batch, or as a bare pointer if that is what the kernel takes; None is a null
-# one. Python numbers are left out: they have no size to check.
+# A view arrives as whichever the kernel takes of a Batch, an Info and a bare pointer; None is a
+# null one. Python numbers are left out: they have no size to check.
 Argument = View | Workspace | Scalar | np.generic | None
 
 
@@ -85,6 +85,8 @@ class Plan:
         self.resident_limit = resident_limit
         self.launches = 0  # With the empty ones, which take as long to plan.
         self.most_launches = math.inf
+        # From the slot of a checked `info` to that of the word which a failure sets.
+        self.failure_words: dict[int, int] = {}
         self._scratch: dict[str, int] = {}
         self._slots = slots
         self._main = 0

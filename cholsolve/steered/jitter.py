@@ -19,7 +19,7 @@ def with_jitter(job: Job, first: Direct, upper: bool, scale: float, tries: int, 
     """`first` is the prepared call of `cholesky_ex`."""
     job.refuse_capture("cholesky_jitter always synchronizes")
     device, (a,) = job.device, job.inputs
-    factor, info = first.enqueue(job.inputs)
+    (factor, info), _ = first.enqueue(job.inputs)
     info, jitter = device.download(info), device.upload(np.zeros(*job.results[1]))
     if len(failed := info.ravel().nonzero()[0]):
         if job.on_host or a.dtype != job.dtype or not is_aligned(a):

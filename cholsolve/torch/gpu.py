@@ -49,9 +49,11 @@ def run(
         for shape, dtype in prepared.results:
             results.append(result := like.new_empty(shape, dtype=TORCH_DTYPES[dtype]))
             addresses.append(result.data_ptr())
-        prepared.launch(addresses, stream, functools.partial(_scratch, like), keep_scratch)
+        failed = prepared.launch(addresses, stream, functools.partial(_scratch, like), keep_scratch)
         if prepared.failure:
-            prepared.failure.raise_for(results.pop().numpy(force=True))
+            info = results.pop()
+            if failed:
+                prepared.failure.raise_for(info.numpy(force=True))
         return results
     finally:
         RANGES.pop_range()

@@ -2,6 +2,7 @@
 // matrix. The factor never leaves shared memory, and the warps then share out the columns.
 #include "cholesky/factor.cuh"
 #include "cholesky/sweep.cuh"
+#include "core/info.cuh"
 
 template <class T, int N, int RHS> struct Shared {
   Tile<T, N, N> a;
@@ -12,7 +13,7 @@ template <class T, int N, int RHS> struct Shared {
 template <class T, int N, int RHS, int WARPS, Engine ENGINE>
 __global__ void __launch_bounds__(32 * WARPS,
                                   sizeof(T) == 4 ? kFactorBlocks<Shared<T, N, RHS>, WARPS> : 1)
-    posv_block(Batch<const T> a, Batch<const T> b, Batch<T> x, int* info) {
+    posv_block(Batch<const T> a, Batch<const T> b, Batch<T> x, Info info) {
   const int n = same(a.rows, a.cols, b.rows, x.rows), columns = same(x.cols, b.cols);
   constexpr int threads = 32 * WARPS;
   auto& shared = shared_memory<Shared<T, N, RHS>>();
@@ -22,7 +23,7 @@ __global__ void __launch_bounds__(32 * WARPS,
   load_rows<threads>(b_row, b.stack(blockIdx.x, 1).by_element(), Triangle::whole(), threadIdx.x);
   finish_loads<threads>();
   factor_tile<ENGINE, threads>(shared.a, n, shared.scratch);
-  if (info && threadIdx.x == 0) info[blockIdx.x] = shared.scratch.first_bad_pivot(n);
+  if (info && threadIdx.x == 0) info.report(blockIdx.x, shared.scratch.first_bad_pivot(n));
 
   if (threadIdx.x / 32 < columns) {
     sweep_both_ways<32, T>([&](int row) { return shared.a.row(row); },

@@ -1,11 +1,12 @@
 // Solves A X = B for positive definite A of order n <= N <= 8 and up to RHS columns, a thread for
 // each matrix. The factor never leaves its registers. A warp never meets the other warps.
 #include "cholesky/small.cuh"
+#include "core/info.cuh"
 #include "core/rhs.cuh"
 
 template <class T, int N, int RHS, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    posv_thread(Batch<const T> a_batch, Batch<const T> b, Batch<T> x_batch, int* info) {
+    posv_thread(Batch<const T> a_batch, Batch<const T> b, Batch<T> x_batch, Info info) {
   const int n = same(a_batch.rows, a_batch.cols, b.rows, x_batch.rows),
             columns = same(x_batch.cols, b.cols);
   struct Shared {
@@ -28,7 +29,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     T m[N * N];
     Real<T> inverse[N];
     const int failed = factor_in_thread<N>(m, inverse, shared.a.row(lane), a.column_major(), n);
-    if (info) info[first + lane] = failed;
+    if (info) info.report(first + lane, failed);
 #pragma unroll 1
     for (int column = 0; column < columns; ++column) {
       T x[N]; // conj(A) x = b is A conj(x) = conj(b).

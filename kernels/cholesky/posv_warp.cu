@@ -15,7 +15,7 @@ template <class T, int N, int RHS, int WARPS, int ROWS>
 __global__ void __launch_bounds__(
     32 * WARPS,
     kBlocksWithRoom<Shared<T, N, RHS, ROWS>[WARPS], sizeof(T) == 4 ? ceil_div(16, WARPS) : 1>)
-    posv_warp(Batch<const T> a_batch, Batch<const T> b_batch, Batch<T> x_batch, int* info) {
+    posv_warp(Batch<const T> a_batch, Batch<const T> b_batch, Batch<T> x_batch, Info info) {
   const int n = same(a_batch.rows, a_batch.cols, b_batch.rows, x_batch.rows),
             columns = same(x_batch.cols, b_batch.cols);
   constexpr int lanes = N / ROWS, count = 32 / lanes;

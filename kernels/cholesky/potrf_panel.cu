@@ -15,6 +15,7 @@
 // `cols` is `rows` or a multiple of the tile. `first` is the number of columns that earlier panels
 // have factored. `a` may be `l`; `info` may be null.
 #include "cholesky/factor.cuh"
+#include "core/info.cuh"
 #include "core/product.cuh"
 #include "core/sync.cuh"
 
@@ -42,7 +43,7 @@ struct PanelTask {
 
 template <class T, class Shape, bool ROW_MAJOR>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
-    potrf_panel(Batch<const T> a_batch, Batch<T> l_batch, int* info, Flags* flags, int cols,
+    potrf_panel(Batch<const T> a_batch, Batch<T> l_batch, Info info, Flags* flags, int cols,
                 int first, int group) {
   const int rows = same(a_batch.rows, a_batch.cols, l_batch.rows, l_batch.cols);
   constexpr int size = Shape::kRows, threads = Shape::kThreads;
@@ -145,9 +146,9 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     const int failed = shared.scratch.first_bad_pivot(height);
     // Diagonal tiles finish in order, so the first to fail is the one that finds info still 0.
     if (first + i == 0) {
-      info[matrix] = failed;
+      info.report(matrix, failed);
     } else if (failed && info[matrix] == 0) {
-      info[matrix] = first + i * size + failed;
+      info.report(matrix, first + i * size + failed);
     }
   }
   publish(prepares ? prepared(i) : progress(i), (factors ? i : j) + 1);

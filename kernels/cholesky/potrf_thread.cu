@@ -3,10 +3,11 @@
 // A warp moves its 32 matrices through shared memory, so that global accesses are coalesced, and
 // never meets the other warps. `a` may be `l`; `info` may be null.
 #include "cholesky/small.cuh"
+#include "core/info.cuh"
 
 template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    potrf_thread(Batch<const T> a_batch, Batch<T> l_batch, int* info) {
+    potrf_thread(Batch<const T> a_batch, Batch<T> l_batch, Info info) {
   const int n = same(a_batch.rows, a_batch.cols, l_batch.rows, l_batch.cols);
   using Matrices = Tile<T, 32, N * N>;
   using Full = Room<32, N, N>;
@@ -24,7 +25,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     Real<T> inverse[N];
     const int failed = factor_in_thread<N>(m, inverse, staged.row(lane), a.column_major(), n);
     write_row(staged.row(lane), m);
-    if (info) info[first + lane] = failed;
+    if (info) info.report(first + lane, failed);
   }
   __syncwarp(); // Every factor is in shared memory.
   const Stack<T> l = l_batch.stack(first, 32);

@@ -4,7 +4,7 @@
 
 template <class T, int N, int WARPS, int BLOCKS, int ROWS>
 __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
-    potrf_warp(Batch<const T> a_batch, Batch<T> l_batch, int* info) {
+    potrf_warp(Batch<const T> a_batch, Batch<T> l_batch, Info info) {
   same(a_batch.rows, a_batch.cols, l_batch.rows, l_batch.cols);
   using Matrices = WarpMatrices<T, N, ROWS>;
   Matrices& matrices = shared_memory<Matrices[WARPS]>()[threadIdx.x / 32];

@@ -3,6 +3,7 @@
 // transposed where they need it on the way to registers.
 #pragma once
 #include "cholesky/lanes.cuh"
+#include "core/info.cuh"
 
 // Starts the copy, with `staged` zeroed first if the copy will not fill it.
 template <class Full, class T, class Staged, class RowOf>
@@ -76,7 +77,7 @@ template <class T, int N, int ROWS> struct WarpMatrices {
 
   // Overwrites each matrix with L, or with L^T if `swap_out`, zeros included, and writes its `info`
   // unless that is null. Ends with a warp barrier.
-  __forceinline__ void factor(const Stack<const T>& a, bool swap_out, int* info) {
+  __forceinline__ void factor(const Stack<const T>& a, bool swap_out, Info info) {
     const unsigned lane = threadIdx.x % 32, matrix = lane / kLanes, r = lane % kLanes;
     const auto home = [&](int band) { return rows()(matrix, band * kLanes + r); };
     const auto across = [&](int band, int j) -> T& { return rows()(matrix, j)[band * kLanes + r]; };
@@ -111,7 +112,7 @@ template <class T, int N, int ROWS> struct WarpMatrices {
       const int bad = __ffs(votes >> lane & kWholeWarp >> (32 - kLanes));
       if (failed == 0 && bad) failed = band * kLanes + bad;
     }
-    if (info && r == 0 && matrix < a.count()) info[a.first + matrix] = failed;
+    if (info && r == 0 && matrix < a.count()) info.report(a.first + matrix, failed);
     __syncwarp(); // Every factor is in shared memory.
   }
 };

@@ -92,6 +92,11 @@ __forceinline__ void store_release(unsigned* flag, unsigned value) {
                : "memory");
 }
 
+// Sets a word in the host's memory. Any number of threads may, since they all store the same.
+__forceinline__ void raise_flag(int* flag) {
+  asm volatile("st.volatile.global.u32 [%0], 1;" ::"l"(__cvta_generic_to_global(flag)));
+}
+
 // x, as the result of arithmetic that the assembler cannot see through (blocks are
 // one-dimensional). An mma operand gathered from two loads is otherwise copied again for every mma
 // that uses it.

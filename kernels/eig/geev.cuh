@@ -1,5 +1,6 @@
 // The general eigenproblem of one matrix, by a team of any size.
 #pragma once
+#include "core/info.cuh"
 #include "eig/eigenvectors.cuh"
 
 // One matrix's shared memory, with the first RESIDENT of H and Z.
@@ -101,7 +102,7 @@ template <class T, int N, int RESIDENT, class Team>
 __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& space,
                                         const Window<const T>& a, T* scratch,
                                         Complex<Real<T>>* values, Complex<Real<T>>* vectors,
-                                        int* info, long long matrix, int budget) {
+                                        Info info, long long matrix, int budget) {
   using R = Real<T>;
   using C = Complex<R>;
   const int n = a.rows;
@@ -142,7 +143,7 @@ __forceinline__ void solve_eigenproblem(Team& team, EigenSpace<T, N, RESIDENT>& 
       reduce_to_hessenberg(s);
       converged = iterate_to_schur(s, budget);
     }
-    if (info && team.rank() == 0) info[matrix] = !converged;
+    if (info && team.rank() == 0) info.report(matrix, !converged);
     if (!converged) {
       share(team, 0, n, [&](int i) { values[i] = not_a_number<C>(); });
       if (with_vectors) share(team, 0, n * n, [&](int i) { vectors[i] = not_a_number<C>(); });

@@ -5,7 +5,7 @@
 template <class T, int N, int WARPS, int RESIDENT>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     geev_warp(Batch<const T> a, Batch<T> scratch, Complex<Real<T>>* values,
-              Complex<Real<T>>* vectors, int* info, int budget) {
+              Complex<Real<T>>* vectors, Info info, int budget) {
   same(a.rows, a.cols);
   using Space = EigenSpace<T, N, RESIDENT>;
   Space& space = shared_memory<Space[WARPS]>()[threadIdx.x / 32];

@@ -1,6 +1,7 @@
 // f(w) for each matrix's eigenvalues, which ascend. `lanes` lanes for each matrix. If one is NaN or
 // outside the domain, or its value overflows, `info` is 1 and that value is NaN.
 #include "core/diagonal.cuh"
+#include "core/info.cuh"
 #include "core/scaling.cuh"
 
 enum Function : int { kSqrt, kLog, kExp, kPower };
@@ -24,7 +25,7 @@ __forceinline__ double power(double x, double p) {
 
 template <class R>
 __global__ void __launch_bounds__(kBlockThreads)
-    function_values(Batch<const R> w_batch, Batch<R> f_batch, int* info, int lanes, int function,
+    function_values(Batch<const R> w_batch, Batch<R> f_batch, Info info, int lanes, int function,
                     double p) {
   const unsigned matrix = task_of_thread() / lanes;
   const int n = matrix < w_batch.count ? w_batch.rows : 0;
@@ -49,5 +50,5 @@ __global__ void __launch_bounds__(kBlockThreads)
   for (int other = lanes / 2; other > 0; other /= 2) {
     failed |= shuffle<32>(failed, threadIdx.x ^ other);
   }
-  if (info && n && threadIdx.x % lanes == 0) info[matrix] = failed;
+  if (info && n && threadIdx.x % lanes == 0) info.report(matrix, failed);
 }

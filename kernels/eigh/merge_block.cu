@@ -5,6 +5,7 @@
 // matrix is diag(Z1, Z2) (D + rho z z^T) diag(Z1, Z2)^T. The block replaces the values, and writes
 // the eigenvectors U of the middle factor, with the sorting and the deflation folded in, so that
 // one product finishes the level. The last level is given `scales`, `results` and `info`.
+#include "core/info.cuh"
 #include "core/ptx.cuh"
 #include "core/team.cuh"
 #include "eigh/secular.cuh"
@@ -72,7 +73,7 @@ template <class R, int N> struct Merge {
 template <class R, int N>
 __global__ void __launch_bounds__(N, 1)
     merge_block(const R* band_data, const R* z_data, R* value_data, R* u_data, const R* scales,
-                R* results, int* info, int n, int rows, int half) {
+                R* results, Info info, int n, int rows, int half) {
   auto& m = shared_memory<Merge<R, N>>();
   const int width = 2 * half, i = threadIdx.x, matrix = blockIdx.x / (rows / width);
   const int start = blockIdx.x % (rows / width) * width, size = min(width, n - start);
@@ -90,7 +91,7 @@ __global__ void __launch_bounds__(N, 1)
   const R old = i < size ? value_data[top + i] : 0;
   const R largest = m.block.largest(fmax(magnitude(old), magnitude(coupling)));
   const bool failed = largest == infinity<R>();
-  if (info && i == 0) info[matrix] = failed;
+  if (info && i == 0) info.report(matrix, failed);
   if (i < width) {
     for (int row = failed || i >= size ? 0 : size; row < width; ++row) {
       u[row * width + i] = failed ? not_a_number<R>() : 0;

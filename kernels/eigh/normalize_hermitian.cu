@@ -2,11 +2,12 @@
 // zeroes the other; a block for each, whose threads take the entries in turn. NaN or Inf makes the
 // scale NaN and `info` 1.
 #include "core/grid.cuh"
+#include "core/info.cuh"
 #include "core/team.cuh"
 
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads)
-    normalize_hermitian(Batch<const T> a_batch, Batch<T> copy_batch, Real<T>* scales, int* info) {
+    normalize_hermitian(Batch<const T> a_batch, Batch<T> copy_batch, Real<T>* scales, Info info) {
   const int n = a_batch.rows;
   using R = Real<T>;
   auto& block = shared_memory<Block<kBlockThreads>>();
@@ -26,6 +27,6 @@ __global__ void __launch_bounds__(kBlockThreads)
   share(block, 0, n * n, [&](unsigned i) { copy.at(i % n, i / n) = entry(i % n, i / n) * scale; });
   if (threadIdx.x == 0) {
     scales[blockIdx.x] = scale;
-    if (info) info[blockIdx.x] = failed;
+    if (info) info.report(blockIdx.x, failed);
   }
 }

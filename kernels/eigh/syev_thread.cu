@@ -3,6 +3,7 @@
 //
 // A warp moves its 32 matrices through shared memory, so that global accesses are coalesced, and
 // never meets the other warps. Only the lower triangle is used. `a` may be `v`.
+#include "core/info.cuh"
 #include "core/tile.cuh"
 #include "eigh/jacobi.cuh"
 
@@ -129,7 +130,7 @@ template <class T, int N> struct ThreadJacobi {
 template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     syev_thread(Batch<const T> a, const __grid_constant__ Batch<Real<T>> w,
-                const __grid_constant__ Batch<T> v, int* info, int sweeps) {
+                const __grid_constant__ Batch<T> v, Info info, int sweeps) {
   const int n = same(a.rows, a.cols), lane = threadIdx.x % 32;
   struct Shared {
     Staged<T, N * N> matrices;
@@ -153,7 +154,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     };
     ThreadJacobi<T, N> jacobi;
     const bool failed = jacobi.solve(lower, shared.values.matrix(lane, n), own, n, v.data, sweeps);
-    if (info) info[first + lane] = failed;
+    if (info) info.report(first + lane, failed);
   }
   __syncwarp(); // Every result is in shared memory.
   const auto store = [](auto& here, auto& there) { there = here; };

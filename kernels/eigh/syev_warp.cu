@@ -4,6 +4,7 @@
 // A step rotates neighbouring rows and columns, alternately from the first and from the second, and
 // swaps them as it does. Every pair then meets in n steps, at registers known when compiling.
 // Only the lower triangle is read. `a` may be `v`. A warp never meets the other warps.
+#include "core/info.cuh"
 #include "core/team.cuh"
 #include "core/tile.cuh"
 #include "eigh/jacobi.cuh"
@@ -68,7 +69,7 @@ template <class T, int N> struct Jacobi {
 template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     syev_warp(Batch<const T> a, const __grid_constant__ Batch<Real<T>> w,
-              const __grid_constant__ Batch<T> v, int* info, int sweeps) {
+              const __grid_constant__ Batch<T> v, Info info, int sweeps) {
   const int n = same(a.rows, a.cols);
   using R = Real<T>;
   constexpr int count = 32 / N;
@@ -126,7 +127,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   if (failed || r >= n) rank = r;
   if (first + matrix < a.count && r < n) {
     w[first + matrix].at(rank, 0) = failed ? not_a_number<R>() : own.diagonal / scale;
-    if (info && r == 0) info[first + matrix] = failed;
+    if (info && r == 0) info.report(first + matrix, failed);
   }
   if (!with_vectors) return;
 

@@ -8,6 +8,7 @@
 // Only the lower triangle of `a` is read. The results are those of normalize_hermitian and then
 // sytrd_block. `mail` has 4 n entries for each set of blocks.
 #include "core/grid.cuh"
+#include "core/info.cuh"
 #include "core/reflector.cuh"
 #include "core/resident.cuh"
 
@@ -105,7 +106,7 @@ template <class T, int N, int WIDTH> struct WarpColumns {
 template <class T, int N, int WARPS, int COLS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     sytrd_resident(const __grid_constant__ Batch<const T> a_batch, T* reflectors, Real<T>* bands,
-                   T* taus, Real<T>* scales, int* info, T* mail_data, Flags* flags, int sets) {
+                   T* taus, Real<T>* scales, Info info, T* mail_data, Flags* flags, int sets) {
   using R = Real<T>;
   constexpr int threads = 32 * WARPS, width = COLS / WARPS, turns = ceil_div(N, threads);
   constexpr bool alone = COLS >= N;
@@ -158,7 +159,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     const R scale = failed ? not_a_number<R>() : normalizer(largest);
     columns.for_each([&](T& entry, int, int) { entry = entry * scale; });
     if (reports) scales[matrix] = scale;
-    if (reports && info) info[matrix] = failed;
+    if (reports && info) info.report(matrix, failed);
     for_own([&](int i, int) { shared.v[0][i] = shared.v[1][i] = shared.w[i] = zero; });
 
     T tau = zero;

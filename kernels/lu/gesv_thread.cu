@@ -1,10 +1,11 @@
 // Solves A X = B for order n <= N <= 8 and up to RHS columns, a thread for each matrix. The factors
 // never leave its registers. A null `b` is the identity. A warp never meets the other warps.
+#include "core/info.cuh"
 #include "lu/thread_lu.cuh"
 
 template <class T, int N, int RHS, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    gesv_thread(Batch<const T> a_batch, Batch<const T> b, Batch<T> x_batch, int* info) {
+    gesv_thread(Batch<const T> a_batch, Batch<const T> b, Batch<T> x_batch, Info info) {
   const int n = same(a_batch.rows, a_batch.cols, b.rows, x_batch.rows),
             columns = same(x_batch.cols, b.cols);
   struct Shared {
@@ -28,7 +29,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     for (int i = N - 1; i >= 0; --i) {
       if (i < n && is_zero(lu.m[i][i])) failed = i + 1;
     }
-    if (info) info[first + lane] = failed;
+    if (info) info.report(first + lane, failed);
 
 #pragma unroll 1
     for (int column = 0; column < columns; ++column) {

@@ -1,6 +1,7 @@
 // Solves A X = B for order n <= N <= 32 and up to RHS columns, N lanes for each matrix. A lane has
 // a row, or when there are many columns to solve, a column. The factors never leave shared memory.
 // A null `b` is the identity. A warp never meets the other warps.
+#include "core/info.cuh"
 #include "core/rhs.cuh"
 #include "lu/warp_lu.cuh"
 
@@ -65,7 +66,7 @@ __forceinline__ void solve_in_lane(Column x, WarpLU<T, N>& lu, const ScaledDivis
 
 template <class T, int N, int RHS, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    gesv_warp(Batch<const T> a, Batch<const T> b, Batch<T> x_batch, int* info) {
+    gesv_warp(Batch<const T> a, Batch<const T> b, Batch<T> x_batch, Info info) {
   const int n = same(a.rows, a.cols, b.rows, x_batch.rows), columns = same(x_batch.cols, b.cols);
   constexpr int count = 32 / N;
   struct Shared {
@@ -91,7 +92,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   const T pivot = r < n ? shared.lu.own_row(r)[r] : from_real<T>(1);
   const unsigned zeros = __ballot_sync(kWholeWarp, is_zero(pivot));
   const int failed = __ffs(zeros >> (lane - r) & kWholeWarp >> (32 - N));
-  if (info && r == 0 && exists) info[first + matrix] = failed;
+  if (info && r == 0 && exists) info.report(first + matrix, failed);
   shared.diagonal[matrix][r] = ScaledDivisor<T>::of(failed ? from_real<T>(0) : pivot);
   __syncwarp(); // The sources and the divisors are ready.
 

@@ -1,6 +1,7 @@
 // A = F F^H with diagonal pivoting, left-looking, for any order. A matrix has one block, or with
 // RESIDENT `peer_count` blocks, which each take a slab of rows and agree on every pivot. Eight
 // lanes share the sum of one row. F is read back from global memory.
+#include "core/info.cuh"
 #include "core/resident.cuh"
 #include "pivoted/pivots.cuh"
 
@@ -14,7 +15,7 @@ struct Alone {
 // With no least number of blocks for an SM, the assembler spills on sm_80 to fit one more.
 template <class T, bool RESIDENT>
 __global__ void __launch_bounds__(kBlockThreads, 2)
-    pstrf_block(Batch<const T> a_batch, Batch<T> f_batch, int* piv, int* ranks, int* info,
+    pstrf_block(Batch<const T> a_batch, Batch<T> f_batch, int* piv, int* ranks, Info info,
                 double tol, char* space, Flags* flags, int peer_count) {
   using R = Real<T>;
   using Row = Candidate<R>;
@@ -105,6 +106,6 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
       [&](int row) { piv[1ull * peers.matrix * n + rows[row].place] = failed ? -1 : row; });
   if (peers.own == 0 && threadIdx.x == 0) {
     ranks[peers.matrix] = failed ? -1 : rank;
-    if (info) info[peers.matrix] = failed ? rank + 1 : 0;
+    if (info) info.report(peers.matrix, failed ? rank + 1 : 0);
   }
 }

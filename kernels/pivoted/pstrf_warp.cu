@@ -1,12 +1,13 @@
 // A = F F^H with diagonal pivoting, left-looking, for orders up to G. A group of G lanes for each
 // matrix, and a lane for each row. F is built in shared memory.
+#include "core/info.cuh"
 #include "pivoted/pivots.cuh"
 
 constexpr int kWarps = 2;
 
 template <class T, int G>
 __global__ void __launch_bounds__(32 * kWarps)
-    pstrf_warp(Batch<const T> a_batch, Batch<T> f_batch, int* piv, int* ranks, int* info,
+    pstrf_warp(Batch<const T> a_batch, Batch<T> f_batch, int* piv, int* ranks, Info info,
                double tol) {
   using R = Real<T>;
   auto& factors = shared_memory<T[kWarps * 32 / G][G][G + 1]>();
@@ -61,6 +62,6 @@ __global__ void __launch_bounds__(32 * kWarps)
   if (has_row) piv[matrix * n + own.place] = failed ? -1 : row;
   if (row == 0) {
     ranks[matrix] = failed ? -1 : rank;
-    if (info) info[matrix] = failed ? rank + 1 : 0;
+    if (info) info.report(matrix, failed ? rank + 1 : 0);
   }
 }

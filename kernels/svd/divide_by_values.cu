@@ -6,13 +6,14 @@
 // both, for each matrix. The rank of a matrix that failed is -1, and its Y is NaN. Every result is
 // optional.
 #include "core/grid.cuh"
+#include "core/info.cuh"
 #include "svd/exponents.cuh"
 
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads)
     divide_by_values(Batch<const Real<T>> s_batch, Batch<const int> exponents, double rtol,
                      double atol, Batch<const double> factors, Batch<T> c, Batch<T> y,
-                     Batch<Real<T>> values, int* rank, long long* long_rank, int* info) {
+                     Batch<Real<T>> values, int* rank, long long* long_rank, Info info) {
   using R = Real<T>;
   const int n = s_batch.rows;
   const auto [matrix, row, col] = Entry::of_thread(max(n, 1), max(y.cols, 1));
@@ -42,6 +43,6 @@ __global__ void __launch_bounds__(kBlockThreads)
     const int found = failed ? -1 : kept ? row + 1 : 0;
     if (rank) rank[matrix] = found;
     if (long_rank) long_rank[matrix] = found;
-    if (info) info[matrix] = failed;
+    if (info) info.report(matrix, failed);
   }
 }

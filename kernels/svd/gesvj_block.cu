@@ -94,7 +94,7 @@ template <class T, int N, int RESIDENT>
 __global__ void __launch_bounds__(4 * N, 1)
     gesvj_block(Batch<const T> a, const __grid_constant__ Batch<T> u,
                 const __grid_constant__ Batch<Real<T>> s, const __grid_constant__ Batch<T> vh,
-                const int* given, int* kept, int* info, int stored, int sweeps, char* scratch) {
+                const int* given, int* kept, Info info, int stored, int sweeps, char* scratch) {
   constexpr int threads = 4 * N, pitch = N + 4;
   struct alignas(16) Column {
     T at[pitch];

@@ -65,7 +65,7 @@ template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     gesvj_warp(Batch<const T> a, const __grid_constant__ Batch<T> u,
                const __grid_constant__ Batch<Real<T>> s, const __grid_constant__ Batch<T> vh,
-               const int* given, int* kept, int* info, int stored, int sweeps) {
+               const int* given, int* kept, Info info, int stored, int sweeps) {
   using R = Real<T>;
   constexpr int count = 32 / N, pitch = N + 1; // An odd pitch has no bank conflicts.
   struct alignas(16) Shared {

@@ -8,6 +8,7 @@
 // A negligible column of W is not orthogonal to the others, and may be zero. The Q of W, taken in
 // the order of S, mends those and changes the others only by rounding, once its signs are put back.
 #pragma once
+#include "core/info.cuh"
 #include "core/rotation.cuh"
 #include "core/tile.cuh"
 #include "svd/exponents.cuh"
@@ -28,14 +29,14 @@ enum Stored : int { kGeneral, kHermitianLower, kUpperTriangle };
 struct Status {
   const int* given; // If not null, the exponent that was taken out of each matrix before.
   int* kept;        // If not null, gets the exponent, and S is left near 1.
-  int* info;
+  Info info;
 
   // Records a matrix's status if `first`, and returns the factor from its norms to S.
   template <class R>
   __forceinline__ Power<R> finish(unsigned matrix, int exponent, bool failed, bool first) const {
     if (given) exponent += given[matrix];
     if (first && kept) kept[matrix] = exponent;
-    if (first && info) info[matrix] = failed;
+    if (first && info) info.report(matrix, failed);
     return Power<R>((kept ? 0 : exponent) - kWorkingExponent);
   }
 };

@@ -4,12 +4,13 @@
 // A column's diagonal entry must be above `rtol` times the largest. Or, given the norms of the
 // columns of R^-1 as a row, its own must be below 1 / `rtol`.
 #include "core/diagonal.cuh"
+#include "core/info.cuh"
 #include "core/scaling.cuh"
 
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads)
     require_full_rank(Batch<const T> r_batch, Batch<const T> norms, double rtol, int* rank,
-                      int* info, int lanes) {
+                      Info info, int lanes) {
   using R = Real<T>;
   const unsigned matrix = task_of_thread() / lanes;
   const bool present = matrix < r_batch.count;
@@ -26,5 +27,5 @@ __global__ void __launch_bounds__(kBlockThreads)
       [](int x, int y) { return min(x, y); });
   if (!present || threadIdx.x % lanes) return;
   rank[matrix] = first < n ? -1 : n;
-  if (info) info[matrix] = first < n ? first + 1 : 0;
+  if (info) info.report(matrix, first < n ? first + 1 : 0);
 }

@@ -113,7 +113,10 @@ class Driver:
         self._create(out, allocation, allocation.begin)
 
     def cudaHostAlloc(self, out, size, flags):
-        self._create(out, buffer := aligned_bytes(size), buffer.ctypes.data)
+        buffer = aligned_bytes(size)
+        mapped = flags & runtime.cudaHostAllocMapped  # Only then may a kernel reach it.
+        held = self.cards[self._index].memory.register(buffer, True) if mapped else buffer
+        self._create(out, held, buffer.ctypes.data)
 
     def _card_holding(self, address, size=1):
         for index, card in enumerate(self.cards):
