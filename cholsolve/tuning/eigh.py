@@ -23,9 +23,10 @@ class SyevWarp(Small):
 
 class Tridiagonal(Config):
     function = "eigh"
+    order: int
 
     def trials(self, limits: Limits) -> list[Trial]:
-        return [square(2, 33), square(1, 70)]  # Past what a warp takes, and then two.
+        return [square(2, 33), square(1, min(70, self.order))]  # Past one warp's, and then two.
 
 
 class Sytrd(Tridiagonal, Small):
@@ -78,6 +79,7 @@ def choices(card: Card) -> Choices:
     for n in (8, 16, 32):
         if n * card.size <= 256:  # Its share of A and of V fits a lane's registers.
             yield SyevWarp(n, card.warps(32 * n)), {"n": n}
+    yield SytrdResident(64, 8 if card.size == 16 else 4, 64), {"n": 64}
     for n in (128, LARGEST_ORDER):
         cols = min(n, 128 * 1024 // (n * card.size))  # Half a multiprocessor's registers.
         if card.size == 16:  # More would spill.

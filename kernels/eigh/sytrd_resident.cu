@@ -5,6 +5,9 @@
 // One exchange a column is enough. In it the blocks post their entries of A v, and the next column
 // as it is before v is applied. Each block then finds w, that column and the next v for itself.
 //
+// A block that is alone leaves those vectors to one warp, whose sums need no barrier. It keeps the
+// matrix in the last n rows and columns, so that order n costs what the last n columns of N do.
+//
 // Only the lower triangle of `a` is read. The results are those of normalize_hermitian and then
 // sytrd_block. `mail` has 4 n entries for each set of blocks.
 #include "core/grid.cuh"
@@ -24,9 +27,11 @@ struct Alone {
 
 template <bool ALONE, int THREADS> struct BlocksOf {
   using Type = Peers<THREADS>;
+  static __forceinline__ Block<THREADS>& vector_team(Block<THREADS>& block) { return block; }
 };
 template <int THREADS> struct BlocksOf<true, THREADS> {
   using Type = Alone;
+  static __forceinline__ Lanes<32> vector_team(Block<THREADS>&) { return {}; }
 };
 
 // The warp's sum of terms[lane / (32 / COUNT)]. Each step halves the sums that a lane carries.
@@ -49,12 +54,12 @@ template <class T> struct Mail {
   T *product, *column;
 };
 
-// A warp's WIDTH columns from `left` on. Entries past n are zero.
+// A warp's WIDTH columns from `left` on. Entries from row or column `end` on are zero.
 template <class T, int N, int WIDTH> struct WarpColumns {
-  static constexpr int kParts = N / 32, kGroup = smaller(kParts, sizeof(T) < 16 ? 4 : 2);
+  static constexpr int kParts = N / 32, kGroup = N > 128 && sizeof(T) < 16 ? 4 : 2;
   static_assert(WIDTH <= 32, "a lane posts each column's product");
   T entries[WIDTH][kParts];
-  int left, n;
+  int left, end;
 
   template <class Visit> __forceinline__ void for_each(Visit visit) {
 #pragma unroll
@@ -68,12 +73,12 @@ template <class T, int N, int WIDTH> struct WarpColumns {
 
   // A -= u w^H + w u^H. Then posts A v and column j, both from row j on.
   __forceinline__ void update_and_post(Mail<T> mail, const T* u, const T* w, const T* v, int j) {
-    if (left + WIDTH <= j || left >= n) return;
+    if (left + WIDTH <= j || left >= end) return;
     const int lane = threadIdx.x % 32;
     T dots[WIDTH] = {};
 #pragma unroll
     for (int top = 0; top < kParts; top += kGroup) {
-      if (32 * (top + kGroup) <= j || 32 * top >= n) continue;
+      if (32 * (top + kGroup) <= j || 32 * top >= end) continue;
 #pragma unroll
       for (int k = 0; k < WIDTH; ++k) {
         const T u_factor = -conj(w[left + k]), w_factor = -conj(u[left + k]);
@@ -86,20 +91,25 @@ template <class T, int N, int WIDTH> struct WarpColumns {
         }
       }
     }
-    if (left <= j) {
-#pragma unroll
-      for (int k = 0; k < WIDTH; ++k) {
-        if (left + k != j) continue;
-#pragma unroll
-        for (int part = 0; part < kParts; ++part) {
-          const int row = 32 * part + lane;
-          if (row >= j && row < n) mail.column[row] = entries[k][part];
-        }
-      }
-    }
+    if (left <= j) post_column<0, WIDTH>(mail, j);
     const T dot = sum_each<WIDTH>(dots);
     const int col = left + lane / (32 / WIDTH);
-    if (lane % (32 / WIDTH) == 0 && col < n) mail.product[col] = dot;
+    if (lane % (32 / WIDTH) == 0 && col < end) mail.product[col] = dot;
+  }
+
+  // Column j is among the COUNT from FIRST on. Registers cannot be indexed, so it is searched for.
+  template <int FIRST, int COUNT> __forceinline__ void post_column(Mail<T> mail, int j) const {
+    if constexpr (COUNT == 1) {
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        const int row = 32 * part + threadIdx.x % 32;
+        if (row >= j && row < end) mail.column[row] = entries[FIRST][part];
+      }
+    } else if (j - left < FIRST + COUNT / 2) {
+      post_column<FIRST, COUNT / 2>(mail, j);
+    } else {
+      post_column<FIRST + COUNT / 2, COUNT / 2>(mail, j);
+    }
   }
 };
 
@@ -108,8 +118,9 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     sytrd_resident(const __grid_constant__ Batch<const T> a_batch, T* reflectors, Real<T>* bands,
                    T* taus, Real<T>* scales, Info info, T* mail_data, Flags* flags, int sets) {
   using R = Real<T>;
-  constexpr int threads = 32 * WARPS, width = COLS / WARPS, turns = ceil_div(N, threads);
+  constexpr int threads = 32 * WARPS, width = COLS / WARPS;
   constexpr bool alone = COLS >= N;
+  using Blocks = BlocksOf<alone, threads>;
   struct alignas(16) Shared {
     T v[2][N], w[N], x[N], head; // Each vector is zero outside the rows that are left.
     T mail[alone ? 2 * N : 1];
@@ -117,32 +128,41 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   };
   Shared& shared = shared_memory<Shared>();
   auto& block = shared.block;
-  const int n = a_batch.rows;
-  typename BlocksOf<alone, threads>::Type peers(flags, ceil_div(n, COLS));
+  auto&& team = Blocks::vector_team(block);
+  constexpr int members = alone ? 32 : threads, turns = ceil_div(N, members);
+  const int n = a_batch.rows, end = alone ? N : n, begin = end - n;
+  const unsigned warp = warp_index<WARPS>();
+  typename Blocks::Type peers(flags, ceil_div(n, COLS));
   const auto next_mail = [&] {
     T* const first = alone ? shared.mail : mail_data + (2 * peers.matrix + peers.buffer()) * 2 * n;
-    return Mail<T>{first, first + n};
+    return Mail<T>{first, first + end};
   };
   // Calls visit(i, turn) for this thread's entries of a vector.
-  const auto for_own = [](auto visit) {
+  const auto for_own = [&](auto visit) {
 #pragma unroll
     for (int turn = 0; turn < turns; ++turn) {
-      const int i = turn * threads + threadIdx.x;
-      if (N % threads == 0 || i < N) visit(i, turn);
+      const int i = turn * members + team.rank();
+      if (N % members == 0 || i < N) visit(i, turn);
     }
+  };
+  // What each member has written is then visible to all, as after any sum over a block.
+  const auto sum = [&](auto term) {
+    if constexpr (alone) team.sync();
+    return team.sum(term);
   };
   const T zero = from_real<T>(0);
   const bool writes = peers.own == 0, reports = writes && threadIdx.x == 0;
 
   // Columns are dealt to the blocks in turn, so that all lose theirs at the same rate.
   WarpColumns<T, N, width> columns;
-  columns.left = (warp_index<WARPS>() * peers.count + peers.own) * width, columns.n = n;
+  columns.left = (warp * peers.count + peers.own) * width, columns.end = end;
 #pragma unroll 1
   for (unsigned matrix = peers.matrix; matrix < a_batch.count; matrix += sets) {
     const Window<const T> a = a_batch[matrix];
     R largest = 0;
     columns.for_each([&](T& entry, int row, int col) {
-      entry = max(row, col) < n ? a.at(max(row, col), min(row, col)) : zero;
+      const int low = min(row, col) - begin, high = max(row, col) - begin;
+      entry = low >= 0 && high < n ? a.at(high, low) : zero;
     });
     columns.for_each([&](T& entry, int row, int col) {
       entry = row == col ? from_real<T>(real(entry)) : conj_if(entry, (row < col) != a_batch.conj);
@@ -160,30 +180,30 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     columns.for_each([&](T& entry, int, int) { entry = entry * scale; });
     if (reports) scales[matrix] = scale;
     if (reports && info) info.report(matrix, failed);
-    for_own([&](int i, int) { shared.v[0][i] = shared.v[1][i] = shared.w[i] = zero; });
+    share(block, 0, N, [&](int i) { shared.v[0][i] = shared.v[1][i] = shared.w[i] = zero; });
 
     T tau = zero;
 #pragma unroll 1
-    for (int j = 0; j < n; ++j) {
+    for (int j = begin; j < end; ++j) {
       // v is the reflector of column j - 1, with v[j] = 1. u and w are of the column before.
       T *const u = shared.v[j & 1], *const v = shared.v[~j & 1];
-      const long long at = 1ll * matrix * n + j;
       const Mail<T> mail = next_mail();
       __syncthreads(); // u, w and v are whole.
       columns.update_and_post(mail, u, shared.w, v, j);
       peers.exchange();
+      if (alone && warp > 0) continue;
 
       // p = tau A v;  w = p - (tau / 2) (p^H v) v
       T p[turns], x[turns], overlap = zero;
       for_own([&](int i, int turn) {
-        const bool live = i >= j && i < n;
+        const bool live = i >= j && i < end;
         p[turn] = live ? mail.product[i] : zero, x[turn] = live ? mail.column[i] : zero;
       });
       for_own([&](int i, int turn) {
         p[turn] = tau * p[turn], overlap = mul_add(conj(p[turn]), v[i], overlap);
         if (i == j) shared.head = p[turn];
       });
-      const T correction = tau * block.sum(overlap) * R(-0.5), w_head = shared.head + correction;
+      const T correction = tau * sum(overlap) * R(-0.5), w_head = shared.head + correction;
 
       // Column j of A - v w^H - w v^H.
       R squares = 0;
@@ -192,15 +212,16 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
         x[turn] = shared.x[i] = mul_add(v[i], -conj(w_head), x[turn] - w);
         if (i > j + 1) squares += abs_squared(x[turn]);
       });
-      squares = block.sum(squares);
+      squares = sum(squares);
+      const long long at = 1ll * matrix * n + (j - begin);
       if (reports) bands[at + 1ll * matrix * n] = real(shared.x[j]);
 
       Reflector<T> reflector = {};
-      if (j + 1 < n) {
+      if (j + 1 < end) {
         const T alpha = shared.x[j + 1];
         // A is scaled, so a column needs its own scale only if its squares may have underflowed.
         if (squares < kEpsilon<R> * kEpsilon<R> * kEpsilon<R>) {
-          reflector = find_reflector(block, alpha, j + 2, n, [&](int i) { return shared.x[i]; });
+          reflector = find_reflector(team, alpha, j + 2, end, [&](int i) { return shared.x[i]; });
         } else {
           const R shrink = Reflector<T>::scale_for(alpha, 1);
           reflector = Reflector<T>::of(alpha, 1, squares * shrink * shrink);
@@ -209,8 +230,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
       tau = reflector.tau;
       if (reports) bands[at + (matrix + 1ll) * n] = reflector.beta, taus[at] = tau;
       for_own([&](int i, int turn) {
-        u[i] = i > j + 1 && i < n ? reflector.entry(x[turn]) : from_real<T>(i == j + 1);
-        if (writes && i < n) reflectors[at * n + i] = u[i];
+        u[i] = i > j + 1 && i < end ? reflector.entry(x[turn]) : from_real<T>(i == j + 1);
+        if (writes && i >= begin && i < end) reflectors[at * n - begin + i] = u[i];
       });
     }
     if (alone) return; // It has one matrix, and offsets kept for another could spill.
