@@ -22,14 +22,14 @@ def workload(machine: Machine, problem: Problem) -> None:
         if route.kind not in ("ours", "vendor"):
             continue
         warm_up, call = (route.bound()[0] for _ in range(2))
-        warm_up()
-        machine.synchronize()
-        machine.mark_profiled(True)
-        with nvtx.annotate(
-            "ours" if route.kind == "ours" else f"vendor {route.name}", domain="bench"
-        ):
-            call()
+        name = "ours" if route.kind == "ours" else f"vendor {route.name}"
+        with route.setting():
+            warm_up()
             machine.synchronize()
+            machine.mark_profiled(True)
+            with nvtx.annotate(name, domain="bench"):
+                call()
+                machine.synchronize()
         machine.mark_profiled(False)
 
 

@@ -18,7 +18,7 @@ from bench.host_library import host_function
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.memory import EmulatedArray
 from cholsolve.measure.benchmark.result_file import ResultFile
-from cholsolve.measure.families import Problem
+from cholsolve.measure.families import BENCHMARKS, Problem
 from cholsolve.measure.machine import Machine, Work, find_gpu
 from cholsolve.measure.measurement import Measurement
 from cholsolve.measure.request import Request
@@ -116,7 +116,8 @@ def result_file(folder: Path, machine: Machine) -> ResultFile:
 
 
 def within_reach(problems: list[Problem], machine: Machine) -> list[Problem]:
-    """For a rehearsal, each is made small."""
+    """Those that are against PyTorch need it. For a rehearsal, each is made small."""
+    problems = [p for p in problems if machine.torch or BENCHMARKS[p.op].case.baseline != "torch"]
     if not isinstance(machine, Rehearsal):
         return problems
     small = (Problem(*p[:2], min(p.batch, 2), min(p.n, 6), min(p.columns, 3)) for p in problems)

@@ -27,6 +27,7 @@ _NAMES = {
     "ours": "cholsolve",
     "vendor": "vendor",
     "native": "native",
+    "emulated": "emulated",
     "four_real": "four real",
     "solve": "our solve",
     "cupy": "CuPy",

@@ -35,6 +35,7 @@ class Case(ABC):
     in_place = False
     steady = False  # Whether LAPACK's own residual stays the same as the order grows.
     margin: float = 10  # Our residual may be this many eps, or this many times the vendor's.
+    baseline = ""  # If set, its ratio is against the route of this kind, by the host's clock.
 
     def __init__(self, request: Request, xp: Any, operands: Sequence[Any] = ()) -> None:
         self.request, self.xp, self.dtype = request, xp, request.dtype

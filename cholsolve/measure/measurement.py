@@ -54,7 +54,7 @@ def _time_in_modes(
         with math_modes(machine, {library: vendor_modes.NATIVE[library] for library in modes}):
             return case.error(answer)
 
-    with math_modes(machine, modes):
+    with math_modes(machine, modes), route.setting():
         return time_route(machine, route, error, to_beat)
 
 
@@ -112,14 +112,16 @@ def measure_problem(
             attempt(route, gate, {})
 
     machine.release_memory()
-    native = best.get("vendor")
     large = max(case.operands[0].shape[-2:]) >= vendor_modes.SMALLEST_SIDE
     if large and (modes := vendor_modes.emulation_modes(machine, case.dtype)):
         for route in routes:
             if route.kind == "vendor" and route.name not in dropped:
-                attempt(route._replace(name=f"{route.name}, emulation on", gated=True), gate, modes)
-    if native and native is not best["vendor"]:
-        best["native"] = native
+                name = f"{route.name}, emulation on"
+                attempt(route._replace(name=name, kind="emulated", gated=True), gate, modes)
+    if "emulated" in best:
+        best |= {"native": best["vendor"]} if "vendor" in best else {}
+        both = (best[kind] for kind in ("native", "emulated") if kind in best)
+        best["vendor"] = min(both, key=lambda named: named[1].device_us)
 
     found: Measurement = problem._asdict() | dict.fromkeys(
         ("ours_us", "vendor_us", "vendor_route", "residual")
@@ -133,5 +135,7 @@ def measure_problem(
         elif kind == "ours":
             least = ceilings.least_seconds(case.dtype, case.flops(), case.bytes())
             found["share_of_ceiling"] = 1e6 * least / timing.device_us
+    if case.baseline:
+        found["baseline"] = case.baseline
     handed_off = case.request.plan(machine.device).stopped_by == "hand-off"
     return found | {"handed_off": handed_off, "dropped": dropped}

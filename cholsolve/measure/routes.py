@@ -1,6 +1,7 @@
 """The ways to one result that the benchmark times against each other."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from cholsolve.measure.machine import Machine
@@ -19,13 +20,15 @@ class Route(NamedTuple):
     operands: tuple[Any, ...]
     kind: str = "vendor"  # Or "ours", or a name for a column beside them.
     gated: bool = False  # A vendor's that must pass our gate, and so is not its reference.
+    setting: Callable[[], AbstractContextManager[object]] = nullcontext  # Its calls run in this.
 
     def bound(self) -> Bound:
         return self.bind(*(operand.copy() for operand in self.operands))
 
     def answer(self) -> Any:
         call, answer_of = self.bound()
-        return answer_of(call())
+        with self.setting():
+            return answer_of(call())
 
 
 def unchanged(result: Any) -> Any:

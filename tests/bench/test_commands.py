@@ -16,11 +16,12 @@ from bench.rehearsal import Rehearsal, StoppedWatch
 from cholsolve.dispatch import placement
 from cholsolve.measure import tuner
 from cholsolve.measure.benchmark import report
-from cholsolve.measure.families import BENCHMARKS, Problem
+from cholsolve.measure.families import Problem
 from cholsolve.measure.measurement import Ceilings, measure_problem
 from cholsolve.measure.timing import Timing
 from cholsolve.tuning import active, measured
 from cholsolve.tuning.estimated import estimated_rows
+from tests.support.requests import AGAINST_THE_VENDOR
 
 pytestmark = pytest.mark.emulator
 
@@ -41,7 +42,10 @@ BASIC = ["cholesky", "gemm", "trsm", "solve"]
 
 @pytest.mark.parametrize(
     ("chosen", "ops"),
-    [(["--op", *BASIC], BASIC), pytest.param([], BENCHMARKS, marks=pytest.mark.slow)],
+    [
+        (["--op", *BASIC], BASIC),
+        pytest.param([], [*AGAINST_THE_VENDOR, "check"], marks=pytest.mark.slow),
+    ],
 )
 def test_a_rehearsal_finds_every_route_right_and_reports_no_time(tmp_path, capsys, chosen, ops):
     assert benchmark.main(["--rehearse", f"--results={tmp_path}", *chosen]) == 0

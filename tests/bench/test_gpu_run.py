@@ -14,6 +14,7 @@ from cholsolve.measure import compiling
 from cholsolve.measure.families import BENCHMARKS
 from cholsolve.runtime.compiler import Kernel
 from tests.kernels import test_primitives
+from tests.support.requests import AGAINST_THE_VENDOR
 
 pytestmark = pytest.mark.emulator
 
@@ -134,4 +135,4 @@ def test_the_whole_run(tmp_path):
     _, times, *operations, _ = lines = (tmp_path / "summary.txt").read_text().splitlines()
     assert len(lines) < 24
     assert [part.split()[0] for part in times.split("; ")] == [*stages(tmp_path)]
-    assert sorted(line.partition(":")[0] for line in operations) == sorted(BENCHMARKS)
+    assert {line.partition(":")[0] for line in operations} == {*AGAINST_THE_VENDOR, "from Python"}

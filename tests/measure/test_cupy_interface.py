@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from bench.rehearsal import Rehearsal
-from cholsolve.measure.families import BENCHMARKS, Problem, case_for
+from cholsolve.measure.families import Problem, case_for
 from cholsolve.measure.machine import _bindings
 from cholsolve.vendor.bindings import DATA_TYPES, through_ctypes
 from cholsolve.vendor.prototypes import PROTOTYPES
 from tests import ROOT
+from tests.support.requests import AGAINST_THE_VENDOR
 
 cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
 
@@ -95,7 +96,7 @@ def test_a_status_becomes_an_error():
         function.errcheck(3)
 
 
-@pytest.mark.parametrize("op", sorted(BENCHMARKS.keys() - {"cholesky_pivoted"}))  # It makes none.
+@pytest.mark.parametrize("op", sorted({*AGAINST_THE_VENDOR} - {"cholesky_pivoted"}))  # It has none.
 def test_every_vendor_call_of_the_benchmark(monkeypatch, op, dtype):
     machine, called = Rehearsal(), set()
 

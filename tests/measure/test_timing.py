@@ -6,17 +6,18 @@ import numpy as np
 import pytest
 
 from bench.rehearsal import Rehearsal
-from cholsolve.measure.families import BENCHMARKS, Problem, case_for
+from cholsolve.measure.families import Problem, case_for
 from cholsolve.measure.machine import Machine
 from cholsolve.measure.routes import Route
 from cholsolve.measure.timing import summarise, time_route
+from tests.support.requests import AGAINST_THE_VENDOR
 
 pytestmark = pytest.mark.emulator
 
 OPERAND = np.ones(3)
 
 
-@pytest.mark.parametrize("op", BENCHMARKS)
+@pytest.mark.parametrize("op", AGAINST_THE_VENDOR)
 def test_a_wrong_answer_has_a_large_residual(op):
     case = case_for(Problem(op, "complex64", 3, 5, 2), np)
     answer = case.our_route(Rehearsal()).answer()

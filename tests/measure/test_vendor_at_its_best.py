@@ -196,6 +196,12 @@ def test_emulation_counts_if_it_passes_the_gate_and_is_then_turned_off(monkeypat
     assert not row_with(monkeypatch, "cholesky", 255, timings)[1].keys() & emulated
 
 
+def test_the_time_with_emulation_is_kept_where_it_loses(monkeypatch):
+    timings = {"ours": (1e-16, 10), "potrf lower": (1e-16, 40)}
+    row, _ = row_with(monkeypatch, "cholesky", 256, timings)
+    assert [report.ratio(row, kind) for kind in ("vendor", "native", "emulated")] == [4, 4, 10]
+
+
 def test_a_gated_route_does_not_loosen_our_gate(monkeypatch):
     timings = {"ours": (5e-15, 1), "Xsygvd lower": (2e-15, 50), "Xsygvd upper": (3e-15, 20)}
     row, _ = row_with(monkeypatch, "eigh_generalized", 3, timings)

@@ -11,10 +11,11 @@ import pytest
 
 from bench.rehearsal import Rehearsal
 from cholsolve.measure import vendor, vendor_eigen, vendor_modes
-from cholsolve.measure.families import BENCHMARKS, Problem, case_for
+from cholsolve.measure.families import Problem, case_for
 from cholsolve.measure.machine import Machine
 from cholsolve.vendor import bindings
 from cholsolve.vendor.prototypes import PROTOTYPES
+from tests.support.requests import AGAINST_THE_VENDOR
 
 pytestmark = pytest.mark.emulator
 
@@ -84,7 +85,7 @@ ONE_COLUMN = {"trsm": {"trsv_v2": ([0], 2)}} | {
 
 
 @pytest.mark.parametrize("columns", [1, 3])
-@pytest.mark.parametrize("op", BENCHMARKS)
+@pytest.mark.parametrize("op", AGAINST_THE_VENDOR)
 def test_the_vendor_gets_every_route_and_each_is_right(op, columns):
     vendor_calls(op, "float64", 1, columns)
     calls = vendor_calls(op, "complex64", 3, columns)

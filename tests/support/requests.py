@@ -1,5 +1,6 @@
 """Calls as the commands take them: every function in each of its forms, and some odd shapes."""
 
+from cholsolve.measure.families import BENCHMARKS
 from cholsolve.measure.request import Request
 from tests.support.calls import CALLS, flipped, shape_of, sizes_for
 
@@ -31,6 +32,7 @@ def _small(calls):
     return [request_of(call, (2,), 6, "complex128") for call in calls]
 
 
+AGAINST_THE_VENDOR = [op for op, timed in BENCHMARKS.items() if not timed.case.baseline]
 IN_EACH_FORM = _small(CALLS)
 _FLIPPED = {str(x): x for call in CALLS for x in flipped(call) if "check" not in x.changes}
 TIMED = [

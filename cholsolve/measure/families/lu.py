@@ -15,13 +15,17 @@ from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.routes import Route, cupy_route, linalg_routes, torch_routes
 
 _SHAPES = [(1048576, 5), (4096, 32), (1024, 256), (256, 1024)]
+_SOLVES = [
+    *((1048576, 5, 1), (4096, 32, 1), (4096, 32, 16)),
+    *((1024, 64, 1), (256, 128, 16), (1024, 256, 1)),
+]
 
 
 def _solving(machine: Machine, name: str, build: Callable[..., Work], *given: Any) -> list[Route]:
     return [way.route(machine, name, build, given) for way in vendor.ways(*given[0].shape[:2])]
 
 
-@timed("lu", [*_SHAPES, (1, 1024), (1, 4096), (1, 16384)])
+@timed("lu", [*_SHAPES, (1, 256), (1, 1024), (1, 4096), (1, 8192), (1, 16384)])
 @describes("lu_factor")
 class Lu(Case):
     def inputs(self) -> Sequence[Any]:
@@ -107,7 +111,7 @@ class Determinant(SignAndLogarithm):
         yield from linalg_routes(machine, "det", self.a, answer=self.answer)
 
 
-@timed("solve_general", [(1048576, 5, 1), (4096, 32, 1), (4096, 32, 16), (1024, 256, 1)])
+@timed("solve_general", _SOLVES)
 @describes("solve", "solve_ex")
 class Solve(LinearSystem):
     def inputs(self) -> Sequence[Any]:
