@@ -7,27 +7,31 @@ from the compiled kernel, and `make sweep` checks that every row fits.
 from collections.abc import Iterator
 
 from cholsolve.runtime import DType
-from cholsolve.runtime.architectures import shared_limit
+from cholsolve.runtime.architectures import multiprocessor, shared_limit
 from cholsolve.tuning.config import Config, Engine
 
 # Elsewhere these instructions compile, but are no faster than FMA.
 _FP64_TENSOR_CORES = (80, 90, 100)
 _FAST_TF32 = (80, 90, 100, 103)
+_STAGE_LINE = 144  # Bytes that a pipeline stage takes for each row or column of the tile.
 
-# Configurations in order of preference, each with the limits of its row.
-Choices = Iterator[tuple[Config, dict[str, int]]]
+# Configurations in order of preference, each with the limits of its row. Any that follow the
+# limits are candidates for tuning on this card, beside the configuration's own alternatives.
+Choices = Iterator[tuple[Config, dict[str, int], *tuple[Config, ...]]]
+Tiling = tuple[int, int, int, int, int, int]  # The fields of a Tiled but its engine.
 
 
 class Card:
     def __init__(self, sm: int, dtype: DType) -> None:
         self.size, self.complex = dtype.itemsize, dtype.kind == "c"
-        self.shared = shared_limit(sm)
-        if dtype.char in "fF":
+        self.shared, self._multiprocessor = shared_limit(sm), multiprocessor(sm)
+        self.single = dtype.char in "fF"
+        if self.single:
             self.engine: Engine = "tf32" if sm in _FAST_TF32 else "fma"
         else:
             self.engine = "fp64" if sm in _FP64_TENSOR_CORES else "fma"
         # FP64 then runs at 1/32 or 1/64 of the rate of FP32, and outweighs all other work.
-        self.slow_fp64 = dtype.char in "dD" and sm not in _FP64_TENSOR_CORES
+        self.slow_fp64 = not self.single and sm not in _FP64_TENSOR_CORES
         # Outside Cholesky, TF32 needs its guard, or else gives way to FMA.
         self.guarded: Engine = "guarded_tf32" if self.engine == "tf32" else self.engine
         self.unguarded: Engine = "fma" if self.engine == "tf32" else self.engine
@@ -43,11 +47,27 @@ class Card:
     def stages(self, m: int, n: int, blocks: int, most: int, resident: int = 0) -> int:
         """As many as fit, up to `most`, beside `resident` other elements."""
         room = self.shared // blocks - 1.1 * resident * self.size - 2048
-        return max(2, min(most, int(room // (144 * (m + n)))))
+        return max(2, min(most, int(room // (_STAGE_LINE * (m + n)))))
 
-    def dataflow(self, stages: int = 3) -> tuple[int, int, int, int, int, int]:
-        """The fields of a Tiled but its engine, for a kernel that also keeps a whole tile."""
-        n = 64 if self.holds(2 * 64 * 64) else 32
+    def blocks(self, m: int, n: int) -> int:
+        """The most that share a multiprocessor, with two stages each for a tile of m x n."""
+        return self._multiprocessor.blocks_that_fit(2 * _STAGE_LINE * (m + n))
+
+    def dataflow(self, stages: int = 3) -> Tiling:
+        """For a kernel that also keeps a whole tile."""
+        # One multiprocessor works on each step of the chain, for a time that grows as the cube of
+        # the side. With slow FP64 that is far more than handing on to another block costs.
+        if self.slow_fp64:
+            return self._square(16 if self.complex else 32, stages)
+        if self.blocks(64, 64) < 2:
+            return self._square(32, stages)
+        return self.largest_dataflow(stages)
+
+    def largest_dataflow(self, stages: int = 3) -> Tiling:
+        """The same with the largest tile that fits, even if only one block then does."""
+        return self._square(64 if self.holds(2 * 64 * 64) else 32, stages)
+
+    def _square(self, n: int, stages: int) -> Tiling:
         down, blocks = (4, 1) if self.complex and n == 64 else (2, 2)
         return n, n, down, 2, self.stages(n, n, blocks, stages, n * n), blocks
 

@@ -69,8 +69,6 @@ class PotrfPanel(Potrf, Tiled):
         yield from (self.but(width=width) for width in (self.width // 2, self.width * 2))
         if not self.width:
             yield from (self.but(group_tiles=tiles) for tiles in (128, 2048))
-        elif self.engine == "tf32":
-            yield self.but(fp16_updates=not self.fp16_updates)
 
     def narrowed(self) -> Self:
         tiles = ceil_div(PIPELINE, self.cols) if self.fp16_updates else 1
@@ -125,12 +123,21 @@ def choices(card: Card) -> Choices:
         if card.holds(n * (n + 17)):
             yield PosvBlock(n, 16, warps, card.engine), {"n": n, "columns": 16}
     panel = PotrfPanel(*card.dataflow(), card.engine)
+    largest = PotrfPanel(*card.largest_dataflow(), card.engine)
     # Alike here, but measured apart: few matrices are bound by latency and many by throughput.
-    yield panel, {"n": 512}
+    yield panel, {"n": 512}, largest
     for n, few in (1024, 4), (4096, 2):
-        yield panel, {"n": n, "batch": few}
-        yield panel, {"n": n}
+        yield panel, {"n": n, "batch": few}, largest
+        yield panel, {"n": n}, largest
     # FP16 works for complex64 too, but has not passed every family at these orders yet.
     blocked = panel.but(fp16_updates=card.engine == "tf32" and not card.complex)
-    yield blocked.but(width=512), {"n": 12288}
-    yield blocked.but(width=1024), {}
+    for width, limits in (512, {"n": 12288}), (1024, {}):
+        config = blocked.but(width=width)
+        larger = largest.but(width=width, fp16_updates=config.fp16_updates)
+        # Without fast TF32, whether FP16 wins depends on the model of the card, so tuning decides.
+        yield (
+            config,
+            limits,
+            larger,
+            config.but(fp16_updates=card.single and not config.fp16_updates),
+        )

@@ -23,5 +23,5 @@ CONFIGS: dict[str, type[Config]] = {
 def estimated_rows(sm: int) -> Iterator[Row]:
     for dtype in DTYPES:
         for family in FAMILIES:
-            for config, limits in family.choices(Card(sm, np.dtype(dtype))):
-                yield Row(dtype, config, limits)
+            for config, limits, *others in family.choices(Card(sm, np.dtype(dtype))):
+                yield Row(dtype, config, limits, others=tuple(others))

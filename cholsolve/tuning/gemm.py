@@ -54,11 +54,12 @@ class ShortestPart(Crossover):
     shapes = ((1, 2048, 32),)
 
 
-def choices(card: Card) -> Choices:
-    yield GemmThread(4), {"longest": 16}
-    down, across = (1, 2) if (card.size, card.complex) == (8, True) else (2, 1)
-    yield Gemm(32, 32, down, across, 3, 4, card.unguarded), {"narrowest": 32}
-    # The tile, warps down and across, blocks: a warp takes as much as its registers hold.
+# The tile, warps down and across, and blocks.
+_Shape = tuple[int, int, int, int, int]
+
+
+def _largest_shapes(card: Card) -> tuple[_Shape, _Shape]:
+    """A medium and a large one, in which a warp takes as much as its registers hold."""
     medium, large = {
         (4, False): ((64, 64, 1, 2, 3), (128, 128, 2, 4, 1)),
         (8, False): ((64, 64, 2, 2, 2), (128, 64, 4, 2, 1)),
@@ -67,8 +68,34 @@ def choices(card: Card) -> Choices:
     }[card.size, card.complex]
     if not card.holds(large[0] * large[1]):
         large = medium = medium if card.holds(64 * 64) else (32, 32, 2, 2, 2)
-    for shape, limits in (medium, {"narrowest": 64}), (medium, {"outputs": 2**20}), (large, {}):
+    return medium, large
+
+
+def _fitted(card: Card, shape: _Shape) -> _Shape:
+    """Where fewer blocks fit, each has more warps, so that a multiprocessor still has eight."""
+    m, n, *_, blocks = shape
+    room = card.blocks(m, n)
+    return shape if room >= blocks else (m, n, 4 // room, 2, room)
+
+
+def choices(card: Card) -> Choices:
+    def tiled(shape: _Shape) -> Gemm:
         m, n, down, across, blocks = shape
-        yield Gemm(m, n, down, across, card.stages(m, n, blocks, 4), blocks, card.guarded), limits
+        return Gemm(m, n, down, across, card.stages(m, n, blocks, 4), blocks, card.guarded)
+
+    yield GemmThread(4), {"longest": 16}
+    down, across = (1, 2) if (card.size, card.complex) == (8, True) else (2, 1)
+    deep = Gemm(32, 32, down, across, 3, 4, card.unguarded)
+    blocks = min(deep.blocks, card.blocks(32, 32))
+    small = deep.but(stages=card.stages(32, 32, blocks, deep.stages), blocks=blocks)
+    yield small, {"narrowest": 32}, deep
+    medium, large = _largest_shapes(card)
+    for shape, limits in (medium, {"narrowest": 64}), (medium, {"outputs": 2**20}), (large, {}):
+        config = tiled(_fitted(card, shape))
+        if card.slow_fp64:  # That hides the loads of any tile, and small ones spread most evenly.
+            config = small
+        elif not limits and card.blocks(64, 64) == 1 and card.holds(128 * 64):
+            config = tiled((128, 64, 4, 2, 1))  # A block that is alone may as well be larger.
+        yield config, limits, tiled(shape)
     yield SplitToFill(264), {}  # Two whole waves on an H100.
     yield ShortestPart(256), {}

@@ -66,7 +66,8 @@ def _from_stored(entry: dict[str, Any]) -> Row:
 
 def _stored(row: Row) -> dict[str, Any]:
     name = {"kernel" if row.config.kernel else "crossover": row.config.name}
-    return vars(row) | {"config": name | vars(row.config)}
+    config = name | vars(row.config)
+    return {"dtype": row.dtype, "config": config, "limits": row.limits, "measured": row.measured}
 
 
 def rows_and_faults(path: Path, sm: int | None = None) -> tuple[list[Row], list[str]]:

@@ -29,6 +29,8 @@ class Row:
     config: Config
     limits: Limits = field(default_factory=dict)
     measured: bool = False
+    # Candidates that only this card has. They belong to an estimate, and are never stored.
+    others: tuple[Config, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def operation(self) -> str:
@@ -41,8 +43,8 @@ class Row:
 
     def candidates(self) -> list[Config]:
         """The configurations that tuning tries, with the row's own first."""
-        others = self.config.alternatives(np.dtype(self.dtype).itemsize, self.limits)
-        return list(dict.fromkeys([self.config, *others]))
+        usual = self.config.alternatives(np.dtype(self.dtype).itemsize, self.limits)
+        return list(dict.fromkeys([self.config, *usual, *self.others]))
 
     def trials(self, config: Config) -> list[Trial]:
         """Those of a candidate, and then the first of them in each other layout."""

@@ -69,9 +69,10 @@ def choices(card: Card) -> Choices:
     # At the edge of the register file the stages decide what spills; `make sweep` checks it.
     stages = 4 if (card.engine, card.size) == ("fp64", 8) else 3
     tile = TrsmTile(*card.dataflow(stages), card.guarded)
+    largest = TrsmTile(*card.largest_dataflow(stages), card.guarded)
     # The guard picks an engine for a whole tile, so one item could change another's last bit.
     alone = {} if card.guarded == card.unguarded else {"gathered": 0}
-    yield tile, alone | {"columns": 1024}
-    yield tile.but(width=2048), alone
+    yield tile, alone | {"columns": 1024}, largest
+    yield tile.but(width=2048), alone, largest.but(width=2048)
     if alone:
         yield tile.but(engine=card.unguarded), {}

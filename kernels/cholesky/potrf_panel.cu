@@ -15,6 +15,7 @@
 // `cols` is `rows` or a multiple of the tile. `first` is the number of columns that earlier panels
 // have factored. `a` may be `l`; `info` may be null.
 #include "cholesky/factor.cuh"
+#include "core/dataflow.cuh"
 #include "core/info.cuh"
 #include "core/product.cuh"
 #include "core/sync.cuh"
@@ -49,21 +50,18 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   constexpr int size = Shape::kRows, threads = Shape::kThreads;
   using Sum = Product<T, Shape, ROW_MAJOR, ROW_MAJOR>;
   using Square = Tile<T, size, size>;
-  // Where the stages leave room, the tile to factor is loaded before the wait for L[j, j].
-  constexpr bool early = 2 * sizeof(Square) <= sizeof(typename Sum::Stages);
-  struct Shared {
-    Square tile;
-    union {
-      typename Sum::Stages stages;
-      Square corners[1 + early];
-    };
+  static_assert(size >= kStrip<T>, "a tile has whole strips");
+  struct Rest {
     FactorScratch<T, size> scratch;
     PanelTask task;
     unsigned ready;
   };
+  using Shared = DataflowMemory<Shape::kBlocks, typename Sum::Stages, Square, Square, Rest>;
   Shared& shared = shared_memory<Shared>();
+  // Where the stages leave room, the tile to factor is loaded before the wait for L[j, j].
+  constexpr bool early = Shared::kCorners > 1;
   // The task's own tile, L[j, j], and the diagonal tile that it factors.
-  Square &tile = shared.tile, &corner = shared.corners[0], &next = shared.corners[early];
+  Square &tile = shared.own, &corner = shared.corners[0], &next = shared.corners[early];
 
   const int down = ceil_div(rows, size), across = ceil_div(cols, size);
   if (threadIdx.x == 0) {
@@ -85,7 +83,11 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
 
   if (i > 0) {
     const int col = j + prepares;
-    load_tile<threads>(tile, tile_of(a, i, col), prepares ? Triangle::lower() : Triangle::whole());
+    const auto load_own = [&] {
+      load_tile<threads>(tile, tile_of(a, i, col),
+                         prepares ? Triangle::lower() : Triangle::whole());
+    };
+    if (!Shared::kTight) load_own();
     if (!prepares) store_zeros<threads, size>(tile_of(l, j, i));
 
     Sum sum(shared.stages, {done.part(i * size, 0, size, j * size)},
@@ -95,6 +97,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       sum.add(known * size, ready * size);
       known = ready;
     }
+    if (Shared::kTight) load_own();
     finish_loads<threads>();
     sum.finish([&](int row, int col, auto pack) { subtract_pack(tile.row(row) + col, pack); });
   }

@@ -8,6 +8,7 @@
 // memory order all the same, in packs; `packed` then describes the unflipped matrices.
 //
 // With `triangular`, B is lower triangular and already in X, and its zero tiles are skipped.
+#include "core/dataflow.cuh"
 #include "core/product.cuh"
 #include "core/strips.cuh"
 #include "core/sync.cuh"
@@ -29,16 +30,16 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   // Nothing guards the operands inside a tile.
   constexpr Engine inner = Shape::kEngine == Engine::fp64 ? Engine::fp64 : Engine::fma;
   using Sum = Product<T, Shape, Y_K_MAJOR, L_K_MAJOR>;
-  struct Shared {
-    Tile<T, height, size> tile;
-    union {
-      typename Sum::Stages stages;
-      Tile<T, size, size> corner;
-    };
+  static_assert(size >= kStrip<T>, "a tile has whole strips");
+  struct Rest {
     ScaledDivisor<T> diagonal[size];
     unsigned ticket, ready;
   };
+  using Shared = DataflowMemory<Shape::kBlocks, typename Sum::Stages, Tile<T, height, size>,
+                                Tile<T, size, size>, Rest>;
   Shared& shared = shared_memory<Shared>();
+  auto& tile = shared.own;
+  auto& corner = shared.corners[0];
 
   const unsigned ticket = take_ticket(flags, shared.ticket), down = ceil_div(columns, height);
   const unsigned counter = ticket % (l_batch.count * down), matrix = counter / down;
@@ -47,7 +48,10 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   if (j < skipped) return;
   const Window<const T> l = l_batch[matrix], b = b_batch[matrix], done = y[matrix].as_const();
 
-  load_tile<threads>(shared.tile, b.part(top, left, height, size), Triangle::whole());
+  const auto load_b = [&] {
+    load_tile<threads>(tile, b.part(top, left, height, size), Triangle::whole());
+  };
+  if (!Shared::kTight) load_b();
   if (threadIdx.x < size) {
     const int k = left + threadIdx.x;
     shared.diagonal[threadIdx.x] =
@@ -72,7 +76,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     known = ready;
   }
 
-  load_tile<threads>(shared.corner, l.part(left, left, size, size), Triangle::lower());
+  if (Shared::kTight) load_b();
+  load_tile<threads>(corner, l.part(left, left, size, size), Triangle::lower());
   wait_copies<1>();
   __syncthreads(); // The tile of B has landed.
   sum.finish([&](int row, int col, auto pack) {
@@ -80,12 +85,11 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     Pack<T, count> ordered;
 #pragma unroll
     for (int i = 0; i < count; ++i) ordered.at[i] = mirrored ? pack.at[count - 1 - i] : pack.at[i];
-    subtract_pack(shared.tile.row(row) + (mirrored ? size - count - col : col), ordered);
+    subtract_pack(tile.row(row) + (mirrored ? size - count - col : col), ordered);
   });
   finish_loads<threads>();
 
   const Window<T> result = y[matrix].part(top, left, height, size);
-  solve_tile<inner, threads>(result, shared.tile, shared.corner, shared.diagonal, l_batch.conj,
-                             [] {});
+  solve_tile<inner, threads>(result, tile, corner, shared.diagonal, l_batch.conj, [] {});
   if (flags) publish(flags->progress + counter, j + 1);
 }
