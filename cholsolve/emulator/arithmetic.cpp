@@ -115,6 +115,7 @@ void define_bits(Opcodes& o) {
   });
 
   define<u32, u32>(o, "pack.b64", [](u32 low, u32 high) { return u64(high) << 32 | low; });
+  define<u16, u16>(o, "pack.b32", [](u16 low, u16 high) { return u32(high) << 16 | low; });
   o.add("unpack.b64", unpack<u32>);
   o.add("unpack.b32", unpack<u16>);
   define<u32, u32, u32>(o, "shf.l.wrap.u32", [](u32 low, u32 high, u32 n) {
@@ -181,6 +182,7 @@ void add_arithmetic(Opcodes& o) {
   });
   define<float, float>(o, "cvt.f16x2.f32",
                        [](float high, float low) { return to_fp16(high) << 16 | to_fp16(low); });
+  define<float>(o, "cvt.f16.f32", [](float a) { return u16(to_fp16(a)); });
   define<u16>(o, "cvt.f32.f16", [](u16 a) { return canonical(from_fp16(a)); });
   define<float>(o, "rsqrt.approx.f32",
                 [](float a) { return estimate<float>(1 / std::sqrt(double(a)), to_bits(a), 23); });

@@ -89,22 +89,24 @@ struct Fp16 {
 };
 
 // The same for a float32 C, but register i holds A(g + 8 (i % 2), t + 4 (i / 2)) and B(t + 4i, g).
-// In FP16 each of those stands for two neighbours in K.
-template <class Format> void mma_float(Warp& warp, const Instruction& in, Mask mask) {
+// In FP16 each of those stands for two neighbours in K. With one register of B, the second half of
+// K is zero.
+template <class Format, int B_REGISTERS = 2>
+void mma_float(Warp& warp, const Instruction& in, Mask mask) {
   constexpr int count = Format::kPerRegister, K = 8 * count;
-  float left[16][K], right[K][8];
-  each(warp, in.operand + 4, 4, [&](u64 bits, int i, int g, int t) {
+  float left[16][K] = {}, right[K][8] = {};
+  each(warp, in.operand + 4, 2 * B_REGISTERS, [&](u64 bits, int i, int g, int t) {
     float* to = &left[g + 8 * (i % 2)][count * (t + 4 * (i / 2))];
     for (int j = 0; j < count; ++j) to[j] = Format::value(bits, j);
   });
-  each(warp, in.operand + 8, 2, [&](u64 bits, int i, int g, int t) {
+  each(warp, in.operand + 4 + 2 * B_REGISTERS, B_REGISTERS, [&](u64 bits, int i, int g, int t) {
     for (int j = 0; j < count; ++j) right[count * (t + 4 * i) + j][g] = Format::value(bits, j);
   });
   const Operand a(left, Format::kLeastExponent);
   const Operand b(right, Format::kLeastExponent);
   const auto add =
       warp.block->launch->request.sm < 90 ? add_products<kAmpere, K> : add_products<kHopper, K>;
-  accumulate<float, 16>(warp, mask, in.operand, in.operand + 10,
+  accumulate<float, 16>(warp, mask, in.operand, in.operand + 4 + 3 * B_REGISTERS,
                         [&](float (&d)[8], int m) { add(d, m, a, b); });
 }
 
@@ -146,6 +148,7 @@ void add_collectives(Opcodes& o) {
   add("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64", mma_fp64<8>);
   add("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64", mma_fp64<16>);
   add("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", mma_float<Tf32>);
+  add("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32", mma_float<Fp16, 1>);
   add("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", mma_float<Fp16>);
   add("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32", mma_int8);
 }

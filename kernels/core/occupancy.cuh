@@ -3,6 +3,8 @@
 #pragma once
 #include "core/scalar.cuh"
 
+constexpr int kSharedLimit = SHARED_OF_MULTIPROCESSOR - SHARED_RESERVE; // Of one block.
+
 // For launch bounds: WANTED blocks to a multiprocessor, or as many as have room for a Shared.
 // Asking for more would cap the registers for nothing.
 template <class Shared, int WANTED>

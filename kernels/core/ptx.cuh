@@ -144,13 +144,20 @@ __forceinline__ float round_to_tf32(float x) {
 #endif
 }
 
-// Two FP16 numbers in one register. These need sm_80.
+// Two FP16 numbers in one register.
 struct HalfPair {
   unsigned bits;
 
   static __forceinline__ HalfPair nearest(float first, float second) {
     HalfPair pair;
+#if __CUDA_ARCH__ >= 800
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair.bits) : "f"(second), "f"(first));
+#else
+    unsigned short low, high;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(low) : "f"(first));
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(high) : "f"(second));
+    pair.bits = unsigned(high) << 16 | low;
+#endif
     return pair;
   }
   __forceinline__ float operator[](int i) const {
@@ -179,11 +186,21 @@ __forceinline__ void mma(float (&d)[4], float a0, float a1, float a2, float a3, 
 // K = 16: the same, with a pair of neighbours in K for each number.
 __forceinline__ void mma(float (&d)[4], HalfPair a0, HalfPair a1, HalfPair a2, HalfPair a3,
                          HalfPair b0, HalfPair b1) {
+#if __CUDA_ARCH__ >= 800
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
                : "r"(a0.bits), "r"(a1.bits), "r"(a2.bits), "r"(a3.bits), "r"(b0.bits),
                  "r"(b1.bits));
+#else
+  const auto add_half = [&](HalfPair top, HalfPair bottom, HalfPair b) {
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+                 "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+                 : "r"(top.bits), "r"(bottom.bits), "r"(b.bits));
+  };
+  add_half(a0, a1, b0), add_half(a2, a3, b1);
+#endif
 }
 
 // K = 32: the same, with four signed bytes for each number, the first in the lowest bits.

@@ -4,14 +4,20 @@
 // A and B are contiguous down their columns. With TRANSPOSED they are so along their rows, and it
 // is the upper triangle of D = C - conj(A) B^T. `c` may be `d`. Entries of the other triangle that
 // share a tile with this one become zero.
+#include "core/occupancy.cuh"
 #include "core/product.cuh"
 #include "gemm/task.cuh"
 
-// The largest that fit the registers, and the shared memory of every card with fast TF32.
-template <class T, int DOWN = kIsComplex<T> ? 4 : 2>
-using Fp16Tiling = Tiling<128, 256 / DOWN, DOWN, 8 / DOWN, 4, 1, Engine::fp16, kStrip<T>>;
+// The largest tile that fits the registers has 64 KiB, and is halved on a card with no more shared
+// memory than that. It gets as many stages as fit, up to 4.
+template <class T> constexpr auto fp16_tiling() {
+  constexpr int entries = (kSharedLimit > 65536 ? 65536 : 32768) / sizeof(T);
+  constexpr int rows = smaller(128, entries / 64), cols = entries / rows, across = cols / 32;
+  constexpr int stages = smaller(4, kSharedLimit / ((rows + cols) * (128 + 16)));
+  return Tiling<rows, cols, 8 / across, across, stages, 1, Engine::fp16, kStrip<T>>{};
+}
 
-template <class T, bool TRANSPOSED, class Shape = Fp16Tiling<T>>
+template <class T, bool TRANSPOSED, class Shape = decltype(fp16_tiling<T>())>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     gemm_fp16(Batch<const T> a, Batch<const float> a_scales, Batch<const T> b,
               Batch<const float> b_scales, Batch<const T> c, Batch<T> d) {

@@ -11,6 +11,8 @@ from cholsolve.launches import gemm
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import adjoint
 from cholsolve.tuning.active import default_table
+from cholsolve.tuning.cholesky import PotrfPanel
+from cholsolve.tuning.estimated import estimated_rows
 from tests.algorithms.test_cholesky import lower_factor
 from tests.support import families
 from tests.support.devices import LAYOUTS, get, put
@@ -40,8 +42,6 @@ def uniform(n, dtype, seed):
 
 def panels_of(device, dtype, width):
     config = default_table(device.sm).choose("potrf", np.dtype(dtype), n=8192, batch=1)
-    if config.engine != "tf32":
-        pytest.skip("this card does not use FP16")
     return forcing(device, dtype, replace(config, width=width, fp16_updates=True))
 
 
@@ -64,11 +64,23 @@ def test_whole_tiles_through_the_overlapped_loop(device, dtype, upper):
 
 @pytest.mark.slow
 @pytest.mark.emulator
-@pytest.mark.parametrize("sm", [80, 100])
-def test_other_architectures(sm):
-    a, device = families.make(families.row_scaled, 140, "float32"), Emulator(sm, check=True)
-    with panels_of(device, "float32", 64):
+@pytest.mark.parametrize(
+    ("sm", "dtype"),
+    [(75, "float32"), (75, "complex64"), (80, "float32"), (86, "float32"), (100, "float32")],
+)
+def test_other_architectures(sm, dtype):
+    device = Emulator(sm, check=True)
+    a = np.stack([families.make(family, 196, dtype) for family in (families.row_scaled, uniform)])
+    with panels_of(device, dtype, 128):
         assert gates.cholesky(a, lower_factor(device, a)) <= 1
+
+
+@pytest.mark.parametrize("sm", [75, 80, 86, 89, 90, 120])
+def test_tuning_tries_both_kinds_of_update_in_single_precision(sm):
+    for row in estimated_rows(sm):
+        if isinstance(row.config, PotrfPanel) and row.config.width:
+            tried = {getattr(config, "fp16_updates", False) for config in row.candidates()}
+            assert tried == {False, row.dtype in ("float32", "complex64")}
 
 
 def test_a_panel_wider_than_one_sum(unchecked, monkeypatch):

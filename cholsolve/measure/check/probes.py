@@ -88,7 +88,7 @@ def mma(device: Device, a: Values, b: Values, c: Values) -> Values:
 
 
 @probe("TF32 mma: fragment layouts", "float32", oldest_sm=80)
-@probe("FP16 mma: fragment layouts", "float16", oldest_sm=80)
+@probe("FP16 mma: fragment layouts", "float16")
 @probe("FP64 mma: fragment layouts", "float64", oldest_sm=80)
 @probe("INT8 mma: fragment layouts", "int8", oldest_sm=80)
 def fragment_layouts(device: Device, dtype: str) -> Any:
@@ -120,7 +120,7 @@ def _cut(device: Device, dtype: str) -> Any:
 
 
 @probe("TF32 mma: sums as this architecture rounds them", "float32", oldest_sm=80)
-@probe("FP16 mma: sums as this architecture rounds them", "float16", oldest_sm=80)
+@probe("FP16 mma: sums as this architecture rounds them", "float16")
 def _sums_as_modelled(device: Device, dtype: str) -> bool:
     """Bit for bit where the architecture has a published model, and else within its error bound."""
     random, k = np.random.default_rng(0), 32 // np.dtype(dtype).itemsize
@@ -136,7 +136,7 @@ def _sums_as_modelled(device: Device, dtype: str) -> bool:
     return True
 
 
-@probe("FP16 mma: exact products, of subnormals too", "float32", oldest_sm=80)
+@probe("FP16 mma: exact products, of subnormals too", "float32")
 def _exact(device: Device, dtype: str) -> Any:
     a = np.zeros((16, 16), np.float16)
     a[:, 9] = (2 - 2.0**-10) * 2.0 ** np.linspace(-24, 15, 16).round()
@@ -144,7 +144,7 @@ def _exact(device: Device, dtype: str) -> Any:
     return np.array_equal(mma(device, a, b, np.zeros((16, 8), dtype)), a.astype(float) @ b)
 
 
-@probe("FP16 rounding", "float32", oldest_sm=80)
+@probe("FP16 rounding", "float32")
 def _fp16_rounding(device: Device, dtype: str) -> Any:
     """FP16 numbers of every exponent, ties with the next one up, and either side of each tie."""
     bits = np.arange(0, 0x7BFF, 31, dtype=np.uint16)
