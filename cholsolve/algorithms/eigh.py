@@ -1,17 +1,28 @@
 """The Hermitian eigenproblem, from the lower triangle. Eigenvalues are a column."""
 
+from dataclasses import replace
+
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.gemm import product, subtract_product
 from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches import eigh as kernels
 from cholsolve.launches.util import convert
 from cholsolve.runtime import DType, Plan, View, ceil_div
+from cholsolve.runtime.view import dense
 from cholsolve.tuning.config import Config
-from cholsolve.tuning.eigh import ResidentTurns, SytrdBlock, SytrdResident
+from cholsolve.tuning.eigh import (
+    LARGEST_ORDER,
+    Leaf,
+    MergeBlock,
+    ResidentTurns,
+    SharedEigenvalues,
+    SytrdBlock,
+    SytrdResident,
+)
 from cholsolve.tuning.table import Table
 
-_LEAF = 32  # The largest order that divide and conquer leaves to Jacobi.
 _PANEL = 16  # Each column reads the panel before it, so a wider one would cost more than it saves.
+_ROOT_LANES = 8  # With more, adding up their sums takes as long as they save.
 
 
 def eigh(
@@ -39,7 +50,9 @@ def eigh(
             bands, tau = _tridiagonalize(plan, table, work, scales, source, status)
         if vectors is None:
             with plan.phase("bisect"):
-                kernels.bisect(plan.main, values, bands, scales)
+                # Two lanes would find one bit in a step, as one does.
+                lanes = _lanes(table, values, 32)
+                kernels.bisect(plan.main, lanes if lanes > 2 else 1, values, bands, scales)
             continue
 
         real = vectors if dtype.kind == "f" else scratch_for(plan, "real vectors", values, n, n)
@@ -98,37 +111,45 @@ def _tridiagonalize(
     return bands, tau
 
 
+def _lanes(table: Table, w: View, most: int) -> int:
+    """For each eigenvalue: a power of two, which is 1 unless the card has lanes to spare."""
+    spare = table.choose_as(SharedEigenvalues, w.dtype).at // (table.batch * w.rows)
+    return 1 << max(1, min(spare, most)).bit_length() - 1
+
+
 def _divide_and_conquer(
     plan: Plan, table: Table, w: View, v: View, bands: View, scales: View, info: View | None
 ) -> None:
     """T is padded to 2^levels equal leaves, so that each level is one batch."""
     n, one = w.rows, w.dtype.type(1)
-    levels = max(1, (ceil_div(n, _LEAF) - 1).bit_length())
+    levels = max(1, (ceil_div(n, table.choose_as(Leaf, w.dtype).at) - 1).bit_length())
     leaf = ceil_div(n, 2**levels)
     rows = leaf * 2**levels
 
     def parts(level: int) -> View:
-        """The eigenvectors of the parts at a level, one under another."""
-        return scratch_for(plan, f"work {2 - (levels - level) % 2}", w, rows, leaf << level)
+        """The eigenvectors of the parts at a level, one under another. Every other level has
+        them in the memory of V."""
+        if (levels - level) % 2:
+            return scratch_for(plan, "work 1", w, rows, leaf << level)
+        return replace(v, axes=dense(v.slot, v.dtype, (*v.shape[:-2], rows, leaf << level)).axes)
 
     z, values = parts(0), scratch_for(plan, "values", w, rows, 1)
     kernels.tear(plan.main, z, bands)
-    whole, rest = divmod(n, leaf)
-    leaves = z.stacked(whole, leaf)
-    _jacobi(plan, table, w.dtype, values.stacked(whole, leaf), leaves, leaves, None)
-    if rest:
-        last = z[n - rest : n, :rest]
-        _jacobi(plan, table, w.dtype, values[n - rest : n, :], last, last, None)
+    filled = ceil_div(n, leaf)
+    leaves = z.stacked(filled, leaf)
+    _jacobi(plan, table, w.dtype, values.stacked(filled, leaf), leaves, leaves, None)
 
     for level in range(1, levels + 1):
         half, final = z.cols, level == levels
-        u = scratch_for(plan, "work 0", w, rows, 2 * half)
-        config = table.choose("merge", w.dtype, n=2 * half)
+        u = scratch_for(plan, "work 0", w, *((n, n) if final else (rows, 2 * half)))
+        threads = min(2 * half * _lanes(table, w, _ROOT_LANES), LARGEST_ORDER)
+        config = table.choose_as(MergeBlock, w.dtype, n=threads)
+        lanes = _lanes(table, w, min(_ROOT_LANES, config.order // (2 * half)))
         results = (scales, w, info) if final else (None,) * 3
-        kernels.merge(plan.main, config, u, values, z, bands, *results)
+        kernels.merge(plan.main, config, lanes, u, values, z, bands, *results)
         if final:
-            product(plan, table, v[:half, :], z[:half, :], u[:half, :n], one, None)
-            product(plan, table, v[half:, :], z[half:n, :], u[half:, :n], one, None)
+            product(plan, table, v[:half, :], z[:half, :], u[:half, :], one, None)
+            product(plan, table, v[half:, :], z[half:n, : n - half], u[half:, :], one, None)
         else:
             old, z = z, parts(level)
             joined, left, right = (x.stacked(rows // half, half) for x in (z, old, u))

@@ -42,9 +42,10 @@ def sytrd_resident(stream: Stream, config: SytrdResident, a: View, *results: Vie
     stream.launch(kernel, Grid(sets * blocks), a, *results, mail, flags, np.int32(sets))
 
 
-def bisect(stream: Stream, w: View, bands: View, scales: View) -> None:
-    sizes = integers(w.count, w.rows)
-    stream.launch(typed("bisect", w.dtype), entries(w), bands, scales, w, *sizes)
+def bisect(stream: Stream, lanes: int, w: View, bands: View, scales: View) -> None:
+    """`lanes`, a power of two, share each eigenvalue."""
+    grid, sizes = Grid(w.count, w.rows, lanes), integers(w.count, w.rows, lanes.bit_length() - 1)
+    stream.launch(typed("bisect", w.dtype), grid, bands, scales, w, *sizes)
 
 
 def tear(stream: Stream, leaves: View, bands: View) -> None:
@@ -53,10 +54,18 @@ def tear(stream: Stream, leaves: View, bands: View) -> None:
 
 
 def merge(
-    stream: Stream, config: Config, u: View, w: View, z: View, bands: View, *results: View | None
+    stream: Stream,
+    config: Config,
+    lanes: int,
+    u: View,
+    w: View,
+    z: View,
+    bands: View,
+    *results: View | None,
 ) -> None:
     """`results` is the scales, the eigenvalues and `info` at the last level, and None before it."""
-    grid, sizes = Grid(u.count * (u.rows // u.cols)), integers(bands.cols, z.rows, z.cols)
+    grid = Grid(u.count * (u.rows // u.cols))
+    sizes = integers(bands.cols, z.rows, z.cols, lanes.bit_length() - 1)
     stream.launch(config.instantiate(u.dtype), grid, bands, z, w, u, *results, *sizes)
 
 

@@ -59,7 +59,7 @@ class SytrdResident(Sytrd):
 @dataclass(frozen=True)
 class MergeBlock(Tridiagonal):
     kernel, operation = "merge_block", "merge"
-    order: int  # Also the threads of a block.
+    order: int  # Also the threads of a block. For its rows, n counts every lane of an eigenvalue.
 
 
 class ResidentTurns(Crossover):
@@ -67,6 +67,20 @@ class ResidentTurns(Crossover):
 
     operation, function, values = "sytrd_resident_turns", "eigh", (4, 2, 8, 1)
     shapes = tuple((8 * turns, 512, 512) for turns in values)
+
+
+class Leaf(Crossover):
+    """The largest order that divide and conquer leaves to Jacobi."""
+
+    operation, function, values = "eigh_leaf", "eigh", (16, 32, 8)
+    shapes = (1, 64, 64), (4096, 64, 64)
+
+
+class SharedEigenvalues(Crossover):
+    """Lanes share each eigenvalue of a tridiagonal matrix, until a launch has this many threads."""
+
+    operation, function, values = "eigh_sharing_threads", "eigh", (2**15, 2**16, 2**14, 2**17, 0)
+    shapes = tuple((batch, 64, 64) for batch in (1, 128, 256, 512, 1024))
 
 
 class EighHandOff(HandOff):
@@ -89,7 +103,10 @@ def choices(card: Card) -> Choices:
         else:  # Up to a few blocks for each multiprocessor of a large card.
             yield SytrdResident(n, 8, cols), {"n": n, "batch": 512 * cols // n}
             yield SytrdBlock(n, 8 if card.holds(10 * n) else 4), {"n": n}
-        if not card.complex:
-            yield MergeBlock(n), {"n": n}
+    for n in () if card.complex else (64, 128, LARGEST_ORDER):
+        yield MergeBlock(n), {"n": n}
     yield ResidentTurns(4), {}
+    if not card.complex:  # The tridiagonal form is real.
+        yield Leaf(16), {}
+        yield SharedEigenvalues(2**15), {}
     yield EighHandOff(LARGEST_ORDER), {}

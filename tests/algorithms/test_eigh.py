@@ -13,7 +13,7 @@ from cholsolve.measure import gates
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table
-from cholsolve.tuning.eigh import SyevWarp, SytrdBlock
+from cholsolve.tuning.eigh import Leaf, SharedEigenvalues, SyevWarp, SytrdBlock
 from cholsolve.tuning.fit import require_fit
 from cholsolve.tuning.table import Row
 from tests.support import families, spectra
@@ -60,6 +60,45 @@ def test_families_on_both_sides_of_every_edge(device, dtype, n):
 @pytest.mark.parametrize("n", [64, 65, 129])
 def test_more_levels_of_divide_and_conquer(device, dtype, n):
     check(device, spectra.hermitian(n, dtype, spectra.HERMITIAN[: 4 if n < 100 else 1]))
+
+
+def real_rows(device, dtype, *configs):
+    """The tridiagonal form is real, and so are the rows that decide what follows it."""
+    return forcing(device, np.finfo(dtype).dtype.name, *configs)
+
+
+def test_every_family_with_a_lane_for_each_eigenvalue(device, dtype):
+    """As in a large batch."""
+    with real_rows(device, dtype, SharedEigenvalues(0)):
+        check(device, spectra.hermitian(35, dtype), layout="F")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n", "leaf", "lanes"),
+    [
+        ("float64", 33, 8, 2),  # Leaves of 5: one has 3 rows, and the last has none.
+        ("float32", 65, 8, 1),  # Three have none, so that one merge has nothing to join.
+        ("float32", 65, 8, 4),
+        ("complex64", 37, 32, 8),
+    ],
+)
+def test_leaves_that_padding_fills_in_part_or_whole(device, dtype, n, leaf, lanes):
+    a = spectra.hermitian(n, dtype, [spectra.indefinite, spectra.ones, spectra.glued])
+    a[1, -1, 0] = np.nan
+    with real_rows(device, dtype, Leaf(leaf), SharedEigenvalues(lanes * len(a) * n)):
+        w, v = map(get, cholsolve.eigh(put(device, a), check=False))
+    assert gates.eigh(a[::2], w[::2], v[::2]) <= 1
+    assert np.isnan(w[1]).all()
+    assert np.isnan(v[1]).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_no_digit_of_bisection_depends_on_its_lanes(unchecked, dtype):
+    a, found = spectra.hermitian(33, dtype), []
+    for lanes in (1, 4, 8, 32):
+        with real_rows(unchecked, dtype, SharedEigenvalues(lanes * len(a) * 33)):
+            found.append(get(cholsolve.eigvalsh(put(unchecked, a))).tobytes())
+    assert len(set(found)) == 1
 
 
 # Two blocks, or three in complex128, and past what Jacobi takes.
