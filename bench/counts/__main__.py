@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.counts import cholesky, gemm, large, overheads, small
+from bench.counts import cholesky, gemm, int8, large, overheads, small
 from bench.counts.counters import report
 from cholsolve.emulator.library import interpreter
 
@@ -18,6 +18,8 @@ MEASURES = (
     gemm.bank_conflicts,
     gemm.main_loops,
     gemm.deep_products,
+    int8.native_share,
+    int8.main_loops,
     large.square_matrices,
     large.panels,
     large.tall_qr,

@@ -10,7 +10,7 @@ from importlib.metadata import files
 from cholsolve.runtime.compiler import Binary
 
 _INSTRUCTION = re.compile(r"/\*[0-9a-f]+\*/\s+(@!?U?P\w+ )?([\w.]+)(.*);")
-TENSOR = ("HMMA", "DMMA")
+TENSOR = ("HMMA", "DMMA", "IMMA")
 FMA = ("FFMA", "DFMA")
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from cholsolve.algorithms.chunks import chunks, scratch_like
 from cholsolve.algorithms.gemm import product, subtract_product
+from cholsolve.algorithms.int8 import int8_product
 from cholsolve.algorithms.look_ahead import look_ahead
 from cholsolve.algorithms.trsm import inv_lower, solve_triangular
 from cholsolve.launches import cholesky as kernels
@@ -11,6 +12,7 @@ from cholsolve.launches.gemm import SplitRows, split_fp16, subtract_fp16
 from cholsolve.launches.util import find_pivot
 from cholsolve.runtime import DType, Plan, Scalar, View, ceil_div
 from cholsolve.tuning.cholesky import PotrfPanel
+from cholsolve.tuning.gemm import NATIVE_WIDTH, GemmInt8
 from cholsolve.tuning.table import Table
 from cholsolve.tuning.trsm import TrsmTile
 
@@ -38,6 +40,8 @@ def cholesky(
                 kernels.potrf_panel(plan.main, config, target, source, status)
             elif config.fp16_updates:
                 _blocked_fp16(plan, config, target, source, status)
+            elif config.int8_updates:
+                _blocked_int8(plan, config, target, source, status)
             else:
                 _blocked(plan, table, config, target, source, status)
 
@@ -58,6 +62,33 @@ def _blocked(
         part = slice(cols.start, None), cols
         left, right = l[cols.start :, panel], l[cols, panel].H
         subtract_product(plan.main, table, l[part], latest(panel)[part], left, right, lower=True)
+
+    look_ahead(plan, a.rows, config.width, factor, update)
+
+
+def _blocked_int8(plan: Plan, config: PotrfPanel, l: View, a: View, info: View | None) -> None:
+    """The same on INT8, where panels are halved too. The error in entry (i, j) counts relative to
+    rows i and j of the factor, so the products need no guard."""
+    native, one = config.but(width=NATIVE_WIDTH), l.dtype.type(1)
+
+    def latest(panel: slice) -> View:
+        return l if panel.start else a
+
+    def factor(panel: slice) -> None:
+        k, count = panel.start, panel.stop - panel.start
+        if count <= native.width:
+            kernels.potrf_panel(plan.main, native, l[k:, k:], latest(panel)[k:, k:], info, first=k)
+            return
+        middle = k + ceil_div(count, 2 * native.width) * native.width
+        left, right = slice(k, middle), slice(middle, panel.stop)
+        factor(left)
+        update(left, right)
+        factor(right)
+
+    def update(panel: slice, cols: slice) -> None:
+        part = slice(cols.start, None), cols
+        operands = l[part], l[cols.start :, panel], l[cols, panel].H, latest(panel)[part]
+        int8_product(plan, GemmInt8(), *operands, -one, one, lower=True, guarded=False)
 
     look_ahead(plan, a.rows, config.width, factor, update)
 

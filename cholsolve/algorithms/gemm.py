@@ -3,10 +3,12 @@
 import numpy as np
 
 from cholsolve.algorithms.chunks import chunks
+from cholsolve.algorithms.int8 import int8_product
 from cholsolve.launches.gemm import gemm, sum_parts
+from cholsolve.launches.int8 import tile_side
 from cholsolve.runtime import Argument, Plan, Scalar, Stream, View, ceil_div
 from cholsolve.tuning.config import Config, Tiled
-from cholsolve.tuning.gemm import ShortestPart, SplitToFill
+from cholsolve.tuning.gemm import GemmInt8, ShortestPart, SplitToFill
 from cholsolve.tuning.table import Table
 
 
@@ -33,11 +35,20 @@ def subtract_product(
 ) -> None:
     """D = C - A B, for one chunk. With `lower`, the upper triangle of D is left undefined.
 
-    It takes no scratch, so K is never split.
+    K is never split, so its only scratch is the digits of a product on INT8.
     """
     config, one = _choose(table, d, a), d.dtype.type(1)
+    if isinstance(config, GemmInt8):
+        with stream.plan.on(stream):
+            int8_product(stream.plan, config, d, a, b, c, -one, one, lower=lower)
+        return
     d, a, b, old, uplo = _oriented(d, a, b, c, int(lower))
     gemm(stream, config, d, a, b, old, -one, one, uplo)
+
+
+def is_on_int8(table: Table, d: View, a: View) -> bool:
+    """Whether `subtract_product` would be."""
+    return isinstance(_choose(table, d, a), GemmInt8)
 
 
 def _split_k(
@@ -60,12 +71,21 @@ def _split_k(
     # Parts this long keep their sums within a quarter of the larger operand.
     most = max(1, a.cols // max(shortest, 4 * min(d.rows, d.cols)))
     most = min(most, max(1, room // (d.rows * d.cols))) if room else most
-    config, splits = _choose(table, d, a, most), 1
+    config = _choose(table, d, a, most)
+
+    def splits_for(rows: int, cols: int, blocks: int) -> int:
+        if most == 1:
+            return 1
+        tiles = table.batch * ceil_div(d.rows, rows) * ceil_div(d.cols, cols)
+        return max(1, min(most, table.choose_as(SplitToFill, d.dtype).at * blocks // tiles))
+
+    if isinstance(config, GemmInt8):
+        side = tile_side(d.dtype)
+        int8_product(plan, config, d, a, b, c, *scalars, splits=splits_for(side, side, 1))
+        return
     d, a, b, c, uplo = _oriented(d, a, b, c, 0)
-    if isinstance(config, Tiled) and most > 1:
-        tiles = table.batch * ceil_div(d.rows, config.rows) * ceil_div(d.cols, config.cols)
-        splits = min(most, table.choose_as(SplitToFill, d.dtype).at * config.blocks // tiles)
-    if splits < 2:
+    splits = splits_for(config.rows, config.cols, config.blocks) if isinstance(config, Tiled) else 1
+    if splits == 1:
         gemm(plan.main, config, d, a, b, c, *scalars, uplo)
         return
     parts = plan.scratch_view("partial sums", (d.count * splits, d.rows, d.cols), d.dtype)
@@ -75,8 +95,11 @@ def _split_k(
 
 def _choose(table: Table, d: View, a: View, splits: int = 1) -> Config:
     m, n, k = d.rows, d.cols, a.cols
-    sides = {"longest": max(m, n, k), "narrowest": min(m, n)}
-    return table.choose("gemm", d.dtype, **sides, entries=m * n * splits, batch=d.count)
+    sizes = {"longest": max(m, n, k), "entries": m * n * splits, "batch": d.count}
+    config = table.choose("gemm", d.dtype, narrowest=min(m, n), **sizes)
+    if isinstance(config, GemmInt8) and k < min(m, n):  # A short K repays slicing no better.
+        return table.choose("gemm", d.dtype, narrowest=k, **sizes)
+    return config
 
 
 def _oriented(

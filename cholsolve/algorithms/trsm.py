@@ -1,14 +1,15 @@
 """Triangular solves and inverses. Every side, triangle and transpose becomes L X = B."""
 
 from cholsolve.algorithms.chunks import chunks, merge_batch_axes
-from cholsolve.algorithms.gemm import subtract_product
+from cholsolve.algorithms.gemm import is_on_int8, subtract_product
 from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.launches.trsm import trsm
 from cholsolve.launches.util import find_pivot, identity
 from cholsolve.runtime import Plan, View, ceil_div
 from cholsolve.tuning.config import Config
+from cholsolve.tuning.gemm import NATIVE_WIDTH
 from cholsolve.tuning.table import Table
-from cholsolve.tuning.trsm import TrsmTile
+from cholsolve.tuning.trsm import Int8Columns, TrsmTile
 
 
 def solve_triangular(
@@ -30,12 +31,29 @@ def solve_triangular(
 
     table = table.for_batch(x.count)
     config = table.choose("trsm", x.dtype, n=x.rows, columns=x.cols, gathered=gathered)
+    config = _for_int8(table, config, x) or config
     back = slice(None, None, -1)
     for lower, source, target in chunks(plan, x.dtype, [a, b], [x]):
         if upper:  # Reversing the unknowns and the equations makes it lower.
             lower, source, target = lower[back, back], source[back, :], target[back, :]
         with plan.phase("solve"):
             _recursive(plan, table, config, target, lower, source, unit_diagonal)
+
+
+def _for_int8(table: Table, config: Config, x: View) -> TrsmTile | None:
+    """`config` for triangles so small that INT8 does the rest of the work, if it should."""
+    if not isinstance(config, TrsmTile) or x.rows <= NATIVE_WIDTH:
+        return None
+    columns = table.find(Int8Columns.operation, x.dtype)
+    if not isinstance(columns, Int8Columns) or x.cols * table.batch < columns.at:
+        return None
+    half = _half(x.rows, NATIVE_WIDTH)
+    wins = is_on_int8(table, x[half:, :], x[:half, :].T)
+    return config.but(width=NATIVE_WIDTH) if wins else None
+
+
+def _half(n: int, width: int) -> int:
+    return ceil_div(n, 2 * width) * width
 
 
 def _recursive(
@@ -45,7 +63,7 @@ def _recursive(
     if not (isinstance(config, TrsmTile) and 0 < config.width < l.rows):
         trsm(plan.main, config, x, l, b, unit)
         return
-    half = ceil_div(l.rows, 2 * config.width) * config.width
+    half = _half(l.rows, config.width)
     top, bottom = slice(half), slice(half, None)
 
     # X1 = L11^-1 B1;  X2 = L22^-1 (B2 - L21 X1)
@@ -63,11 +81,31 @@ def find_zero_pivots(plan: Plan, info: View, a: View, x: View) -> None:
 
 def inv_lower(plan: Plan, table: Table, x: View, l: View, *, unit_diagonal: bool = False) -> None:
     """X = L^-1. It skips the zeros of the triangle, which leaves n^3/6 multiply-adds."""
-    config = table.choose("trsm", x.dtype, n=x.rows, columns=x.cols, batch=x.count, gathered=0)
+    table = table.for_batch(x.count)
+    config = table.choose("trsm", x.dtype, n=x.rows, columns=x.cols, gathered=0)
+    narrow = _for_int8(table, config, x)
     for lower, target in chunks(plan, x.dtype, [l], [x]):
         with plan.phase("invert"):
             identity(plan.main, target)
-            trsm(plan.main, config, target, lower, target, unit_diagonal, triangular=True)
+            if narrow:
+                _invert_rows(plan, table, narrow, target, lower, unit_diagonal, slice(0, x.rows))
+            else:
+                trsm(plan.main, config, target, lower, target, unit_diagonal, triangular=True)
+
+
+def _invert_rows(
+    plan: Plan, table: Table, config: TrsmTile, x: View, l: View, unit: bool, rows: slice
+) -> None:
+    """`_recursive` for rows of X = L^-1 from which the earlier ones have been subtracted."""
+    while rows.stop - rows.start > config.width:
+        # A product takes the zeros of X's triangle too, so its K is about n / 16 at most.
+        half = _half(min(rows.stop - rows.start, x.rows // 8), config.width)
+        top, rows = slice(rows.start, rows.start + half), slice(rows.start + half, rows.stop)
+        _invert_rows(plan, table, config, x, l, unit, top)
+        rest = x[rows, : top.stop]
+        subtract_product(plan.main, table, rest, rest, l[rows, top], x[top, : top.stop])
+    band = x[rows, : rows.stop]
+    trsm(plan.main, config, band, l[rows, rows], band, unit)
 
 
 def solve_on_either_side(

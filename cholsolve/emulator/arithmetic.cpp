@@ -121,6 +121,16 @@ void define_bits(Opcodes& o) {
   define<u32, u32, u32>(o, "shf.l.wrap.u32", [](u32 low, u32 high, u32 n) {
     return u32((u64(high) << 32 | low) << n % 32 >> 32);
   });
+  // Each of four nibbles picks a byte, or with its highest bit that byte's sign.
+  define<u32, u32, u32>(o, "prmt.u32", [](u32 low, u32 high, u32 picks) {
+    u32 picked = 0;
+    for (int i = 0; i < 4; ++i, picks >>= 4) {
+      const int8_t byte = (u64(high) << 32 | low) >> 8 * (picks & 7);
+      picked |= u32(u8(picks & 8 ? byte >> 7 : byte)) << 8 * i;
+    }
+    return picked;
+  });
+  define<u64>(o, "clz.u64", [](u64 a) { return a ? __builtin_clzll(a) : 64; });
   define<u32>(o, "popc.u32", [](u32 a) { return __builtin_popcount(a); });
   define<u32>(o, "clz.u32", [](u32 a) { return a ? __builtin_clz(a) : 32; });
   define<u32>(o, "bfind.shiftamt.u32", [](u32 a) { return a ? __builtin_clz(a) : -1; });

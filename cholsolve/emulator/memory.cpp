@@ -120,6 +120,25 @@ void load(Warp& warp, const Instruction& in, Mask mask) {
   });
 }
 
+// Lane 8i + r gives the address of row r of matrix i. Lane 4g + t reads word t of each one's row g.
+void load_matrices(Warp& warp, const Instruction& in, Mask mask) {
+  if (mask != kAllLanes) throw Fault{"ldmatrix without all 32 lanes"};
+  note_traffic(warp, in, Space::shared, in.operand[4], in.offset, 16, mask);
+  u64 rows[32];
+  for_lanes(mask, [&](int lane) {
+    rows[lane] = address_of(warp, Space::shared, in.operand[4], in.offset, lane);
+    if (rows[lane] % 16) bad_access("misaligned shared", warp, lane, 16);
+  });
+  for (int i = 0; i < 4; ++i) {
+    for_lanes(mask, [&](int lane) {
+      const u64 address = rows[8 * i + lane / 4] + 4 * (lane % 4);
+      u32 word;
+      std::memcpy(&word, reach_shared<Access::read>(warp, lane, address, 4), 4);
+      warp[in.operand[i]][lane] = word;
+    });
+  }
+}
+
 template <Space SPACE, class T, int N> void store(Warp& warp, const Instruction& in, Mask mask) {
   note_traffic(warp, in, SPACE, in.operand[0], in.offset, N * sizeof(T), mask);
   for_lanes(mask, [&](int lane) {
@@ -255,12 +274,15 @@ void abandon_copies(Block& block) {
 
 void add_memory(Opcodes& o) {
   define_width<u8, 1>(o, ".u8");
+  define_width<u16, 1>(o, ".u16");
+  define_width<int16_t, 1>(o, ".s16");
   define_width<u32, 1>(o, ".u32");
   define_width<int32_t, 1>(o, ".s32");
   define_width<u64, 1>(o, ".u64");
   define_width<u32, 2>(o, ".v2.u32");
   define_width<u32, 4>(o, ".v4.u32");
   define_width<u64, 2>(o, ".v2.u64");
+  o.add("ldmatrix.sync.aligned.m8n8.x4.shared.u16", load_matrices, Flow::collective);
   o.add("ld.acquire.gpu.global.u32", load_flag<true>, Flow::yields);
   o.add("ld.relaxed.gpu.global.u32", load_flag<false>, Flow::yields);
   o.add("st.release.gpu.global.u32", store_flag<true>, Flow::yields);

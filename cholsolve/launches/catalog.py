@@ -19,8 +19,8 @@ def _untuned(name: str) -> list[Kernel]:
     match name:
         case "clear" | "merge_info" | "trace_rows":
             return [Kernel(name)]
-        case "gemm_fp16" | "split_fp16" | "clear_mirror":  # Only where a configuration asks.
-            return []
+        case "gemm_fp16" | "split_fp16" | "clear_mirror" | "slice_int8":
+            return []  # Only where a configuration asks.
         case "update":
             return [update_kernel(dtype) for dtype in dtypes]
         case "pstrf_warp":

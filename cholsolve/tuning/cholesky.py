@@ -7,6 +7,7 @@ from typing import Self
 from cholsolve.runtime import DType, Kernel, ceil_div
 from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config, Configs, Engine, Small, SmallSolve, Tiled
+from cholsolve.tuning.gemm import NATIVE_WIDTH, GemmInt8
 from cholsolve.tuning.trials import EDGE, PIPELINE, Limits, Shape, Trial, square
 
 
@@ -56,12 +57,16 @@ class PotrfPanel(Potrf, Tiled):
     group_tiles: int = field(default=512, kw_only=True)
     # Whether the updates between launches use two-term FP16, and not `gemm`.
     fp16_updates: bool = field(default=False, kw_only=True)
+    # Whether they use INT8. A panel of `width` then takes a launch for each NATIVE_WIDTH.
+    int8_updates: bool = field(default=False, kw_only=True)
 
     def instantiations(self, dtype: DType) -> list[Kernel]:
         kernels = super().instantiations(dtype)
         if self.fp16_updates:
             kernels += [Kernel("gemm_fp16", (dtype.name, flag)) for flag in ("false", "true")]
             kernels += [Kernel(name, (dtype.name,)) for name in ("split_fp16", "clear_mirror")]
+        if self.int8_updates:
+            kernels += GemmInt8().instantiations(dtype, guarded=False)
         return kernels
 
     def alternatives(self, size: int, limits: Limits) -> Configs:
@@ -71,11 +76,13 @@ class PotrfPanel(Potrf, Tiled):
             yield from (self.but(group_tiles=tiles) for tiles in (128, 2048))
 
     def narrowed(self) -> Self:
+        if self.int8_updates:
+            return self.but(width=2 * NATIVE_WIDTH)
         tiles = ceil_div(PIPELINE, self.cols) if self.fp16_updates else 1
         return self.but(width=self.width and tiles * self.cols)
 
     def trials(self, limits: Limits) -> list[Trial]:
-        batch = 1 if self.width and self.fp16_updates else 2
+        batch = 1 if self.width and (self.fp16_updates or self.int8_updates) else 2
         return [square(batch, (2 * self.width or 4 * self.rows) + EDGE)]
 
 

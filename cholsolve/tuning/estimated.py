@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cholsolve.tuning import cholesky, eig, eigh, gemm, lu, pivoted, qr, svd, trsm
-from cholsolve.tuning.card import Card
+from cholsolve.tuning import cholesky, eig, eigh, gemm, int8, lu, pivoted, qr, svd, trsm
+from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.table import DTYPES, Row
 
@@ -22,6 +22,9 @@ CONFIGS: dict[str, type[Config]] = {
 
 def estimated_rows(sm: int) -> Iterator[Row]:
     for dtype in DTYPES:
-        for family in FAMILIES:
-            for config, limits, *others in family.choices(Card(sm, np.dtype(dtype))):
-                yield Row(dtype, config, limits, others=tuple(others))
+        card = Card(sm, np.dtype(dtype))
+        choices: Choices = (choice for family in FAMILIES for choice in family.choices(card))
+        if card.slow_fp64 and sm in int8.ARCHITECTURES:
+            choices = int8.in_place_of(choices, card)
+        for config, limits, *others in choices:
+            yield Row(dtype, config, limits, others=tuple(others))

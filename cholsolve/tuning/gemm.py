@@ -1,11 +1,15 @@
 """The products. Rows of `gemm` limit longest (of m, n and k), narrowest (of m and n) and outputs
 (batch * m * n)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Self
 
+from cholsolve.runtime import DType, Kernel
 from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config, Configs, Crossover, Tiled
 from cholsolve.tuning.trials import EDGE, PIPELINE, Limits, Shape, Trial
+
+NATIVE_WIDTH = 64  # Of the panels and triangles that stay in FP64 between products on INT8.
 
 
 class Product(Config):
@@ -38,6 +42,31 @@ class Gemm(Product, Tiled):
 
     def trials(self, limits: Limits) -> list[Trial]:
         return [Trial(2, self.rows + EDGE, PIPELINE + EDGE)]
+
+
+@dataclass(frozen=True)
+class GemmInt8(Product):
+    """Double precision by digits, in the rows of tuning/int8.py."""
+
+    kernel = "gemm_int8"
+    stages: int = 3
+    # The most of K that shares a scale. The kernel's sums could overflow from 16,384.
+    depth: int = field(default=1024, kw_only=True)
+
+    def instantiations(self, dtype: DType, guarded: bool = True) -> list[Kernel]:
+        return [self.instantiate(dtype, guarded), Kernel("slice_int8", (dtype.name,))]
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from [self.but(depth=2 * self.depth)] * (not limits)
+
+    def narrowed(self) -> Self:
+        return self.but(depth=PIPELINE)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(2, 64 + EDGE, PIPELINE + EDGE)]
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return (16, 1024, side) if side else super().timed_shape(side, limits)
 
 
 class SplitToFill(Crossover):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from cholsolve.tuning.card import Card, Choices
-from cholsolve.tuning.config import Config, Configs, Small, Tiled, past_a_block
+from cholsolve.tuning.config import Config, Configs, Crossover, Small, Tiled, past_a_block
 from cholsolve.tuning.trials import EDGE, Limits, Shape, Trial
 
 
@@ -58,6 +58,15 @@ class TrsmTile(Trsm, Tiled):
 
     def trials(self, limits: Limits) -> list[Trial]:
         return [Trial(2, (2 if self.width else 3) * self.cols + EDGE, self.rows + EDGE)]
+
+
+class Int8Columns(Crossover):
+    """From this many columns in a batch, L is halved until products on INT8 do nearly all the work.
+    Fewer would leave most of a card idle where those fall back on FP64."""
+
+    operation, function, options = "trsm_int8_columns", Trsm.function, Trsm.options
+    values = 1024, 256, 4096, 2**30
+    shapes = tuple((1, 2048, columns) for columns in values[:-1])
 
 
 def choices(card: Card) -> Choices:

@@ -211,6 +211,21 @@ __forceinline__ void mma_int8(int (&d)[4], const unsigned (&a)[4], const unsigne
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
+// Four matrices of 8 rows of 16 bytes, from shared memory. Lane 8i + r gives the address of row r
+// of matrix i, and lane 4g + t gets word t of each one's row g.
+__forceinline__ void load_matrices(unsigned (&x)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
+               : "r"(unsigned(__cvta_generic_to_shared(row)))
+               : "memory");
+}
+
+// Each byte becomes eight copies of its highest bit.
+__forceinline__ unsigned signs_of_bytes(unsigned x) {
+  asm("prmt.b32 %0, %0, 0, 0xba98;" : "+r"(x));
+  return x;
+}
+
 // K = 4: a = {(g, t), (g + 8, t)}, b = (t, g).
 __forceinline__ void mma(double (&d)[4], double a0, double a1, double b) {
 #if __CUDA_ARCH__ >= 900

@@ -107,7 +107,7 @@ def test_a_row_of_version_1_takes_the_default_of_a_newer_field(tmp_path):
 
 
 def test_every_row_is_read_as_it_was_written(tmp_path):
-    rows = list(estimated_rows(90))
+    rows = [*estimated_rows(90), *estimated_rows(89)]
     assert {row.config.name for row in rows} == CONFIGS.keys()
     measured.write_rows(tmp_path / "rows.json", "a card", rows)
     assert measured.read_rows(tmp_path / "rows.json") == rows
