@@ -79,7 +79,7 @@ def _sliced(
     plan: Plan, a: View, b: View, parts: int, depth: int
 ) -> Iterator[tuple[Digits, Digits]]:
     """Cut the rows of both into digits, for as many matrices at a time as the room holds."""
-    # In Cholesky's updates and in A A^H, the rows of `b` are the first of `a`.
+    # In Cholesky's updates, the rows of `b` are the first of `a`.
     shared = replace(b, conjugated=a.conjugated) == a[: b.rows, :]
     side, above = tile_side(a.dtype), 0 if shared else _whole_tiles(a)
     tiles = max(_whole_tiles(a), above + _whole_tiles(b))

@@ -70,6 +70,14 @@ def test_ordinary_matrices_never_fall_back(emulator, dtype):
     assert 0 < inputs.issued(launches, "fma") <= inputs.issued(launches, "cvt.f64")
 
 
+@pytest.mark.slow
+def test_seven_digits_are_too_few_for_one_large_entry_in_each_row(emulator, spoiled):
+    a = families.make(inputs.spiky_factor, 1280, "float64")
+    assert gates.cholesky(a, lower_factor(emulator, a)) <= 1
+    device = spoiled(*inputs.SEVEN_DIGITS)
+    assert gates.cholesky(a, lower_factor(device, a)) > 1
+
+
 def solution_error(device, dtype):
     """Of the worst entry, for heat that starts at one end."""
     a = families.make(inputs.diffusion, 200, dtype)

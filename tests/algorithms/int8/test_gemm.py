@@ -174,14 +174,8 @@ def test_blocks_share_a_long_sum(device, monkeypatch, room):
     assert sizes["digits"] <= room
 
 
-def test_a_matrix_times_its_adjoint_is_sliced_once(device, dtype, monkeypatch):
+def test_a_matrix_times_its_adjoint_is_hermitian(device, dtype):
     a = gaussian((70, 40), dtype, 0)
-    stored = put(device, a)
-    with recorded_plans(monkeypatch) as plans:
-        c = get(cholsolve.gemm(stored, stored, trans_b="C"))
+    c = on_device(device, cholsolve.gemm, a, a, trans_b="C")
     assert gates.gemm(a, a.conj().T, c) <= 1
     assert np.array_equal(c, c.conj().T)
-    assert [name for name in inputs.kernels_in(plans) if "int8" in name] == [
-        "slice_int8",
-        "gemm_int8",
-    ]

@@ -94,6 +94,12 @@ def test_an_rtx_passes_the_trials_of_its_rows():
         assert gate(Emulator(89, check=True), row, row.config) <= 1, row
 
 
+def test_an_update_of_cholesky_slices_its_panel_once():
+    launches = planned(89, "float64", "cholesky", [(2048, 2048)], {}).launches()
+    names = [launch.kernel.name for launch in launches]
+    assert names.count("slice_int8") == names.count("gemm_int8") > 0
+
+
 def scratch(dtype, function, *shapes):
     (only,) = planned(89, dtype, function, shapes, {}).plans
     return sum(scratch_bytes(only.plan).values())
