@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.launches.util import convert
 from cholsolve.runtime import DType, Plan, View, ceil_div
 from cholsolve.runtime.view import BATCH_AXES, Axis
@@ -69,6 +70,22 @@ def merge_batch_axes(views: Sequence[View]) -> list[View]:
         replace(view, axes=(*(axes[at] for axes in merged), *view.axes[-2:]))
         for at, view in enumerate(views)
     ]
+
+
+def gather_vectors(matrices: Sequence[View], sides: Sequence[View]) -> list[View] | None:
+    """All the views, with vectors that share their matrices as the columns of one right-hand side.
+    None if there are no such vectors."""
+    views = merge_batch_axes([*matrices, *sides])
+    matrices, sides = views[: len(matrices)], views[len(matrices) :]
+    shared = [
+        at
+        for at, extent in enumerate(views[0].shape[:-2])
+        if extent <= MAX_EXTENT and not any(view.batch[at].stride for view in matrices)
+    ]
+    if sides[0].cols != 1 or not shared:
+        return None
+    axis = max(shared, key=lambda at: views[0].shape[at])
+    return [*(a.sliced(axis, slice(1)) for a in matrices), *(b.swapped(axis, -1) for b in sides)]
 
 
 def cuts(batch: tuple[int, ...], whole_axes: int) -> Iterator[tuple[*tuple[int, ...], slice]]:

@@ -1,46 +1,59 @@
 """LU with partial pivoting, its solves and the determinant. Pivots are columns of integers."""
 
-from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
+from cholsolve.algorithms.chunks import chunks, distinct, gather_vectors, scratch_for
 from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.algorithms.look_ahead import look_ahead
-from cholsolve.algorithms.trsm import solve_triangular
+from cholsolve.algorithms.trsm import find_zero_pivots, solve_triangular
 from cholsolve.launches import lu as kernels
 from cholsolve.launches.arguments import INDEX, MAX_EXTENT
 from cholsolve.launches.util import copy, identity
 from cholsolve.runtime import DType, Plan, View, ceil_div
 from cholsolve.runtime.view import PACK_BYTES
-from cholsolve.tuning.lu import InRegisters, LuLookAhead, LuPanel, LuResident, LuTall
+from cholsolve.tuning.lu import GesvThread, InRegisters, LuLookAhead, LuPanel, LuResident, LuTall
 from cholsolve.tuning.table import Table
 
 
-def lu_factor(plan: Plan, table: Table, lu: View, piv: View, a: View) -> None:
-    """P A = L U. `piv` is dense, and so is `lu`, which may have the padded order."""
+def lu_factor(
+    plan: Plan, table: Table, lu: View, piv: View, a: View, info: View | None = None
+) -> None:
+    """P A = L U. `piv` is dense, and so is `lu`, which may have the padded order. `info` gets the
+    first zero pivots."""
     table, n = table.for_batch(a.count), a.rows
     small = table.find("getrf", lu.dtype, n=n)
     config = small or table.choose("lu", lu.dtype, longest=n)
     width = config.width if isinstance(config, InRegisters) else 0
     if width and table.batch > table.choose_as(LuLookAhead, lu.dtype).at:
         width = 0
-    for source, target, swaps in chunks(plan, lu.dtype, [a], [lu, piv]) if n else ():
+    whole = one_block(table, lu.dtype, n)
+    for source, target, swaps, status in chunks(plan, lu.dtype, [a], [lu, piv, info]) if n else ():
         with plan.phase("factor"):
             if small:
-                kernels.getrf(plan.main, small, target, swaps, source)
-            elif isinstance(config, LuPanel) and n <= config.cols:
-                kernels.lu_panel(plan.main, config, target, swaps, source)
+                kernels.getrf(plan.main, small, target, swaps, source, status)
+            elif whole:
+                kernels.lu_block(plan.main, whole, target, swaps, source, status)
             elif target.rows == (order := _padded_order(table, lu.dtype, n)):
                 _Blocked(plan, table, target, swaps).factor(source, width)
             else:
                 padded = scratch_for(plan, "padded", target, order, order)
                 _Blocked(plan, table, padded, swaps).factor(source, width)
                 copy(plan.main, target, padded[:n, :n])
+    if info is not None and not (n and (small or whole)):
+        find_zero_pivots(plan, info, lu[:n, :n], lu)
+
+
+def one_block(table: Table, dtype: DType, n: int) -> LuPanel | None:
+    """The kernel, if a block takes each whole matrix."""
+    if table.find("getrf", dtype, n=n):
+        return None
+    config = table.choose("lu", dtype, longest=n)
+    return config if isinstance(config, LuPanel) and config.takes_whole(n) else None
 
 
 def _padded_order(table: Table, dtype: DType, n: int) -> int:
     """Products and solves take over twice the instructions on rows that are not aligned."""
     if n <= 32 or n * dtype.itemsize % PACK_BYTES == 0:
         return n
-    config = table.choose("lu", dtype, longest=n)
-    return n if isinstance(config, LuPanel) and n <= config.cols else 32 * ceil_div(n, 32)
+    return n if one_block(table, dtype, n) else 32 * ceil_div(n, 32)
 
 
 class _Blocked:
@@ -123,13 +136,11 @@ def factor_columns(plan: Plan, table: Table, lu: View, pivots: View, a: View) ->
     _Blocked(plan, table.for_batch(a.count), lu, pivots).recursive(columns, columns)
 
 
-def factors_in_scratch(plan: Plan, table: Table, a: View, like: View) -> tuple[View, View]:
-    """The factors and pivots of at most one chunk, in the dtype of `like`."""
-    n, order = a.rows, _padded_order(table, like.dtype, a.rows)
-    lu = scratch_for(plan, "factor", a, order, order, like.dtype)
-    pivots = scratch_for(plan, "pivots", a, n, 1, INDEX)
-    lu_factor(plan, table, lu, pivots, a)
-    return lu[:n, :n], pivots
+def room_for_factors(plan: Plan, table: Table, a: View, dtype: DType) -> tuple[View, View]:
+    """Scratch for the factors, at the padded order, and the pivots of at most one chunk."""
+    order = _padded_order(table.for_batch(a.count), dtype, a.rows)
+    lu = scratch_for(plan, "factor", a, order, order, dtype)
+    return lu, scratch_for(plan, "pivots", a, a.rows, 1, INDEX)
 
 
 def determinant(plan: Plan, table: Table, values: View, logarithms: View | None, a: View) -> None:
@@ -141,8 +152,9 @@ def determinant(plan: Plan, table: Table, values: View, logarithms: View | None,
             with plan.phase("factor"):
                 kernels.getrf_det(plan.main, small, value, logarithm, source)
         else:
-            factors = factors_in_scratch(plan, table, source, value)
-            kernels.determinant(plan.main, value, logarithm, *factors)
+            lu, pivots = room_for_factors(plan, table, source, value.dtype)
+            lu_factor(plan, table, lu, pivots, source)
+            kernels.determinant(plan.main, value, logarithm, lu[: a.rows, : a.rows], pivots)
 
 
 def lu_solve(
@@ -151,6 +163,24 @@ def lu_solve(
     """Solve op(A) X = B, where P A = L U. A `b` of None is the identity."""
     if x.rows == 0 or x.cols == 0:
         return
+    config = table.find("gesv", x.dtype, n=x.rows, columns=x.cols)
+    # Gathered vectors share one reading of their factors, which a thread hardly notices.
+    gathered = b and not isinstance(config, GesvThread) and gather_vectors([lu, piv], [b, x])
+    operands = gathered or (lu, piv, b, x)
+    size = {"n": x.rows, "columns": operands[-1].cols}
+    config = table.find("gesv", x.dtype, **size) or table.find("getrs", x.dtype, **size)
+    if config is None:
+        _solve_in_steps(plan, table, x, lu, piv, b, trans)
+        return
+    dtypes = [x.dtype, INDEX, x.dtype]
+    for factors, swaps, source, target in chunks(plan, dtypes, operands[:3], operands[3:]):
+        with plan.phase("solve"):
+            kernels.getrs(plan.main, config, target, factors, swaps, source, trans)
+
+
+def _solve_in_steps(
+    plan: Plan, table: Table, x: View, lu: View, piv: View, b: View | None, trans: str
+) -> None:
     if trans == "N":
         # X = U^-1 L^-1 P B
         for source, swaps, target in chunks(plan, [x.dtype, INDEX], [b, piv], [x]):

@@ -1,8 +1,7 @@
 """Triangular solves and inverses. Every side, triangle and transpose becomes L X = B."""
 
-from cholsolve.algorithms.chunks import chunks, merge_batch_axes
+from cholsolve.algorithms.chunks import chunks, gather_vectors
 from cholsolve.algorithms.gemm import is_on_int8, subtract_product
-from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.launches.trsm import trsm
 from cholsolve.launches.util import find_pivot, identity
 from cholsolve.runtime import Plan, View, ceil_div
@@ -18,19 +17,10 @@ def solve_triangular(
     """Solve A X = B for triangular A. `b` may be `x`."""
     if x.rows == 0 or x.cols == 0:
         return
-    a, b, x = merge_batch_axes([a, b, x])
-
-    # Vectors that share a matrix are the columns of one right-hand side.
-    shared = [
-        at for at, axis in enumerate(a.batch) if axis.stride == 0 and axis.extent <= MAX_EXTENT
-    ]
-    gathered = x.cols == 1 and bool(shared)
-    if gathered:
-        axis = max(shared, key=lambda at: a.shape[at])
-        a, b, x = a.sliced(axis, slice(1)), b.swapped(axis, -1), x.swapped(axis, -1)
-
+    gathered = gather_vectors([a], [b, x])
+    a, b, x = gathered or (a, b, x)
     table = table.for_batch(x.count)
-    config = table.choose("trsm", x.dtype, n=x.rows, columns=x.cols, gathered=gathered)
+    config = table.choose("trsm", x.dtype, n=x.rows, columns=x.cols, gathered=bool(gathered))
     config = _for_int8(table, config, x) or config
     back = slice(None, None, -1)
     for lower, source, target in chunks(plan, x.dtype, [a, b], [x]):

@@ -6,24 +6,53 @@ from cholsolve.launches.arguments import INDEX, diagonals, entries, integers, ty
 from cholsolve.runtime import Grid, Kernel, Plan, Stream, View, Workspace, ceil_div
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.config import Config
-from cholsolve.tuning.lu import LuPanel, LuResident, LuTall
+from cholsolve.tuning.lu import GetrsBlock, LuPanel, LuResident, LuTall
 
 
-def getrf(stream: Stream, config: Config, lu: View, pivots: View, a: View) -> None:
+def getrf(
+    stream: Stream, config: Config, lu: View, pivots: View, a: View, info: View | None
+) -> None:
     """For matrices that each take a thread or part of a warp."""
-    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, lu, pivots, None, None)
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, lu, pivots, info, None, None)
 
 
 def getrf_det(stream: Stream, config: Config, values: View, logs: View | None, a: View) -> None:
     """The same kernel, writing only what `determinant` does."""
-    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, None, None, values, logs)
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, None, None, None, values, logs)
 
 
 def lu_panel(
     stream: Stream, config: LuPanel, lu: View, pivots: View, a: View | None, first: int = 0
 ) -> None:
     """Factor a panel with `first` rows above it. Without `a`, it is in `lu` already."""
-    stream.launch(config.instantiate(lu.dtype), Grid(lu.count), a, lu, pivots, np.int32(first))
+    arguments = a, lu, pivots, np.int32(first), None, None, None
+    stream.launch(config.instantiate(lu.dtype), Grid(lu.count), *arguments)
+
+
+def lu_block(
+    stream: Stream,
+    config: LuPanel,
+    lu: View,
+    pivots: View,
+    a: View,
+    info: View | None,
+    b: View | None = None,
+    x: View | None = None,
+) -> None:
+    """The same kernel on whole matrices. With `x` it also solves, for `b` or else the identity."""
+    arguments = a, lu, pivots, np.int32(0), info, b, x
+    stream.launch(config.instantiate(lu.dtype), Grid(lu.count), *arguments)
+
+
+def getrs(
+    stream: Stream, config: Config, x: View, lu: View, pivots: View, b: View | None, trans: str
+) -> None:
+    """By a kernel of `gesv`, which then does not factor, or by `getrs_block`."""
+    kernel, rest = config.instantiate(x.dtype), (pivots, np.int32(trans != "N"))
+    if isinstance(config, GetrsBlock):
+        stream.launch(kernel, Grid(x.count, cols=x.cols), lu.op(trans), b, x, *rest)
+    else:
+        stream.launch(kernel, Grid(x.count), lu.op(trans), b, x, None, *rest)
 
 
 class ResidentPanels:

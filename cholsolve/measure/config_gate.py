@@ -55,6 +55,9 @@ def _hard_operands(
         operands = adjoint(b) if first else b, adjoint(right) if second else right, c
         turns: Options = {"trans_a": "NC"[first], "trans_b": "NC"[second]}
         return [(operands, turns | {"beta": beta}) for beta in (0, 1)]
+    if call.function == "lu_solve":
+        request = call._replace(shapes=((batch, n, n), (batch, n), b.shape))
+        return [(case_for(request, np).operands, {"trans": trans}) for trans in "NC"]
     if call.function == "qr" and n > 32:
         return [([b + 16], {})]
 

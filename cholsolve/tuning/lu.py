@@ -1,15 +1,17 @@
-"""The LU kernels. Rows of `getrf` limit n, and those of `gesv` n and columns. Other problems take
-a row of `lu`, which limits the longest side of a matrix or panel.
+"""The LU kernels. Rows of `getrf` limit n, and those of `gesv` and `getrs` n and columns. Other
+factorizations take a row of `lu`, which limits the longest side of a matrix or panel.
 """
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config, Configs, Crossover, Small, SmallSolve
-from cholsolve.tuning.trials import EDGE, Limits, Trial, square
+from cholsolve.tuning.trials import EDGE, Limits, Shape, Trial, square
 
 TALLEST_RESIDENT = 2**20  # The kernel keeps a pivot's place and its block's number in one int.
+# As in the kernels, the most columns that a block solves for, and the tallest `lu_panel` that can.
+BLOCK_COLUMNS, LARGEST_SOLVE = 16, 256
 
 
 class GetrfThread(Small):
@@ -24,8 +26,27 @@ class GesvThread(SmallSolve):
     kernel, operation, function = "gesv_thread", "gesv", "solve"
 
 
+@dataclass(frozen=True)
 class GesvWarp(SmallSolve):
     kernel, operation, function = "gesv_warp", "gesv", "solve"
+    # The most factorizations of a broadcast A to repeat, and not spend more launches; 0 for any.
+    repeats: int = field(default=0, kw_only=True)
+
+    def fits(self, name: str, value: Any) -> bool:
+        return value >= 0 if name == "repeats" else super().fits(name, value)
+
+
+class GetrsBlock(Small):
+    kernel, operation, function, loose = "getrs_block", "getrs", "lu_solve", ()
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield self.but(warps=2)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(2, self.order - 1, 3), Trial(2, self.order, BLOCK_COLUMNS)]
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return 2**24 // side**2, side, BLOCK_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -55,6 +76,9 @@ class InRegisters(Config):
 
 class LuPanel(InRegisters):
     kernel = "lu_panel"
+
+    def takes_whole(self, n: int) -> bool:
+        return n <= self.cols and self.rows <= LARGEST_SOLVE
 
 
 class LuResident(InRegisters):
@@ -94,7 +118,14 @@ def choices(card: Card) -> Choices:
         if n > in_thread:
             yield GetrfWarp(n, 4 if card.holds(128 * n) else 2), {"n": n}
         rhs = max(n, 16)
-        yield GesvWarp(n, rhs, card.warps(32 * (n + rhs))), {"n": n, "columns": rhs}
+        # Two more launches take about as long as this many factorizations.
+        warp = GesvWarp(n, rhs, card.warps(32 * (n + rhs)), repeats=2**20 // n**2)
+        yield warp, {"n": n, "columns": rhs}
+    yield GetrsBlock(64, 1), {"n": 64}
+    n = 256 if card.holds(256 * 27) and card.size < 16 else 128
+    # With more unknowns and more columns, the tiled solves take fewer instructions.
+    yield GetrsBlock(n, 4), {"n": 96}
+    yield GetrsBlock(n, 4), {"n": n, "columns": 32}
     yield from _panels(card)
     yield LuTall(card.slab(32), 32, 8), {}
     yield LuLookAhead(32), {}

@@ -1,11 +1,12 @@
 // LU of matrices of order n <= N <= 8, a thread for each. A warp never meets the other warps.
 //
-// It writes the factors and pivots, or if `lu` is null only what Determinant::store does.
+// It writes the factors, pivots and `info`, or if `lu` is null only what Determinant::store does.
+#include "core/info.cuh"
 #include "lu/thread_lu.cuh"
 
 template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    getrf_thread(Batch<const T> a_batch, Batch<T> lu_batch, int* pivots, T* values,
+    getrf_thread(Batch<const T> a_batch, Batch<T> lu_batch, int* pivots, Info info, T* values,
                  Real<T>* logarithms) {
   const int n = same(a_batch.rows, a_batch.cols, lu_batch.rows, lu_batch.cols);
   auto& staged = shared_memory<ThreadMatrices<T, N * N>[WARPS]>()[threadIdx.x / 32];
@@ -15,22 +16,18 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   if (first >= same(a_batch.count, lu_batch.count)) return;
 
   const Stack<const T> a = a_batch.stack(first, 32);
-  staged.load(a);
+  staged.load(a.transposed_if(a.column_major()));
   finish_loads<32>();
 
   unsigned swaps = 0;
   if (lane < a.count()) {
     T* const own = staged.own(n * n);
-    const ThreadLU<T, N> lu(own, n);
+    ThreadLU<T, N> lu(own, n, a.column_major());
+    lu.factor(n);
     swaps = lu.pivots;
     if (lu_batch.data) {
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-#pragma unroll
-        for (int j = 0; j < N; ++j) {
-          if (i < n && j < n) own[i * n + j] = lu.m[i][j];
-        }
-      }
+      lu.for_each_entry(n, [&](int i, int j) { own[i * n + j] = lu.m[i][j]; });
+      if (info) info.report(first + lane, lu.first_zero_pivot(n));
     } else {
       auto product = Determinant<T>::of(lu.m[0][0], lu.nibble(swaps, 0) != 0);
 #pragma unroll

@@ -1,11 +1,13 @@
 // LU of matrices of order n <= N <= 32, N lanes for each, with a row in each lane.
 //
-// It writes the factors and pivots, or if `lu` is null only what Determinant::store does.
+// It writes the factors, pivots and `info`, or if `lu` is null only what Determinant::store does.
+#include "core/info.cuh"
 #include "lu/warp_lu.cuh"
 
 template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    getrf_warp(Batch<const T> a, Batch<T> lu_batch, int* pivots, T* values, Real<T>* logarithms) {
+    getrf_warp(Batch<const T> a, Batch<T> lu_batch, int* pivots, Info info, T* values,
+               Real<T>* logarithms) {
   const int n = same(a.rows, a.cols, lu_batch.rows, lu_batch.cols);
   constexpr int count = 32 / N, per_block = WARPS * count;
   declare_tasks<per_block>();
@@ -26,9 +28,12 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     if (lu_batch.data) {
       store_rows<32>(lu_batch.stack(first, count), lu.rows(), Triangle::whole(), threadIdx.x % 32);
       if (r < n && start + slot < a.count) pivots[(start + slot) * n + r] = pivot;
+      if (info) {
+        const int failed = lu.first_of(is_zero(lu.pivot(n)));
+        if (r == 0 && start + slot < a.count) info.report(start + slot, failed);
+      }
     } else {
-      const T entry = r < n ? lu.own_row(r)[r] : from_real<T>(1);
-      const auto product = Determinant<T>::of(entry, pivot != r).across(N);
+      const auto product = Determinant<T>::of(lu.pivot(n), pivot != r).across(N);
       if (r == 0)
         shared.mantissas[slot] = product.mantissa, shared.exponents[slot] = product.exponent;
     }

@@ -2,6 +2,32 @@
 #pragma once
 #include "core/team.cuh"
 
+// Maxima over each group of N lanes, by the warp's reduction of integers where that beats shuffles.
+template <int N> struct LaneSearch {
+  static __forceinline__ int largest(int value) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (N == 16) {
+      constexpr int least = 0x80000000;
+      const bool upper = threadIdx.x & 16;
+      const int of_lower = Lanes<32>::largest(upper ? least : value);
+      const int of_upper = Lanes<32>::largest(upper ? value : least);
+      return upper ? of_upper : of_lower;
+    }
+#endif
+    return Lanes<N>::largest(value);
+  }
+  // A size is -1 or not negative, so its words have the order of its values.
+  static __forceinline__ float largest(float size) {
+    return __int_as_float(largest(__float_as_int(size)));
+  }
+  static __forceinline__ double largest(double size) {
+    constexpr int sign = 0x80000000;
+    const int high = largest(__double2hiint(size));
+    const int low = largest(__double2hiint(size) == high ? __double2loint(size) ^ sign : sign);
+    return __hiloint2double(high, low ^ sign);
+  }
+};
+
 // The pivot is the entry with the largest |re| + |im|, and the first of equals, as in LAPACK. NaN
 // counts as infinite, so every column has a winner inside the matrix.
 template <class R> struct Candidate {

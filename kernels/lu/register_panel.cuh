@@ -8,16 +8,7 @@
 #include "lu/pivoting.cuh"
 #include "lu/row_moves.cuh"
 
-// A warp that compares doubles word by word: two reductions in place of ten shuffles.
-struct PivotSearch : Lanes<32> {
-  using Lanes<32>::largest;
-  static __forceinline__ double largest(double size) {
-    constexpr int sign = 0x80000000;
-    const int high = largest(__double2hiint(size));
-    const int low = largest(__double2hiint(size) == high ? __double2loint(size) ^ sign : sign);
-    return __hiloint2double(high, low ^ sign);
-  }
-};
+using PivotSearch = LaneSearch<32>;
 
 // The best row of a block: what is left of it, the size of its first entry, its place and its slot.
 template <class T> struct alignas(16) PivotRow {

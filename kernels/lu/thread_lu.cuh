@@ -24,7 +24,14 @@ private:
     const bool dense = (stack.cols == 1 || stack.col_stride == 1) &&
                        stack.row_stride == stack.cols && stack.batch.strides[0] == size &&
                        stack.batch.extents[0] == stack.batch.count;
-    if (dense) { // Finding each address would cost more than the factorization.
+    // Finding each address would cost more than the factorization.
+    if (dense && size == SIZE && stack.count() == 32) {
+      static_assert(SIZE % 2 || !(SIZE & SIZE - 1), "or the padding is not a sum of two terms");
+      const auto place = [](unsigned i) { return SIZE % 2 ? i : i + i / SIZE; };
+      U* const first = stack.address(0, 0, 0) + lane;
+#pragma unroll(SIZE > 32 ? 16 : SIZE)
+      for (int i = 0; i < 32 * SIZE; i += 32) visit(data + place(lane) + place(i), first + i);
+    } else if (dense) {
       const Divider matrix_at(size);
       const int entries = stack.count() * size;
       U* const first = stack.address(0, 0, 0);
@@ -46,23 +53,55 @@ private:
 // Entries outside the leading n x n are never used. Every loop has constant bounds, since newer
 // compilers leave the others rolled and put the matrix in local memory.
 template <class T, int N> struct ThreadLU {
-  T m[N][N];
+  T m[N][N] = {};
   // Four bits for each row: the row that it was swapped with, and the row of A that it came from.
   unsigned pivots = 0, sources = 0x76543210;
 
   static __forceinline__ int nibble(unsigned packed, int row) { return packed >> 4 * row & 15; }
 
-  __forceinline__ ThreadLU(const T* a, int n) {
+  __forceinline__ ThreadLU(const T* a, int n, bool by_columns) {
+    const auto read = [&](auto at) {
+      for_each_entry(n, [&](int i, int j) { at(i, j) = a[i * n + j]; });
+    };
+    by_columns ? read([&](int i, int j) -> T& { return m[j][i]; })
+               : read([&](int i, int j) -> T& { return m[i][j]; });
+  }
+
+  template <class Visit> static __forceinline__ void for_each_entry(int n, Visit visit) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
 #pragma unroll
-      for (int j = 0; j < N; ++j) m[i][j] = i < n && j < n ? a[i * n + j] : from_real<T>(0);
+      for (int j = 0; j < N; ++j) {
+        if (i < n && j < n) visit(i, j);
+      }
     }
-    eliminate<0>(n);
   }
 
-private:
-  template <int J> __forceinline__ void eliminate(int n) {
+  // In place of `factor`, if the entries are factors already. Returns whether all swaps are in
+  // range.
+  __forceinline__ bool adopt(const int* swaps, int n, bool conjugate) {
+    for_each_entry(N, [&](int i, int j) { m[i][j] = conj_if(m[i][j], conjugate); });
+    bool in_range = true;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const unsigned partner = i < n ? swaps[i] : i;
+      in_range &= i >= n || partner < n;
+      swap_sources(i, partner < n ? partner : i);
+    }
+    return in_range;
+  }
+
+  // 1-based, or 0 for none.
+  __forceinline__ int first_zero_pivot(int n) const {
+    int found = 0;
+#pragma unroll
+    for (int i = N - 1; i >= 0; --i) {
+      if (i < n && is_zero(m[i][i])) found = i + 1;
+    }
+    return found;
+  }
+
+  template <int J = 0> __forceinline__ void factor(int n) {
     Candidate<Real<T>> pivot;
 #pragma unroll
     for (int i = J; i < N; ++i) {
@@ -71,8 +110,7 @@ private:
     pivots |= pivot.row << 4 * J;
     if constexpr (J + 1 < N) {
       if (J + 1 >= n) return;
-      const unsigned change = nibble(sources, J) ^ nibble(sources, pivot.row);
-      sources ^= change << 4 * J ^ change << 4 * pivot.row;
+      swap_sources(J, pivot.row);
 #pragma unroll
       for (int i = J + 1; i < N; ++i) {
 #pragma unroll
@@ -89,7 +127,13 @@ private:
 #pragma unroll
         for (int k = J + 1; k < N; ++k) m[i][k] = eliminated(m[i][k], m[i][J], m[J][k]);
       }
-      eliminate<J + 1>(n);
+      factor<J + 1>(n);
     }
+  }
+
+private:
+  __forceinline__ void swap_sources(int row, int other) {
+    const unsigned change = nibble(sources, row) ^ nibble(sources, other);
+    sources ^= change << 4 * row ^ change << 4 * other;
   }
 };

@@ -4,13 +4,13 @@
 // moves the row one register to the left, so the column to eliminate is always the first, and the
 // loop over columns need not be unrolled.
 #pragma once
-#include "core/rows.cuh"
+#include "core/tile.cuh"
 #include "lu/pivoting.cuh"
 
 template <class T, int N> struct WarpLU {
   static constexpr int kCount = 32 / N;
   Tile<T, 32, N> staged;
-  ColumnExchange<T> exchange;
+  alignas(16) T exchange[2 * 32]; // Two pivot rows of each matrix, so that one barrier is enough.
 
   // For lane r of a matrix: where row r of A ended up, and the row that place r was swapped with.
   struct Moves {
@@ -29,22 +29,23 @@ template <class T, int N> struct WarpLU {
 
   // Leaves the factors in `staged`. Ends with a warp barrier.
   __forceinline__ Moves factor(int n) {
-    Lanes<N> lanes;
-    const int r = lanes.rank();
+    LaneSearch<N> search;
+    const int r = threadIdx.x % N;
     T row[N];
     read_row(row, own_row(r));
-    Moves moves{r, r};
+    Moves moves{r < n ? r : -1, r}; // A row past the matrix counts as finished.
+    int buffer = threadIdx.x % 32 - r, corner = staged.offset(buffer);
+    pin(corner); // Or it is worked out again for each column.
 #pragma unroll 1
-    for (int j = 0; j < n; ++j) {
-      Candidate<Real<T>> own;
+    for (int j = 0; j < n; ++j, buffer ^= 32) {
+      const Real<T> size = fmin(abs_sum(row[0]), moves.place >= j ? infinity<Real<T>>() : -1);
       // The lane rides in the low bits, where it breaks no tie.
-      if (moves.place >= j && r < n) own.consider(own.size_of(row[0]), moves.place * N + r);
-      const unsigned best = own.best(lanes).row;
+      const unsigned best = Candidate<Real<T>>{size, moves.place * N + r}.best(search).row;
       const int chosen = best / N, winner = best % N;
       if (r == j) moves.pivot = chosen;
       moves.place = r == winner ? j : moves.place == j ? chosen : moves.place;
 
-      T* const top = exchange.column[j % 2] + (threadIdx.x % 32 - r);
+      T* const top = exchange + buffer;
       if (r == winner) {
         for_each_pack(n - j, [&](int first) {
           Pack<T> pack;
@@ -54,9 +55,9 @@ template <class T, int N> struct WarpLU {
         });
       }
       __syncwarp(); // The pivot row is posted, and no lane still reads the previous one.
-      if (j + r < n) own_row(winner)[j + r] = top[r];
-      if (moves.place > j && r < n) {
-        const T l = own_row(r)[j] = multiplier(row[0], top[0]);
+      if (j + r < n) staged.data[corner + staged.offset(winner) + j + r] = top[r];
+      if (moves.place > j) {
+        const T l = staged.data[corner + staged.offset(r) + j] = multiplier(row[0], top[0]);
         for_each_pack(n - j, [&](int first) {
           const Pack<T> u = pack_at<kPack<T>>(top + first);
 #pragma unroll
@@ -66,6 +67,7 @@ template <class T, int N> struct WarpLU {
         });
       }
     }
+    if (r >= n) moves.place = r;
     __syncwarp(); // Every row is final.
     read_row(row, own_row(r));
     __syncwarp(); // Every row has been read before its place is taken.
@@ -74,12 +76,25 @@ template <class T, int N> struct WarpLU {
     return moves;
   }
 
+  // The 1-based number of the first lane of this matrix that is `bad`, or 0. All lanes call it.
+  static __forceinline__ int first_of(bool bad) {
+    return __ffs(__ballot_sync(kWholeWarp, bad) >> (threadIdx.x % 32 & -N) &
+                 kWholeWarp >> (32 - N));
+  }
+
+  // This lane's entry on the diagonal, or 1 past it.
+  __forceinline__ T pivot(int n) {
+    const int r = threadIdx.x % N;
+    return r < n ? own_row(r)[r] : from_real<T>(1);
+  }
+
 private:
   // The packs that hold the first `count` entries of a row, in groups of 8 entries.
   template <class Visit> static __forceinline__ void for_each_pack(int count, Visit visit) {
 #pragma unroll
     for (int first = 0; first < N; first += kPack<T>) {
-      if (first / 8 * 8 < count) visit(first);
+      if (first && first % 8 == 0 && first >= count) return;
+      visit(first);
     }
   }
 };

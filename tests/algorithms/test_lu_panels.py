@@ -139,6 +139,6 @@ def test_only_rows_that_are_not_aligned_are_padded_and_only_once(n, padded):
     f4, table = np.dtype("float32"), default_table(90)
     a, factor, solve = dense(0, f4, (n, n)), Plan(3, 132), Plan(1, 132)
     lu.lu_factor(factor, table, dense(1, f4, (n, n)), dense(2, INDEX, (n, 1)), a)
-    lu.factors_in_scratch(solve, table, a, a)
+    lu.lu_factor(solve, table, *lu.room_for_factors(solve, table, a, f4), a)
     for plan, order in (factor, padded), (solve, padded or n):
         assert 0 <= sum(scratch_bytes(plan).values()) - 4 * order**2 < 32768

@@ -32,7 +32,7 @@ OFF_THE_MAIN_PATH = {
 # These must still run in some instantiation.
 NOT_IN_EVERY_INSTANTIATION = {
     "more strips than a small order has": [
-        *("earlier < done", "left < top; left += STEP", "row = top + STEP"),
+        *("top + kGroup : 0", "left < top; left += STEP", "row = top + STEP"),
         "update_band<ENGINE, width, N>",
     ],
     "a whole matrix, which a tall panel never is": ["copy_matrix<", "The whole matrix is in"],

@@ -6,7 +6,6 @@ from cholsolve.algorithms import lstsq, solve
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.algorithms.lu import lu_factor
-from cholsolve.algorithms.trsm import find_zero_pivots
 from cholsolve.dispatch import Array, Call, Signature
 from cholsolve.dispatch.operation import operation
 from cholsolve.launches.cholesky import mend_failed
@@ -33,8 +32,7 @@ def lu_factor_ex(a: Array) -> Any:
 
 
 def _plan_lu(plan: Plan, table: Table, a: View, lu: View, piv: View, info: View) -> None:
-    lu_factor(plan, table, lu, piv, a)
-    find_zero_pivots(plan, info, lu, lu)
+    lu_factor(plan, table, lu, piv, a, info)
 
 
 @operation(Signature("a(n,n) -> inverse(n,n), info():int32"))

@@ -111,6 +111,10 @@ class Determinant(SignAndLogarithm):
         yield from linalg_routes(machine, "det", self.a, answer=self.answer)
 
 
+@checked((2, 45, 45), (2, 45, 3))
+@checked((2, 45, 45), (2, 45, 16))
+@checked((1, 109, 109), (1, 109, 3))
+@checked((1, 109, 109), (1, 109, 16))
 @timed("solve_general", _SOLVES)
 @describes("solve", "solve_ex")
 class Solve(LinearSystem):
@@ -157,7 +161,13 @@ def _with_wide_pivots(case: Case) -> Sequence[Any]:
     return lu, pivots.astype(np.int64), b
 
 
-@checked((2, 37, 37), (2, 37), (2, 37, 3), trans="C", inputs=_with_wide_pivots)
+@checked((2, 4, 4), (2, 4), (2, 4, 3), trans="C")
+@checked((2, 5, 5), (2, 5), (2, 5, 3), trans="C")
+@checked((2, 7, 7), (2, 7), (2, 7, 3), trans="C")
+@checked((2, 8, 8), (2, 8), (2, 8, 9), trans="C")
+@checked((2, 16, 16), (2, 16), (2, 16, 1), trans="C")
+@checked((2, 32, 32), (2, 32), (2, 32, 9), trans="C")
+@checked((1, 101, 101), (1, 101), (1, 101, 33), trans="C", inputs=_with_wide_pivots)
 @form(trans="T")
 @describes("lu_solve")
 class FactoredSolve(Solve):
