@@ -29,7 +29,8 @@ def potrf_panel(
     grid = Grid(a.count * (across * down - across * (across - 1) // 2))
     flags = zeroed_flags(stream, a.count * (2 * down - 1))
     sizes = integers(cols, first, max(1, min(a.count, config.group_tiles // down)))
-    kernel = config.instantiate(a.dtype, factor.row_major)
+    # By the strides even at order 1, since the kernel relies on that.
+    kernel = config.instantiate(a.dtype, abs(factor.col_stride) <= abs(factor.row_stride))
     stream.launch(kernel, grid, a, factor, info, flags, *sizes)
 
 

@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
   int matrix = shared.task.matrix, i = shared.task.i, j = shared.task.j;
   const bool prepares = shared.task.prepares;
   if (prepares && i == across) return; // The panel has no further diagonal tile.
-  const Window<T> l = l_batch[matrix];
+  const Window<T> l = l_batch[matrix].known_to_be(ROW_MAJOR);
   const Window<const T> a = a_batch[matrix], done = l.as_const();
   const auto tile_of = [&](auto window, int row, int col) {
     return window.part(row * size, col * size, size, size);

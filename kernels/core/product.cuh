@@ -29,7 +29,8 @@ template <class T> struct Panel {
 };
 
 // Loads an operand into shared memory, a strip at a time. The shared layout follows the global one,
-// so that whole aligned strips move in 16-byte packs; others go by element.
+// so that whole aligned strips move in 16-byte packs; others go by element. Lines past the last
+// hold zeros or repeat it, and their sums are meaningless.
 template <class T, int LINES, int THREADS, bool K_MAJOR> class OperandLoader {
 public:
   static constexpr int kStageK = kStrip<T>, kPitch = kStageK + kPack<T>;
@@ -37,11 +38,21 @@ public:
     T data[K_MAJOR ? LINES * kPitch : 4 * MNMajor<T, LINES>::kQuarter];
   };
 
-  __forceinline__ explicit OperandLoader(const Panel<T>& panel) : panel(panel) {
+  static __forceinline__ bool has_packs(const Panel<T>& panel) {
+    return panel.window.packed & (K_MAJOR ? kAlongRows : kAlongColumns) &&
+           panel.window.rows == LINES;
+  }
+
+  __forceinline__ OperandLoader(const Panel<T>& panel, bool may_pack) : panel(panel) {
     const Window<const T>& window = panel.window;
-    const bool packed = window.packed & (K_MAJOR ? kAlongRows : kAlongColumns);
-    packed_from = packed && window.rows == LINES ? kStageK : 0x7fffffff;
-    next = window.data + Packs::major() * major_stride() + Packs::minor();
+    if (may_pack && has_packs(panel)) {
+      packed_from = kStageK;
+      next = window.data + Packs::major() * major_stride() + Packs::minor();
+    } else {
+      packed_from = kNever;
+      next = K_MAJOR ? &window.at(Elements::major(), Elements::minor())
+                     : &window.at(min(Elements::minor(), window.rows - 1), Elements::major());
+    }
   }
 
   static __forceinline__ auto operand(const Stage& stage, int first_line) {
@@ -53,6 +64,10 @@ public:
   }
 
   __forceinline__ bool packs(int remaining) const { return remaining >= packed_from; }
+  // Whether the next strip is whole, and goes by elements that a 32-bit stride can find.
+  __forceinline__ bool elements(int remaining) const {
+    return remaining >= kStageK && packed_from == kNever && major_bytes() == int(major_bytes());
+  }
 
   // Starts loading the next strip. It starts at column k, with `remaining` columns left. PACKS says
   // that packs(remaining) is known to hold.
@@ -63,43 +78,37 @@ public:
       for (int i = 0; i < kMajors; i += Packs::kStep, from += Packs::kStep * major_stride()) {
         copy_async(&pack_at<kPack<T>>(Packs::in(stage, i)), &pack_at<kPack<T>>(from), true);
       }
+    } else if (elements(remaining)) {
+      load_elements<1>(stage, 0);
     } else {
-      load_elements(stage, k, remaining);
+      load_with_zeros(stage, k, remaining);
     }
     next += panel.advance;
     pin(next); // Or an unrolled loop keeps a pointer for each of its stages.
   }
 
-  // load<true> in PARTS calls, which share this thread's packs.
-  template <int PARTS> __forceinline__ void load_part(Stage& stage, int part) {
-    for_each_pack_of<PARTS>(stage, part, [&](Pack<T>& pack) {
-      copy_async(&pack, &pack_at<kPack<T>>(next), true);
-      next += Packs::kStep * major_stride();
-    });
-    if (part == PARTS - 1) next += panel.advance - kMajors * major_stride();
+  // The same in PARTS calls, where packs() is known to hold, or else elements().
+  template <bool PACKS, int PARTS> __forceinline__ void load_part(Stage& stage, int part) {
+    if constexpr (PACKS) {
+      for_each_pack_of<PARTS>(stage, part, [&](Pack<T>& pack) {
+        copy_async(&pack, &pack_at<kPack<T>>(next), true);
+        next += Packs::kStep * major_stride();
+      });
+    } else {
+      load_elements<PARTS>(stage, part);
+    }
+    if (part == PARTS - 1) next += panel.advance - PACKS * kMajors * major_stride();
     pin(next);
   }
 
+  // Looks at the packs that this thread loads, if the strip moves in packs.
   template <int PARTS>
   __forceinline__ void inspect_part(Stage& stage, int part, RangeCheck& check) const {
     for_each_pack_of<PARTS>(stage, part, [&](const Pack<T>& pack) { check.add(pack); });
   }
 
-  // Looks at what this thread itself loaded, which it may do before the barrier.
-  __forceinline__ void inspect(Stage& stage, int remaining, RangeCheck& check) const {
-    if (packs(remaining)) {
-#pragma unroll
-      for (int i = 0; i < kMajors; i += Packs::kStep) {
-        check.add(pack_at<kPack<T>>(Packs::in(stage, i)));
-      }
-    } else {
-#pragma unroll 2
-      for (int i = 0; i < kMajors; i += Elements::kStep) check.add(*Elements::in(stage, i));
-    }
-  }
-
 private:
-  static constexpr int kMajors = K_MAJOR ? LINES : kStageK;
+  static constexpr int kMajors = K_MAJOR ? LINES : kStageK, kNever = 0x7fffffff;
 
   // A thread's pieces of WIDTH elements: at minor() in every kStep-th run from major() on.
   template <int WIDTH> struct Share {
@@ -120,7 +129,7 @@ private:
   using Elements = Share<1>;
 
   Panel<T> panel;
-  const T* next;   // This thread's first pack of the next strip.
+  const T* next;   // This thread's first piece of the next strip.
   int packed_from; // A strip with this many columns can move in packs.
 
   template <int PARTS, class Visit>
@@ -134,8 +143,23 @@ private:
   __forceinline__ long long major_stride() const {
     return K_MAJOR ? panel.window.row_stride : panel.window.col_stride;
   }
+  __forceinline__ long long major_bytes() const { return major_stride() * int(sizeof(T)); }
 
-  __forceinline__ void load_elements(Stage& stage, int k, int remaining) const {
+  // Each address is one multiply-add, and no copy has a condition.
+  template <int PARTS> __forceinline__ void load_elements(Stage& stage, int part) const {
+    int last = panel.window.rows - 1 - Elements::major(), bytes = major_bytes();
+    pin(last), pin(bytes); // Or each copy keeps its offset in registers between calls.
+#pragma unroll
+    for (int i = 0; i < kMajors; i += Elements::kStep) {
+      if (i * PARTS / kMajors != part) continue;
+      const long long offset = 1ll * (K_MAJOR ? min(i, last) : i) * bytes;
+      const char* const from = reinterpret_cast<const char*>(next) + offset;
+      copy_async(Elements::in(stage, i), reinterpret_cast<const T*>(from), true);
+    }
+  }
+
+  // For any strip, such as the last.
+  __forceinline__ void load_with_zeros(Stage& stage, int k, int remaining) const {
     int line = K_MAJOR ? Elements::major() : Elements::minor();
     int column = K_MAJOR ? Elements::minor() : Elements::major();
     pin(line), pin(column); // What follows is not worth registers between calls.
@@ -171,7 +195,8 @@ public:
   static constexpr int kLongest = 128 * (kSliced ? Shape::kSlice : kStrip<T> / 2);
 
   __forceinline__ Product(Stages& stages, const Panel<T>& a, const Panel<T>& b, bool conjugate_b)
-      : stages(stages), a(a), b(b), conjugate(conjugate_b) {}
+      : stages(stages), a(a, !kCanOverlap || LoaderB::has_packs(b)),
+        b(b, !kCanOverlap || LoaderA::has_packs(a)), conjugate(conjugate_b) {}
 
   // Adds the columns from `begin`, where the last call ended, up to `end`. K may be divided
   // between calls at multiples of the tile's width, which changes no bit of the result.
@@ -185,11 +210,11 @@ public:
     int k = begin;
     // While all loads are whole packs, a loop without branches lets them hide among the products.
     if constexpr (OVERLAP && kCanOverlap) {
-      k = add_overlapped(k, end);
+      k = a.packs(kStageK) ? add_overlapped<true>(k, end) : add_overlapped<false>(k, end);
     } else if constexpr (kSteadyStages > 0) {
       constexpr int span = kSteadyStages * kStageK;
 #pragma unroll 1
-      for (; loads_packs(span, end - k); k += span) {
+      for (; loads_only<true>(span, end - k); k += span) {
         // Both are so already; saying it makes addresses constant and the zeros free.
         if (kSteadyStages % Shape::kStages == 0) slot = 0;
         if (span == kSlice) slice = {};
@@ -219,7 +244,7 @@ private:
   static constexpr int kStageK = kStrip<T>, kSlice = Shape::kSlice;
   static constexpr int kAhead = Shape::kStages - 1;
   // Several blocks on a multiprocessor overlap each other. With fewer stages, an overlapped loop
-  // would wait for copies that it has only just started.
+  // would wait for copies that it has only just started. It loads both operands in the same way.
   static constexpr bool kCanOverlap =
       Shape::kBlocks == 1 && kAhead >= 3 && Shape::kEngine != Engine::fma;
   // An FP64 stage is so few instructions that a whole slice is worth unrolling; a TF32 stage is
@@ -247,10 +272,12 @@ private:
   __forceinline__ int previous_slot() const { return slot == 0 ? kAhead : slot - 1; }
   __forceinline__ int next_slot() const { return slot == kAhead ? 0 : slot + 1; }
 
-  // Whether all that is loaded during the next `span` of `remaining` columns is whole packs.
-  __forceinline__ bool loads_packs(int span, int remaining) const {
+  // Whether all that is loaded during the next `span` of `remaining` columns is whole strips, of
+  // packs or else of elements.
+  template <bool PACKS> __forceinline__ bool loads_only(int span, int remaining) const {
     remaining -= span + (kAhead - 1) * kStageK;
-    return a.packs(remaining) && b.packs(remaining);
+    return PACKS ? a.packs(remaining) && b.packs(remaining)
+                 : a.elements(remaining) && b.elements(remaining);
   }
 
   // Multiplies the stage that starts at column k, and refills the one before it.
@@ -269,7 +296,7 @@ private:
     slot = next_slot();
   }
 
-  // Adds stages from column k while their loads are whole packs, and returns where it stopped.
+  // Adds stages from column k while their loads are whole strips, and returns where it stopped.
   //
   // Loads keep the load/store unit nearly as busy as mma keep the tensor cores, so the two must
   // alternate. Each band of 16 rows therefore comes with its share of the next half stage's
@@ -277,27 +304,27 @@ private:
   //
   // A barrier opens two stages, so a warp leaves it with operands in registers. The guard checks
   // each stage during the one before, and ends the loop at one that is out of range.
-  __forceinline__ int add_overlapped(int k, int end) {
+  template <bool PACKS> __forceinline__ int add_overlapped(int k, int end) {
     constexpr int span = kSliced ? kSlice : kStageK;
-    if (!loads_packs(span, end - k)) return k;
+    if (!loads_only<PACKS>(span, end - k)) return k;
     wait_copies<kAhead - 2>();
     bool out_of_range = sync_and_check(kStageK); // Two stages have landed for every thread.
     Fragments next;
     read<1>(next, slot, 0, 0);
 #pragma unroll 1
-    for (; !out_of_range && loads_packs(span, end - k); k += span) {
+    for (; !out_of_range && loads_only<PACKS>(span, end - k); k += span) {
       // Both are so already; saying it makes addresses constant and the zeros free.
       if (span / kStageK % Shape::kStages == 0) slot = 0;
       slice = {};
 #pragma unroll
-      for (int i = 0; i < span; i += kStageK) out_of_range = overlapped_step(next);
+      for (int i = 0; i < span; i += kStageK) out_of_range = overlapped_step<PACKS>(next);
       end_slice_at(0);
     }
     return k;
   }
 
   // Multiplies the stage whose first half is in `next`, and leaves the following one's there.
-  __forceinline__ bool overlapped_step(Fragments& next) {
+  template <bool PACKS> __forceinline__ bool overlapped_step(Fragments& next) {
     constexpr int bands = Shape::kWarpRows / 16, parts = 2 * bands;
     RangeCheck check;
     Fragments now;
@@ -311,8 +338,8 @@ private:
         a.template inspect_part<parts>(stages.a[next_slot()], part, check);
         b.template inspect_part<parts>(stages.b[next_slot()], part, check);
       }
-      a.template load_part<parts>(stages.a[previous_slot()], part);
-      b.template load_part<parts>(stages.b[previous_slot()], part);
+      a.template load_part<PACKS, parts>(stages.a[previous_slot()], part);
+      b.template load_part<PACKS, parts>(stages.b[previous_slot()], part);
       sums().template multiply<Shape::kEngine>(now, conjugate, band, band + 1);
     }
     commit_copies();
@@ -355,8 +382,10 @@ private:
   __forceinline__ bool sync_and_check(int remaining) {
     RangeCheck check;
     if constexpr (kGuarded) {
-      a.inspect(stages.a[slot], remaining, check);
-      b.inspect(stages.b[slot], remaining, check);
+      // A pack that came by elements is the work of several threads.
+      if (!a.packs(remaining) || !b.packs(remaining)) __syncthreads();
+      a.template inspect_part<1>(stages.a[slot], 0, check);
+      b.template inspect_part<1>(stages.b[slot], 0, check);
     }
     return sync_with(check);
   }

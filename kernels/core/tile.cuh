@@ -1,6 +1,6 @@
 // Tiles in shared memory, and coalesced copies between them and global memory of any layout.
 #pragma once
-#include "core/grid.cuh"
+#include "core/walks.cuh"
 
 // Elements in 128 bytes, one row of the banks: the K of a pipeline stage and the width of the
 // strips in which tiles are factored and solved.
@@ -20,167 +20,21 @@ template <class T, int ROWS, int COLS> struct alignas(16) Tile {
   __forceinline__ T* row(unsigned r) { return data + offset(r); }
 
   template <int THREADS> __forceinline__ void clear(int thread) {
-    for (int i = thread * kPack<T>; i < kSize; i += THREADS * kPack<T>) {
-      pack_at<kPack<T>>(data + i) = {};
+#pragma unroll
+    for (int first = 0; first < kSize; first += THREADS * kPack<T>) {
+      const int i = first + thread * kPack<T>;
+      if (first + THREADS * kPack<T> <= kSize || i < kSize) pack_at<kPack<T>>(data + i) = {};
     }
   }
 };
-
-// x / divisor by one multiplication; exact while x * divisor < 2^31.
-struct Divider {
-  unsigned magic;
-
-  __forceinline__ explicit Divider(unsigned divisor) : magic(0x80000000u / divisor + 1) {}
-  __forceinline__ unsigned operator()(unsigned x) const { return __umulhi(2 * x, magic); }
-};
-
-// Deals the pieces of WIDTH elements to THREADS threads in the order of their addresses, which is
-// by columns if `down`, and calls visit(piece in global memory, matrix, row, col). DENSE promises
-// that there are no gaps between them.
-template <int THREADS, int WIDTH, bool DENSE, class Global, class Visit>
-__forceinline__ void deal_pieces(const Global& global, bool down, int thread, Visit visit) {
-  constexpr int pack = 16 / sizeof(*global.data);
-  const unsigned minors = down ? global.rows : global.cols / WIDTH;
-  const unsigned majors = down ? global.cols : global.rows;
-  // Going down a column meets the same banks every eight rows, so each eight take another column.
-  const unsigned skew = down && minors % 8 == 0 && majors % pack == 0 ? pack - 1 : 0;
-  const Divider line_of(minors), matrix_at(majors);
-  const int pieces = global.count() * majors * minors;
-  const auto start = global.first_matrix();
-  // Starting from a 32-byte boundary keeps two requests from sharing a sector of a dense matrix.
-  const int lead = WIDTH == 1 ? reinterpret_cast<size_t>(start) % 32 * pack / 16 : 0;
-#pragma unroll(DENSE ? 2 : 1)
-  for (int first = -lead; first < pieces; first += THREADS) { // All threads stay in step.
-    const unsigned piece = first + thread, minor = piece - line_of(piece) * minors;
-    const unsigned line = line_of(piece) ^ (minor / 8 & skew);
-    const unsigned matrix = Global::kSingle ? 0 : matrix_at(line), major = line - matrix * majors;
-    const int row = down ? minor : major, col = down ? major : minor * WIDTH;
-    if (piece >= pieces) continue;
-    const unsigned place = down ? line * minors + minor : piece * WIDTH;
-    visit(pack_at<WIDTH>(DENSE ? start + place : global.address(matrix, row, col)), matrix, row,
-          col);
-  }
-}
-
-template <int THREADS, int WIDTH, class Global, class Visit>
-__forceinline__ void walk_pieces(const Global& global, int thread, Visit visit) {
-  const bool down = WIDTH == 1 && global.column_major();
-  // Tiles come here only at edges, and their kernels are long enough without more loops.
-  if constexpr (!Global::kSingle) {
-    if (global.transposed_if(down).dense()) {
-      if (down) return deal_pieces<THREADS, WIDTH, true>(global, true, thread, visit);
-      return deal_pieces<THREADS, WIDTH, true>(global, false, thread, visit);
-    }
-  }
-  deal_pieces<THREADS, WIDTH, false>(global, down, thread, visit);
-}
-
-template <int THREADS, class Global, class Visit>
-__forceinline__ void for_each_piece(const Global& global, int thread, Visit visit) {
-  constexpr int pack = 16 / sizeof(*global.data);
-  if (pack > 1 && (global.packed & kAlongRows) && global.cols % pack == 0) {
-    walk_pieces<THREADS, pack>(global, thread, visit);
-  } else {
-    walk_pieces<THREADS, 1>(global, thread, visit);
-  }
-}
-
-// The room that shared memory has for a copy: COUNT matrices of ROWS x COLS. A copy that fills it
-// needs no edge tests, and its addresses are a thread's first ones plus constants.
-template <int COUNT, int ROWS, int COLS> struct Room {
-  static constexpr int kCount = COUNT, kRows = ROWS, kCols = COLS;
-
-  template <class Global> static __forceinline__ bool filled_by(const Global& global) {
-    return global.rows == ROWS && global.cols == COLS && global.evenly_spaced(COUNT);
-  }
-};
-
-// Whether THREADS threads can deal a Room's packs evenly.
-template <int THREADS, class Full, int PACK> constexpr bool kWalksFull = false;
-template <int THREADS, int COUNT, int ROWS, int COLS, int PACK>
-constexpr bool kWalksFull<THREADS, Room<COUNT, ROWS, COLS>, PACK> =
-    COLS >= PACK && !(THREADS & THREADS - 1) && !(ROWS & ROWS - 1) && !(COLS & COLS - 1);
-
-// Calls move(pack in shared memory, pack in global memory, the triangle as seen from that pack).
-// Up to eight threads share a row. `triangle` must be a constant, so that only the turns that
-// cross its edge test anything.
-template <int THREADS, class Full, class Global, class RowOf, class Move>
-__forceinline__ void walk_full_rows(const Global& global, RowOf row_of, Triangle triangle,
-                                    unsigned thread, Move move) {
-  constexpr int pack = 16 / sizeof(*global.data), width = smaller(8 * pack, Full::kCols);
-  constexpr int lines = THREADS / (width / pack), height = smaller(lines, Full::kRows);
-  constexpr int matrices = lines / height;
-  const unsigned line = thread / (width / pack), matrix = line / height, row = line % height;
-  const unsigned col = thread % (width / pack) * pack;
-  if (matrices > Full::kCount && matrix >= Full::kCount) return;
-  auto corner = global.first_matrix() + matrix * global.spacing() + row * global.row_stride + col;
-#pragma unroll
-  for (int first = 0; first < Full::kCount; first += matrices) {
-    auto away = corner;
-#pragma unroll
-    for (int top = 0; top < Full::kRows; top += height) {
-#pragma unroll
-      for (int left = 0; left < Full::kCols; left += width) {
-        const Triangle turn = triangle.from(top, left);
-        move(pack_at<pack>(row_of(matrix + first, row + top) + col + left),
-             pack_at<pack>(away + left),
-             turn.covers(height, width)   ? Triangle::whole()
-             : turn.misses(height, width) ? Triangle::none()
-                                          : turn.from(row, col));
-      }
-      away += height * global.row_stride;
-    }
-    corner += matrices * global.spacing();
-  }
-}
-
-// The same by element, for one matrix whose columns are contiguous. Eight threads share a column.
-template <int THREADS, class Full, class Global, class RowOf, class Move>
-__forceinline__ void walk_full_columns(const Global& global, RowOf row_of, Triangle triangle,
-                                       unsigned thread, Move move) {
-  const unsigned row = thread % 8;
-  auto away = global.first_matrix() + row + thread / 8 * global.col_stride;
-#pragma unroll 1
-  for (int col = thread / 8; col < Full::kCols; col += THREADS / 8) {
-#pragma unroll
-    for (int top = 0; top < Full::kRows; top += 8) {
-      move(pack_at<1>(row_of(0, row + top) + col), pack_at<1>(away + top),
-           triangle.from(row, col).from(top, 0));
-    }
-    away += THREADS / 8 * global.col_stride;
-  }
-}
-
-// Calls `move` for every piece, by the cheapest walk that applies. `Full` is a Room, or void.
-template <int THREADS, class Full, class Global, class RowOf, class Move>
-__forceinline__ void move_pieces(const Global& global, RowOf row_of, Triangle triangle, int thread,
-                                 Move move) {
-  if constexpr (kWalksFull<THREADS, Full, 16 / sizeof(*global.data)>) {
-    if (Full::filled_by(global)) {
-      const auto by_rows = [&](Triangle fixed) {
-        walk_full_rows<THREADS, Full>(global, row_of, fixed, thread, move);
-      };
-      if (global.packed & kAlongRows) {
-        if (triangle.covers(Full::kRows, Full::kCols)) return by_rows(Triangle::whole());
-        if (triangle.offset == 0 && triangle.sign == 1) return by_rows(Triangle::lower());
-        if (!Global::kSingle && triangle.offset == 0) return by_rows(Triangle::upper());
-      } else if (Full::kCount == 1 && Full::kRows % 8 == 0 && global.packed) {
-        return walk_full_columns<THREADS, Full>(global, row_of, triangle, thread, move);
-      }
-    }
-  }
-  for_each_piece<THREADS>(global, thread, [&](auto& away, int matrix, int row, int col) {
-    move(pack_at<sizeof(away) / sizeof(*global.data)>(row_of(matrix, row) + col), away,
-         triangle.from(row, col));
-  });
-}
 
 // Starts copying a Window or Stack to the rows row_of(matrix, row), as one group of copies.
 // Entries outside `triangle` end up initialised but meaningless.
 template <int THREADS, class Full = void, class Global, class RowOf>
 __forceinline__ void load_rows(RowOf row_of, const Global& from, Triangle triangle, int thread) {
-  const auto load = [](auto& home, auto& away, Triangle wanted) {
-    copy_async(&home, &away, !wanted.misses(1, sizeof(home) / sizeof(home.at[0])));
+  const auto load = [](auto& home, auto& away, Triangle wanted, int top, int left) {
+    constexpr int last = sizeof(home) / sizeof(home.at[0]) - 1;
+    copy_async(&home, &away, wanted.has(top, left) || wanted.has(top, left + last));
   };
   move_pieces<THREADS, Full>(from, row_of, triangle, thread, load);
   commit_copies();
@@ -197,10 +51,10 @@ template <class T, int N> __forceinline__ void store_piece(Pack<T, N>& to, Pack<
 // The reverse of load_rows. Entries outside `triangle` are written as zeros.
 template <int THREADS, class Full = void, class Global, class RowOf>
 __forceinline__ void store_rows(const Global& to, RowOf row_of, Triangle triangle, int thread) {
-  const auto store = [](auto piece, auto& away, Triangle kept) {
+  const auto store = [](auto piece, auto& away, Triangle kept, int top, int left) {
 #pragma unroll
     for (int i = 0; i < sizeof(piece) / sizeof(piece.at[0]); ++i) {
-      if (!kept.has(0, i)) piece.at[i] = {};
+      if (!kept.has(top, left + i)) piece.at[i] = {};
     }
     store_piece(away, piece);
   };
@@ -240,22 +94,21 @@ __forceinline__ void store_tile(const Window<T>& to, SharedTile& tile, Triangle 
                                                                      threadIdx.x % THREADS);
 }
 
-// Takes the short way if `to` is SIZE x SIZE.
-template <int THREADS, int SIZE = 0, class T>
-__forceinline__ void store_zeros(const Window<T>& to) {
-  const Window<T> by_rows = to.transposed_if(to.column_major());
+// `to` is at most SIZE x SIZE.
+template <int THREADS, int SIZE, class T> __forceinline__ void store_zeros(const Window<T>& to) {
   using Full = Room<1, SIZE, SIZE>;
-  if constexpr (kWalksFull<THREADS, Full, kPack<T>>) {
-    if (Full::filled_by(by_rows) && by_rows.packed & kAlongRows) {
-      return walk_full_rows<THREADS, Full>(
-          by_rows, [&](int, int) { return to.data; }, Triangle::whole(), threadIdx.x % THREADS,
-          [](auto&, auto& away, Triangle) { store_piece(away, {}); });
-    }
-  }
-  for_each_piece<THREADS>(by_rows, threadIdx.x % THREADS, [](auto& away, int, int, int) {
+  const Window<T> by_rows = to.transposed_if(to.column_major());
+  const auto nowhere = [&](int, int) { return to.data; };
+  const auto store = [](auto&, auto& away, Triangle, int, int) {
     __builtin_assume(__isGlobal(&away)); // The compiler loses track of this in a loop over tiles.
-    away = {};
-  });
+    store_piece(away, {});
+  };
+  const unsigned thread = threadIdx.x % THREADS;
+  if (Full::filled_by(by_rows) && by_rows.packed & kAlongRows) {
+    walk_full_rows<THREADS, Full>(by_rows, nowhere, Triangle::whole(), thread, store);
+  } else {
+    walk_rows<THREADS, Full, 1>(by_rows, nowhere, Triangle::whole(), thread, store);
+  }
 }
 
 // Makes every load that the group has started visible to all its threads.

@@ -53,6 +53,12 @@ template <class T> struct Window {
   __forceinline__ Window<const T> as_const() const {
     return {data, row_stride, col_stride, rows, cols, packed};
   }
+  // Spares a kernel that is compiled for one layout the code of the other's copies.
+  __forceinline__ Window known_to_be(bool row_major) const {
+    __builtin_assume(column_major() != row_major);
+    return {data, row_stride, col_stride,
+            rows, cols,       packed & (row_major ? kAlongRows : kAlongColumns)};
+  }
   __forceinline__ Window transposed_if(bool swap) const {
     if (!swap) return *this;
     return {data, col_stride, row_stride, cols, rows, (packed >> 1) | (packed & 1) << 1};
@@ -112,6 +118,11 @@ template <class T> struct Stack : Window<T> {
   __forceinline__ T* first_matrix() const { return address(0, 0, 0); }
   __forceinline__ T* address(int matrix, int row, int col) const {
     return &this->at(row, col) + batch.offset(first + matrix);
+  }
+  __forceinline__ Window<T> operator[](int matrix) const {
+    Window<T> window = *this;
+    window.data = address(matrix, 0, 0);
+    return window;
   }
   __forceinline__ Stack transposed_if(bool swap) const {
     return {Window<T>::transposed_if(swap), batch, first, limit};

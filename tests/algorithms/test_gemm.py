@@ -49,14 +49,28 @@ def test_both_sides_of_every_k(device, dtype, k):
 
 
 @pytest.mark.parametrize("trans", ["NT", "TN"])
-def test_the_overlapped_loop_rounds_as_the_plain_one_does(device, dtype, trans):
-    """Whole tiles take that loop, and a tile with a row less takes the plain one."""
+def test_the_overlapped_loops_round_as_the_plain_one_does(device, dtype, trans):
+    """Whole tiles take the loop of packs, and a tile with a row less that of elements."""
     config = tile(device, dtype, "large")
     a, b = normal(np, (config.rows, 333), dtype), normal(np, (333, config.cols), dtype, seed=1)
     a[5, 170] = 2.0**-60  # Out of range for TF32, in a stage that the one before it checks.
     whole, ragged = (product(device, x, b, "large", *trans) for x in (a, a[:-1]))
     assert gates.gemm(a, b, whole) <= 1
     assert np.array_equal(whole[:-1], ragged)
+    a[:, 56:] = 0  # So few columns alone take the plain loop.
+    plain = product(device, a[:, :56], b[:56], "large", *trans)
+    assert np.array_equal(product(device, a, b, "large", *trans), plain)
+
+
+@pytest.mark.parametrize(
+    "layouts", [("padded", "offset"), ("F", "padded"), ("reversed", "strided")]
+)
+def test_long_sums_of_unaligned_operands_round_as_aligned_ones_do(device, dtype, layouts):
+    config = tile(device, dtype, "large")
+    a, b = normal(np, (config.rows + 1, 171), dtype), normal(np, (171, config.cols), dtype, seed=1)
+    with forcing(device, dtype, config):
+        result = get(cholsolve.gemm(put(device, a, layouts[0]), put(device, b, layouts[1])))
+    assert np.array_equal(result, product(device, a, b, "large"))
 
 
 def test_every_band_of_tiles_is_visited(device):

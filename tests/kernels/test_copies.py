@@ -13,7 +13,7 @@ from tests.support.paths import forcing
 
 
 @pytest.mark.parametrize("upper", [False, True])
-@pytest.mark.parametrize("n", [4, 8, 13, 16, 24, 32, 64])
+@pytest.mark.parametrize("n", [4, 8, 13, 16, 24, 32, 52, 63, 64])
 def test_every_layout_gives_the_same_factor(device, dtype, n, upper):
     # Full warps and a part of one, along batch axes that some layouts keep apart.
     a = families.easy((2, 1 + 80 // n), n, dtype)
