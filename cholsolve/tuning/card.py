@@ -49,25 +49,27 @@ class Card:
         room = self.shared // blocks - 1.1 * resident * self.size - 2048
         return max(2, min(most, int(room // (_STAGE_LINE * (m + n)))))
 
-    def blocks(self, m: int, n: int) -> int:
-        """The most that share a multiprocessor, with two stages each for a tile of m x n."""
-        return self._multiprocessor.blocks_that_fit(2 * _STAGE_LINE * (m + n))
+    def blocks(self, m: int, n: int, kept: int = 0) -> int:
+        """The most that share a multiprocessor. Each has two stages for a tile of m x n, whose
+        place `kept` elements then take."""
+        room = max(2 * _STAGE_LINE * (m + n), int(1.1 * kept * self.size))
+        return self._multiprocessor.blocks_that_fit(room)
 
     def dataflow(self, stages: int = 3) -> Tiling:
         """For a kernel that also keeps a whole tile."""
         # One multiprocessor works on each step of the chain, for a time that grows as the cube of
         # the side. With slow FP64 that is far more than handing on to another block costs.
         if self.slow_fp64:
-            return self._square(16 if self.complex else 32, stages)
+            return self.square(16 if self.complex else 32, stages)
         if self.blocks(64, 64) < 2:
-            return self._square(32, stages)
+            return self.square(32, stages)
         return self.largest_dataflow(stages)
 
     def largest_dataflow(self, stages: int = 3) -> Tiling:
         """The same with the largest tile that fits, even if only one block then does."""
-        return self._square(64 if self.holds(2 * 64 * 64) else 32, stages)
+        return self.square(64 if self.holds(2 * 64 * 64) else 32, stages)
 
-    def _square(self, n: int, stages: int) -> Tiling:
+    def square(self, n: int, stages: int = 3) -> Tiling:
         down, blocks = (4, 1) if self.complex and n == 64 else (2, 2)
         return n, n, down, 2, self.stages(n, n, blocks, stages, n * n), blocks
 

@@ -4,9 +4,12 @@ columns come from different items of a batch."""
 from dataclasses import dataclass, field
 from typing import Self
 
+from cholsolve.runtime import DType, Kernel
 from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config, Configs, Crossover, Small, Tiled, past_a_block
 from cholsolve.tuning.trials import EDGE, Limits, Shape, Trial
+
+_NARROW = 16  # The fewest columns that a tile can take: the rows of one mma.
 
 
 class Trsm(Config):
@@ -49,7 +52,17 @@ class TrsmTile(Trsm, Tiled):
     kernel, layouts = "trsm_tile", 2
     width: int = field(default=0, kw_only=True)  # The largest order in a launch; 0 for any.
 
+    def instantiate(self, dtype: DType, *layouts: bool) -> Kernel:
+        # A narrow tile reads so little of X that one layout of it serves both, by element.
+        x_layout, l_layout = layouts
+        return super().instantiate(dtype, x_layout and self.rows >= self.cols, l_layout)
+
     def alternatives(self, size: int, limits: Limits) -> Configs:
+        if self.rows < self.cols:
+            yield self.but(
+                warps_across=2 if self.warps_across == 4 else 4, blocks=min(2, self.blocks)
+            )
+            return
         yield from (*super().alternatives(size, limits), self.smaller(32, 32))
         yield from (self.but(width=width) for width in (self.width // 2, self.width * 2))
 
@@ -69,6 +82,14 @@ class Int8Columns(Crossover):
     shapes = tuple((1, 2048, columns) for columns in values[:-1])
 
 
+def _narrow(card: Card, n: int) -> TrsmTile:
+    """A tile for few columns. Real numbers have too little arithmetic to share among four warps."""
+    across = 4 if card.complex and n == 64 else 2
+    blocks = min(8 // across, card.blocks(_NARROW, n, kept=(_NARROW + n) * n))
+    stages = card.stages(_NARROW, n, blocks, 3, _NARROW * n)
+    return TrsmTile(_NARROW, n, 1, across, stages, blocks, card.guarded)
+
+
 def choices(card: Card) -> Choices:
     for n in (4, 8, 16, 32):
         yield TrsmWarp(n, card.warps(32 * n)), {"n": n, "columns": 7}
@@ -81,6 +102,8 @@ def choices(card: Card) -> Choices:
     largest = TrsmTile(*card.largest_dataflow(stages), card.guarded)
     # The guard picks an engine for a whole tile, so one item could change another's last bit.
     alone = {} if card.guarded == card.unguarded else {"gathered": 0}
+    if tile.rows > _NARROW:
+        yield _narrow(card, tile.cols), alone | {"columns": 2 * _NARROW}, tile
     yield tile, alone | {"columns": 1024}, largest
     yield tile.but(width=2048), alone, largest.but(width=2048)
     if alone:

@@ -6,7 +6,20 @@
 // when n <= SIZE.
 #include "core/rows.cuh"
 #include "core/sync.cuh"
-#include "core/team.cuh"
+
+// Sums each of N values over a warp, and gives lane i the sum of value i N / 32. In each round a
+// lane passes on half of its values and keeps the rest, so that N values take about N shuffles.
+template <int N, int DISTANCE = 16, class T> __forceinline__ T sum_each_over_lanes(T* values) {
+  constexpr int kept = larger(1, N / 2);
+  const bool upper = threadIdx.x & DISTANCE;
+#pragma unroll
+  for (int e = 0; e < kept; ++e) {
+    const T low = values[e], high = values[e + N / 2];
+    values[e] = (upper ? high : low) + shuffle<32>(upper ? low : high, threadIdx.x ^ DISTANCE);
+  }
+  if constexpr (DISTANCE > 1) sum_each_over_lanes<kept, DISTANCE / 2>(values);
+  return values[0];
+}
 
 template <class T, int SIZE, int WARPS, bool ROW_MAJOR>
 __global__ void __launch_bounds__(32 * WARPS, 1)
@@ -44,16 +57,23 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
 
   T sums[entries] = {};
   unsigned known = 0;
+  // Rows past the last repeat an earlier one, and their sums are not used.
+  const int last = height - 1;
+  const T* first_entry =
+      ROW_MAJOR ? &l.at(top + min(major, last), minor) : &l.at(top + min(minor, last), major);
 #pragma unroll 1
-  for (int k = 0; k < tile; ++k) {
+  for (int k = 0; k < tile; ++k, first_entry += SIZE * l.col_stride) {
     T values[entries];
-    const T* from =
-        &l.at(top + (ROW_MAJOR ? major : minor), k * SIZE + (ROW_MAJOR ? minor : major));
+    const auto load = [&](bool ragged) {
+      const T* from = first_entry;
 #pragma unroll
-    for (int e = 0; e < entries; ++e) {
-      values[e] = (ROW_MAJOR ? major + e * step : minor) < height ? *from : T{};
-      from += step * (ROW_MAJOR ? l.row_stride : l.col_stride);
-    }
+      for (int e = 0; e < entries; ++e) {
+        values[e] = *from;
+        if (!ragged || major + (e + 1) * step <= last)
+          from += step * (ROW_MAJOR ? l.row_stride : l.col_stride);
+      }
+    };
+    ROW_MAJOR&& height < SIZE ? load(true) : load(false);
     if (known <= k) {
       known = wait_for(flags->progress + counter, flags->progress + counter, k, shared.ready);
       __syncthreads(); // Every thread has read `ready`.
@@ -66,11 +86,9 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   }
 
   if constexpr (ROW_MAJOR) {
-#pragma unroll
-    for (int e = 0; e < entries; ++e) {
-      sums[e] = Lanes<32>::sum(sums[e]);
-      if (minor % 32 == 0) shared.partial[minor / 32][major + e * step] = sums[e];
-    }
+    constexpr int sharers = 32 / entries; // Lanes that get the same sum.
+    const T sum = sum_each_over_lanes<entries>(sums);
+    if (minor % sharers == 0) shared.partial[minor / 32][major + minor % 32 / sharers * step] = sum;
   } else {
 #pragma unroll
     for (int e = 1; e < entries; ++e) sums[0] = sums[0] + sums[e];

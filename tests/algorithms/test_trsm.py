@@ -16,7 +16,13 @@ from tests.support.devices import get, put
 from tests.support.paths import forcing, portable
 
 # An order and a number of columns that reach each kernel.
-PATHS = {"warp": (13, 3), "thread": (27, 40), "vector": (150, 2), "tile": (132, 68)}
+PATHS = {
+    "warp": (13, 3),
+    "thread": (27, 40),
+    "vector": (150, 2),
+    "narrow tile": (132, 20),
+    "tile": (132, 68),
+}
 
 
 def factors(n, dtype, kinds=(families.shifted, families.rbf)):
