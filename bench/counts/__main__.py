@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.counts import cholesky, gemm, int8, large, overheads, small
+from bench.counts import cards, cholesky, gemm, int8, large, overheads, small, trsm
 from bench.counts.counters import report
 from cholsolve.emulator.library import interpreter
 
@@ -15,6 +15,8 @@ MEASURES = (
     cholesky.multiply_adds,
     cholesky.panel_tile,
     cholesky.critical_path,
+    cards.slow_fp64_chain,
+    trsm.few_columns,
     gemm.bank_conflicts,
     gemm.main_loops,
     gemm.deep_products,

@@ -80,8 +80,10 @@ def total(launches: Iterable[LaunchCounts], field: str, pattern: str = "") -> in
 class Run:
     """The counts of one call, whose first operand is stored in C or Fortran order."""
 
-    def __init__(self, function: str, a: Any, *others: Any, order: str = "C", **given: Any) -> None:
-        arrays, device = (a, *others), Emulator(SM)
+    def __init__(
+        self, function: str, a: Any, *others: Any, order: str = "C", sm: int = SM, **given: Any
+    ) -> None:
+        arrays, device = (a, *others), Emulator(sm)
         request = Request(function, tuple(x.shape for x in arrays), a.dtype.name, given)
         first = device.upload(a if order == "C" else a.swapaxes(-1, -2))
         if order == "F":

@@ -126,25 +126,32 @@ def choices(card: Card) -> Choices:
         yield PosvWarp(n, 16, card.warps(32 * held * (n + 17)), held), {"n": n, "columns": 16}
     for n, warps in ((64, 4), (128, 8)):
         if card.holds(n * n):
+            if card.slow_fp64 and n > 64:  # One multiprocessor would take too long.
+                yield _panel_for_few(card), {"n": n, "batch": 8}, PotrfBlock(n, warps, card.engine)
             yield PotrfBlock(n, warps, card.engine), {"n": n}
         if card.holds(n * (n + 17)):
             yield PosvBlock(n, 16, warps, card.engine), {"n": n, "columns": 16}
-    panel = PotrfPanel(*card.dataflow(), card.engine)
+    yield from _panels(card)
+
+
+def _panel_for_few(card: Card) -> PotrfPanel:
+    """Few matrices are bound by the chain of diagonal tiles, which small tiles shorten where FP64
+    is slow."""
+    return PotrfPanel(*(card.square(16) if card.slow_fp64 else card.dataflow()), card.engine)
+
+
+def _panels(card: Card) -> Choices:
+    panel, for_few = PotrfPanel(*card.dataflow(), card.engine), _panel_for_few(card)
     largest = PotrfPanel(*card.largest_dataflow(), card.engine)
-    # Alike here, but measured apart: few matrices are bound by latency and many by throughput.
+    if for_few != panel:
+        yield for_few, {"n": 512, "batch": 8}, panel
     yield panel, {"n": 512}, largest
-    for n, few in (1024, 4), (4096, 2):
-        yield panel, {"n": n, "batch": few}, largest
-        yield panel, {"n": n}, largest
-    # FP16 works for complex64 too, but has not passed every family at these orders yet.
-    blocked = panel.but(fp16_updates=card.engine == "tf32" and not card.complex)
+    # Even where alike, few matrices are measured apart from many, which are bound by throughput.
+    yield for_few, {"n": 1024, "batch": 4}, panel, largest
+    for limits in {"n": 1024}, {"n": 4096, "batch": 2}, {"n": 4096}:
+        yield panel, limits, largest
+    # Without fast TF32, whether FP16 wins depends on the model of the card, so tuning decides.
+    fp16 = card.engine == "tf32"
     for width, limits in (512, {"n": 12288}), (1024, {}):
-        config = blocked.but(width=width)
-        larger = largest.but(width=width, fp16_updates=config.fp16_updates)
-        # Without fast TF32, whether FP16 wins depends on the model of the card, so tuning decides.
-        yield (
-            config,
-            limits,
-            larger,
-            config.but(fp16_updates=card.single and not config.fp16_updates),
-        )
+        blocked, larger = (each.but(width=width, fp16_updates=fp16) for each in (panel, largest))
+        yield blocked, limits, larger, blocked.but(fp16_updates=card.single and not fp16)

@@ -34,8 +34,10 @@ def _replacement(config: Config, limits: Limits) -> Config | None:
     if isinstance(config, Gemm) and limits.get("narrowest") != 32:
         return GemmInt8()
     if isinstance(config, PotrfPanel):
-        # Wider panels round and store less often, but leave more to the urgent stream.
         n = limits.get("n", math.inf)
+        if n <= 512 and "batch" in limits:  # Few small matrices stay native.
+            return None
+        # Wider panels round and store less often, but leave more to the urgent stream.
         return config.but(width=128 if n <= 1024 else 256 if n <= 4096 else 512, int8_updates=True)
     return None
 

@@ -1,5 +1,7 @@
 """The tiles that only cards with little shared memory, or with slow FP64, get."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -22,8 +24,8 @@ CASES = pytest.mark.parametrize(
 )
 
 
-def panel_of(sm, dtype):
-    return default_table(sm).choose("potrf", np.dtype(dtype), n=512, batch=1)
+def panel_of(sm, dtype, batch=64):
+    return default_table(sm).choose("potrf", np.dtype(dtype), n=512, batch=batch)
 
 
 @CASES
@@ -33,6 +35,13 @@ def test_cholesky(sm, dtype, upper):
     with forcing(device, dtype, config):
         a = families.mixed(3 * config.rows + (5 if upper else 12), dtype)
         assert gates.cholesky(a, lower_factor(device, a, upper)) <= 1
+
+
+def test_few_matrices_get_smaller_tiles_where_fp64_is_slow():
+    device, a = Emulator(86, check=True), families.mixed(133, "float64")[:4]
+    with device.counting() as launches:
+        assert gates.cholesky(a, lower_factor(device, a)) <= 1
+    assert any("Tiling<16, 16" in launch.binary.kernel for launch in launches)
 
 
 @CASES
@@ -48,8 +57,8 @@ def test_a_failing_matrix(sm, dtype):
 @CASES
 def test_triangular_solve(sm, dtype):
     device, lower = Emulator(sm, check=True), factors(132, dtype)
-    for upper in False, True:
-        check(device, lower, 68, upper)
+    for columns, upper in itertools.product((20, 68), (False, True)):
+        check(device, lower, columns, upper)
 
 
 @CASES

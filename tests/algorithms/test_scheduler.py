@@ -117,7 +117,7 @@ def test_either_stream_may_run_first(device, monkeypatch):
 def test_engines_are_those_that_the_card_has(sm, engines):
     assert {getattr(row.config, "engine", "fma") for row in estimated_rows(sm)} == engines
     halved = {row.dtype for row in estimated_rows(sm) if getattr(row.config, "fp16_updates", False)}
-    assert halved == ({"float32"} if "tf32" in engines else set())
+    assert halved == ({"float32", "complex64"} if "tf32" in engines else set())
 
 
 def test_an_unknown_card_gets_the_portable_rows():
