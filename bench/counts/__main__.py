@@ -25,6 +25,7 @@ MEASURES = (
     large.square_matrices,
     large.panels,
     large.tall_qr,
+    large.resident_fences,
     large.tridiagonal_form,
     large.planning_time,
     overheads.host_time,

@@ -1,5 +1,6 @@
 """The budgets of LU, QR and the tridiagonal form past order 32."""
 
+import re
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -10,7 +11,7 @@ from bench.counts.counters import SM, Count, Run, planned, runs, total, worst
 from cholsolve.algorithms.lu import lu_factor
 from cholsolve.algorithms.qr import geqrf
 from cholsolve.dispatch.plans import enqueue
-from cholsolve.emulator.device import Emulator
+from cholsolve.emulator.device import Emulator, LaunchCounts
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.lu import lu_panel
 from cholsolve.measure import inputs
@@ -26,6 +27,8 @@ _FACTORIZATIONS = {
     "lu_factor": (400, (31, 63, 95, 240, 255, 287, 316, 319, 511)),
     "geqrf": (600, (63, 95, 127, 159, 191, 223, 240, 252, 255, 319, 511)),
 }
+_MAIL = r"(st|poll)\.relaxed.*\.u64"
+_FENCE = r"fence|membar|.*\.(acquire|release|acq_rel)\b"
 
 
 @cache
@@ -90,12 +93,45 @@ def tall_qr() -> Iterator[Count]:
     yield worst("Global bytes / input, geqrf of 32 columns", figures, at_most=4.5)
 
 
+def _resident_launches(function: str, dtype: str, rows: int, cols: int) -> list[LaunchCounts]:
+    run = Run(function, inputs.normal(np, (rows, cols), dtype))
+    return [launch for launch in run.launches if launch.binary.cooperative]
+
+
+def _fences(launch: LaunchCounts, within: str = "") -> float:
+    """For each block, in the code that the file `within` runs."""
+    sites = zip(launch.program.opcodes, launch.program.places, strict=True)
+    chosen = [bool(re.match(_FENCE, opcode)) and within in place for opcode, place in sites]
+    return int(launch.counters["lanes"][chosen].sum()) / launch.blocks
+
+
+def resident_fences() -> Iterator[Count]:
+    """Each call has one resident launch. LU also moves whole rows between its panels of 32
+    columns, which takes release and acquire."""
+    (lu,) = _resident_launches("lu_factor", "complex128", 320, 320)
+    (qr,) = _resident_launches("geqrf", "float32", 2100, 32)
+    (sytrd,) = _resident_launches("eigvalsh", "float32", 160, 160)
+    figures = {
+        "lu_resident": _fences(lu, "register_panel.cuh") / 64,
+        "qr_resident": _fences(qr) / 32,
+        "sytrd_resident": _fences(sytrd) / 160,
+    }
+    for kernel, figure in figures.items():
+        yield Count(f"Fences for each column, {kernel}", figure, at_most=0)
+    releases = total([lu], "lanes", r"st\.release|fence|membar") / lu.blocks
+    yield Count("Releases for each block, lu_resident, 64 columns", releases, at_most=6)
+
+
 def tridiagonal_form() -> Iterator[Count]:
-    a, megabytes, blocks = inputs.positive_definite(np, 1, 512, "float32"), {}, {}
+    a, data, whole, blocks = inputs.positive_definite(np, 1, 512, "float32"), {}, {}, {}
     for run in (Run("eigvalsh", a, order=order) for order in "CF"):
         *launches, _bisection = run.launches
-        sectors = total(launches, "sectors") - total(launches, "sectors", r"ld\.acquire")
-        megabytes[run.case], blocks[run.case] = 32 * sectors / 1e6, launches[-1].blocks
+        sectors, of_mail = total(launches, "sectors"), total(launches, "sectors", _MAIL)
+        whole[run.case], blocks[run.case] = 32 * sectors / 1e6, launches[-1].blocks
+        data[run.case] = (
+            32 * (sectors - of_mail / 2) / 1e6
+        )  # Half of a word is the round polled for.
     name = "Tridiagonal form, n = 512, float32"
-    yield worst(f"{name}: global MB, polls aside", megabytes, at_most=16)
+    yield worst(f"{name}: global MB, polls aside", data, at_most=16)
+    yield worst(f"{name}: with the rounds of mail", whole, at_most=28)
     yield worst(f"{name}: blocks", blocks, min, at_least=8)

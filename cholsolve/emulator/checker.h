@@ -18,7 +18,7 @@ class Checker {
 public:
   Checker(Warp& warp, int lane)
       : warp(warp), block(*warp.block), request(block.launch->request),
-        now{block.serial, block.clock, warp.index * 32 + lane} {}
+        now{block.serial, false, block.clock, warp.index * 32 + lane} {}
 
   // Shared memory outlives a block here, but what other blocks left in it counts as nothing.
   void read_shared(Word& word) {
@@ -74,6 +74,20 @@ public:
     finish_write(word);
   }
 
+  // Mail (mail.h) has its own rules between the posts and polls of a launch.
+  void write_beside_polls(Word& word) {
+    for (const Stamp read : word.reads) {
+      if (read.is_poll && read.block >= request.first_serial) continue;
+      if (!follows(read)) race("post to global memory", read, "read");
+    }
+    finish_write(word);
+  }
+
+  void note_poll(Word& word) {
+    note_read(word, on_other_stream(word.reads[0]));
+    word.reads[0].is_poll = true;
+  }
+
   // Everything that comes before this moment, for whoever acquires it.
   std::shared_ptr<const Knowledge> release() const {
     auto known = std::make_shared<Knowledge>();
@@ -87,6 +101,35 @@ public:
     (*known)[key(now.block, kFirstWarp + warp.index)] = warp.synced_at;
     (*known)[key(now.block, now.thread)] = tick(block);
     return known;
+  }
+
+  Stamp stamp() const { return now; }
+
+  bool follows(Stamp other) {
+    if (other.block == now.block) return follows_in_block(other);
+    if (other.block < request.first_serial) return !on_other_stream(other);
+    if (other == proven) return true;
+    for (auto it = block.acquired.rbegin(); it != block.acquired.rend(); ++it) {
+      if (!sees(*it)) continue;
+      for (const u32 scope : {kWholeBlock, kFirstWarp + other.thread / 32, u32(other.thread)}) {
+        const auto found = it->knowledge->find(key(other.block, scope));
+        if (found != it->knowledge->end() && other.time < found->second) {
+          proven = other;
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  void require_written(const Word& word, bool initialised, const char* access = "read of") {
+    if (!word.write.block && !initialised)
+      throw Fault{access + std::string(" uninitialised global memory")};
+    if (!follows(word.write)) race(access + std::string(" global memory"), word.write, "written");
+  }
+
+  [[noreturn]] void race(const std::string& what) const {
+    throw Fault{"race: thread " + std::to_string(now.thread) + "'s " + what};
   }
 
 private:
@@ -119,28 +162,6 @@ private:
     return false;
   }
 
-  bool follows(Stamp other) {
-    if (other.block == now.block) return follows_in_block(other);
-    if (other.block < request.first_serial) return !on_other_stream(other);
-    if (std::memcmp(&other, &proven, sizeof other) == 0) return true;
-    for (auto it = block.acquired.rbegin(); it != block.acquired.rend(); ++it) {
-      if (!sees(*it)) continue;
-      for (const u32 scope : {kWholeBlock, kFirstWarp + other.thread / 32, u32(other.thread)}) {
-        const auto found = it->knowledge->find(key(other.block, scope));
-        if (found != it->knowledge->end() && other.time < found->second) {
-          proven = other;
-          return true;
-        }
-      }
-    }
-    return false;
-  }
-
-  void require_written(const Word& word, bool initialised) {
-    if (!word.write.block && !initialised) throw Fault{"read of uninitialised global memory"};
-    if (!follows(word.write)) race("read of global memory", word.write, "written");
-  }
-
   void note_read(Word& word, bool last_was_on_other_stream) {
     const Stamp last = word.reads[0];
     if (last_was_on_other_stream) {
@@ -167,9 +188,5 @@ private:
       who = thread + ", with no " + (same_warp ? "warp" : "block") + " barrier between";
     }
     race(access + " " + verb + " by " + who);
-  }
-
-  [[noreturn]] void race(const std::string& what) const {
-    throw Fault{"race: thread " + std::to_string(now.thread) + "'s " + what};
   }
 };

@@ -22,6 +22,8 @@ _SPECIALS = ("%tid.x", "%ctaid.x", "%tid.y", "%globaltimer")
 _ANY_WIDTH = {"add", "sub", "mul.lo", "mad.lo", "neg", "and", "or", "xor", "not", "shl", "bfi"}
 _STATEMENT = re.compile(r"(?:@(!?)(%\w+)\s+)?([a-z][\w.:]*)\s*(.*)")
 _RESULTS = re.compile(r"(\{.*?\}|[^\[,]+)\s*,")  # The first of several operands, if no address.
+# A poll of mail names its round in a comment (core/ptx.cuh), which becomes its last operand.
+_POLL = re.compile(r"ld\.(relaxed.*); // round (\S+)")
 
 
 @dataclass
@@ -106,7 +108,7 @@ def _parse(ptx: str) -> tuple[list[_Statement], dict[str, int]]:
     places: dict[tuple[str, ...], str] = {}
     place = "?"
     for raw in body[1].splitlines():
-        line = raw.partition("//")[0].strip().rstrip(";")
+        line = _POLL.sub(r"poll.\1, \2", raw).partition("//")[0].strip().rstrip(";")
         if line.startswith(".loc\t") or line.startswith(".loc "):
             here, *callers = re.findall(r"(?:\.loc|inlined_at)\s+(\d+) (\d+) (\d+)", line)
             place = f"{files[here[0]]}:{here[1]}"

@@ -30,7 +30,9 @@ struct Counters {
 
 // Who made an access, and when by its block's clock. Block serials start at 1 and never repeat.
 struct Stamp {
-  u32 block, time : 22, thread : 10;
+  u32 block : 31, is_poll : 1, time : 22, thread : 10;
+
+  bool operator==(const Stamp&) const = default;
 };
 
 // The race checker's record of four bytes: the last write, the last read, and the last reads
@@ -125,6 +127,15 @@ struct Acquisition {
   Mask lanes;
 };
 
+// The last post of a launch to one word of mail (mail.h).
+struct Posting {
+  u64 bits;
+  Stamp by;
+  u32 synced_at;             // Its block's last barrier before it.
+  std::vector<u32> pollers;  // The block of each poll that missed it,
+  std::vector<Stamp> takers; // and the polls that took it.
+};
+
 struct PendingCopy {
   u32 target, bytes, group;
   u32 watched; // How many words of `source` the race checker watches.
@@ -144,6 +155,7 @@ struct Warp {
   u32 synced_at;
   std::vector<PendingCopy> copies[32];
   u32 committed[32];
+  std::map<const Instruction*, Register> last_taken; // By each poll of mail, while counting.
 
   u64* operator[](int32_t number) { return registers[number].lane; }
 
@@ -162,6 +174,7 @@ struct Warp {
 struct Launch {
   Request& request;
   std::unordered_map<u64, std::shared_ptr<const Knowledge>> released; // By the flag's address.
+  std::unordered_map<u64, Posting> postings;                          // By the word's address.
   u64 fruitless_polls = 0; // Since anything else touched memory.
 
   Counters* counters_of(const Instruction& instruction) const {
@@ -177,6 +190,9 @@ struct Block {
   std::vector<Word> shadow;
   u32 clock, synced_at, next_warp;
   std::vector<Acquisition> acquired;
+  // For each peer, the time before which its polls are known from its mail to be done: as of this
+  // block's last barrier, and since.
+  std::unordered_map<u32, u32> heard, hearing;
 };
 
 // How an instruction bears on scheduling.

@@ -1,7 +1,8 @@
 // Loads, stores, atomics and cp.async. Every access is checked for bounds and alignment.
 #include <algorithm>
+#include <utility>
 
-#include "checker.h"
+#include "mail.h"
 
 namespace {
 
@@ -200,6 +201,59 @@ void atomic_add(Warp& warp, const Instruction& in, Mask mask) {
   });
 }
 
+MailChecker mail_checker(Warp& warp, int lane, const Allocation& allocation, u64 address) {
+  return {warp, lane, address, shadow_at(allocation, address), allocation.initialised != 0};
+}
+
+// A vector is N words that have nothing to do with each other.
+template <int N> void post_words(Warp& warp, const Instruction& in, Mask mask) {
+  note_traffic(warp, in, Space::global, in.operand[0], in.offset, 8 * N, mask);
+  for_lanes(mask, [&](int lane) {
+    const u64 address = address_of(warp, Space::global, in.operand[0], in.offset, lane);
+    const Allocation& allocation = allocation_of(warp, lane, address, 8 * N);
+    for (int i = 0; i < N; ++i) {
+      u64 &word = reinterpret_cast<u64*>(address)[i], bits = warp[in.operand[1 + i]][lane];
+      if (warp.block->launch->request.checking) {
+        mail_checker(warp, lane, allocation, address + 8 * i).post(word, bits);
+      }
+      word = bits;
+    }
+  });
+}
+
+// Operands: results, address, the round that is awaited. A word of any other comes with poison for
+// its value. Only a lane's first take counts as traffic, since the rest depends on timing.
+template <int N> void poll_words(Warp& warp, const Instruction& in, Mask mask) {
+  Launch& launch = *warp.block->launch;
+  Counters* const counters = launch.counters_of(in);
+  u64* const last_taken = counters ? warp.last_taken[&in].lane : nullptr;
+  Register words[N];
+  Mask missing = 0, fresh = 0;
+  for_lanes(mask, [&](int lane) {
+    const u64 address = address_of(warp, Space::global, in.operand[N], in.offset, lane);
+    const Allocation& allocation = allocation_of(warp, lane, address, 8 * N);
+    const u32 round = warp[in.operand[N + 1]][lane];
+    for (int i = 0; i < N; ++i) {
+      const u64 bits = reinterpret_cast<const u64*>(address)[i];
+      const bool takes =
+          launch.request.checking
+              ? mail_checker(warp, lane, allocation, address + 8 * i).poll(bits, round, 1 + i)
+              : round_of(bits) == round;
+      const u64 seen = round_of(bits) == round ? round - 1 : round_of(bits);
+      words[i].lane[lane] = takes ? bits : seen << 32 | 0xffffffff;
+      missing |= Mask(!takes) << lane;
+    }
+    if (!counters || missing >> lane & 1) return;
+    const u64 letter = address ^ u64(round) << 40;
+    fresh |= Mask(std::exchange(last_taken[lane], letter) != letter) << lane;
+  });
+  launch.fruitless_polls += missing != 0;
+  if (counters) count(warp, *counters, Space::global, in.operand[N], in.offset, 8 * N, fresh);
+  for (int i = 0; i < N; ++i) {
+    for_lanes(mask, [&](int lane) { warp[in.operand[i]][lane] = words[i].lane[lane]; });
+  }
+}
+
 // Operands: target, source, size, bytes to read. The target holds poison until the wait.
 void start_copy(Warp& warp, const Instruction& in, Mask mask) {
   const u32 bytes = warp[in.operand[2]][0];
@@ -288,6 +342,10 @@ void add_memory(Opcodes& o) {
   o.add("st.release.gpu.global.u32", store_flag<true>, Flow::yields);
   o.add("st.relaxed.gpu.global.u32", store_flag<false>, Flow::yields);
   o.add("st.volatile.global.u32", store_flag<false>);
+  o.add("st.relaxed.gpu.global.u64", post_words<1>);
+  o.add("st.relaxed.gpu.global.v2.u64", post_words<2>);
+  o.add("poll.relaxed.gpu.global.u64", poll_words<1>, Flow::yields);
+  o.add("poll.relaxed.gpu.global.v2.u64", poll_words<2>, Flow::yields);
   o.add("atom.global.add.u32", atomic_add, Flow::yields);
   o.add("atom.relaxed.gpu.global.add.u32", atomic_add, Flow::yields);
   o.add("cp.async.ca.shared.global", start_copy);

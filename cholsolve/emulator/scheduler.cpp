@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <random>
 
-#include "checker.h"
+#include "mail.h"
 
 namespace {
 
@@ -115,6 +115,7 @@ void pass_barrier(Block& block, Warp& last) {
     move_to(warp, warp.alive, pc + 1);
   }
   block.synced_at = tick(block);
+  share_what_was_heard(block);
 }
 
 using Clock = std::chrono::steady_clock;
@@ -178,7 +179,7 @@ void start_block(Block& block, u32 turn) {
   block.serial = request.first_serial + turn;
   block.clock = block.synced_at = 0;
   block.next_warp = request.seed + turn;
-  block.acquired.clear();
+  block.acquired.clear(), block.heard.clear(), block.hearing.clear();
   block.shared.assign(request.shared_bytes, 0xff);
   for (Warp& warp : block.warps) {
     warp.alive = kAllLanes >> (32 - std::min(32u, request.threads - 32 * warp.index));

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cholsolve.launches.arguments import entries, integers, typed, zeroed_flags
+from cholsolve.launches.arguments import cleared_mail, entries, in_whole_runs, integers, typed
 from cholsolve.runtime import Grid, Kernel, Stream, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.eigh import SytrdResident
@@ -33,13 +33,13 @@ def sytrd_panel(
 
 def sytrd_resident(stream: Stream, config: SytrdResident, a: View, *results: View | None) -> None:
     """`results` is the reflectors, the bands, `tau`, the scales and `info`."""
-    blocks, sets, mail, flags = ceil_div(a.rows, config.cols), a.count, None, None
+    blocks, sets, mail = ceil_div(a.rows, config.cols), a.count, None
     if config.cols < config.order:
         sets = min(sets, stream.plan.resident_limit // blocks)
-        mail = stream.plan.scratch_view("work 0", (sets, 4, a.rows), a.dtype)
-        flags = zeroed_flags(stream, sets * blocks)
+        values = 2 * in_whole_runs(a.rows) + in_whole_runs(blocks)  # MailedVectors in the kernel.
+        mail = cleared_mail(stream, sets * values, a.dtype)
     kernel = config.instantiate(a.dtype)
-    stream.launch(kernel, Grid(sets * blocks), a, *results, mail, flags, np.int32(sets))
+    stream.launch(kernel, Grid(sets * blocks), a, *results, mail, np.int32(sets))
 
 
 def bisect(stream: Stream, lanes: int, w: View, bands: View, scales: View) -> None:

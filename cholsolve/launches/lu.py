@@ -2,9 +2,15 @@
 
 import numpy as np
 
-from cholsolve.launches.arguments import INDEX, diagonals, entries, integers, typed, zeroed_flags
+from cholsolve.launches.arguments import (
+    cleared_mail,
+    diagonals,
+    entries,
+    integers,
+    typed,
+    zeroed_flags,
+)
 from cholsolve.runtime import Grid, Kernel, Plan, Stream, View, Workspace, ceil_div
-from cholsolve.runtime.view import dense
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.lu import GetrsBlock, LuPanel, LuResident, LuTall
 
@@ -56,27 +62,28 @@ def getrs(
 
 
 class ResidentPanels:
-    """Launches `lu_resident`, one panel after another. Each goes on from the counters that the one
-    before has left, so they are cleared only once."""
+    """Launches `lu_resident`, one panel after another. Each goes on from the rounds that the one
+    before has left, so its mail and counters are cleared only if it needs more of them."""
+
+    _OFFER = 44  # Values of mail for each block: Offers::kValues in lu_resident.cu.
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._rounds = plan, 0
+        self._plan, self._rounds, self._cleared_blocks = plan, 0, 0
 
     def fits(self, config: LuResident, rows: int) -> bool:
         return ceil_div(rows, config.rows) <= self._plan.resident_limit
 
     def launch(self, config: LuResident, lu: View, pivots: View, first: int) -> None:
         """In place, for as many matrices at a time as the card holds."""
-        plan, stream, limit = self._plan, self._plan.main, self._plan.resident_limit
-        slot, blocks = plan.scratch("panel flags"), ceil_div(lu.rows, config.rows)
-        if not self._rounds:
-            stream.launch(Kernel("clear"), Grid(limit), Workspace(slot, 1, limit), np.int32(limit))
-        kernel, flags = config.instantiate(lu.dtype), dense(slot, INDEX, (limit,))
+        stream, limit = self._plan.main, self._plan.resident_limit
+        kernel, blocks = config.instantiate(lu.dtype), ceil_div(lu.rows, config.rows)
+        if (most := min(limit, lu.count * blocks)) > self._cleared_blocks:
+            self._mail = cleared_mail(stream, most * self._OFFER, lu.dtype, "pivot rows")
+            self._flags, self._cleared_blocks = zeroed_flags(stream, most, "panel flags"), most
         for start in range(0, lu.count, limit // blocks):
-            count = min(limit // blocks, lu.count - start)
-            offers = Workspace(plan.scratch("pivot rows"), count, blocks)
+            grid = Grid(min(limit // blocks, lu.count - start) * blocks)
             numbers = integers(first, start, self._rounds)
-            stream.launch(kernel, Grid(count * blocks), lu, pivots, offers, flags, *numbers)
+            stream.launch(kernel, grid, lu, pivots, self._mail, self._flags, *numbers)
             self._rounds += 2 * lu.cols
 
 

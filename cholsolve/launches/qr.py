@@ -4,8 +4,8 @@
 same for a matrix that is itself such a stack, and 1 for any other.
 """
 
-from cholsolve.launches.arguments import entries, integers, typed, zeroed_flags
-from cholsolve.runtime import Grid, Stream, View, Workspace, ceil_div
+from cholsolve.launches.arguments import cleared_mail, entries, in_whole_runs, integers, typed
+from cholsolve.runtime import Grid, Stream, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.qr import QrPanel, QrResident, ReflectPanel, Slab
 
@@ -40,8 +40,8 @@ def qr_resident(
     """As many matrices as the card holds are in work at once."""
     blocks = resident_blocks(config, h)
     groups = min(h.count, stream.plan.resident_limit // blocks)
-    shares = Workspace(stream.plan.scratch("partial results"), groups, blocks)
-    arguments = a, h, tau, shares, zeroed_flags(stream, groups * blocks)
+    shares = config.cols + (h.cols + 2) * in_whole_runs(blocks)  # Shares in qr_resident.cu.
+    arguments = a, h, tau, cleared_mail(stream, groups * shares, h.dtype)
     options = integers(groups, stacked - 1)
     stream.launch(config.instantiate(h.dtype), Grid(groups * blocks), *arguments, *options)
 

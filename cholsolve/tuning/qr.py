@@ -113,8 +113,8 @@ def choices(card: Card) -> Choices:
     yield QrPanel(*narrow[-1]), {}
 
     # Blocks lose more than LAPACK does on a few short reflectors that are nearly parallel.
-    cols = 64 if fits(64, 64) else PANEL
-    yield ReflectPanel(*_shape(card, 64, cols)), {"rows": 64, "reflectors": 128}
+    shortest = _shape(card, 64, 64 if fits(64, 64) else PANEL)
+    yield ReflectPanel(*shortest), {"rows": 64, "reflectors": 128}
     # In complex128, a column and a reflector of 640 entries fill a lane's registers.
     for m in (128, 256, 640) if card.size == 16 else (128, 256, 512, 1024):
         if cols := next((cols for cols in (PANEL, 16, 8) if fits(m, cols)), None):

@@ -97,6 +97,37 @@ __forceinline__ void raise_flag(int* flag) {
   asm volatile("st.volatile.global.u32 [%0], 1;" ::"l"(__cvta_generic_to_global(flag)));
 }
 
+// One word of mail (core/resident.cuh), or two. PTX never splits a word, and takes two for separate
+// accesses in either order. The comment tells the emulator which round the thread waits for.
+template <int WORDS>
+__forceinline__ void load_relaxed(unsigned long long* to, const unsigned long long* from,
+                                  unsigned round) {
+  if constexpr (WORDS == 1) {
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1]; // round %2"
+                 : "=l"(to[0])
+                 : "l"(__cvta_generic_to_global(from)), "r"(round)
+                 : "memory");
+  } else {
+    asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2]; // round %3"
+                 : "=l"(to[0]), "=l"(to[1])
+                 : "l"(__cvta_generic_to_global(from)), "r"(round)
+                 : "memory");
+  }
+}
+
+template <int WORDS>
+__forceinline__ void store_relaxed(unsigned long long* to, const unsigned long long* from) {
+  if constexpr (WORDS == 1) {
+    asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(__cvta_generic_to_global(to)),
+                 "l"(from[0])
+                 : "memory");
+  } else {
+    asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(to)),
+                 "l"(from[0]), "l"(from[1])
+                 : "memory");
+  }
+}
+
 // x, as the result of arithmetic that the assembler cannot see through (blocks are
 // one-dimensional). An mma operand gathered from two loads is otherwise copied again for every mma
 // that uses it.

@@ -24,17 +24,20 @@ __forceinline__ unsigned take_ticket(Flags* flags, unsigned& broadcast) {
   return broadcast;
 }
 
-// Spins until the counter is above `known`, and returns it.
-__forceinline__ unsigned poll(const unsigned* counter, unsigned known) {
+// Comes between two tries of a wait that began at `start`.
+__forceinline__ void pause(unsigned long long start) {
   // The trap keeps a bug from hanging the card. CHOLSOLVE_TRAP_SECONDS sets the limit; 0 is none.
   constexpr long long patience = TRAP_SECONDS * 1'000'000'000ll;
+  __nanosleep(32);
+  if (patience && static_cast<long long>(nanoseconds() - start) > patience) __trap();
+}
+
+// Spins until the counter is above `known`, and returns it.
+__forceinline__ unsigned poll(const unsigned* counter, unsigned known) {
   unsigned finished = load_acquire(counter);
   if (finished > known) return finished;
   const unsigned long long start = nanoseconds();
-  while ((finished = load_acquire(counter)) <= known) {
-    __nanosleep(32);
-    if (patience && static_cast<long long>(nanoseconds() - start) > patience) __trap();
-  }
+  while ((finished = load_acquire(counter)) <= known) pause(start);
   return finished;
 }
 

@@ -9,24 +9,22 @@
 // matrix in the last n rows and columns, so that order n costs what the last n columns of N do.
 //
 // Only the lower triangle of `a` is read. The results are those of normalize_hermitian and then
-// sytrd_block. `mail` has 4 n entries for each set of blocks.
+// sytrd_block.
 #include "core/grid.cuh"
 #include "core/info.cuh"
 #include "core/reflector.cuh"
 #include "core/resident.cuh"
 
-// Peers for a block that holds a whole matrix, and so needs no cooperative launch.
+// Residents for a block that holds a whole matrix, and so needs no cooperative launch.
 struct Alone {
   unsigned matrix = blockIdx.x;
   static constexpr int count = 1, own = 0;
 
-  __forceinline__ Alone(Flags*, int) {}
-  __forceinline__ int buffer() const { return 0; }
-  __forceinline__ void exchange() { __syncthreads(); } // The mail is posted.
+  __forceinline__ explicit Alone(int) {}
 };
 
 template <bool ALONE, int THREADS> struct BlocksOf {
-  using Type = Peers<THREADS>;
+  using Type = Residents;
   static __forceinline__ Block<THREADS>& vector_team(Block<THREADS>& block) { return block; }
 };
 template <int THREADS> struct BlocksOf<true, THREADS> {
@@ -50,8 +48,34 @@ template <int COUNT, int LANES = 32, class T> __forceinline__ T sum_each(T* term
   }
 }
 
-template <class T> struct Mail {
-  T *product, *column;
+// What a block that is alone posts for one column, in shared memory.
+template <class T, int N> struct SharedVectors {
+  struct {
+    T entries[N];
+
+    __forceinline__ void post(int i, T entry) { entries[i] = entry; }
+  } product, column;
+};
+
+// What several post. Each also posts its largest entry, which is used only in a matrix's first
+// round. In the others it shows that the block keeps up, as one with no columns left might not.
+template <class T> struct MailedVectors {
+  Mail<T> product, column;
+  Mail<Real<T>> largest;
+
+  // launches/eigh.py knows the size.
+  __forceinline__ MailedVectors(Residents& peers, MailWord* mail, int n)
+      : product(peers.next_mail<T>(mail, 2 * in_whole_runs(n) + in_whole_runs(peers.count))),
+        column(product.after(in_whole_runs(n))),
+        largest(column.template after<Real<T>>(in_whole_runs(n))) {}
+
+  __forceinline__ void post_largest(const Residents& peers, Real<T> size) const {
+    if (threadIdx.x == 0) largest.post(peers.own, size);
+  }
+  // A thread for each block.
+  __forceinline__ Letter<Real<T>> peers_largest(const Residents& peers) const {
+    return largest.letter(threadIdx.x, threadIdx.x < peers.count);
+  }
 };
 
 // A warp's WIDTH columns from `left` on. Entries from row or column `end` on are zero.
@@ -72,7 +96,8 @@ template <class T, int N, int WIDTH> struct WarpColumns {
   }
 
   // A -= u w^H + w u^H. Then posts A v and column j, both from row j on.
-  __forceinline__ void update_and_post(Mail<T> mail, const T* u, const T* w, const T* v, int j) {
+  template <class Vectors>
+  __forceinline__ void update_and_post(Vectors& posted, const T* u, const T* w, const T* v, int j) {
     if (left + WIDTH <= j || left >= end) return;
     const int lane = threadIdx.x % 32;
     T dots[WIDTH] = {};
@@ -91,24 +116,25 @@ template <class T, int N, int WIDTH> struct WarpColumns {
         }
       }
     }
-    if (left <= j) post_column<0, WIDTH>(mail, j);
+    if (left <= j) post_column<0, WIDTH>(posted.column, j);
     const T dot = sum_each<WIDTH>(dots);
     const int col = left + lane / (32 / WIDTH);
-    if (lane % (32 / WIDTH) == 0 && col < end) mail.product[col] = dot;
+    if (lane % (32 / WIDTH) == 0 && col < end) posted.product.post(col, dot);
   }
 
   // Column j is among the COUNT from FIRST on. Registers cannot be indexed, so it is searched for.
-  template <int FIRST, int COUNT> __forceinline__ void post_column(Mail<T> mail, int j) const {
+  template <int FIRST, int COUNT, class Vector>
+  __forceinline__ void post_column(Vector& to, int j) const {
     if constexpr (COUNT == 1) {
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {
         const int row = 32 * part + threadIdx.x % 32;
-        if (row >= j && row < end) mail.column[row] = entries[FIRST][part];
+        if (row >= j && row < end) to.post(row, entries[FIRST][part]);
       }
     } else if (j - left < FIRST + COUNT / 2) {
-      post_column<FIRST, COUNT / 2>(mail, j);
+      post_column<FIRST, COUNT / 2>(to, j);
     } else {
-      post_column<FIRST + COUNT / 2, COUNT / 2>(mail, j);
+      post_column<FIRST + COUNT / 2, COUNT / 2>(to, j);
     }
   }
 };
@@ -116,14 +142,15 @@ template <class T, int N, int WIDTH> struct WarpColumns {
 template <class T, int N, int WARPS, int COLS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     sytrd_resident(const __grid_constant__ Batch<const T> a_batch, T* reflectors, Real<T>* bands,
-                   T* taus, Real<T>* scales, Info info, T* mail_data, Flags* flags, int sets) {
+                   T* taus, Real<T>* scales, Info info, MailWord* mail, int sets) {
   using R = Real<T>;
   constexpr int threads = 32 * WARPS, width = COLS / WARPS;
   constexpr bool alone = COLS >= N;
+  static_assert(ceil_div(N, COLS) <= threads);
   using Blocks = BlocksOf<alone, threads>;
   struct alignas(16) Shared {
     T v[2][N], w[N], x[N], head; // Each vector is zero outside the rows that are left.
-    T mail[alone ? 2 * N : 1];
+    SharedVectors<T, alone ? N : 1> posted;
     Block<threads> block;
   };
   Shared& shared = shared_memory<Shared>();
@@ -132,11 +159,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   constexpr int members = alone ? 32 : threads, turns = ceil_div(N, members);
   const int n = a_batch.rows, end = alone ? N : n, begin = end - n;
   const unsigned warp = warp_index<WARPS>();
-  typename Blocks::Type peers(flags, ceil_div(n, COLS));
-  const auto next_mail = [&] {
-    T* const first = alone ? shared.mail : mail_data + (2 * peers.matrix + peers.buffer()) * 2 * n;
-    return Mail<T>{first, first + end};
-  };
+  typename Blocks::Type peers(ceil_div(n, COLS));
   // Calls visit(i, turn) for this thread's entries of a vector.
   const auto for_own = [&](auto visit) {
 #pragma unroll
@@ -170,10 +193,11 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     });
     largest = block.largest(largest);
     if constexpr (!alone) {
-      T* const sizes = next_mail().product;
-      if (threadIdx.x == 0) sizes[peers.own] = from_real<T>(largest);
-      peers.exchange();
-      largest = largest_of(block, 0, peers.count, [&](int other) { return real(sizes[other]); });
+      const MailedVectors<T> posted(peers, mail, n);
+      posted.post_largest(peers, largest);
+      Letter<R> size = posted.peers_largest(peers);
+      receive(size);
+      largest = block.largest(size.value());
     }
     const bool failed = largest == infinity<R>();
     const R scale = failed ? not_a_number<R>() : normalizer(largest);
@@ -187,18 +211,37 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     for (int j = begin; j < end; ++j) {
       // v is the reflector of column j - 1, with v[j] = 1. u and w are of the column before.
       T *const u = shared.v[j & 1], *const v = shared.v[~j & 1];
-      const Mail<T> mail = next_mail();
+      const auto live = [&](int i) { return i >= j && i < end; };
+      T p[turns], x[turns];
       __syncthreads(); // u, w and v are whole.
-      columns.update_and_post(mail, u, shared.w, v, j);
-      peers.exchange();
-      if (alone && warp > 0) continue;
+      if constexpr (alone) {
+        columns.update_and_post(shared.posted, u, shared.w, v, j);
+        __syncthreads(); // Both vectors are posted.
+        if (warp > 0) continue;
+        for_own([&](int i, int turn) {
+          p[turn] = live(i) ? shared.posted.product.entries[i] : zero;
+          x[turn] = live(i) ? shared.posted.column.entries[i] : zero;
+        });
+      } else {
+        const MailedVectors<T> posted(peers, mail, n);
+        posted.post_largest(peers, 0);
+        columns.update_and_post(posted, u, shared.w, v, j);
+        Letter<R> sign_of_life = posted.peers_largest(peers);
+        Letter<T> letters[turns][2];
+#pragma unroll
+        for (int turn = 0; turn < turns; ++turn) {
+          const bool wanted = live(turn * threads + threadIdx.x);
+          letters[turn][0] = posted.product.after(turn * threads).letter(threadIdx.x, wanted);
+          letters[turn][1] = posted.column.after(turn * threads).letter(threadIdx.x, wanted);
+        }
+        receive(sign_of_life, letters);
+        for_own([&](int, int turn) {
+          p[turn] = letters[turn][0].value(), x[turn] = letters[turn][1].value();
+        });
+      }
 
       // p = tau A v;  w = p - (tau / 2) (p^H v) v
-      T p[turns], x[turns], overlap = zero;
-      for_own([&](int i, int turn) {
-        const bool live = i >= j && i < end;
-        p[turn] = live ? mail.product[i] : zero, x[turn] = live ? mail.column[i] : zero;
-      });
+      T overlap = zero;
       for_own([&](int i, int turn) {
         p[turn] = tau * p[turn], overlap = mul_add(conj(p[turn]), v[i], overlap);
         if (i == j) shared.head = p[turn];

@@ -34,7 +34,7 @@ template <class T, int ROWS, int WARPS> struct BlockedLU {
         if (lane >= j && lane < width) corner[j] = u[lane - j];
       });
       if (team.own == 0 && threadIdx.x < width) pivots.at(k + lane, 0) = first + k + pivot;
-      __syncthreads(); // The multipliers and their places are in shared memory.
+      team.sync(); // The multipliers and their places are in shared memory, and every slab is read.
       in_packs ? store<kPack<T>>(a, k, height, width) : store<1>(a, k, height, width);
       if (last && k == 0) return;
       team.sync(); // L is in its final order.

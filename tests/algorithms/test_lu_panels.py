@@ -72,6 +72,18 @@ def test_a_panel_of_full_height_has_lapacks_pivots(device, dtype, rows):
 
 
 @pytest.mark.emulator
+def test_more_blocks_than_a_warp_has_lanes():
+    device, a = Emulator(check=True), normal(np, (36 * 32, 8), "float32")
+    a[[-1, -70, 100], 0], a[-3, 1] = (9, -9, 9), 50  # Blocks 35, 33 and 3 tie, and then 35 wins.
+    arrays = put(device, a), put(device, np.zeros(8, INDEX))
+    with lu_path(device, "float32", "resident"), device.activated():
+        enqueue(device, one_panel, arrays, (2, 1))
+    packed, pivots, _ = scipy.linalg.lapack.sgetrf(a)
+    assert np.array_equal(get(arrays[1]), pivots)
+    np.testing.assert_allclose(get(arrays[0]), packed, rtol=0, atol=1e-4)
+
+
+@pytest.mark.emulator
 @pytest.mark.parametrize(("limit", "launches"), [(0, 0), (2, 5 + 3), (3, 5 + 2), (7, 3 + 1)])
 def test_a_smaller_card_takes_fewer_matrices_at_once_or_the_slower_panel(
     monkeypatch, limit, launches
