@@ -7,12 +7,12 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from cholsolve.dispatch import placement
+from cholsolve.dispatch import log, placement
 from cholsolve.dispatch.call import Outline
 from cholsolve.dispatch.cut_offs import is_array
 from cholsolve.dispatch.options import flag
 from cholsolve.dispatch.plans import Layout
-from cholsolve.dispatch.prepared import Prepared
+from cholsolve.dispatch.prepared import Direct, Prepared
 from cholsolve.dispatch.signature import Array, Signature
 from cholsolve.runtime import Device
 from cholsolve.runtime.executor import RANGES
@@ -165,7 +165,14 @@ def _prepare(
     count = len(operation.usual.operands) - 1
     operands = [first._replace(cut_offs=tuple(rest[count:][: len(arrays)])), *rest[:count]]
     options |= dict(zip([*arrays, "out"], rest[count:], strict=False))
-    return cast(Prepared, operation._body(*operation._grouped(operands), **options))
+    prepared: Prepared = operation._body(*operation._grouped(operands), **options)
+    label = log.call(operation.name, operands)
+    if isinstance(prepared, Direct):
+        prepared.label = label
+    elif log.is_on():
+        handed_off = ".vendor." in prepared.function.__module__
+        log.once(f"{label}: {'handed off to cuSOLVER' if handed_off else 'steered from the host'}")
+    return prepared
 
 
 OPERATIONS: dict[str, Operation] = {}

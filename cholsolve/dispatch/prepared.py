@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cholsolve.algorithms.chunks import chunks
-from cholsolve.dispatch import plans
+from cholsolve.dispatch import log, plans
 from cholsolve.dispatch.failures import Failure
 from cholsolve.dispatch.overlap import Separation
 from cholsolve.dispatch.plans import Layout, Recipe
@@ -19,6 +19,7 @@ from cholsolve.dispatch.signature import Array, DType, Shape, Signature
 from cholsolve.launches.util import convert
 from cholsolve.runtime import Device, Plan, View
 from cholsolve.runtime.device import Allocate, Runnable, Stream
+from cholsolve.runtime.plan import Launch
 from cholsolve.tuning.table import Table
 
 address_of = operator.attrgetter("data.ptr")
@@ -43,6 +44,7 @@ class Direct:
     failure: Failure | None
     separation: Separation | None  # Of `out`, if there is one.
     uploads: list[Layout]  # Empty, unless the arrays are on the host.
+    label: str = ""  # The call, for the log.
     _executable: Runnable | None = None
 
     def launch(
@@ -66,6 +68,10 @@ class Direct:
             executable = plans.loaded(self.recipe)
             assert not (self.signature.in_place and executable.is_cooperative)
             self._executable = executable
+            if log.is_on():
+                steps = plans.planned(self.recipe, True).steps
+                kernels = (step.kernel.name for step in steps if isinstance(step, Launch))
+                log.once(f"{self.label}: {', '.join(dict.fromkeys(kernels)) or 'no kernels'}")
         values = addresses + self.scalars
         if not self.failure:
             self._executable.run(values, stream, allocate, keep_scratch)

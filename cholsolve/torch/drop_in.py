@@ -3,28 +3,28 @@
 They sit at the dispatcher's lowest level, so autograd, `vmap` and tracing above them are untouched.
 """
 
-import contextlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from cholsolve.dispatch import flag
+from cholsolve.dispatch import flag, switch
+from cholsolve.dispatch.switch import DeclinedError, Enabled, Families, Switch
 from cholsolve.launches.arguments import MAX_EXTENT
-from cholsolve.runtime.threads import Lock
 from cholsolve.torch.layouts import fill, fits, restrided, row_major
-from cholsolve.torch.replacements import REPLACEMENTS, Results
+from cholsolve.torch.replacements import REPLACEMENTS, Replacement
 
 _DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 
-_lock = Lock()
-_requests: dict[object, set[str]] = {}  # The dispatch keys of each `enable` that is in force.
-_libraries: dict[str, torch.library.Library] = {}
+_libraries: dict[str, torch.library.Library] = {}  # By dispatch key.
+# The family of the call that PyTorch is running for us. It may come back by another overload.
+_declined = ContextVar("declined", default="")
 
 
-def enable(*, cpu: bool = False) -> contextlib.AbstractContextManager[object]:
+def enable(*, cpu: bool = False, only: Families = None, skip: Families = None) -> Enabled:
     """Run `torch.linalg`, and its older spellings in `torch`, on cholsolve's kernels.
 
     It takes effect at once and in every thread. Autograd, forward mode, `torch.vmap`,
@@ -33,14 +33,18 @@ def enable(*, cpu: bool = False) -> contextlib.AbstractContextManager[object]:
     Args:
         cpu: Take CPU tensors as well as CUDA tensors. They are copied to the GPU and back, or run
             in the emulator, so this is for tests.
+        only: The families to take, by default all: "cholesky", "trsm", "lu", "qr", "eigh", "eig"
+            and "svd".
+        skip: Families to leave to PyTorch.
 
     Returns:
-        A context manager, which on exit undoes this call and no other.
+        A context manager, which on exit undoes this call and no other. Its `taken` and `left`
+        count calls by family, and its `str` is a table that says why calls were left.
 
     Note:
-        Calls can nest and repeat. Do not enable or disable while another thread is in
-        `torch.linalg`, since PyTorch's dispatcher has no lock for that. A process that is started
-        with `spawn` needs its own call.
+        Calls can nest and repeat, and the latest decides the families. Do not enable or disable
+        while another thread is in `torch.linalg`, since PyTorch's dispatcher has no lock for that.
+        A process that is started with `spawn` needs its own call.
 
         `torch.backends.cuda.preferred_linalg_library` then affects only the calls that PyTorch
         keeps, and those hold the GIL until they return.
@@ -52,26 +56,22 @@ def enable(*, cpu: bool = False) -> contextlib.AbstractContextManager[object]:
     keys = {"CPU"} if flag("cpu", cpu) else set()
     if torch.backends.cuda.is_built():
         keys.add("CUDA")
-    undo = contextlib.ExitStack()
-    undo.callback(_change, _requests.pop, undo, None)
-    _change(_requests.setdefault, undo, keys)
-    return undo
+    return _SWITCH.enable(keys, only, skip)
 
 
 def disable() -> None:
     """Undo every call of `enable`, and give PyTorch its own kernels back."""
-    _change(_requests.clear)
+    _SWITCH.disable()
 
 
-def _change(edit: Callable[..., object], *arguments: object) -> None:
-    """Edit the requests, and make the dispatcher agree with them."""
-    with _lock:
-        edit(*arguments)
-        wanted = set().union(*_requests.values())
-        for key in _libraries.keys() - wanted:
-            _libraries.pop(key)._destroy()
-        for key in wanted - _libraries.keys():
-            _libraries[key] = _library(key)
+def _install(families: dict[str, set[str]]) -> None:
+    for key in _libraries.keys() - families.keys():
+        _libraries.pop(key)._destroy()
+    for key in families.keys() - _libraries.keys():
+        _libraries[key] = _library(key)
+
+
+_SWITCH = Switch("PyTorch", _install)
 
 
 def _library(key: str) -> torch.library.Library:
@@ -83,12 +83,13 @@ def _library(key: str) -> torch.library.Library:
             if not hasattr(torch.ops.aten, packet):  # PyTorch means to remove the older spellings.
                 continue
             operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
-            kernel = _kernel(operator, replacement, torch.library.get_kernel(operator, key))
+            kernel = _kernel(operator, replacement, key)
             library.impl(name, kernel, key, with_keyset=True, allow_override=True)
     return library
 
 
-def _kernel(operator: Any, replacement: Callable[..., Results], original: Any) -> Any:
+def _kernel(operator: Any, replacement: Replacement, key: str) -> Any:
+    (family, function), original = replacement, torch.library.get_kernel(operator, key)
     out_names = [argument.name for argument in operator._schema.arguments if argument.is_out]
     tensor_names = [
         argument.name
@@ -97,24 +98,43 @@ def _kernel(operator: Any, replacement: Callable[..., Results], original: Any) -
     ]
 
     def kernel(keyset: torch.DispatchKeySet, *arguments: Any, **keywords: Any) -> Any:
+        if _declined.get() == family:
+            return original.call_boxed(keyset, *arguments, **keywords)
         options = dict(keywords)
         outs = [*map(options.pop, out_names)]
-        found = replacement(*arguments, **options) if _are_ours(tensor_names, arguments) else None
-        results = [x if isinstance(x, tuple) else (x, row_major(x.shape)) for x in found or ()]
-        if not results or not all(map(fits, results, outs)):
+        try:
+            if family not in _SWITCH.families.get(key, ()):
+                raise DeclinedError(switch.EXCLUDED)
+            _require_ours(tensor_names, arguments)
+            found = function(*arguments, **options)
+            results = [x if isinstance(x, tuple) else (x, row_major(x.shape)) for x in found]
+            if not all(map(fits, results, outs)):
+                raise DeclinedError("out has another shape or dtype")
+        except DeclinedError as declined:
+            _SWITCH.left(family, key, str(declined), str(operator), arguments[: len(tensor_names)])
+        else:
+            _SWITCH.took(family, key)
+            tensors = [*(map(fill, results, outs) if outs else map(restrided, results))]
+            return tuple(tensors) if len(tensors) > 1 else tensors[0]
+        token = _declined.set(family)
+        try:
             return original.call_boxed(keyset, *arguments, **keywords)
-        tensors = [*(map(fill, results, outs) if outs else map(restrided, results))]
-        return tuple(tensors) if len(tensors) > 1 else tensors[0]
+        finally:
+            _declined.reset(token)
 
     # After a graph break, Dynamo would trace any Python that the program reaches.
     return torch.compiler.disable(kernel)
 
 
-def _are_ours(names: list[str], arguments: Sequence[Tensor]) -> bool:
+def _require_ours(names: list[str], arguments: Sequence[Tensor]) -> None:
     """The tensors, which have these names, come first."""
     dtype, device = arguments[0].dtype, arguments[0].device
+    if dtype not in _DTYPES:
+        raise DeclinedError(switch.DTYPE)
     for name, x in zip(names, arguments, strict=False):
-        alike = x.dtype == (torch.int32 if name == "pivots" else dtype) and x.device == device
-        if not (alike and x.numel() and max(x.shape[-2:], default=0) <= MAX_EXTENT):
-            return False
-    return dtype in _DTYPES
+        if x.dtype != (torch.int32 if name == "pivots" else dtype) or x.device != device:
+            raise DeclinedError(switch.BAD_ARGUMENTS)
+        if not x.numel():
+            raise DeclinedError(switch.EMPTY)
+        if max(x.shape[-2:], default=0) > MAX_EXTENT:
+            raise DeclinedError(switch.TOO_LARGE)

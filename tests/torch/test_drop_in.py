@@ -158,11 +158,11 @@ def test_the_calls_reach_every_replacement(monkeypatch):
 
     def noting(name, replacement):
         def noted(*arguments, **options):
-            results = replacement(*arguments, **options)
-            reached.add(results and name)
+            results = replacement.function(*arguments, **options)
+            reached.add(name)
             return results
 
-        return noted
+        return replacement._replace(function=noted)
 
     for name, replacement in REPLACEMENTS.items():
         monkeypatch.setitem(REPLACEMENTS, name, noting(name, replacement))
