@@ -103,7 +103,10 @@ def choices(card: Card) -> Choices:
     # The guard picks an engine for a whole tile, so one item could change another's last bit.
     alone = {} if card.guarded == card.unguarded else {"gathered": 0}
     if tile.rows > _NARROW:
-        yield _narrow(card, tile.cols), alone | {"columns": 2 * _NARROW}, tile
+        narrow, few = _narrow(card, tile.cols), {"columns": 2 * _NARROW}
+        yield narrow, alone | few, tile
+        if alone:
+            yield narrow.but(engine=card.unguarded), few
     yield tile, alone | {"columns": 1024}, largest
     yield tile.but(width=2048), alone, largest.but(width=2048)
     if alone:

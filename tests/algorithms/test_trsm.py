@@ -140,14 +140,14 @@ def test_operands_outside_the_range_of_tf32(device, exponent):
     assert gates.triangular_solve(lower, b, x, lower=True) <= 1
 
 
-@pytest.mark.parametrize("n", [4, 70])
-def test_vectors_that_share_a_matrix(device, n):
+@pytest.mark.parametrize(("n", "vectors"), [(4, 70), (70, 70), (70, 20)])
+def test_vectors_that_share_a_matrix(device, n, vectors):
     a = factors(n, "complex64")[:, None]
-    b = normal(np, (2, 70, n, 1), "complex64")
-    b[:, 69], b[:, 1] = b[:, 0], b[:, 1] * np.float32(1e-30)
+    b = normal(np, (2, vectors, n, 1), "complex64")
+    b[:, -1], b[:, 1] = b[:, 0], b[:, 1] * np.float32(1e-30)
     x = get(cholsolve.solve_triangular(put(device, a), put(device, b), upper=False, trans="C"))
     assert gates.triangular_solve(adjoint(a), b, x, lower=False) <= 1
-    assert np.array_equal(x[:, 0], x[:, 69])
+    assert np.array_equal(x[:, 0], x[:, -1])
 
 
 @pytest.mark.parametrize("left", [True, False])

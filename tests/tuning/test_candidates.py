@@ -54,7 +54,11 @@ def test_each_row_is_tuned_on_a_call_that_it_serves():
     """But for those that only vectors with a shared matrix reach, or a panel that no card holds."""
     rows = [r for r in ROWS if r.dtype == "float32" or (r.dtype == "complex128" and r.limits)]
     missed = [row for row in rows if row not in requests_for(row)[0].plan(Emulator()).rows()]
-    assert [(row.operation, row.limits) for row in missed] == [("trsm", {}), ("lu", {})]
+    assert [(row.operation, row.limits) for row in missed] == [
+        ("trsm", {"columns": 32}),
+        ("trsm", {}),
+        ("lu", {}),
+    ]
 
 
 CROSSOVERS = [r for r in rows_in_order(90) if not r.config.kernel and r.dtype == "float32"]
