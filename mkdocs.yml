@@ -27,6 +27,7 @@ nav:
   - Overview: index.md
   - install.md
   - api.md
+  - enable.md
   - pytorch.md
   - gradients.md
   - scipy.md

@@ -2,7 +2,7 @@
 
 These rules hold for every function:
 
-- A CuPy array, or any CUDA array that offers DLPack, runs on its own GPU and the current stream,
+- A CuPy array, or any other library's CUDA array, runs on its own GPU and the current stream,
   and gives CuPy arrays. A NumPy array or nested list is copied to the GPU and comes back as NumPy.
 - Axes before the last two are batch axes, written `...`. They broadcast. Results are in C order.
 - Operands promote as in NumPy to float32, float64, complex64 or complex128. If all are integers or

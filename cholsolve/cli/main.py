@@ -4,12 +4,13 @@ import argparse
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
 from cholsolve import __version__
-from cholsolve.cli import bench, check, explain, factor, tune, warm
+from cholsolve.cli import bench, check, explain, factor, run, tune, warm
 from cholsolve.cli.arguments import CALL_HELP, UsageError
 
 _PROGRAM = "python -m cholsolve"
@@ -20,6 +21,7 @@ COMMANDS: dict[str, ModuleType] = {
     "tune": tune,
     "warm": warm,
     "explain": explain,
+    "run": run,
 }
 
 
@@ -31,7 +33,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}; {' '.join(self.format_usage().split())}")
 
 
-def _command(name: str, arguments: list[str]) -> int:
+def _parser(name: str) -> _Parser:
     command = COMMANDS[name]
     call_help = f"{CALL_HELP}\n\n" * ("CALL" in command.USAGE)
     parser = _Parser(
@@ -40,9 +42,13 @@ def _command(name: str, arguments: list[str]) -> int:
         epilog=f"{call_help}example:\n  {_PROGRAM} {name} {command.EXAMPLE}".rstrip(),
     )
     command.add_arguments(parser)
+    return parser
+
+
+def _command(name: str, arguments: list[str]) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _complain(message)
-        status: int = command.run(parser.parse_intermixed_args(arguments))
+        status: int = COMMANDS[name].run(_parser(name).parse_intermixed_args(arguments))
     sys.stdout.flush()
     return status
 
@@ -81,12 +87,17 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     name, *rest = arguments or [""]
     try:
-        if name in COMMANDS:
-            return _command(name, rest)
-        return _file(arguments)
+        if name == "run":  # The script's warnings and errors are its own.
+            return run.run(_parser(name).parse_args(rest))
+        return _in_one_line(lambda: _command(name, rest) if name in COMMANDS else _file(arguments))
     except UsageError as error:
         _complain(error)
         return 2
+
+
+def _in_one_line(work: Callable[[], int]) -> int:
+    try:
+        return work()
     except BrokenPipeError:  # As after `| head`. Python flushes once more when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -138,7 +138,7 @@ class Operation:
         prepared = self.prepare(device, layouts, options, Layout._make, where is None)
         with device.activated():
             result = prepared.run(arrays)
-            if arrays is not given and where is not None:  # DLPack has lent some.
+            if arrays is not given and where is not None:  # Another library has lent some.
                 keep_until_done(device, arrays)
         if out is not None and where is None and arrays[-1] is not out:  # A subclass was viewed.
             return prepared.signature.pack(

@@ -46,7 +46,7 @@ def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | No
     refuse_lookalike(name, array)
     if isinstance(array, np.ndarray):
         return None, np.asarray(array)
-    if not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in _DLPACK_CUDA:
+    if not is_on_gpu(array):
         return None, host_array(name, array)
     if getattr(array, "requires_grad", False):  # Under no_grad, where DLPack still refuses it.
         array = array.detach()
@@ -57,12 +57,22 @@ def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | No
         array = array.resolve_conj().resolve_neg()
     if writing and type(array).__module__.startswith("jax"):
         raise ValueError("out is a JAX array, which is read-only")
+    if writing and not hasattr(array, "__dlpack_device__"):
+        _, read_only = array.__cuda_array_interface__["data"]
+        if read_only:
+            raise ValueError("out is read-only")
     try:
         cuda = _cuda()
     except ImportError as error:
         raise ImportError(f"GPU arrays need CuPy ({error}); {_INSTALL}") from error
     located: tuple[Device, Any] = cuda.adopt(array)
     return located
+
+
+def is_on_gpu(array: Any) -> bool:
+    if hasattr(array, "__dlpack_device__"):
+        return array.__dlpack_device__()[0] in _DLPACK_CUDA
+    return hasattr(array, "__cuda_array_interface__")
 
 
 def gather(

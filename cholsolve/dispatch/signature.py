@@ -12,7 +12,7 @@ from cholsolve.dispatch.failures import Failure
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.arguments import MAX_EXTENT
 
-# A CuPy array, any other CUDA array that offers DLPack, a NumPy array or a nested list.
+# A CuPy array, any other library's CUDA array, a NumPy array or a nested list.
 Array = Any
 Shape = tuple[int, ...]
 DType = np.dtype[Any]

@@ -168,7 +168,7 @@ def _working_on(
 
         with device.activated(), keeping_for_graph(device, read):
             yield
-            if any(hasattr(x, "__dlpack__") and type(x) is not type(adopted[0]) for x in given):
+            if any(type(x) is not type(adopted[0]) and placement.is_on_gpu(x) for x in given):
                 keep_until_done(device, adopted)
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import cupy
@@ -166,9 +167,22 @@ class Handle(NamedTuple):
         return 0, self.value or cupy.cuda.runtime.streamLegacy
 
 
+def _adopt_described(owner: Any) -> DeviceArray:
+    description = owner.__cuda_array_interface__
+    unordered = description | {"stream": None}  # Or CuPy would make the host wait for it.
+    array = cupy.asarray(SimpleNamespace(owner=owner, __cuda_array_interface__=unordered))
+    with (device := device_of(array)).activated():
+        ours = device.current_stream()
+        if (theirs := description.get("stream")) not in (None, ours.ptr):
+            device.wait(ours, cupy.cuda.Stream.from_external(Handle(theirs)))
+    return array
+
+
 def adopt(array: Any) -> tuple[CudaDevice, DeviceArray]:
     """View any CUDA array as a CuPy array, ordered after its producer's work."""
-    if not isinstance(array, cupy.ndarray):
+    if not hasattr(array, "__dlpack__"):
+        array = _adopt_described(array)
+    elif not isinstance(array, cupy.ndarray):
         with device_at(array.__dlpack_device__()[1]).activated():
             # PyTorch refuses the per-thread default stream, but that waits for the legacy one.
             stream = cupy.cuda.get_current_stream()

@@ -92,7 +92,7 @@ def test_the_help_has_an_example_that_is_accepted(capsys, monkeypatch, name):
     monkeypatch.setattr(COMMANDS[name], "run", parsed.append)
     main([name, *example.split()])
     (given,) = parsed
-    assert name == "check" or request_from(given).plan(Emulator()).kernels()
+    assert name in ("check", "run") or request_from(given).plan(Emulator()).kernels()
 
 
 def test_a_file_with_the_name_of_a_command_needs_its_folder(command, tmp_path, monkeypatch):

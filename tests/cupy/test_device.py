@@ -26,19 +26,56 @@ class Foreign:
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
-def test_dlpack_is_read_and_written_in_place_with_its_strides(cupy):
+class Described:
+    """One that offers only `__cuda_array_interface__`, as Numba's and PyCUDA's do."""
+
+    def __init__(self, array, **changes):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | {"stream": None} | changes
+
+
+each_protocol = pytest.mark.parametrize("foreign", [Foreign, Described])
+
+
+@each_protocol
+def test_another_librarys_array_is_read_and_written_in_place_with_its_strides(cupy, foreign):
     whole = cupy.zeros((4, 4))
     whole[::-2, 1::2] = cupy.asarray(A)
-    view = Foreign(whole[::-2, 1::2])
+    view = foreign(whole[::-2, 1::2])
     factor = cholsolve.cholesky(view, out=view)
     assert type(factor) is cupy.ndarray
     assert np.array_equal(whole.get()[::-2, 1::2], L)
 
 
-def test_a_captured_call_keeps_what_dlpack_lent_it(cupy, capture):
+def test_the_stream_that_an_interface_names_is_waited_for_on_the_card(cupy, driver, monkeypatch):
+    a, theirs, events = cupy.asarray(A), cupy.cuda.Stream(non_blocking=True), []
+    cholsolve.cholesky(a)
+    for name in "cudaEventRecord", "cudaStreamWaitEvent", "cudaStreamSynchronize":
+        monkeypatch.setattr(driver, name, lambda *given, name=name: events.append((name, *given)))
+    monkeypatch.setattr(driver, "cudaEventQuery", lambda event: None)
+    with cupy.cuda.Stream(non_blocking=True) as ours:
+        cholsolve.cholesky(Described(a, stream=theirs.ptr), check=False)
+    event = events[0][1]
+    assert events[:2] == [
+        ("cudaEventRecord", event, theirs.ptr),
+        ("cudaStreamWaitEvent", ours.ptr, event, 0),
+    ]
+    assert "cudaStreamSynchronize" not in (name for name, *_ in events)
+
+
+def test_an_interface_that_is_read_only_is_not_written(cupy):
+    a = cupy.asarray(A)
+    frozen = Described(a, data=(a.data.ptr, True))
+    with pytest.raises(ValueError, match="out is read-only"):
+        cholsolve.cholesky(frozen, out=frozen)
+    assert np.array_equal(cholsolve.cholesky(frozen).get(), L)
+
+
+@each_protocol
+def test_a_captured_call_keeps_what_another_library_lent_it(cupy, capture, foreign):
     cholsolve.cholesky(a := cupy.asarray(A))
     lent = weakref.ref(a)
-    factor, replay = capture(lambda: cholsolve.cholesky(Foreign(lent()), check=False))
+    factor, replay = capture(lambda: cholsolve.cholesky(foreign(lent()), check=False))
     del a
     replay()
     assert np.array_equal(factor.get(), L)

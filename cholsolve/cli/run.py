@@ -1,0 +1,70 @@
+"""Run an unchanged PyTorch, CuPy or JAX program on cholsolve's kernels.
+
+Each of those libraries is enabled as the script imports it. At the end, a table on standard error
+says which calls were taken, and why any were left. The exit status is the script's."""
+
+import argparse
+import atexit
+import importlib
+import os
+import runpy
+import sys
+from types import ModuleType
+
+from cholsolve.cli.arguments import UsageError
+from cholsolve.dispatch.switch import Enabled
+
+USAGE = "[--cpu] SCRIPT [ARGUMENT]..."
+EXAMPLE = "train.py --epochs 10"
+# For each library, the other modules that import it. It cannot be enabled in the middle of those.
+_IMPORTERS = {
+    "torch": ["cholsolve.torch"],
+    "jax": ["cholsolve.jax"],
+    "cupy": ["cholsolve.cupy", "cupyx", "cholsolve.runtime.cuda"],
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu", action="store_true", help="take CPU arrays too, for tests")
+    # As one argument, so that a "--" after the script reaches it.
+    parser.add_argument("line", nargs=argparse.PARSER, metavar="SCRIPT", help="and its arguments")
+
+
+def _enable_on_import(library: str, cpu: bool, enabled: dict[str, Enabled | str]) -> None:
+    import wrapt
+
+    names, finished = [library, *_IMPORTERS[library]], set[str]()
+
+    def after(module: ModuleType) -> None:
+        finished.add(module.__name__)
+        importing = any(name in sys.modules and name not in finished for name in names)
+        if importing or library not in finished or library in enabled:
+            return
+        enabled[library] = ""  # The import below comes back here.
+        try:
+            enable = importlib.import_module(f"cholsolve.{library}").enable
+            enabled[library] = enable() if library == "cupy" else enable(cpu=cpu)
+        except ImportError as error:  # The script may have no use for the library that it loads.
+            enabled[library] = f"{library} was not enabled: {error}"
+
+    for name in names:
+        wrapt.register_post_import_hook(after, name)
+
+
+def _report(enabled: dict[str, Enabled | str]) -> None:
+    tables = [*enabled.values()] or ["cholsolve: the script imported none of PyTorch, CuPy and JAX"]
+    print(*tables, sep="\n\n", file=sys.stderr)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    script, enabled = arguments.line[0], dict[str, Enabled | str]()
+    if not os.path.exists(script):
+        raise UsageError(f"cannot run {script}: No such file or directory")
+    for library in _IMPORTERS:
+        _enable_on_import(library, arguments.cpu, enabled)
+    atexit.register(_report, enabled)  # After the script's threads, and any traceback.
+    sys.argv = arguments.line
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(script))
+    runpy.run_path(script, run_name="__main__")
+    return 0

@@ -1,0 +1,55 @@
+"""`python -m cholsolve run`, on scripts that know nothing of cholsolve."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests import ROOT
+
+pytestmark = pytest.mark.emulator
+
+
+def run(folder, script, *line):
+    (folder / "a script.py").write_text(script)
+    command = [sys.executable, "-m", "cholsolve", "run", *line]
+    variables = os.environ | {"PYTHONPATH": str(ROOT), "CHOLSOLVE_DEVICE": "emulator"}
+    done = subprocess.run(command, cwd=folder.parent, env=variables, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+def test_it_runs_as_python_would_run_it(tmp_path):
+    (tmp_path / "beside.py").write_text("STATUS = 7")
+    script = "import sys, beside; print(__name__, sys.argv[1:], 'torch' in sys.modules)\n"
+    line = [f"{tmp_path.name}/a script.py", "--", "--cpu", "-h", "$x y"]
+    assert run(tmp_path, script + "sys.exit(beside.STATUS)", *line) == (
+        7,
+        f"__main__ {line[1:]} False\n",
+        "cholsolve: the script imported none of PyTorch, CuPy and JAX\n",
+    )
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+def test_the_table_follows_the_traceback_of_a_script_that_fails(tmp_path):
+    script = "import cholsolve.torch\nfrom torch import eye, linalg\n"
+    script += "print(linalg.cholesky(4 * eye(2)).trace())\n"
+    script += "linalg.qr(eye(0))\nraise ValueError('own')"
+    status, printed, errors = run(tmp_path, script, "--cpu", tmp_path / "a script.py")
+    assert (status, printed) == (1, "tensor(4.)\n")
+    assert errors.splitlines()[-4:] == [
+        "ValueError: own",
+        "PyTorch       taken     left  why left",
+        "cholesky          1        0",
+        "qr                0        1  empty",
+    ]
+
+
+def test_a_missing_script_is_named(command):
+    assert command("run absent.py") == (
+        2,
+        "",
+        "cholsolve: cannot run absent.py: No such file or directory\n",
+    )
+    assert command("run --cpu")[0] == 2
