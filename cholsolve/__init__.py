@@ -41,6 +41,7 @@ from cholsolve.api.lstsq import lstsq, matrix_rank, pinv
 from cholsolve.api.lu import det, lu_factor, lu_solve, slogdet
 from cholsolve.api.matrix_functions import expmh, logmh, powmh, sqrtmh
 from cholsolve.api.pivoted import cholesky_pivoted
+from cholsolve.api.polar import polar
 from cholsolve.api.qr import geqrf, orgqr, qr
 from cholsolve.api.refine import solve_refined
 from cholsolve.api.solve import inv, solve, solve_ex
@@ -79,6 +80,7 @@ __all__ = [
     "matrix_rank",
     "orgqr",
     "pinv",
+    "polar",
     "powmh",
     "qr",
     "slogdet",

@@ -67,6 +67,11 @@ class SVDResult(NamedTuple, Generic[T]):
     Vh: T
 
 
+class PolarResult(NamedTuple, Generic[T]):
+    u: T
+    p: T
+
+
 class LstsqResult(NamedTuple, Generic[T]):
     x: T
     residuals: T

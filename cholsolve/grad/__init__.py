@@ -10,6 +10,7 @@ from cholsolve.grad import (  # noqa: F401
     lstsq,
     lu,
     matrix_functions,
+    polar,
     qr,
     solve,
     svd,

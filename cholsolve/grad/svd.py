@@ -69,7 +69,7 @@ def _tall(
     u, extra, gu, g_extra = u[..., :k], u[..., k:], gu[..., :k], gu[..., k:]
     left, right = gemm(u, gu, trans_a="C"), gemm(v, gv, trans_a="C")
     terms = term_sizes(backend, u, gu) + term_sizes(backend, v, gv)
-    background = _background(backend, u, s, v)
+    background = background_of(backend, u, s, v)
 
     gaps = gaps_between(backend, s, background)
     differences = hermitian_quotients(xp, gaps, left + right, terms, gs)
@@ -98,7 +98,7 @@ def _tall(
     return without_derivative(backend, gradient, row, differences.rough | parts[1].rough)
 
 
-def _background(backend: Backend, u: Array, s: Array, v: Array) -> Array:
+def background_of(backend: Backend, u: Array, s: Array, v: Array) -> Array:
     """The size of the entries of A whose rounding errors reach each singular value."""
     xp = backend.xp
     if backend.is_handed_off("svd", u):

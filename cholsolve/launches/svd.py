@@ -88,7 +88,7 @@ def take_exponent(stream: Stream, copy: View, exponents: View, a: View, *, spoil
 def restore_exponent(
     stream: Stream, x: View, of_a: View | None, of_b: View | None = None, rank: View | None = None
 ) -> None:
-    """`of_b` is a row, with an exponent for each column of X."""
+    """`of_b` is a row, with an exponent for each column of X, or one for all."""
     stream.launch(typed("restore_exponent", x.dtype), entries(x), x, of_a, of_b, rank)
 
 

@@ -95,3 +95,9 @@ def svd(a: Any, u: Any, s: Any, vh: Any) -> tuple[Any, Any, Any]:
     k = s.shape[-1]
     residual = a - (u[..., :k] * s[..., None, :]) @ vh[..., :k, :]
     return relative(residual, a), orthogonality(u), orthogonality(adjoint(vh))
+
+
+def polar(a: Any, u: Any, p: Any, side: str) -> tuple[Any, Any]:
+    """||A - U P|| / ||A||, or with P U; and the loss of orthogonality along U's shorter side."""
+    backward = relative(a - (p @ u if side == "left" else u @ p), a)
+    return backward, orthogonality(u if u.shape[-2] >= u.shape[-1] else adjoint(u))

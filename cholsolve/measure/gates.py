@@ -275,6 +275,20 @@ def svdvals(a: Matrix, s: Matrix) -> float:
     return _descends(s) or _within_lapack(ours, theirs, a)
 
 
+@_of_each_matrix
+def polar(a: Matrix, u: Matrix, p: Matrix, side: Any = "right") -> float:
+    """||A - U P|| / ||A||, U's loss of orthogonality, and P's negative part over ||A||."""
+
+    def measure(unitary: Matrix, root: Matrix) -> Any:
+        m, root = _normalized(a, root)
+        negative = np.minimum(np.linalg.eigvalsh(root), 0)[None]
+        return *errors.polar(m, wide(unitary), root, side), relative(negative, m)
+
+    if not np.array_equal(p, adjoint(p)):
+        return np.inf
+    return _within_lapack(measure(u, p), measure(*scipy.linalg.polar(a, side)), a)
+
+
 def lstsq(a: Matrix, b: Matrix, x: Matrix, rank: int, rcond: float) -> float:
     """The backward error of X, and its part outside the row space, where it must have none.
 

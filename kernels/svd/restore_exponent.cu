@@ -6,13 +6,14 @@
 
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads)
-    restore_exponent(Batch<T> x_batch, Batch<const int> a, const int* b, const int* rank) {
+    restore_exponent(Batch<T> x_batch, Batch<const int> a, Batch<const int> b, const int* rank) {
   fill_in_runs(x_batch, [&](unsigned matrix) {
     const Window<T> x = x_batch[matrix];
     const int of_a = a.data ? a[matrix].at(0, 0) : 0;
+    const Window<const int> of_b = b[b.data ? matrix : 0];
     const bool failed = rank && rank[matrix] < 0;
     return [=](int row, int col) {
-      const Power<Real<T>> scale((b ? b[1ll * matrix * x.cols + col] : 0) - of_a);
+      const Power<Real<T>> scale((b.data ? of_b.at(0, min(col, b.cols - 1)) : 0) - of_a);
       return failed ? not_a_number<T>() : scale.times(x.at(row, col));
     };
   });

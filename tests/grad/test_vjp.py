@@ -141,6 +141,7 @@ def test_a_pullback_checks_nothing_and_reuses_the_factor(monkeypatch, case):
     assert all(name in never_wait or options["check"] is False for name, _, options in calls)
     factors_anew = {"slogdet": {"inv"}, "det": {"cofactors", "lu_factor"}, "solve_ex": {"solve"}}
     factors_anew |= {"qr": {"inv_triangular"}, "lstsq": {"pinv_with_weights", "svd"}}
+    factors_anew |= {"polar": {"svd"}}
     factors_anew |= dict.fromkeys(["eig", "eigvals"], frozenset(["inv"]))  # Of the eigenvectors.
     factoring = {name for name, *_ in calls} - {"gemm", "cho_solve", "lu_solve", "solve_triangular"}
     assert factoring == factors_anew.get(case.function, set())

@@ -89,6 +89,8 @@ def _cases():
     for shape in two, tall, wide:
         yield "svd", "general", (shape,), {"full_matrices": False}
         yield "pinv", "general", (shape,), {}
+        for side in "right", "left":
+            yield "polar", "general", (shape,), {"side": side}
     for shape in (5, N), wide:
         yield "svd", "general", (shape,), {"full_matrices": True}
         yield "svdvals", "general", (shape,), {}

@@ -84,6 +84,10 @@ def theirs(case, a, b=None):
             return options["alpha"] * (op(a, options["trans_a"]) @ op(b, options["trans_b"]))
         case "svd" if not has_singular_vectors(case):
             return linalg.svdvals(a)
+        case "polar":
+            w, s, vh = linalg.svd(a, full_matrices=False)
+            v = w if options["side"] == "left" else vh.mH
+            return w @ vh, v * s[..., None, :] @ v.mH
         case "lstsq":
             columns = b[:, None] if b.ndim == 1 else b
             x = linalg.pinv(a) @ columns
