@@ -36,8 +36,8 @@ def int8_product(
         return
     depth = min(config.depth, STEP_DEPTH * ceil_div(a.cols, splits * STEP_DEPTH))
     if splits > 1:
-        step_bytes = (_whole_tiles(a) + _whole_tiles(b.T)) * TILE_LINES * STEP_DEPTH * 8
-        depth = min(depth, STEP_DEPTH * max(1, ROOM // (splits * step_bytes)))
+        steps = _tiles_that_fit(d, splits * STEP_DEPTH) // (_whole_tiles(d) + _whole_tiles(d.T))
+        depth = min(depth, STEP_DEPTH * max(1, steps))
     parts = min(splits, ceil_div(a.cols, depth))
 
     def add_runs(new: View, old: View | None, alpha: Argument, beta: Argument) -> None:
@@ -62,14 +62,17 @@ def _whole_tiles(a: View) -> int:
     return ceil_div(a.rows, tile_side(a.dtype))
 
 
+def _tiles_that_fit(like: View, depth: int) -> int:
+    return ROOM // (tile_side(like.dtype) * depth * like.dtype.itemsize)
+
+
 def _bands(d: View, depth: int, lower: bool) -> Iterator[tuple[slice, slice]]:
     """The rows and columns of the pieces of D. The digits of one matrix's piece fit the room."""
-    side = tile_side(d.dtype)
-    tiles = ROOM // (side * depth * d.dtype.itemsize)
+    tiles = _tiles_that_fit(d, depth)
     if _whole_tiles(d) + _whole_tiles(d.T) <= tiles:
         yield slice(None), slice(None)
         return
-    band = side * max(1, tiles // 2)
+    band = tile_side(d.dtype) * max(1, tiles // 2)
     for top, left in itertools.product(range(0, d.rows, band), range(0, d.cols, band)):
         if left <= top or not lower:
             yield slice(top, top + band), slice(left, left + band)
@@ -83,7 +86,7 @@ def _sliced(
     shared = replace(b, conjugated=a.conjugated) == a[: b.rows, :]
     side, above = tile_side(a.dtype), 0 if shared else _whole_tiles(a)
     tiles = max(_whole_tiles(a), above + _whole_tiles(b))
-    group = max(1, ROOM // (parts * tiles * side * depth * a.dtype.itemsize))
+    group = max(1, _tiles_that_fit(a, parts * depth) // tiles)
     for first in range(0, a.count, group):
         slabs = min(group, a.count - first) * parts
         room = plan.scratch_view("digits", (slabs, tiles * side, depth), a.dtype)

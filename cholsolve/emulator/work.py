@@ -32,6 +32,8 @@ class MeteredPlan(Plan):
             elements = max(view.count * view.rows * view.cols for view in matrices)
             kind = launch.kernel.name.partition("_")[0]
             sides = [min(view.rows, view.cols) for view in matrices]
+            if launch.kernel.name == "gemm_int8":  # Its lines' scales are no operand.
+                sides = sides[:3]
             depth = min(sides) if kind in ("gemm", "trsm") else max(sides)
             self._work += elements * (ELEMENT_WORK + _CUBIC.get(kind, 0) * depth)
             require_within(self._work_limit, self._work)

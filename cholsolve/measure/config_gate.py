@@ -51,6 +51,8 @@ def _hard_operands(
     batch, n, _ = b.shape
     if call.function == "gemm":  # Some of its sums have only positive terms.
         b[..., -1] *= 2.0**-60  # Too small for TF32, so that the last stage falls back on FMA.
+        if b.dtype.char in "dD":  # Too far above the rest for INT8, so that some warps fall back.
+            b[..., :3, 0] *= 2.0**30
         right, c = adjoint(b)[..., ::-1], inputs.normal(np, (batch, n, n), b.dtype)
         operands = adjoint(b) if first else b, adjoint(right) if second else right, c
         turns: Options = {"trans_a": "NC"[first], "trans_b": "NC"[second]}

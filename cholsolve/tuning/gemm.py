@@ -63,7 +63,7 @@ class GemmInt8(Product):
         return self.but(depth=PIPELINE)
 
     def trials(self, limits: Limits) -> list[Trial]:
-        return [Trial(2, 64 + EDGE, PIPELINE + EDGE)]
+        return [Trial(2, 64 + EDGE, PIPELINE + EDGE), Trial(1, 33, 600)]  # Blocks share that K.
 
     def timed_shape(self, side: int, limits: Limits) -> Shape:
         return (16, 1024, side) if side else super().timed_shape(side, limits)

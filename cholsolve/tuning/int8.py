@@ -17,13 +17,13 @@ ARCHITECTURES = (86, 89, 120)  # sm_75 lacks the instruction, and sm_103's is sl
 
 
 def in_place_of(native: Choices, card: Card) -> Choices:
-    """A family's rows. One that changes keeps all its candidates, so tuning can change it back."""
+    """A card's rows. One that changes keeps all its candidates, so tuning can change it back."""
     for config, limits, *others in native:
         if (new := _replacement(config, limits)) is None:
             yield config, limits, *others
         else:
             if small := _stays_native(limits):
-                yield config, small, *others
+                yield config, small, new, *others
             kept: list[Config] = [config, *config.alternatives(card.size, limits), *others]
             yield new, limits, *kept
         if isinstance(config, TrsmTile) and not limits:

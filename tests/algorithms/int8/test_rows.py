@@ -91,7 +91,8 @@ def test_each_row_is_tuned_on_a_call_that_it_decides():
 @pytest.mark.slow
 def test_an_rtx_passes_the_trials_of_its_rows():
     for row in {(row.dtype, row.config.narrowed()): row for row in int8_rows(89)}.values():
-        assert gate(Emulator(89, check=True), row, row.config) <= 1, row
+        for trial in row.trials(row.config):
+            assert gate(Emulator(89, check=True), row, row.config, trial) <= 1, row
 
 
 def test_an_update_of_cholesky_slices_its_panel_once():
