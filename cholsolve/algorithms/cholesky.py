@@ -3,7 +3,7 @@
 import numpy as np
 
 from cholsolve.algorithms.chunks import chunks, scratch_like
-from cholsolve.algorithms.gemm import product, subtract_product
+from cholsolve.algorithms.gemm import add_product, is_on_int8, product, subtract_product
 from cholsolve.algorithms.int8 import int8_product
 from cholsolve.algorithms.look_ahead import look_ahead
 from cholsolve.algorithms.trsm import inv_lower, solve_triangular
@@ -142,6 +142,8 @@ def cho_inverse(plan: Plan, table: Table, inverse: View, factor: View, upper: bo
     table, n = table.for_batch(inverse.count), inverse.rows
     config = table.choose("trsm", inverse.dtype, n=n, columns=n, gathered=0)
     tile = config.rows if isinstance(config, TrsmTile) else n or 1
+    by_digits = n > 2 * NATIVE_WIDTH and is_on_int8(table, inverse[:NATIVE_WIDTH, :], factor)
+    tile = NATIVE_WIDTH if by_digits else tile
     height = tile * ceil_div(n or 1, _BANDS * tile)
     for lower, target in chunks(plan, inverse.dtype, [factor], [inverse]):
         x = scratch_like(plan, "inverse factor", target, target.dtype)
@@ -151,7 +153,11 @@ def cho_inverse(plan: Plan, table: Table, inverse: View, factor: View, upper: bo
         for top in range(0, n, height):
             band, onward, leading = slice(top, top + height), slice(top, None), slice(top + height)
             left, right, one = x[onward, band].H, x[onward, leading], x.dtype.type(1)
-            product(plan, table, target[band, leading], left, right, one, None)
+            # A large diagonal would send the whole sum back to FP64, so its rows go apart.
+            k, part = height if by_digits else n, target[band, leading]
+            product(plan, table, part, left[:, :k], right[:k, :], one, None)
+            if top + k < n:
+                add_product(plan, table, part, part, left[:, k:], right[k:, :])
         kernels.mirror(plan.main, target)
 
 

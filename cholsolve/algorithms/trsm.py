@@ -92,10 +92,22 @@ def _invert_rows(
         half = _half(min(rows.stop - rows.start, x.rows // 8), config.width)
         top, rows = slice(rows.start, rows.start + half), slice(rows.start + half, rows.stop)
         _invert_rows(plan, table, config, x, l, unit, top)
-        rest = x[rows, : top.stop]
-        subtract_product(plan.main, table, rest, rest, l[rows, top], x[top, : top.stop])
+        _subtract_rows(plan, table, x[rows, : top.stop], l[rows, top], x[top, : top.stop])
     band = x[rows, : rows.stop]
     trsm(plan.main, config, band, l[rows, rows], band, unit)
+
+
+def _subtract_rows(plan: Plan, table: Table, c: View, a: View, x: View) -> None:
+    """C -= A X, where X ends in a lower triangle. A large diagonal sends the columns that hold it
+    back to FP64, so for a tall C the triangle is halved until little of the product is in those."""
+    if x.rows <= NATIVE_WIDTH or c.rows < 4 * x.rows:
+        subtract_product(plan.main, table, c, c, a, x)
+        return
+    first, half = x.cols - x.rows, _half(x.rows, NATIVE_WIDTH)
+    subtract_product(plan.main, table, c[:, :first], c[:, :first], a, x[:, :first])
+    c, x = c[:, first:], x[:, first:]
+    _subtract_rows(plan, table, c[:, :half], a[:, :half], x[:half, :half])
+    _subtract_rows(plan, table, c, a[:, half:], x[half:, :])
 
 
 def solve_on_either_side(

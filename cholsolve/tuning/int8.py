@@ -23,7 +23,8 @@ def in_place_of(native: Choices, card: Card) -> Choices:
             yield config, limits, *others
         else:
             if small := _stays_native(limits):
-                yield config, small, new, *others
+                candidates: list[Config] = [new, *others]
+                yield config, small, *candidates
             kept: list[Config] = [config, *config.alternatives(card.size, limits), *others]
             yield new, limits, *kept
         if isinstance(config, TrsmTile) and not limits:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import cholsolve
 from cholsolve.algorithms.int8 import ROOM
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure.config_gate import gate
@@ -13,6 +14,7 @@ from cholsolve.tuning.estimated import estimated_rows
 from cholsolve.tuning.fit import require_fit
 from cholsolve.tuning.table import Row
 from cholsolve.tuning.trsm import Int8Columns
+from tests.support.devices import alias, put
 from tests.support.paths import scratch_bytes
 
 pytestmark = pytest.mark.emulator
@@ -99,6 +101,13 @@ def test_an_update_of_cholesky_slices_its_panel_once():
     launches = planned(89, "float64", "cholesky", [(2048, 2048)], {}).launches()
     names = [launch.kernel.name for launch in launches]
     assert names.count("slice_int8") == names.count("gemm_int8") > 0
+
+
+def test_the_emulator_counts_its_work():
+    a = put(Emulator(89), np.zeros(1))
+    a = alias(a, (16_000, 16_000), a.dtype, 0, (0, 0))
+    with pytest.raises(ValueError, match="hours"):
+        cholsolve.gemm(a, a)
 
 
 def scratch(dtype, function, *shapes):

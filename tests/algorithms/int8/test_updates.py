@@ -110,13 +110,24 @@ def test_inverses(unchecked, call, dtype, n):
 
 
 @pytest.mark.slow
-def test_an_inverse_whose_panels_are_halved(unchecked, call):
-    a = np.linalg.cholesky(families.make(families.shifted, 1040, "float64"))
-    x = call(unchecked, cholsolve.inv_triangular, a, upper=False)
-    assert gates.inverse(a, x, triangular=True) <= 1
+def test_a_large_diagonal_sends_little_of_an_inverse_back_to_fp64(emulator):
+    """At this order the inverse's panels are halved, and so are the triangles in its products."""
+    a = families.make(families.shifted, 1040, "float64") + 10**5 * np.eye(1040)
+    with emulator.counting() as launches:
+        x = on_device(emulator, cholsolve.cho_inverse, np.linalg.cholesky(a))
+    assert gates.inverse(a, x) <= 1
+    terms = inputs.issued(launches, "mma") * 16 * 8 * 32 / 37
+    assert 32 * inputs.issued(launches, "fma") < terms / 4
 
 
 @pytest.mark.parametrize("count", [2, pytest.param(None, marks=pytest.mark.slow)])
 def test_qr(unchecked, call, dtype, count):
     a = inputs.general((200, 170), dtype)[:count]
     assert gates.qr(a, *call(unchecked, cholsolve.qr, a)) <= 1
+
+
+@pytest.mark.slow
+def test_eigh(device, call):
+    """Eigenvectors are full of zeros and tiny entries, and only one triangle of A is updated."""
+    a = families.make(families.rbf, 150, "float64")
+    assert gates.eigh(a, *call(device, cholsolve.eigh, a)) <= 1
