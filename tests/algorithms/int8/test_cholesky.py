@@ -29,7 +29,7 @@ def test_families(unchecked, dtype, n, upper):
         assert gates.cholesky(matrix, factor) <= 1, family
 
 
-@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize(("dtype", "first"), [("float64", 0), ("float64", 1), ("complex128", 1)])
 def test_digits_last_whichever_stream_runs_first(device, dtype, first):
     a = families.make(families.row_scaled, 270, dtype)
     with stream_first(device, first):

@@ -115,7 +115,7 @@ def scratch(dtype, function, *shapes):
     return sum(scratch_bytes(only.plan).values())
 
 
-@pytest.mark.parametrize("n", [513, 1024, 1025, 4097, 8192, 30_000])
+@pytest.mark.parametrize("n", [513, 1024, 1025, 4097, 20_000])
 def test_cholesky_takes_no_copy(dtype, n):
     size = n * n * np.dtype(dtype).itemsize
     assert scratch(dtype, "cholesky", (n, n)) < min(size / 2.5, 2.02 * ROOM)

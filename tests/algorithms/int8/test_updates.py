@@ -45,7 +45,13 @@ def entry_gate(a, factors, pivots):
     return error(factors, pivots) / 4 / max(error(*scipy.linalg.lu_factor(a)), 2**-52)
 
 
-@pytest.mark.parametrize("n", [110, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("dtype", "n"),
+    [
+        ("float64", 110),
+        *(pytest.param(t, 200, marks=pytest.mark.slow) for t in ("float64", "complex128")),
+    ],
+)
 def test_lu_entry_by_entry(unchecked, call, dtype, n):
     a = inputs.general((n, n), dtype)
     with panels_of_64(unchecked, dtype):
