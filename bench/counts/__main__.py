@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.counts import cards, cholesky, gemm, int8, large, overheads, small, trsm
+from bench.counts import cards, cholesky, eigh, gemm, int8, large, overheads, small, trsm
 from bench.counts.counters import report
 from cholsolve.emulator.library import interpreter
 
@@ -27,6 +27,8 @@ MEASURES = (
     large.tall_qr,
     large.resident_fences,
     large.tridiagonal_form,
+    eigh.instructions,
+    eigh.past_edges,
     large.planning_time,
     overheads.host_time,
     overheads.first_use,

@@ -1,6 +1,7 @@
 """The Hermitian eigenproblem, from the lower triangle. Eigenvalues are a column."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.gemm import product, subtract_product
@@ -8,7 +9,7 @@ from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.launches import eigh as kernels
 from cholsolve.launches.util import convert
 from cholsolve.runtime import DType, Plan, View, ceil_div
-from cholsolve.runtime.view import dense
+from cholsolve.runtime.view import PACK_BYTES, dense
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.eigh import (
     LARGEST_ORDER,
@@ -77,7 +78,7 @@ def _jacobi(
 def _reduction(plan: Plan, table: Table, dtype: DType, n: int) -> Config:
     """The table's choice, unless it needs more resident blocks than the card has room for."""
     config = table.choose("sytrd", dtype, n=n)
-    if isinstance(config, SytrdResident) and config.cols < config.order:
+    if isinstance(config, SytrdResident) and not config.alone:
         at_once = plan.resident_limit // ceil_div(n, config.cols)
         if table.batch > table.choose_as(ResidentTurns, dtype).at * at_once:
             return table.only(SytrdBlock).choose("sytrd", dtype, n=n)
@@ -98,16 +99,21 @@ def _tridiagonalize(
         return bands, tau
 
     kernels.normalize_hermitian(plan.main, a, scales, source, info)
-    width = min(_PANEL, ceil_div(n, 6))
-    panel = scratch_for(plan, "work 0", a, 3 * width, n)
-    for first in range(0, n, width):
+    # The first panel is the narrow one, so that the rest is soon small enough for one block.
+    widest = min(_PANEL, ceil_div(n, 6))
+    for first, end in pairwise([0, *reversed(range(n, 0, -widest))]):
+        width = end - first
+        panel = scratch_for(plan, "work 0", a, 3 * width, n)
         kernels.sytrd_panel(plan.main, config, a, panel, bands, tau, first)
-        if first + width < n:
-            # A22 -= [V W] [W V]^H
-            rest = slice(first + width, None)
-            left, right = panel[: 2 * width, rest].T, panel[width:, rest].conj()
-            a22 = a[rest, rest]
-            subtract_product(plan.main, table, a22, a22, left, right, lower=True)
+        if end == n:
+            break
+        # A22 -= [V W] [W V]^H
+        a22, left, right = a[end:, end:], panel[: 2 * width, end:].T, panel[width:, end:].conj()
+        subtract_product(plan.main, table, a22, a22, left, right, lower=True)
+        finishing = table.choose("sytrd", a.dtype, n=a22.rows)
+        if isinstance(finishing, SytrdResident) and finishing.alone:
+            kernels.sytrd_resident(plan.main, finishing, a22, a, bands, tau, None, None)
+            break
     return bands, tau
 
 
@@ -121,7 +127,7 @@ def _divide_and_conquer(
     plan: Plan, table: Table, w: View, v: View, bands: View, scales: View, info: View | None
 ) -> None:
     """T is padded to 2^levels equal leaves, so that each level is one batch."""
-    n, one = w.rows, w.dtype.type(1)
+    n, one, pack = w.rows, w.dtype.type(1), PACK_BYTES // w.dtype.itemsize
     levels = max(1, (ceil_div(n, table.choose_as(Leaf, w.dtype).at) - 1).bit_length())
     leaf = ceil_div(n, 2**levels)
     rows = leaf * 2**levels
@@ -141,15 +147,17 @@ def _divide_and_conquer(
 
     for level in range(1, levels + 1):
         half, final = z.cols, level == levels
-        u = scratch_for(plan, "work 0", w, *((n, n) if final else (rows, 2 * half)))
+        u = scratch_for(
+            plan, "work 0", w, *((n, pack * ceil_div(n, pack)) if final else (rows, 2 * half))
+        )
         threads = min(2 * half * _lanes(table, w, _ROOT_LANES), LARGEST_ORDER)
         config = table.choose_as(MergeBlock, w.dtype, n=threads)
         lanes = _lanes(table, w, min(_ROOT_LANES, config.order // (2 * half)))
         results = (scales, w, info) if final else (None,) * 3
         kernels.merge(plan.main, config, lanes, u, values, z, bands, *results)
         if final:
-            product(plan, table, v[:half, :], z[:half, :], u[:half, :], one, None)
-            product(plan, table, v[half:, :], z[half:n, : n - half], u[half:, :], one, None)
+            product(plan, table, v[:half, :], z[:half, :], u[:half, :n], one, None)
+            product(plan, table, v[half:, :], z[half:n, : n - half], u[half:, :n], one, None)
         else:
             old, z = z, parts(level)
             joined, left, right = (x.stacked(rows // half, half) for x in (z, old, u))

@@ -31,15 +31,18 @@ def sytrd_panel(
     stream.launch(config.instantiate(a.dtype), Grid(a.count), a, panel, bands, tau, *sizes)
 
 
-def sytrd_resident(stream: Stream, config: SytrdResident, a: View, *results: View | None) -> None:
-    """`results` is the reflectors, the bands, `tau`, the scales and `info`."""
+def sytrd_resident(
+    stream: Stream, config: SytrdResident, a: View, h: View, *results: View | None
+) -> None:
+    """`h` gets the reflectors, and `results` is the bands, `tau`, the scales and `info`. For a
+    block that is alone, `a` may be the last rows and columns of `h`, which are scaled already."""
     blocks, sets, mail = ceil_div(a.rows, config.cols), a.count, None
-    if config.cols < config.order:
+    if not config.alone:
         sets = min(sets, stream.plan.resident_limit // blocks)
         values = 2 * in_whole_runs(a.rows) + in_whole_runs(blocks)  # MailedVectors in the kernel.
         mail = cleared_mail(stream, sets * values, a.dtype)
     kernel = config.instantiate(a.dtype)
-    stream.launch(kernel, Grid(sets * blocks), a, *results, mail, np.int32(sets))
+    stream.launch(kernel, Grid(sets * blocks), a, h, *results, mail, *integers(h.rows, sets))
 
 
 def bisect(stream: Stream, lanes: int, w: View, bands: View, scales: View) -> None:
@@ -64,8 +67,8 @@ def merge(
     *results: View | None,
 ) -> None:
     """`results` is the scales, the eigenvalues and `info` at the last level, and None before it."""
-    grid = Grid(u.count * (u.rows // u.cols))
-    sizes = integers(bands.cols, z.rows, z.cols, lanes.bit_length() - 1)
+    grid = Grid(z.count * (z.rows // (2 * z.cols)))
+    sizes = integers(bands.cols, z.rows, z.cols, u.cols, lanes.bit_length() - 1)
     stream.launch(config.instantiate(u.dtype), grid, bands, z, w, u, *results, *sizes)
 
 

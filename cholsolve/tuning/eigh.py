@@ -46,14 +46,19 @@ class SytrdBlock(Sytrd):
 @dataclass(frozen=True)
 class SytrdResident(Sytrd):
     kernel = "sytrd_resident"
-    cols: int  # That one block holds. With as many as `order`, the launch is not cooperative.
+    cols: int  # That one block holds.
+
+    @property
+    def alone(self) -> bool:
+        """Whether that is a whole matrix, so that the launch is not cooperative."""
+        return self.cols == self.order
 
     def alternatives(self, size: int, limits: Limits) -> Configs:
         yield from super().alternatives(size, limits)
-        yield from [SytrdBlock(self.order, 8)] * (self.cols == self.order)
+        yield from [SytrdBlock(self.order, 8)] * self.alone
 
     def trials(self, limits: Limits) -> list[Trial]:
-        return [square(2, self.cols + 17)] if self.cols < self.order else super().trials(limits)
+        return super().trials(limits) if self.alone else [square(2, self.cols + 17)]
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,8 @@ class EighHandOff(HandOff):
 def choices(card: Card) -> Choices:
     for n in (3, 4):
         yield SyevThread(n, 4), {"n": n}
+    if not card.complex:
+        yield SyevThread(6, card.warps(32 * 36)), {"n": 6}
     for n in (8, 16, 32):
         if n * card.size <= 256:  # Its share of A and of V fits a lane's registers.
             yield SyevWarp(n, card.warps(32 * n)), {"n": n}

@@ -40,7 +40,7 @@ class SvdHandOff(HandOff):
 
 def choices(card: Card) -> Choices:
     # Order 3 has a kernel of its own, for geometry.
-    for n in (4,) if card.complex else (3, 4):
+    for n in (4,) if card.complex else (3, 4, 6):
         yield GesvjThread(n, card.warps(32 * n * n)), {"longest": n}
     for n in (8, 16, 32, 64, LARGEST_ORDER):
         if n <= 32 and n * card.size <= 256:  # Three such columns fit a lane's registers.

@@ -6,7 +6,7 @@
 // matrix is diag(Z1, Z2) (D + rho z z^T) diag(Z1, Z2)^T. The block replaces the values, and writes
 // the eigenvectors U of the middle factor, with the sorting and the deflation folded in, so that
 // one product finishes the level. The last level is given `scales`, `results` and `info`, and its
-// U has no padding.
+// U has only n rows. `pitch` is the distance between rows of U.
 #include "core/info.cuh"
 #include "core/team.cuh"
 #include "eigh/secular.cuh"
@@ -117,13 +117,13 @@ template <class R, int N> struct Merge {
 template <class R, int N>
 __forceinline__ void merge(Merge<R, N>& m, Crew crew, const R* band_data, const R* z_data,
                            R* value_data, R* u_data, const R* scales, R* results, Info info, int n,
-                           int rows, int half) {
+                           int rows, int half, int pitch) {
   const int width = 2 * half, i = crew.index(), matrix = blockIdx.x / (rows / width);
   const int start = blockIdx.x % (rows / width) * width, size = max(0, min(width, n - start));
   const int extent = results ? n : width;
   const bool leads = i < size && crew.rank() == 0, busy = crew.first_in_warp() < size;
   const long long top = 1ll * matrix * rows + start;
-  R* const u = u_data + 1ll * blockIdx.x * extent * extent;
+  R* const u = u_data + 1ll * blockIdx.x * extent * pitch;
   const auto finish = [&](int place, R value) {
     if (results) {
       results[1ll * matrix * n + place] = value / scales[matrix];
@@ -142,7 +142,7 @@ __forceinline__ void merge(Merge<R, N>& m, Crew crew, const R* band_data, const 
   if (i < extent) {
     const int first = failed || i >= size ? 0 : size;
     crew.share(extent - first,
-               [&](int row) { u[(first + row) * extent + i] = failed ? not_a_number<R>() : 0; });
+               [&](int row) { u[(first + row) * pitch + i] = failed ? not_a_number<R>() : 0; });
   }
   if (failed && leads) finish(i, not_a_number<R>());
   if (failed || size == 0) return;
@@ -171,16 +171,16 @@ __forceinline__ void merge(Merge<R, N>& m, Crew crew, const R* band_data, const 
 
   const int place = m.rank_of(crew, min(i, size - 1), size);
   if (leads) finish(place, m.keys[i] / scale);
-  m.find_vector(crew, i, size, [&](int row, R entry) { u[row * extent + place] = entry; });
+  m.find_vector(crew, i, size, [&](int row, R entry) { u[row * pitch + place] = entry; });
 }
 
 template <class R, int N>
 __global__ void __launch_bounds__(N, 1)
     merge_block(const R* bands, const R* z, R* values, R* u, const R* scales, R* results, Info info,
-                int n, int rows, int half, int crew_shift) {
+                int n, int rows, int half, int pitch, int crew_shift) {
   auto& m = shared_memory<Merge<R, N>>();
   const auto merge_with = [&](Crew crew) {
-    merge(m, crew, bands, z, values, u, scales, results, info, n, rows, half);
+    merge(m, crew, bands, z, values, u, scales, results, info, n, rows, half, pitch);
   };
   // Lanes that work alone have a copy of the code, with constant strides and no shuffles.
   crew_shift ? merge_with({crew_shift}) : merge_with({0});

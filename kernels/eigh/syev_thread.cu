@@ -1,4 +1,4 @@
-// Eigenvalues, and eigenvectors unless `v` is null, of Hermitian matrices of order n <= N <= 4, by
+// Eigenvalues, and eigenvectors unless `v` is null, of Hermitian matrices of order n <= N <= 6, by
 // cyclic Jacobi rotations: a thread for each matrix, with all of A and V in its registers.
 //
 // A warp moves its 32 matrices through shared memory, so that global accesses are coalesced, and

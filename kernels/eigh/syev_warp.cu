@@ -9,6 +9,19 @@
 #include "core/tile.cuh"
 #include "eigh/jacobi.cuh"
 
+// A lane's part in the steps that pair rows from `first` on. It is worked out once.
+template <class T, int N> struct Pairing {
+  int low, partner; // A row that is in no pair is its own partner.
+  Rotation<T>* posted;
+
+  __forceinline__ Pairing(int first, int n, Rotation<T>* posted) : posted(posted) {
+    const int r = threadIdx.x % N;
+    low = ((r - first) & ~1) + first;
+    partner = low >= 0 && low + 1 < n ? 2 * low + 1 - r : r;
+    pin(low), pin(partner);
+  }
+};
+
 template <class T, int N> struct Jacobi {
   using R = Real<T>;
   T row[N], vector[N]; // The diagonal entry of `row` is kept apart, and is zero there.
@@ -23,14 +36,15 @@ template <class T, int N> struct Jacobi {
   }
 
   // A matrix that is `done` only swaps, so that the others in its warp change none of its digits.
-  template <int FIRST>
-  __forceinline__ void step(int n, bool done, bool with_vectors, Rotation<T>* posted) {
-    const int r = threadIdx.x % N, pair = (r - FIRST) >> 1, low = 2 * pair + FIRST;
-    const bool paired = pair >= 0 && low + 1 < n;
-    const int partner = paired ? 2 * low + 1 - r : r;
+  // All COLS >= n columns are rotated, since a branch for each would leave nothing to overlap.
+  template <int FIRST, int COLS>
+  __forceinline__ void step(Pairing<T, N> pairing, bool done, bool with_vectors) {
+    const auto [low, partner, posted] = pairing;
+    const int r = threadIdx.x % N;
+    const bool paired = partner != r;
     T entry = from_real<T>(0);
 #pragma unroll
-    for (int p = FIRST; p + 1 < N; p += 2) {
+    for (int p = FIRST; p + 1 < COLS; p += 2) {
       if (low == p) entry = row[p] + row[p + 1], row[p] = row[p + 1] = from_real<T>(0);
     }
     // Rounding leaves A not quite Hermitian, and both lanes must find the same rotation.
@@ -43,24 +57,38 @@ template <class T, int N> struct Jacobi {
       const R gap = r == low ? other - diagonal : diagonal - other;
       rotation = Rotation<T>::diagonalizing(entry, gap, shift);
     }
-    if (r == low && paired) posted[pair] = rotation;
+    if (r == low && paired) posted[r / 2] = rotation;
     diagonal = r == low ? other + shift : other - shift;
     label = shuffle<N>(label, partner);
 
     const T s = r == low ? conj(rotation.s) : -rotation.s;
     const T tau = r == low ? rotation.tau : -conj(rotation.tau);
 #pragma unroll
-    for (int j = 0; j < N; ++j) {
+    for (int j = 0; j < COLS; ++j) {
       const T theirs = shuffle<N>(row[j], partner);
       row[j] = mul_add(s, mul_add(-tau, theirs, row[j]), theirs);
     }
     __syncwarp(); // The rotations are posted, and no lane still reads those of the last step.
 #pragma unroll
-    for (int p = FIRST; p + 1 < N; p += 2) {
-      if (p + 1 >= n) continue;
+    for (int p = FIRST; p + 1 < COLS; p += 2) {
       const Rotation<T> columns = posted[p / 2];
       columns.apply_and_swap(row[p], row[p + 1]);
-      if (with_vectors) columns.apply_and_swap(vector[p], vector[p + 1]);
+    }
+    if (!with_vectors) return;
+#pragma unroll
+    for (int p = FIRST; p + 1 < COLS; p += 2) {
+      const Rotation<T> columns = posted[p / 2];
+      columns.apply_and_swap(vector[p], vector[p + 1]);
+    }
+  }
+
+  template <int COLS>
+  __forceinline__ void sweep(int n, bool done, bool with_vectors, Pairing<T, N> even,
+                             Pairing<T, N> odd) {
+#pragma unroll 1
+    for (int steps = 0; steps < n; steps += 2) {
+      step<0, COLS>(even, done, with_vectors);
+      step<1, COLS>(odd, done, with_vectors);
     }
   }
 };
@@ -85,6 +113,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   const auto row_of = [&](int matrix, int row) { return shared.staged.row(matrix * N + row); };
   clear_if<32>(n < N || first + count > a.count, shared.staged);
   load_rows<32>(row_of, a.stack(first, count), Triangle::lower(), lane);
+  // For the pairs past n. A quarter turn undoes the swap, and is exact beside a column of zeros.
+  shared.posted[r % 2][matrix][r / 2] = {from_real<T>(1), from_real<T>(1)};
   finish_loads<32>();
 
   Jacobi<T, N> own;
@@ -104,16 +134,15 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   for (int j = 0; j < N; ++j) own.row[j] = own.row[j] * scale;
 
   const bool with_vectors = v.data;
+  constexpr int fewer = 3 * N / 4;
+  const Pairing<T, N> even(0, n, shared.posted[0][matrix]), odd(1, n, shared.posted[1][matrix]);
   bool done = largest == infinity<R>();
 #pragma unroll 1
   for (int sweep = 0;; ++sweep) {
     done |= own.converged();
     if (sweep == sweeps || __ballot_sync(kWholeWarp, !done) == 0) break;
-#pragma unroll 1
-    for (int steps = 0; steps < n; steps += 2) {
-      own.template step<0>(n, done, with_vectors, shared.posted[0][matrix]);
-      own.template step<1>(n, done, with_vectors, shared.posted[1][matrix]);
-    }
+    n <= fewer ? own.template sweep<fewer>(n, done, with_vectors, even, odd)
+               : own.template sweep<N>(n, done, with_vectors, even, odd);
   }
 
   const bool failed = !done || largest == infinity<R>();

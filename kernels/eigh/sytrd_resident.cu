@@ -9,7 +9,7 @@
 // matrix in the last n rows and columns, so that order n costs what the last n columns of N do.
 //
 // Only the lower triangle of `a` is read. The results are those of normalize_hermitian and then
-// sytrd_block.
+// sytrd_block. Without `scales`, `a` is what sytrd_block has left of a matrix of order `whole`.
 #include "core/grid.cuh"
 #include "core/info.cuh"
 #include "core/reflector.cuh"
@@ -142,7 +142,7 @@ template <class T, int N, int WIDTH> struct WarpColumns {
 template <class T, int N, int WARPS, int COLS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     sytrd_resident(const __grid_constant__ Batch<const T> a_batch, T* reflectors, Real<T>* bands,
-                   T* taus, Real<T>* scales, Info info, MailWord* mail, int sets) {
+                   T* taus, Real<T>* scales, Info info, MailWord* mail, int whole, int sets) {
   using R = Real<T>;
   constexpr int threads = 32 * WARPS, width = COLS / WARPS;
   constexpr bool alone = COLS >= N;
@@ -158,6 +158,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   auto&& team = Blocks::vector_team(block);
   constexpr int members = alone ? 32 : threads, turns = ceil_div(N, members);
   const int n = a_batch.rows, end = alone ? N : n, begin = end - n;
+  const int origin = alone ? end - whole : 0; // Where the results' first row and column would be.
   const unsigned warp = warp_index<WARPS>();
   typename Blocks::Type peers(ceil_div(n, COLS));
   // Calls visit(i, turn) for this thread's entries of a vector.
@@ -200,9 +201,9 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
       largest = block.largest(size.value());
     }
     const bool failed = largest == infinity<R>();
-    const R scale = failed ? not_a_number<R>() : normalizer(largest);
+    const R scale = !scales ? 1 : failed ? not_a_number<R>() : normalizer(largest);
     columns.for_each([&](T& entry, int, int) { entry = entry * scale; });
-    if (reports) scales[matrix] = scale;
+    if (reports && scales) scales[matrix] = scale;
     if (reports && info) info.report(matrix, failed);
     share(block, 0, N, [&](int i) { shared.v[0][i] = shared.v[1][i] = shared.w[i] = zero; });
 
@@ -256,8 +257,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
         if (i > j + 1) squares += abs_squared(x[turn]);
       });
       squares = sum(squares);
-      const long long at = 1ll * matrix * n + (j - begin);
-      if (reports) bands[at + 1ll * matrix * n] = real(shared.x[j]);
+      const long long at = 1ll * matrix * whole + (j - origin);
+      if (reports) bands[at + 1ll * matrix * whole] = real(shared.x[j]);
 
       Reflector<T> reflector = {};
       if (j + 1 < end) {
@@ -271,10 +272,10 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
         }
       }
       tau = reflector.tau;
-      if (reports) bands[at + (matrix + 1ll) * n] = reflector.beta, taus[at] = tau;
+      if (reports) bands[at + (matrix + 1ll) * whole] = reflector.beta, taus[at] = tau;
       for_own([&](int i, int turn) {
         u[i] = i > j + 1 && i < end ? reflector.entry(x[turn]) : from_real<T>(i == j + 1);
-        if (writes && i >= begin && i < end) reflectors[at * n - begin + i] = u[i];
+        if (writes && i >= begin && i < end) reflectors[at * whole - origin + i] = u[i];
       });
     }
     if (alone) return; // It has one matrix, and offsets kept for another could spill.

@@ -40,16 +40,19 @@ __forceinline__ bool sweep_in_memory(Problem& problem, int sweeps) {
   using R = Real<T>;
   // W stays in registers from its sums to its rotation, if four packs of each column hold it.
   using Part = PairPart<T, smaller(4, N / kStrip<T>)>;
-  const int m = problem.m, n = problem.n, distance = threadIdx.x / kPairLanes;
+  const int m = problem.m, n = problem.n;
+  const int distance = threadIdx.x / kPairLanes + n % 2; // If n is odd, the centre has no pair.
   const RoundRobin robin(n);
-  const bool paired = distance ? 2 * distance < robin.steps : n > robin.steps;
+  int rows = 2 * distance < robin.steps ? n : 0;
+  pin(rows);
+  const bool paired = rows;
 #pragma unroll 1
   for (int left = sweeps; left > 0; --left) {
     Sweep sweep;
 #pragma unroll 1
     for (int step = 0; step < robin.steps; ++step) {
       if (__ballot_sync(kWholeWarp, paired)) {
-        const int centre = robin.centre(step), rows = paired ? n : 0;
+        const int centre = robin.centre(step);
         const int p = paired ? robin.wrap(centre - distance) : 0;
         const int q = !paired ? 0 : distance ? robin.wrap(centre + distance) : robin.steps;
         T *const x = problem.w_column(p), *const y = problem.w_column(q);

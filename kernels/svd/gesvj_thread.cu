@@ -1,4 +1,4 @@
-// A = U S V^H for matrices with n <= m <= N <= 4, a thread for each, by one-sided Jacobi in its
+// A = U S V^H for matrices with n <= m <= N <= 6, a thread for each, by one-sided Jacobi in its
 // registers: A V = U S. `u` has n columns or m; without it only S is found. A warp stages its 32
 // matrices through shared memory, and never meets the other warps.
 #include "core/team.cuh"

@@ -6,8 +6,8 @@
 #include "svd/lane_qr.cuh"
 
 // Returns whether they converged. A matrix that has, and waits for the others in its warp, is
-// rotated by the identity, which changes none of its digits.
-template <class T, int N>
+// rotated by the identity, which changes none of its digits. Rows from ROWS on are zero.
+template <int ROWS, class T, int N>
 __forceinline__ bool sweep_in_registers(T (&w)[N], T (&z)[N], int n, bool with_vectors,
                                         int sweeps) {
   using R = Real<T>;
@@ -27,10 +27,10 @@ __forceinline__ bool sweep_in_registers(T (&w)[N], T (&z)[N], int n, bool with_v
                           : own != centre      ? robin.wrap(step - own)
                           : n > robin.steps    ? robin.steps
                                                : own;
-      T theirs[N], dots[2] = {};
+      T theirs[ROWS], dots[2] = {};
       R sums[2] = {};
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
+      for (int i = 0; i < ROWS; ++i) {
         theirs[i] = shuffle<N>(w[i], partner);
         dots[i % 2] = mul_add(conj(w[i]), theirs[i], dots[i % 2]);
         sums[i % 2] = minus_norm(sums[i % 2], w[i]);
@@ -50,10 +50,10 @@ __forceinline__ bool sweep_in_registers(T (&w)[N], T (&z)[N], int n, bool with_v
       const T tau = first ? rotation.tau : -conj(rotation.tau);
       const auto rotated = [&](T x, T y) { return mul_add(s, mul_add(tau, x, y), x); };
 #pragma unroll
-      for (int i = 0; i < N; ++i) w[i] = rotated(w[i], theirs[i]);
+      for (int i = 0; i < ROWS; ++i) w[i] = rotated(w[i], theirs[i]);
       if (!with_vectors) continue;
 #pragma unroll
-      for (int i = 0; i < N; ++i) z[i] = rotated(z[i], shuffle<N>(z[i], partner));
+      for (int i = 0; i < ROWS; ++i) z[i] = rotated(z[i], shuffle<N>(z[i], partner));
     }
     done = sweep.was_last(team);
   }
@@ -113,7 +113,10 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
 #pragma unroll
   for (int i = 0; i < N; ++i) w[i] = own < n ? w_home[own * pitch + i] : from_real<T>(0);
 
-  const bool failed = !(sweep_in_registers(w, z, n, with_vectors, sweeps) && finite);
+  constexpr int fewer = 3 * N / 4;
+  const bool converged = m <= fewer ? sweep_in_registers<fewer>(w, z, n, with_vectors, sweeps)
+                                    : sweep_in_registers<N>(w, z, n, with_vectors, sweeps);
+  const bool failed = !(converged && finite);
   const R norm = normalize(w);
   int place = 0; // The lanes past n have norms of zero, and so keep theirs.
 #pragma unroll

@@ -12,7 +12,7 @@ from cholsolve.emulator.device import Emulator
 from cholsolve.measure import gates
 from cholsolve.runtime.plan import Launch, Plan
 from cholsolve.runtime.view import dense
-from cholsolve.tuning.active import default_table
+from cholsolve.tuning.active import default_table, preferring
 from cholsolve.tuning.eigh import Leaf, SharedEigenvalues, SyevWarp, SytrdBlock
 from cholsolve.tuning.fit import require_fit
 from cholsolve.tuning.table import Row
@@ -52,7 +52,7 @@ def reducing_by(device, dtype, batch):
     return forcing(device, dtype, config)
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33])
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 25, 32, 33])
 def test_families_on_both_sides_of_every_edge(device, dtype, n):
     check(device, spectra.hermitian(n, dtype), "LU"[n % 2])
 
@@ -115,6 +115,22 @@ def test_a_block_to_a_matrix(device, dtype):
         check(device, spectra.hermitian(35, dtype, spectra.HERMITIAN[:7]))
 
 
+def test_one_block_finishes_in_registers_what_the_panels_leave(device, dtype):
+    a = spectra.hermitian(41, dtype, [spectra.indefinite, spectra.graded, spectra.ones])
+    table, kind = default_table(device.sm), np.dtype(dtype)
+    rows = [
+        Row(dtype, table.choose("sytrd", kind, n=64, batch=1000), {"n": 30}),
+        Row(dtype, table.choose("sytrd", kind, n=512, batch=1000)),
+    ]
+    with preferring(device.sm, rows):
+        check(device, a)
+        a[1, -1, 0] = np.nan
+        w = get(cholsolve.eigvalsh(put(device, a), check=False))
+    assert np.isnan(w).all(axis=1).tolist() == [False, True, False]
+    names = kernels_of(plan_for((1000, 130, 130), "float32", with_vectors=False))
+    assert [name for name in names if "sytrd" in name] == ["sytrd_block", "sytrd_resident"]
+
+
 @pytest.mark.emulator
 def test_no_digit_depends_on_the_order_of_blocks_or_the_size_of_the_card():
     """On a small card one set of blocks takes the matrices in turn, and so goes on after NaN."""
@@ -143,7 +159,7 @@ def test_no_digit_depends_on_the_order_of_blocks_or_the_size_of_the_card():
 )
 def test_blocks_share_a_matrix_only_where_the_card_has_room(batch, n, resident_limit, kernel):
     names = kernels_of(plan_for((batch, n, n), "float32", False, resident_limit))
-    assert {name for name in names if "sytrd" in name} == {kernel}
+    assert next(name for name in names if "sytrd" in name) == kernel
 
 
 @pytest.mark.parametrize("config", [SyevWarp(4, 2), SytrdBlock(128, 16)], ids=str)
