@@ -2,7 +2,7 @@
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.look_ahead import look_ahead
-from cholsolve.algorithms.qr_panels import config_for, factor_panel, panel_config, takes
+from cholsolve.algorithms.qr_panels import config_for, factor_panel, panel_config, takes, tallest
 from cholsolve.algorithms.reflectors import Block, Reflectors, aligned_scratch
 from cholsolve.launches.qr import pad, qr_warp
 from cholsolve.launches.util import copy
@@ -32,7 +32,7 @@ def geqrf(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
 
 
 def _padded(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
-    """Products are far cheaper on aligned rows and whole tiles, and zeros change no reflector."""
+    """Products are cheaper on aligned rows and whole tiles, and zeros change no reflector."""
     rows, cols = (16 * ceil_div(side, 16) for side in (h.rows, h.cols))
     work = scratch_for(plan, "padded factor", h, rows, cols)
     scalars = scratch_for(plan, "padded tau", h, min(rows, cols), 1)
@@ -44,7 +44,7 @@ def _padded(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
 
 def _in_place(plan: Plan, table: Table, h: View, tau: View) -> None:
     reflectors = Reflectors(plan, table, h)
-    long = tau.rows > 4 * reflectors.width
+    long = tau.rows > 4 * tallest(table, h.dtype).reflectors
     ahead = long and table.batch <= table.choose_as(QrLookAhead, h.dtype).at
     (_on_two_streams if ahead else _by_blocks)(plan, table, reflectors, h, tau)
 

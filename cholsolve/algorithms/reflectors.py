@@ -40,8 +40,9 @@ class Reflectors:
         self._plan, self._table, count = plan, table, min(h.rows, h.cols) or 1
         measures = {"reflectors": count, "rows": h.rows}
         self._singly = None if blocked else table.find("reflect", h.dtype, **measures)
-        # A block has about a quarter of them at most, which bounds the scratch.
-        quarter = PANEL * ceil_div(count, 4 * PANEL)
+        # A block has about a quarter of them at most, which bounds the scratch. A width between
+        # two powers of two would leave the products' tiles part empty.
+        quarter = PANEL << ceil_div(count, 4 * PANEL).bit_length() - 1
         self.width = count if self._singly else min(tallest(table, h.dtype).reflectors, quarter)
         # For the parts of a split product. They would follow C, which can be far larger than `h`.
         self._room = ceil_div(h.rows * h.cols, 4)

@@ -79,4 +79,4 @@ def expand_reflectors(stream: Stream, v: View, h: View, tau: View) -> None:
 
 
 def finish_reflectors(stream: Stream, s: View, v: View, tau: View) -> None:
-    stream.launch(typed("finish_reflectors", s.dtype), entries(s), tau, s, v)
+    stream.launch(typed("finish_reflectors", s.dtype), Grid(s.count, s.rows), tau, s, v)

@@ -80,7 +80,7 @@ class QrLookAhead(Crossover):
 class QrUnpadded(Crossover):
     """Past this many columns, padding an unaligned matrix saves more than a second copy costs."""
 
-    operation, function, values = "qr_unpadded", "geqrf", (128, 64, 256, 512)
+    operation, function, values = "qr_unpadded", "geqrf", (256, 128, 512, 64)
     shapes = tuple((64, 1024, n - 1) for n in values)
 
 
@@ -120,4 +120,4 @@ def choices(card: Card) -> Choices:
         if cols := next((cols for cols in (PANEL, 16, 8) if fits(m, cols)), None):
             yield ReflectPanel(*_shape(card, m, cols)), {"rows": m, "reflectors": 128}
     yield QrLookAhead(32), {}
-    yield QrUnpadded(128), {}
+    yield QrUnpadded(256), {}

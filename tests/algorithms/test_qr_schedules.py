@@ -8,6 +8,7 @@ import cholsolve
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import normal
+from cholsolve.measure.request import Request
 from cholsolve.runtime.plan import Launch
 from tests.support import general
 from tests.support.devices import assign, get, put, using
@@ -65,6 +66,16 @@ def test_look_ahead_gives_the_same_bits_whichever_stream_runs_first(monkeypatch,
     for first in 0, 1:
         with stream_first(device, first):
             assert all(map(np.array_equal, factored(Emulator(), a, "tsqr"), expected))
+
+
+@pytest.mark.parametrize(
+    ("n", "width", "streams"), [(256, 64, 1), (257, 64, 1), (385, 128, 1), (513, 128, 2)]
+)
+def test_blocks_of_reflectors_fill_whole_tiles(n, width, streams):
+    steps = Request("geqrf", ((n, n),), "float64", {}).plan(Emulator()).launches()
+    blocks = [step.grid.rows for step in steps if step.kernel.name == "finish_reflectors"]
+    assert blocks[0] == width
+    assert len({step.stream for step in steps}) == streams
 
 
 def test_a_graph_of_look_ahead_and_tsqr_replays_on_new_values(unchecked):
