@@ -19,7 +19,8 @@ endif
 PYTEST := pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
 CUPY_TESTS ?= tests/cupy $(patsubst %,tests/%.py,test_examples runtime/test_concurrency \
 	runtime/test_cooperative api/test_contract api/test_known_values api/test_layouts \
-	torch/test_functions torch/test_programs torch/test_drop_in torch/test_drop_in_declined)
+	torch/test_functions torch/test_programs torch/test_drop_in torch/test_drop_in_declined \
+	jax/test_card)
 
 C_FILES := $(wildcard kernels/*/*.cu kernels/*/*.cuh cholsolve/emulator/*.cpp \
 	cholsolve/emulator/*.h tests/kernels/*.cu tests/support/standin/*.h)

@@ -29,6 +29,7 @@ nav:
   - api.md
   - enable.md
   - pytorch.md
+  - jax.md
   - gradients.md
   - scipy.md
   - dask.md
@@ -41,6 +42,7 @@ nav:
       - reference/cholsolve.md
       - reference/grad.md
       - reference/torch.md
+      - reference/jax.md
       - reference/scipy.md
       - reference/dask.md
   - Developing: [developing.md, architecture.md, adding-an-operation.md, emulator.md]

@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 OPTIONAL = {"dask", "distributed", "expecttest", "gpytorch", "matplotlib", "sklearn", "torch"}
+OPTIONAL |= {"cffi", "jax", "tinygp"}
 # The free GiB that a test needs on a card, by the first of these that is a part of its name.
 LARGE = {"test_a_batch_past_2_to_the_31": 19, "past_2_to_the_31": 9}
 

@@ -64,7 +64,7 @@ def run(code):
 
 @pytest.mark.parametrize(("page", "code"), PROGRAMS, ids=[page for page, _ in PROGRAMS])
 def test_programs(page, code):
-    for extra in "torch", "dask":
+    for extra in "torch", "jax", "dask":
         if f"cholsolve.{extra}" in code:
             pytest.importorskip(extra, reason=f"{extra} is not installed")
     assert run(code) > 0
@@ -88,6 +88,7 @@ def test_the_site_has_a_reference_entry_for_every_function(tmp_path):
     assert done.returncode == 0, done.stderr
     html = "".join(page.read_text() for page in tmp_path.glob("reference/*.html"))
     expected = {"cholsolve.grad.vjp", "cholsolve.torch.enable", "cholsolve.dask.cholesky"}
+    expected.add("cholsolve.jax.enable")
     for module in cholsolve, cholsolve.scipy:
         functions = inspect.getmembers(module, inspect.isfunction)
         expected |= {f"{module.__name__}.{name}" for name, _ in functions}

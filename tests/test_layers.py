@@ -24,13 +24,22 @@ LAYERS = (
         "vendor",
     ),
     "steered",
-    *("api", "__init__", "grad", "scipy", "torch", "dask", "measure", "cli", "__main__"),
+    *("api", "__init__", "grad", "scipy", "torch", "jax", "dask", "measure", "cli", "__main__"),
 )
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
-    "cupy": ("runtime/cu", "vendor/cu", "grad/pullback.py", "torch/gpu.py", "measure/machine.py"),
+    "cupy": (
+        "runtime/cu",
+        "vendor/cu",
+        "grad/pullback.py",
+        "torch/gpu.py",
+        "jax/gpu.py",
+        "measure/machine.py",
+    ),
     "cupyx": ("runtime/cu", "vendor/cu", "measure/machine.py"),
     "torch": ("torch/", "measure/machine.py"),
+    "jax": ("jax/",),
+    "cffi": ("jax/xla.py",),
     "dask": ("dask/",),
     "scipy": ("scipy/", "measure/"),
     "matplotlib": ("measure/benchmark/report.py",),

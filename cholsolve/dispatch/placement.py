@@ -61,12 +61,15 @@ def locate(array: Any, name: str, *, writing: bool = False) -> tuple[Device | No
         _, read_only = array.__cuda_array_interface__["data"]
         if read_only:
             raise ValueError("out is read-only")
+    located: tuple[Device, Any] = require_cuda().adopt(array)
+    return located
+
+
+def require_cuda() -> ModuleType:
     try:
-        cuda = _cuda()
+        return _cuda()
     except ImportError as error:
         raise ImportError(f"GPU arrays need CuPy ({error}); {_INSTALL}") from error
-    located: tuple[Device, Any] = cuda.adopt(array)
-    return located
 
 
 def is_on_gpu(array: Any) -> bool:
