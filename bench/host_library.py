@@ -290,6 +290,15 @@ class _AnyType:
         typed = _one_type(spaces, kind, u_kind, v_kind, compute, real=real)
         typed.gesvdj(*head, a, lda, s, u, ldu, v, ldv, *spaces[:2], info, 0)
 
+    def polar(self, *arguments: int) -> None:
+        _options, fill, m, n, kind, a, lda, h_kind, h, ldh, compute = arguments[:-8]
+        _one_type([*arguments[-8:-4]], kind, h_kind, compute)
+        figures = (_column_major("float64", address, 1) for address in arguments[-4:-1])
+        if fill != 2 or m < n or any(x.item() for x in figures):
+            raise ValueError("it takes all of a matrix that is not wide, and figures that are zero")
+        u, root = (_column_major(_BY_CODE[kind], *x) for x in ((a, m, n, lda), (h, n, n, ldh)))
+        u[...], root[...] = scipy.linalg.polar(u)
+
     def geev(self, *arguments: int) -> None:
         n, kind, a, lda, w_kind, w, _, _, _, v_kind, v, ldv = arguments[3:15]
         values, vectors = np.linalg.eig(_column_major(_BY_CODE[kind], a, n, n, lda))

@@ -83,10 +83,26 @@ def hand_off_above(device):
     with contextlib.ExitStack() as stack:
 
         def lower(n, *families):
-            rows = [Row(d, CONFIGS[f"{name}_hand_off"](n)) for name in families for d in DTYPES]
+            names = [*(name for name in families if name != "svd")]
+            names += ["jacobi", "eigh"] * ("svd" in families)
+            rows = [Row(d, CONFIGS[f"{name}_hand_off"](n)) for name in names for d in DTYPES]
             stack.enter_context(preferring(device.sm, rows))
 
         yield lower
+
+
+@pytest.fixture
+def svd_route(request, device, hand_off_above, standin):
+    """Every SVD takes the route that this is parametrized with: "jacobi" as usual, "gram" in single
+    precision, "qdwh", or "hand-off" for its eigenproblem."""
+    if request.param == "hand-off" and standin:
+        pytest.skip("the stand-in driver has no cuSOLVER")
+    if request.param != "jacobi":
+        hand_off_above(0, "svd" if request.param == "hand-off" else "jacobi")
+    at = {"gram": 2048, "qdwh": 0}.get(request.param)
+    rows = [Row(d, CONFIGS["svd_by_gram"](at)) for d in ("float32", "complex64") if at is not None]
+    with preferring(device.sm, rows):
+        yield request.param
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.counts import cards, cholesky, eigh, gemm, int8, large, overheads, small, trsm
+from bench.counts import cards, cholesky, eigh, gemm, int8, large, overheads, small, svd, trsm
 from bench.counts.counters import report
 from cholsolve.emulator.library import interpreter
 
@@ -30,6 +30,7 @@ MEASURES = (
     eigh.instructions,
     eigh.past_edges,
     large.planning_time,
+    svd.larger_orders,
     overheads.host_time,
     overheads.first_use,
 )

@@ -19,18 +19,19 @@ def chunks(
     dtype: DType | list[DType],
     inputs: Sequence[View | None],
     outputs: Sequence[View | None],
+    most: int | None = None,
 ) -> Iterator[list[Any]]:
     """Yield the inputs and then the outputs of each chunk, in the order of the batch.
 
     All views have one batch shape; any may be None, and stays so. An input of another dtype than
     `dtype`, or than its own entry there, and any view not aligned to its element size, is replaced
-    by a copy.
+    by a copy. A chunk has no more than `most` matrices.
     """
     dtypes = dtype if isinstance(dtype, list) else [dtype] * len(inputs)
     present = {at: view for at, view in enumerate([*inputs, *outputs]) if view is not None}
     merged = merge_batch_axes(list(present.values()))
-    plan.require_room(left := chunk_count(merged[0].shape[:-2]))
-    for views in _split(merged):
+    plan.require_room(left := chunk_count(merged[0].shape[:-2], most))
+    for views in _split(merged, most):
         left, before = left - 1, plan.launches
         usable: list[Any] = [None] * (len(inputs) + len(outputs))
         copied_outputs = []
@@ -88,39 +89,42 @@ def gather_vectors(matrices: Sequence[View], sides: Sequence[View]) -> list[View
     return [*(a.sliced(axis, slice(1)) for a in matrices), *(b.swapped(axis, -1) for b in sides)]
 
 
-def cuts(batch: tuple[int, ...], whole_axes: int) -> Iterator[tuple[*tuple[int, ...], slice]]:
+def cuts(
+    batch: tuple[int, ...], whole_axes: int, most: int | None = None
+) -> Iterator[tuple[*tuple[int, ...], slice]]:
     """The index of each chunk: a run of one axis, with at most `whole_axes` faster ones whole."""
-    cut, step = _cut(batch, whole_axes)
+    cut, step = _cut(batch, whole_axes, most)
     for *outer, start in itertools.product(*map(range, batch[:cut]), range(0, batch[cut], step)):
         yield (*outer, slice(start, start + step))
 
 
-def chunk_count(batch: tuple[int, ...]) -> int:
+def chunk_count(batch: tuple[int, ...], most: int | None = None) -> int:
     """Of `chunks`, for a batch whose axes are merged."""
     if not batch or 0 in batch:
         return math.prod(batch)
-    cut, step = _cut(batch, BATCH_AXES - 1)
+    cut, step = _cut(batch, BATCH_AXES - 1, most)
     return math.prod(batch[:cut]) * ceil_div(batch[cut], step)
 
 
-def _cut(batch: tuple[int, ...], whole_axes: int) -> tuple[int, int]:
+def _cut(batch: tuple[int, ...], whole_axes: int, most: int | None) -> tuple[int, int]:
     """The axis to cut, and the length of a run."""
+    most = min(most or CHUNK, CHUNK)
     cut = next(
         axis
         for axis in range(max(0, len(batch) - whole_axes - 1), len(batch))
-        if math.prod(batch[axis + 1 :]) <= CHUNK
+        if math.prod(batch[axis + 1 :]) <= most
     )
-    return cut, CHUNK // math.prod(batch[cut + 1 :])
+    return cut, most // math.prod(batch[cut + 1 :])
 
 
-def _split(views: list[View]) -> Iterator[list[View]]:
+def _split(views: list[View], most: int | None) -> Iterator[list[View]]:
     shape = views[0].shape[:-2]
     if 0 in shape:
         return
     if not shape:
         yield views
         return
-    for index in cuts(shape, BATCH_AXES - 1):
+    for index in cuts(shape, BATCH_AXES - 1, most):
         cut = len(index) - 1
         chunk = [view.sliced(cut, index[-1]) for view in views]
         for axis, at in enumerate(index[:-1]):

@@ -107,3 +107,12 @@ class Reflectors:
         plan, table = self._plan, self._table
         solve_triangular(plan, table, w, block.s if adjoint else block.s.H, w, upper=not adjoint)
         subtract_product(plan.main, table, c, c, block.v, w)
+
+
+def apply_adjoint(plan: Plan, table: Table, c: View, h: View, tau: View) -> None:
+    """C = Q^H C, without forming Q. The reflectors may be broadcast."""
+    h, tau = (view.broadcast(c.shape[:-2]) for view in (h, tau))
+    reflectors = Reflectors(plan, table, h)
+    for first in range(0, tau.rows if c.cols else 0, reflectors.width):
+        these = slice(first, first + reflectors.width)
+        reflectors.apply_block(c[first:, :], h[first:, these], tau[these, :], adjoint=True)

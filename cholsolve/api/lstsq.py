@@ -3,15 +3,14 @@
 from functools import partial
 from typing import Any
 
-from cholsolve.algorithms import lstsq as algorithm
+from cholsolve.algorithms.singular import lstsq as algorithm
 from cholsolve.api.results import LstsqResult
-from cholsolve.api.svd import NO_SVD
+from cholsolve.api.svd import NO_SVD, plan_with_svd
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import Call, Failure, Shape, Signature, choose, cut_offs
 from cholsolve.dispatch.operation import operation
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import Stored
-from cholsolve.vendor import svd as vendor
 
 # By `hermitian`.
 PINV = {False: "a(m,n) -> x(n,m)", True: "a(n,n) -> x(n,n)"}
@@ -35,7 +34,7 @@ def pinv(
 ) -> A:
     """Compute the pseudo-inverse V diag(1/S) U^H, over the singular values above a cut-off.
 
-    With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
+    Where `eigh` of order min(m, n) is handed to cuSOLVER, the call synchronizes.
 
     Args:
         a: Shape (..., m, n), of any rank.
@@ -64,14 +63,11 @@ def pinv(
 
 
 def prepare_pinv(call: Call, given: float | None, hermitian: bool, check: bool) -> Any:
-    """The results may go on with the `weights` of `algorithms.column_units.restore_units`."""
+    """The results may go on with the `weights` of `column_units.restore_units`."""
     relative = cut_offs.cut_off(call.shape, call.dtype) if given is None else given
     unit_free = cut_offs.ignores_units(given, call.dtype)
-    if call.is_handed_off("svd"):
-        weighted = len(call.results) == 2
-        solver = partial(vendor.pinv, rtol=relative, unit_free=unit_free, weighted=weighted)
-        return call.steer(vendor.one_by_one, solver, hermitian, check)
-    return call.plan(
+    return plan_with_svd(
+        call,
         algorithm.pinv,
         stored=Stored.of(hermitian),
         unit_free=unit_free,
@@ -96,7 +92,7 @@ def matrix_rank(
 ) -> A:
     """Count the singular values above a cut-off.
 
-    With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
+    Where `eigh` of order min(m, n) is handed to cuSOLVER, the call synchronizes.
 
     Args:
         A: Shape (..., m, n), or one vector.
@@ -126,12 +122,9 @@ def matrix_rank(
     call, given = Call(A), cut_offs.given(tol=tol, rtol=rtol)
     size = cut_offs.rank_cut_off(call.shape, call.dtype) if given is None else given
     relative, absolute = (size, 0.0) if tol is None else (0.0, size)
-    if call.is_handed_off("svd"):
-        solver = partial(vendor.matrix_rank, rtol=relative, atol=absolute)
-        return call.steer(vendor.one_by_one, solver, hermitian, check)
     scalars, stored = {"relative": relative, "absolute": absolute}, Stored.of(hermitian)
-    return call.plan(
-        algorithm.matrix_rank, dtype=call.dtype, stored=stored, check=check, scalars=scalars
+    return plan_with_svd(
+        call, algorithm.matrix_rank, dtype=call.dtype, stored=stored, check=check, scalars=scalars
     )
 
 
@@ -171,7 +164,7 @@ def lstsq(
 ) -> LstsqResult[A]:
     """Find the X that minimises |B - A X|, and among several the one of least norm.
 
-    With "svd" and min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
+    With "svd", where `eigh` of order min(m, n) is handed to cuSOLVER, the call synchronizes.
 
     Args:
         a: Shape (..., m, n).
@@ -214,10 +207,6 @@ def lstsq(
     call, by_qr = Call(a, b), method == "qr"
     cut_off = cut_offs.of_lstsq(rcond, call.shape, call.dtype)
     unit_free = cut_offs.ignores_units(rcond, call.dtype)
-    if not by_qr and call.is_handed_off("svd"):
-        solver = partial(vendor.lstsq, rtol=cut_off, unit_free=unit_free)
-        return call.steer(vendor.one_by_one, solver, False, check)
-    scalars = {"rtol": cut_off}
-    return call.plan(
-        algorithm.lstsq, by_qr=by_qr, unit_free=unit_free, check=check, scalars=scalars
-    )
+    options: dict[str, Any] = {"by_qr": by_qr, "unit_free": unit_free, "check": check}
+    plan = call.plan if by_qr else partial(plan_with_svd, call)
+    return plan(algorithm.lstsq, scalars={"rtol": cut_off}, **options)

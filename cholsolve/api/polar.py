@@ -1,8 +1,8 @@
 """The polar decomposition."""
 
-from cholsolve.algorithms import polar as algorithm
+from cholsolve.algorithms.singular import polar as algorithm
 from cholsolve.api.results import PolarResult
-from cholsolve.api.svd import NO_SVD
+from cholsolve.api.svd import NO_SVD, plan_with_svd
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import Call, Signature, choose
 from cholsolve.dispatch.operation import operation
@@ -16,6 +16,8 @@ _SIDES = {
 @operation(lambda side, **_: choose("side", side, _SIDES))
 def polar(a: Operand[A], side: str = "right", *, check: bool = True) -> PolarResult[A]:
     """Decompose A = U P, where U is the nearest matrix to A with orthonormal columns or rows.
+
+    Where `eigh` of order min(m, n) is handed to cuSOLVER, the call synchronizes.
 
     Args:
         a: Shape (..., m, n), of any rank.
@@ -44,4 +46,4 @@ def polar(a: Operand[A], side: str = "right", *, check: bool = True) -> PolarRes
     """
     call = Call(a)
     check = check and 0 not in call.shape[-2:]
-    return call.plan(algorithm.polar, left=side == "left", check=check)
+    return plan_with_svd(call, algorithm.polar, left=side == "left", check=check)

@@ -1,16 +1,16 @@
 """The singular value decomposition."""
 
-from functools import partial
 from typing import Any, Literal, overload
 
-from cholsolve.algorithms import svd as algorithm
+from cholsolve.algorithms.singular import svd as algorithm
 from cholsolve.api.results import SVDResult
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import Call, Failure, Signature
 from cholsolve.dispatch.operation import operation
+from cholsolve.dispatch.plans import Builder
 from cholsolve.errors import LinAlgError
 from cholsolve.launches.svd import Stored
-from cholsolve.vendor import svd as vendor
+from cholsolve.vendor import eigensolvers
 
 NO_SVD = Failure(LinAlgError, "holds NaN or Inf, or its singular values did not converge")
 _FULL = Signature("a(m,n) -> u(m,m), s(minmn):real, vh(n,n)", SVDResult, failure=NO_SVD)
@@ -59,11 +59,11 @@ def svd(
 ) -> Any:
     """Decompose A = U diag(S) V^H, with orthonormal columns in U and V at every rank.
 
-    With k = min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
+    Where `eigh` of order min(m, n) is handed to cuSOLVER, the call synchronizes.
 
     Args:
         a: Shape (..., m, n).
-        full_matrices: Make U and V square. If False, they have k columns.
+        full_matrices: Make U and V square. If False, they have k = min(m, n) columns.
         compute_uv: If False, return S alone.
         hermitian: A is Hermitian, and only its lower triangle is read.
         check: Synchronize, and raise if a matrix fails. If False, its results are NaN.
@@ -93,7 +93,7 @@ def svd(
 def svdvals(x: Operand[A], *, check: bool = True) -> A:
     """Compute S of X = U diag(S) V^H, without the work for U and V.
 
-    With min(m, n) above 128 the work is handed to cuSOLVER, which always synchronizes.
+    Where `eigh` of order min(m, n) is handed to cuSOLVER, the call synchronizes.
 
     Args:
         x: Shape (..., m, n).
@@ -114,8 +114,13 @@ def svdvals(x: Operand[A], *, check: bool = True) -> A:
 
 
 def _prepare(call: Call, hermitian: bool, check: bool) -> Any:
-    if call.is_handed_off("svd"):
-        solver = partial(vendor.svd, full=call.signature is _FULL, vectors=len(call.results) == 3)
-        return call.steer(vendor.one_by_one, solver, hermitian, check)
-    check = check and 0 not in call.shape[-2:]
-    return call.plan(algorithm.svd, dtype=call.dtype, stored=Stored.of(hermitian), check=check)
+    check, stored = check and 0 not in call.shape[-2:], Stored.of(hermitian)
+    return plan_with_svd(call, algorithm.svd, dtype=call.dtype, stored=stored, check=check)
+
+
+def plan_with_svd(call: Call, build: Builder, **options: Any) -> Any:
+    """As `call.plan`, for an algorithm that decomposes the first operand."""
+    if not call.is_handed_off("svd"):
+        return call.plan(build, **options)
+    planned = call.plan(build, solver=eigensolvers.within_plan, **options)
+    return call.steer(eigensolvers.around_plan, planned)

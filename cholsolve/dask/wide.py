@@ -1,7 +1,8 @@
 """`pinv` of one wide matrix whose rank must not depend on its columns' units.
 
 Its transpose is tall, but has those units in its rows, which a tree of QRs would mix. So the rule
-of `algorithms/column_units.py` takes two trees: one for the rank, and one for the least norm.
+of `algorithms/singular/column_units.py` takes two trees: one for the rank, and one for the
+least norm.
 """
 
 from collections.abc import Callable
@@ -12,10 +13,9 @@ import numpy as np
 from dask.array.utils import meta_from_array
 
 import cholsolve
-from cholsolve.dask import tall
+from cholsolve.dask import column_units, tall
 from cholsolve.dask.tile_tasks import joined
 from cholsolve.dispatch import OPERATIONS, Array, Outputs, cut_offs
-from cholsolve.vendor import column_units
 
 _ONLY_ZEROS = 1e-12  # A cut-off below every other singular value of D V.
 

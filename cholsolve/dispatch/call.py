@@ -68,13 +68,15 @@ class Call:
         *,
         check: bool = False,
         scalars: Mapping[str, complex] | None = None,
+        solver: Callable[..., None] | None = None,
         **options: Hashable,
     ) -> Any:
         """Prepare it as one plan. `build` gets every argument by name: the operands and results as
         the signature calls them, the scalars, and the options.
 
         With `check` it also gets `info`. Any parameter that is left over is None, such as a result
-        that this call lacks. Calls that differ only in their scalars share a plan.
+        that this call lacks. Calls that differ only in their scalars share a plan. One that hands
+        a step to `solver` must be run by a steered call.
         """
         signature, results, scalars = self.signature, self.results, scalars or {}
         names = [core.name for core in (*signature.operands, *signature.results)]
@@ -95,6 +97,7 @@ class Call:
             batch=self.batch,
             names=(*names, *scalars, *options),
             checked=bool(failure),
+            solver=solver,
         )
         self.device.admit(plan=lambda: planned(recipe, True))
         typed = [*map(self.scalar_dtype.type, scalars.values())]

@@ -14,7 +14,7 @@ from cholsolve.algorithms.chunks import chunk_count, merge_batch_axes
 from cholsolve.dispatch.placement import NATIVE
 from cholsolve.dispatch.plans import fresh
 from cholsolve.runtime import Device, DType, Kernel, Plan, View, ceil_div
-from cholsolve.runtime.plan import Launch
+from cholsolve.runtime.plan import HandOff, Launch
 from cholsolve.tuning.table import Row
 
 _ALIGNMENT = 256  # Of an allocation on a card.
@@ -46,6 +46,8 @@ class Planned(NamedTuple):
 
     def run(self, *_: Any) -> None:
         self.device.plans.append(self)
+        if any(isinstance(step, HandOff) for step in self.plan.steps):
+            self.device.stopped_by = "hand-off"
 
 
 class _WatchedPlan(Plan):

@@ -57,6 +57,7 @@ class Recipe(NamedTuple):
     batch: Shape | None = None
     names: tuple[str, ...] = ()
     checked: bool = False
+    solver: Callable[..., None] | None = None  # Of what the plan hands off.
 
 
 class Cooperative(NamedTuple):
@@ -91,6 +92,7 @@ def planned(recipe: Recipe, cooperative: bool) -> Plan:
     device, arguments = recipe.device, (*views, *scalars, *recipe.options)
     slots = len(views) + len(scalars)
     plan = device.new_plan(slots + recipe.checked, device.resident_limit * cooperative)
+    plan.solver = recipe.solver
     if recipe.checked:
         plan.failure_words[views[-1].slot] = slots
     table = plan.consulting(recipe.table, views)

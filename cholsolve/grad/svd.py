@@ -101,7 +101,7 @@ def _tall(
 def background_of(backend: Backend, u: Array, s: Array, v: Array) -> Array:
     """The size of the entries of A whose rounding errors reach each singular value."""
     xp = backend.xp
-    if backend.is_handed_off("svd", u):
+    if backend.is_handed_off("jacobi", u):
         return s[..., None, :1]
     # Jacobi's method keeps the small rows or columns of a graded matrix apart.
     k, (rows, columns) = s.shape[-1], (norm(xp, x * s[..., None, :], -1) for x in (u, v))

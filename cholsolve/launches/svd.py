@@ -19,7 +19,7 @@ _SHORTEST_RUN = 1024  # Of the entries that one warp takes.
 
 
 class Stored(IntEnum):
-    """Which entries of an operand are read (kernels/svd/jacobi.cuh)."""
+    """Which entries of an operand are read (kernels/svd/stored.cuh)."""
 
     GENERAL = 0
     HERMITIAN_LOWER = 1
@@ -28,6 +28,19 @@ class Stored(IntEnum):
     @classmethod
     def of(cls, hermitian: bool) -> "Stored":
         return cls.HERMITIAN_LOWER if hermitian else cls.GENERAL
+
+
+class Factors(NamedTuple):
+    """A = U S V^H. Either both U and V^H are wanted, or neither."""
+
+    u: View | None
+    s: View
+    vh: View | None
+
+    @property
+    def T(self) -> "Factors":
+        """Those of A^T."""
+        return Factors(self.vh and self.vh.T, self.s, self.u and self.u.T)
 
 
 class CutOff(NamedTuple):
@@ -45,7 +58,7 @@ def real_of(dtype: DType) -> DType:
 def gesvj(
     stream: Stream,
     config: Config,
-    factors: tuple[View | None, View, View | None],
+    factors: Factors,
     a: View,
     stored: Stored,
     *,
@@ -56,11 +69,50 @@ def gesvj(
     """U, S and V^H of 2^given A, where A is not wide. With `kept`, S lacks that exponent."""
     arguments: list[Argument] = [a, *factors, given, kept, info, *integers(stored, SWEEPS)]
     if isinstance(config, GesvjBlock):
-        u = factors[0]
+        u = factors.u
         columns = (u or a).cols + (0 if config.resident else a.cols)
         slot = stream.plan.scratch("columns") if config.resident < 2 else None
         arguments.append(None if slot is None else Workspace(slot, a.count, columns - 1))
     stream.launch(config.instantiate(a.dtype), Grid(a.count), *arguments)
+
+
+def combine(
+    stream: Stream,
+    target: View,
+    alpha: float,
+    a: View,
+    beta: float = 0,
+    b: View | None = None,
+    *,
+    norm: View | None = None,
+    stored: Stored = Stored.GENERAL,
+) -> None:
+    """alpha A / norm + beta B."""
+    real = real_of(a.dtype).type
+    arguments = target, a, b, norm, real(alpha), real(beta), *integers(stored)
+    stream.launch(typed("combine", a.dtype), entries(target), *arguments)
+
+
+def random_reflectors(stream: Stream, h: View, tau: View) -> None:
+    stream.launch(typed("random_reflectors", h.dtype), Grid(1, h.cols, 32), h, tau)
+
+
+def sort_values(
+    stream: Stream,
+    dtype: DType,
+    factors: Factors,
+    d: View,
+    v: View | None,
+    exponents: View,
+    kept: View | None,
+    info: View | None,
+    *,
+    hermitian: bool = False,
+) -> None:
+    """A `d` of higher precision than S has the squares."""
+    values = (d, None) if d.dtype == factors.s.dtype else (None, d)
+    arguments = *values, v, *factors, exponents, kept, info, *integers(hermitian)
+    stream.launch(typed("sort_values", dtype), Grid(d.count, d.rows, 32), *arguments)
 
 
 def _runs(length: int) -> int:

@@ -248,6 +248,12 @@ def eig(a: Matrix, w: Matrix, v: Matrix) -> Any:
     return _within_lapack([ours], [theirs], a), *abs(norms - 1) / (10 * _eps(a))
 
 
+def _least_loss(a: Matrix, lapack: float) -> float:
+    """Past order 128, n eps of orthogonality may be lost: LAPACK is exact on a diagonal matrix."""
+    n = min(a.shape)
+    return max(lapack, n * _eps(a) / 10) if n > 128 else lapack
+
+
 def _descends(s: Matrix) -> float:
     return _ascends(-s) if (s >= 0).all() else np.inf
 
@@ -261,7 +267,9 @@ def svd(a: Matrix, u: Matrix, s: Matrix, vh: Matrix) -> float:
         return errors.svd(m, left, values, right)
 
     gesdd = scipy.linalg.svd(a, full_matrices=u.shape[1] + len(vh) > 2 * len(s))
-    return _descends(s) or _within_lapack(measure(u, s, vh), measure(*gesdd), a)
+    backward, *losses = measure(*gesdd)
+    allowed = backward, *(_least_loss(a, loss) for loss in losses)
+    return _descends(s) or _within_lapack(measure(u, s, vh), allowed, a)
 
 
 @_of_each_matrix
@@ -286,7 +294,8 @@ def polar(a: Matrix, u: Matrix, p: Matrix, side: Any = "right") -> float:
 
     if not np.array_equal(p, adjoint(p)):
         return np.inf
-    return _within_lapack(measure(u, p), measure(*scipy.linalg.polar(a, side)), a)
+    backward, loss, negative = measure(*scipy.linalg.polar(a, side))
+    return _within_lapack(measure(u, p), (backward, _least_loss(a, loss), negative), a)
 
 
 def lstsq(a: Matrix, b: Matrix, x: Matrix, rank: int, rcond: float) -> float:

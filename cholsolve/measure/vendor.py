@@ -17,7 +17,7 @@ from cholsolve.measure.vendor_calls import Calls, Each, typed
 
 LONGEST_LOOP = 64  # A plain loop over more matrices than this never wins.
 LONGEST_SLOW_LOOP = 1024  # The same for QR and the SVD, whose batched routines are slow.
-LOWER, UPPER = 0, 1
+LOWER, UPPER, FULL = 0, 1, 2
 LEFT, RIGHT = 0, 1
 PLAIN, TRANSPOSED, ADJOINT = 0, 1, 2
 TRANS = {"N": PLAIN, "T": TRANSPOSED, "C": ADJOINT}

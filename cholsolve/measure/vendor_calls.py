@@ -93,9 +93,10 @@ class Calls:
         """For the usual routine, whose last arguments are its workspace and `info`."""
         return self.solver(name, *head, *self.workspace(name, *head), self.info)
 
-    def solver_64(self, name: str, *problem: Any, tail: Sequence[Any] = ()) -> Work:
+    def solver_64(
+        self, name: str, *problem: Any, before_info: Sequence[Any] = (), tail: Sequence[Any] = ()
+    ) -> Work:
         """The same in the 64-bit interface, computing in the batch's dtype."""
         head = self._machine.options("Params"), *problem, DATA_TYPES[self._dtype.char]
-        return self.solver(
-            name, *head, *self.workspaces(*self.sizes(name, *head)), self.info, *tail
-        )
+        spaces = self.workspaces(*self.sizes(name, *head))
+        return self.solver(name, *head, *spaces, *before_info, self.info, *tail)

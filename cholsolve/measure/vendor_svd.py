@@ -43,6 +43,13 @@ def xgesvdp(machine: Machine, _: bool, a: Any, u: Any, s: Any, v: Any, vectors: 
     return Calls(machine, a).solver_64("Xgesvdp", *head, tail=[np.zeros(1)])
 
 
+def xpolar(machine: Machine, _: bool, a: Any, h: Any, figures: Any) -> Work:
+    """U replaces A. It adds to each matrix's three `figures`, which must start as zeros."""
+    n, m = a.shape[1:]
+    head, sums = (vendor.FULL, m, n, *typed(a), m, *typed(h), n), map(Each, figures.T)
+    return Calls(machine, a).solver_64("Xpolar", *head, before_info=[*sums])
+
+
 def gels(machine: Machine, batched: bool, joined: Any, n: int) -> Work:
     """Of [A B], where A has n columns. X replaces the top of B."""
     (batch, width, m), calls = joined.shape, Calls(machine, joined)

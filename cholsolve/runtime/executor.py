@@ -3,6 +3,7 @@
 from array import array
 from functools import partial
 from itertools import accumulate, chain, repeat
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ import nvtx
 
 from cholsolve.runtime.architectures import SHARED_WITHOUT_OPT_IN, shared_limit
 from cholsolve.runtime.compiler import Binary, Kernel, compile_kernels
-from cholsolve.runtime.device import Allocate, Device, Scratch, Stream
+from cholsolve.runtime.device import Allocate, Device, DeviceArray, Scratch, Stream
 from cholsolve.runtime.lifetime import graphs, release_ended_graphs
-from cholsolve.runtime.plan import Argument, Launch, Phase, Plan, Scalar, Wait, Workspace
+from cholsolve.runtime.plan import Argument, HandOff, Launch, Phase, Plan, Scalar, Wait, Workspace
 from cholsolve.runtime.threads import once
 from cholsolve.runtime.view import BATCH, View, ceil_div
 
@@ -81,6 +82,12 @@ def _size(argument: Argument, wanted: int | None) -> int:
     if isinstance(argument, View | Workspace | None):
         return _WORD
     raise LaunchError(f"a kernel argument must have a definite size, and {argument!r} has none")
+
+
+def _placed(view: View, addresses: list[int]) -> DeviceArray:
+    data = SimpleNamespace(ptr=addresses[view.slot] + view.offset)
+    strides = tuple(axis.stride for axis in view.axes)
+    return SimpleNamespace(shape=view.shape, strides=strides, dtype=view.dtype, data=data)
 
 
 def blocks_of(launch: Launch, binary: Binary) -> int:
@@ -203,6 +210,8 @@ class Executable:
                 elif type(step) is Phase and step.name is not None:
                     RANGES.push_range(message=step.name)
                     open_ranges += 1
+                elif type(step) is HandOff:
+                    step.solver(device, *(_placed(view, values) for view in step.views))
                 else:
                     RANGES.pop_range()
                     open_ranges -= 1

@@ -60,6 +60,13 @@ class Phase(NamedTuple):
     name: str | None
 
 
+class HandOff(NamedTuple):
+    """The host calls `solver` with the device and an array for each view, and waits for it."""
+
+    solver: Callable[..., None]
+    views: tuple[View, ...]
+
+
 class Stream(NamedTuple):
     plan: "Plan"
     number: int
@@ -81,7 +88,8 @@ class Plan:
     """
 
     def __init__(self, slots: int, resident_limit: int = 0) -> None:
-        self.steps: list[Launch | Wait | Phase] = []
+        self.steps: list[Launch | Wait | Phase | HandOff] = []
+        self.solver: Callable[..., None] | None = None  # Only a steered call has one.
         self.resident_limit = resident_limit
         self.launches = 0  # With the empty ones, which take as long to plan.
         self.most_launches = math.inf
@@ -103,6 +111,10 @@ class Plan:
 
     def add(self, launch: Launch) -> None:
         self.steps.append(launch)
+
+    def hand_off(self, *views: View) -> None:
+        assert self.solver
+        self.steps.append(HandOff(self.solver, views))
 
     def consulting(self, table: _Table, operands: Sequence[View]) -> _Table:
         """The tuning table to build it by. A plan that explains itself watches that."""

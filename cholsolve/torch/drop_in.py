@@ -80,7 +80,7 @@ def _library(key: str) -> torch.library.Library:
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for name, replacement in REPLACEMENTS.items():
             packet, _, overload = name.partition(".")
-            if not hasattr(torch.ops.aten, packet):  # PyTorch means to remove the older spellings.
+            if not hasattr(torch.ops.aten, packet):  # Each release adds and removes some.
                 continue
             operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
             kernel = _kernel(operator, replacement, key)

@@ -230,6 +230,12 @@ def eigh(a: Tensor, uplo: str = "L", compute_v: bool = True) -> Results:
     return found[0], by_columns(found[1]) if compute_v else a.new_empty(0)
 
 
+@_replaces("eigh", "linalg_matrix_sqrth")
+def matrix_sqrth(a: Tensor) -> Results:
+    """PyTorch takes a negative eigenvalue for zero. To us that is a failure, and so left to it."""
+    return _eigenproblem("sqrtmh", "eigh", a)
+
+
 @_replaces("eig", "linalg_eig", "linalg_eig.out")
 def eig(a: Tensor) -> Results:
     found = _eigenproblem("eig", "eig", a)
@@ -259,6 +265,17 @@ def svd(
     if not compute_uv:
         return u, s, vh
     return by_columns(u), s, by_columns(vh) if _on_cpu(a) else vh
+
+
+@_replaces("svd", "linalg_polar", "linalg_polar.out")
+def polar(a: Tensor) -> Results:
+    if a.ndim < 2 or a.shape[-2] < a.shape[-1]:
+        raise DeclinedError(BAD_ARGUMENTS)
+    _require_our_size("svd", a)
+    u, p = _run("polar", a, check=False)
+    if p[..., 0, 0].isnan().any():
+        raise DeclinedError(FAILED)
+    return u, p
 
 
 @_replaces("qr", "linalg_lstsq.out")

@@ -30,8 +30,9 @@ class Card:
             self.engine: Engine = "tf32" if sm in _FAST_TF32 else "fma"
         else:
             self.engine = "fp64" if sm in _FP64_TENSOR_CORES else "fma"
+        self.fast_fp64 = sm in _FP64_TENSOR_CORES
         # FP64 then runs at 1/32 or 1/64 of the rate of FP32, and outweighs all other work.
-        self.slow_fp64 = not self.single and sm not in _FP64_TENSOR_CORES
+        self.slow_fp64 = not (self.single or self.fast_fp64)
         # Outside Cholesky, TF32 needs its guard, or else gives way to FMA.
         self.guarded: Engine = "guarded_tf32" if self.engine == "tf32" else self.engine
         self.unguarded: Engine = "fma" if self.engine == "tf32" else self.engine

@@ -94,8 +94,8 @@ class Crossover(Config):
 
 
 class HandOff(Crossover):
-    """The largest order that stays on our kernels. Past it a call goes to cuSOLVER, and then
-    synchronizes and cannot be captured in a graph. The first value is all that the kernels hold."""
+    """The largest order that stays on a family's kernels. Past it a call behaves otherwise: in
+    cuSOLVER, it synchronizes and cannot be captured. The first value is all that they hold."""
 
     def __init__(self, at: int) -> None:
         if at > (most := self.values[0]):

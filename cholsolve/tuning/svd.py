@@ -6,7 +6,7 @@ from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config, Crossover, HandOff, Small
 from cholsolve.tuning.trials import Limits, Trial, square
 
-LARGEST_ORDER = 128  # Of the shorter side.
+LARGEST_ORDER = 128  # Of the shorter side, for Jacobi's method.
 
 
 class GesvjThread(Small):
@@ -34,8 +34,18 @@ class QrFirst(Crossover):
     shapes = tuple((256, LARGEST_ORDER, LARGEST_ORDER // ratio) for ratio in values)
 
 
-class SvdHandOff(HandOff):
-    operation, values = "svd_hand_off", (LARGEST_ORDER, 64, 32, 16, 0)
+class JacobiHandOff(HandOff):
+    """Past it the SVD goes through `eigh`, which blurs a graded matrix's small values."""
+
+    operation, values = "jacobi_hand_off", (LARGEST_ORDER, 64, 32)
+
+
+class ByGram(Crossover):
+    """To this order, single precision takes V from A^H A in double precision and not from QDWH.
+    That blurs n values by 1e-8 of the largest each, which past it could miss the gate."""
+
+    operation, function, values = "svd_by_gram", "svd", (2048, 512, 0)
+    shapes = (64, 512, 512), (1, 1024, 1024)
 
 
 def choices(card: Card) -> Choices:
@@ -49,4 +59,6 @@ def choices(card: Card) -> Choices:
             room = n * (n + 4)
             yield GesvjBlock(n, card.holds(room) + card.holds(2 * room)), {"longest": n}
     yield QrFirst(2), {}
-    yield SvdHandOff(LARGEST_ORDER), {}
+    yield JacobiHandOff(LARGEST_ORDER), {}
+    if card.single:
+        yield ByGram(ByGram.values[0] if card.fast_fp64 else 0), {}

@@ -114,7 +114,10 @@ class Table:
         return None
 
     def hands_off(self, family: str, dtype: DType, n: int) -> bool:
-        """Whether "eigh", "eig" or "svd" goes to cuSOLVER, for a shorter side of n."""
+        """Whether "eigh", "eig" or "jacobi" is past its kernels, for a shorter side of n. The "svd"
+        goes through `eigh` after Jacobi's method, and so needs cuSOLVER once it is past both."""
+        if family == "svd":
+            return self.hands_off("jacobi", dtype, n) and self.hands_off("eigh", dtype, n)
         config = self.find(f"{family}_hand_off", dtype)
         assert isinstance(config, HandOff)
         return n > config.at

@@ -4,7 +4,7 @@
 #include "svd/units.cuh"
 
 // A column of M adds (eps s_1 + the largest dropped value) |D m| / s to a residual. That may be
-// this many times what D^-1 V adds, and this many eps more (cholsolve/vendor/column_units.py).
+// this many times what D^-1 V adds, and this many eps more (cholsolve/dask/column_units.py).
 constexpr float kMostGrowth = 10, kMostEps = 1000;
 
 // Without a count of blocks, some assemblers spill to fit more of them.

@@ -2,7 +2,7 @@
 // to `scales`, and its largest entry is 1. A column under eps of the longest is rounding noise, and
 // takes that one's scale. `exponents` gets e, plus `given` if there is one. NaN or Inf makes the
 // whole copy NaN. A lane for each column.
-#include "svd/jacobi.cuh"
+#include "svd/stored.cuh"
 #include "svd/units.cuh"
 
 // Without a count of blocks, some assemblers spill to fit more of them.
@@ -12,11 +12,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
                 int* exponents, int stored, double* posted, int parts, int lanes, int last) {
   const Group group = Group::of_thread(a_batch.count, parts, lanes);
   const Window<const T> a = a_batch[group.matrix];
-  const auto entry = [&](int row, int col) {
-    if (stored == kUpperTriangle && row > col) return from_real<T>(0);
-    if (stored != kHermitianLower || row > col) return a.at(row, col);
-    return row == col ? from_real<T>(real(a.at(row, col))) : conj(a.at(col, row));
-  };
+  const auto entry = [&](int row, int col) { return stored_entry(a, stored, row, col); };
   // In double precision no square is out of range. NaN counts as infinite.
   const auto squares = [&](int col) {
     double sum = 0;

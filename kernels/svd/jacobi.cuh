@@ -12,6 +12,7 @@
 #include "core/rotation.cuh"
 #include "core/tile.cuh"
 #include "svd/exponents.cuh"
+#include "svd/stored.cuh"
 
 // The largest entry is brought to 2^20, where single precision holds every fourth power below.
 constexpr int kWorkingExponent = 20;
@@ -21,9 +22,6 @@ constexpr int kWorkingExponent = 20;
 // and below this the square of a product of two would underflow in single precision.
 template <class R> constexpr R kLeastNorm = R(4 << kWorkingExponent) * kEpsilon<R> * kEpsilon<R>;
 template <class R> constexpr R kNegligible = kLeastNorm<R> * kLeastNorm<R>;
-
-// Which entries of the operand are read (Stored in cholsolve/launches/svd.py).
-enum Stored : int { kGeneral, kHermitianLower, kUpperTriangle };
 
 // What an SVD kernel reads and writes for each matrix, besides its factors.
 struct Status {

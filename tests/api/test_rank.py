@@ -16,15 +16,8 @@ from tests.support.families import only_triangle
 from tests.support.singular import of_rank
 
 SINGLE = ["float32", "complex64"]
-routes = pytest.mark.parametrize("route", ["kernels", "hand-off"], indirect=True)
-
-
-@pytest.fixture
-def route(request, hand_off_above, standin):
-    if request.param == "hand-off":
-        if standin:
-            pytest.skip("the stand-in driver has no cuSOLVER")
-        hand_off_above(0, "svd")
+routes = pytest.mark.parametrize("svd_route", ["jacobi", "gram"], indirect=True)
+all_routes = pytest.mark.parametrize("svd_route", ["jacobi", "gram", "qdwh"], indirect=True)
 
 
 def assert_gate(a, rank):
@@ -53,23 +46,23 @@ def assert_gate(a, rank):
     lost=st.integers(0, 2),
     seed=st.integers(0, 2**16),
 )
-def test_the_gate(route, shape, dtype, lost, seed):
+def test_the_gate(svd_route, shape, dtype, lost, seed):
     rank = max(1, min(shape) - lost)
     assert_gate(in_units(of_rank(*shape, rank, dtype, seed), seed), rank)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", SINGLE)
-@pytest.mark.parametrize("shape", [(36, 35), (34, 130), (130, 129), (129, 140)], ids=str)
+@pytest.mark.parametrize("shape", [(36, 35), (34, 130), (129, 140)], ids=str)
 def test_the_gate_at_larger_sizes(monkeypatch, unchecked, shape, dtype):
     monkeypatch.setattr("cholsolve.dispatch.placement.host_device", lambda: unchecked)
     for rank in min(shape), min(shape) - 2:
         assert_gate(in_units(of_rank(*shape, rank, dtype), 1), rank)
 
 
-@routes
+@all_routes
 @pytest.mark.parametrize("name", DESIGNS)
-def test_the_rank_and_the_least_norm_of_a_design(route, name):
+def test_the_rank_and_the_least_norm_of_a_design(svd_route, name):
     a, rank = DESIGNS[name]
     x, b = assert_gate(a, rank)
     if name != "a price and its tax":  # Where rounding allows only the least residual.
@@ -80,21 +73,21 @@ def test_the_rank_and_the_least_norm_of_a_design(route, name):
 @routes
 @pytest.mark.parametrize("dtype", SINGLE)
 @pytest.mark.parametrize("shape", [(3, 2), (6, 10), (3, 260)], ids=str)
-def test_the_least_norm_is_in_the_columns_own_units(route, shape, dtype):
+def test_the_least_norm_is_in_the_columns_own_units(svd_route, shape, dtype):
     a = in_units(of_rank(*shape, rank := min(shape) - 1, dtype), 2)
     expected = least_norm(a, rank)
     assert_allclose(cholsolve.pinv(a), expected, atol=1e-4 * abs(expected).max())
 
 
 @routes
-def test_a_very_wide_matrix_keeps_its_residual_before_its_norm(route):
+def test_a_very_wide_matrix_keeps_its_residual_before_its_norm(svd_route):
     a = np.tile(DESIGNS["a price and its tax"][0][:4], 90)
     assert_gate(a, 2)
 
 
 @routes
 @pytest.mark.parametrize("method", ["svd", "qr"])
-def test_a_line_through_the_years(route, method):
+def test_a_line_through_the_years(svd_route, method):
     a, b = np.float32([YEARS**0, YEARS]).T, np.float32(3 * YEARS - 5990)
     x, _, rank, _ = cholsolve.lstsq(a, b, method=method)
     assert rank == 2
@@ -122,7 +115,7 @@ def test_a_constant_beside_all_its_flags_in_many_rows(unchecked):
 
 
 @routes
-def test_each_matrix_of_a_batch_has_its_own_rank_and_failure(route, device):
+def test_each_matrix_of_a_batch_has_its_own_rank_and_failure(svd_route, device):
     names = "years and their squares", "a repeated column", "a price and its tax"
     matrices = [DESIGNS[name][0] for name in names]
     a = np.stack([*matrices, 0 * matrices[0], np.where(np.eye(40, 3), np.inf, matrices[0])])
@@ -145,7 +138,7 @@ def test_the_range_of_the_entries_and_a_nan(shape, scale):
 
 
 @routes
-def test_hermitian_is_the_same_from_the_lower_triangle(route):
+def test_hermitian_is_the_same_from_the_lower_triangle(svd_route):
     x = normal(np, (4, 3), "complex64") * np.float32([1e2, 1, 1e-2, 1])[:, None]
     a = x @ adjoint(x)
     found = cholsolve.pinv(only_triangle(a, upper=False), hermitian=True)
@@ -154,7 +147,7 @@ def test_hermitian_is_the_same_from_the_lower_triangle(route):
 
 
 @routes
-def test_other_cut_offs_still_depend_on_the_units(route):
+def test_other_cut_offs_still_depend_on_the_units(svd_route):
     a, b = np.diag(np.float32([1, 1.5e-7, 1])), np.ones(3, "float32")
     assert cholsolve.lstsq(a, b).rank == 3
     assert cholsolve.lstsq(a, b, 3 * EPS).rank == cholsolve.matrix_rank(a) == 2

@@ -52,9 +52,8 @@ def test_the_gradient_is_that_of_the_rank_that_was_used(function, name):
 
 
 @pytest.mark.parametrize("function", [cholsolve.pinv, cholsolve.lstsq])
-@pytest.mark.parametrize("largest", [128, 0], ids=["kernels", "hand-off"])
-def test_where_the_residual_comes_first_the_gradient_follows(hand_off_above, function, largest):
-    hand_off_above(largest, "svd")
+@pytest.mark.parametrize("svd_route", ["jacobi", "gram"], indirect=True)
+def test_where_the_residual_comes_first_the_gradient_follows(function, svd_route):
     a, rank = DESIGNS["a price and its tax"]
     b, g = sides(a)
     d = np.exp2(np.ceil(np.log2(np.linalg.norm(wide(a), axis=0))))

@@ -77,6 +77,7 @@ EXPECTED = {
     "svd": dict.fromkeys(
         ("gesvdjBatched", "gesvdaStridedBatched", "gesvdj", "gesvd", "Xgesvdp"), ONCE
     ),
+    "polar": dict.fromkeys(("Xpolar", "Xgesvdp", "gesvdj"), ONCE),
     "gemm": {"gemmStridedBatched": ONCE, "gemm3mStridedBatched": ONCE},
 }
 ONE_COLUMN = {"trsm": {"trsv_v2": ([0], 2)}} | {

@@ -10,13 +10,17 @@ from cholsolve.runtime.executor import Executable
 from tests.support.tensors import DEVICE, torch
 
 OLDER_SPELLINGS = pytest.mark.filterwarnings(r"ignore:torch\.\w+ is deprecated")
-# PyTorch 2.14 has removed these two.
-REMOVED = {name for name in ("cholesky", "qr") if not hasattr(torch.ops.aten, name)}
+# PyTorch 2.14 has removed the first two, and added the others.
+ABSENT = {
+    name
+    for name in ("cholesky", "qr", "linalg_polar", "linalg_polar.out", "linalg_matrix_sqrth")
+    if not hasattr(torch.ops.aten, name.partition(".")[0])
+}
 
 
 def older(name):
     """That function of `torch`, in a list that is empty if it has been removed."""
-    return [] if name in REMOVED else [getattr(torch, name)]
+    return [] if name in ABSENT else [getattr(torch, name)]
 
 
 @contextlib.contextmanager
@@ -111,6 +115,11 @@ def _pivots(a):
     return torch.tensor([2, 3, 3], dtype=torch.int32, device=a.device).expand(a.shape[:-1])
 
 
+def _sqrth(a, **out):
+    """Only the operator takes `out`."""
+    return torch.ops.aten.linalg_matrix_sqrth.out(a, **out) if out else linalg.matrix_sqrth(a)
+
+
 # Each is given positive definite A and any B, of order 3, and passes on `out`.
 CALLS = {
     "cholesky": lambda a, b, **k: linalg.cholesky(a, **k),
@@ -150,8 +159,11 @@ CALLS = {
     "lstsq": lambda a, b, **k: linalg.lstsq(b[..., :2], a[:1], driver="gels", **k),
     "lstsq of least norm": lambda a, b, **k: linalg.lstsq(b[:, :2], a[:, 0, :2], **k),
 }
-if "cholesky" in REMOVED:
+if "cholesky" in ABSENT:
     del CALLS["torch.cholesky"]
+if "linalg_polar" not in ABSENT:
+    CALLS["polar"] = lambda a, b, **k: linalg.polar(b[..., :2], **k)
+    CALLS["matrix_sqrth"] = lambda a, b, **k: _sqrth(a, **k)
 WITHOUT_GRADIENT = ("qr for R", "geqrf", "matrix_rank")
 # These check nothing, and so have no reason to wait for the GPU.
 ASYNCHRONOUS = {

@@ -9,10 +9,10 @@ import pytest
 import cholsolve
 from tests import ROOT
 from tests.support.drop_in import (
+    ABSENT,
     ASYNCHRONOUS,
     CALLS,
     OLDER_SPELLINGS,
-    REMOVED,
     WITHOUT_GRADIENT,
     assert_near,
     assert_same,
@@ -58,7 +58,7 @@ def test_it_nests_and_can_be_called_twice():
 
 def test_disable_restores_every_kernel():
     def kernels():
-        return [torch._C._dispatch_dump(f"aten::{n}") for n in REPLACEMENTS if n not in REMOVED]
+        return [torch._C._dispatch_dump(f"aten::{n}") for n in REPLACEMENTS if n not in ABSENT]
 
     before = kernels()
     with enable(cpu=True):
@@ -171,7 +171,7 @@ def test_the_calls_reach_every_replacement(monkeypatch):
             out = tuple(x.new_empty(0) for x in listed(call(*operands())))
             call(*operands(), out=out if len(out) > 1 else out[0])
         linalg.lu_solve(*linalg.lu_factor(operands()[1]), operands()[0])
-    assert reached == set(REPLACEMENTS) - REMOVED
+    assert reached == set(REPLACEMENTS) - ABSENT
 
 
 def test_out_may_be_an_input():

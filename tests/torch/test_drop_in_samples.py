@@ -6,8 +6,8 @@ import itertools
 import pytest
 
 from tests.support.drop_in import (
+    ABSENT,
     OLDER_SPELLINGS,
-    REMOVED,
     assert_near,
     assert_same,
     both,
@@ -85,7 +85,7 @@ def compare(name, info, sample, tolerance, make_out):
     return plans
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in REMOVED])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ABSENT])
 def test_samples(name, dtype, monkeypatch):
     """In double precision every sample, with its gradients. In single precision every fifth.
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from cholsolve.algorithms import lstsq, solve
+from cholsolve.algorithms import solve
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.chunks import chunks
 from cholsolve.algorithms.lu import lu_factor
+from cholsolve.algorithms.singular import lstsq
 from cholsolve.dispatch import Array, Call, Signature
 from cholsolve.dispatch.operation import operation
 from cholsolve.launches.cholesky import mend_failed

@@ -1,16 +1,21 @@
 """Calls that no public function makes on a small problem. Each returns error / allowed error."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cholsolve.algorithms.gemm import subtract_product
 from cholsolve.api.internal import aten
+from cholsolve.api.svd import svd
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import gates, inputs
 from cholsolve.measure.config_gate import on_device
 from cholsolve.runtime import Device, Plan, View
-from cholsolve.tuning.table import Table
+from cholsolve.tuning.active import preferring
+from cholsolve.tuning.svd import ByGram, JacobiHandOff
+from cholsolve.tuning.table import Row, Table
 
 _ORDER = 37  # Past what a warp takes.
 
@@ -44,9 +49,18 @@ def _wide_system(dtype: str, device: Device) -> float:
     return gates.lstsq(a, b, x, 5, 1e-4)
 
 
+def _svd_by_eigh(by_gram: int, dtype: str, device: Device) -> float:
+    """Past Jacobi's orders it would take the emulator too long, so it is forced on a small one."""
+    a = inputs.normal(np, (2, 13, 12), dtype)
+    with preferring(device.sm, [Row(dtype, JacobiHandOff(0)), Row(dtype, ByGram(by_gram))]):
+        return gates.svd(a, *on_device(device, svd, a, check=False))
+
+
 # By family and name.
-INTERNAL = {
+INTERNAL: dict[tuple[str, str], Callable[[str, Device], float]] = {
     ("cholesky", "a failed factor"): _mended_factor,
     ("gemm", "an unsplit product"): _unsplit_product,
     ("svd", "a wide system by QR"): _wide_system,
+    ("svd", "by QDWH"): partial(_svd_by_eigh, 0),
+    ("svd", "by A^H A in single precision"): partial(_svd_by_eigh, _ORDER),
 }

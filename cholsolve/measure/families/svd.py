@@ -12,6 +12,7 @@ from cholsolve.measure.inputs import adjoint, transpose
 from cholsolve.measure.machine import Machine, Work
 from cholsolve.measure.request import Request
 from cholsolve.measure.routes import Bound, Route, cupy_route, linalg_routes, torch_routes
+from cholsolve.tuning.svd import LARGEST_ORDER
 
 
 class Decomposed(Case):
@@ -64,7 +65,8 @@ class Decomposed(Case):
             tried.append(("gesvdaStrided{}", batched, vendor_svd.gesvda))
         for way in loops or [vendor.Way()] * (not tried):
             tried.append(("gesvdj", way, vendor_svd.gesvdj))
-            if not way.streams:  # These wait for the device in each call.
+            # These wait for the device in each call, though not for all of a large matrix's work.
+            if not way.streams or n > LARGEST_ORDER:
                 tried += ("gesvd", way, vendor_svd.gesvd), ("Xgesvdp", way, vendor_svd.xgesvdp)
         operands = self.tall_columns(), *self.operands[1:]
         for name, way, routine in tried:
@@ -76,6 +78,7 @@ class Decomposed(Case):
 
 
 _SHAPES = [(1048576, 3), (16384, 8), (4096, 32), (256, 128), (256, 1024, 32)]
+_SHAPES += [(64, 512), (1, 1024), (1, 4096)]
 
 
 @timed("svd", _SHAPES, slow=True, full_matrices=False)

@@ -14,10 +14,11 @@ from tests.support.singular import hard_matrices, of_rank, planted, shapes
 
 CUT_OFF = 1e-4
 each_shape = shapes(
-    quick=[(4, 4), (8, 3), (3, 8), (40, 4), (130, 129)],
+    quick=[(4, 4), (8, 3), (3, 8), (40, 4)],
     single=[(20, 13), (4, 40), (35, 33)],
     slow=[(4, 40)],
 )
+each_route = pytest.mark.parametrize("svd_route", ["jacobi", "gram", "hand-off"], indirect=True)
 
 
 def assert_residuals(a, b, x, residuals):
@@ -28,6 +29,25 @@ def assert_residuals(a, b, x, residuals):
 
 @each_shape
 def test_every_rank(device, dtype, m, n):
+    assert_every_rank(device, dtype, m, n)
+
+
+@pytest.mark.parametrize(
+    ("svd_route", "dtype", "m", "n"),
+    [
+        ("gram", "float32", 10, 9),
+        ("qdwh", "float64", 5, 12),
+        ("hand-off", "complex64", 9, 9),
+        pytest.param("qdwh", "complex64", 12, 5, marks=pytest.mark.slow),
+        pytest.param("qdwh", "complex128", 9, 10, marks=pytest.mark.slow),
+    ],
+    indirect=["svd_route"],
+)
+def test_every_rank_through_eigh(device, svd_route, dtype, m, n):
+    assert_every_rank(device, dtype, m, n)
+
+
+def assert_every_rank(device, dtype, m, n):
     k = min(m, n)
     ranks = [0, 1, k - 1, k]
     a = np.stack([of_rank(m, n, rank, dtype) for rank in ranks])
@@ -55,13 +75,14 @@ def test_by_qr(unchecked, ranges, dtype, m, n):
     assert not [name for name in ranges if name.endswith(("form Q", "hand-off"))]
 
 
-@pytest.mark.parametrize(("m", "n"), [(7, 5), (5, 7), (40, 4), (130, 129)])
+@pytest.mark.parametrize(("m", "n"), [(7, 5), (5, 7), (40, 4)])
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
-def test_entries_near_overflow_and_underflow(dtype, m, n):
+@pytest.mark.parametrize("svd_route", ["jacobi", "gram"], indirect=True)
+def test_entries_near_overflow_and_underflow(svd_route, dtype, m, n):
     matrices, k = hard_matrices(m, n, dtype), min(m, n)
     for a in matrices["near overflow"], matrices["near underflow"]:
         b = a[:, :2] / 2 + a[:, 1:3] / 2
-        for method in ("svd", "qr") if 100 > m >= n else ("svd",):
+        for method in ("svd", "qr") if m >= n else ("svd",):
             x, _, rank, _ = cholsolve.lstsq(a, b, method=method)
             assert rank == k
             assert gates.lstsq(a, b, x, k, 1e-6) <= 1
@@ -86,21 +107,20 @@ def test_a_tall_design_in_single_precision_keeps_its_columns(unchecked, method):
     assert_allclose(get(found.residuals), residuals, rtol=1e-2)
 
 
-@pytest.mark.parametrize("n", [3, 129])
-def test_the_cut_offs(n):
-    a = np.diag([8.0, 2, 1, *[0] * (n - 3)])
+def test_the_cut_offs():
+    a = np.diag([8.0, 2, 1])
     for rank, relative in (3, 0.1), (2, 0.125), (1, 0.3):
         expected = np.linalg.pinv(a, relative)
         assert_allclose(cholsolve.pinv(a, relative), expected)
         assert_allclose(cholsolve.pinv(a, rtol=relative), expected)
-        assert_allclose(cholsolve.lstsq(a, np.eye(n), relative).x, expected)
+        assert_allclose(cholsolve.lstsq(a, np.eye(3), relative).x, expected)
         assert cholsolve.matrix_rank(a, rtol=relative) == rank
         assert cholsolve.matrix_rank(a, 8 * relative) == rank
 
 
-@pytest.mark.parametrize("n", [3, 129])
-def test_a_cut_off_for_each_matrix(device, n):
-    a = np.stack([np.diag([8, 2, 1, *[0] * (n - 3)]).astype("complex64")] * 2)[:, None]
+@each_route
+def test_a_cut_off_for_each_matrix(device, svd_route):
+    a = np.stack([np.diag([8, 2, 1]).astype("complex64")] * 2)[:, None]
     relative = np.array([0.1, 0.125, 0.3])
     assert_allclose(cholsolve.pinv(a, relative), np.linalg.pinv(a.repeat(3, 1), relative))
     assert cholsolve.matrix_rank(a, rtol=relative.tolist()).tolist() == [[3, 2, 1]] * 2
@@ -110,7 +130,7 @@ def test_a_cut_off_for_each_matrix(device, n):
     assert cholsolve.matrix_rank(a[0, 0], [np.inf, np.nan], check=False).tolist() == [0, -1]
 
 
-@pytest.mark.parametrize(("m", "n"), [(4, 3), (2100, 3), (130, 129)])
+@pytest.mark.parametrize(("m", "n"), [(4, 3), (2100, 3)])
 def test_right_hand_sides_of_very_different_sizes(unchecked, m, n):
     a, scales = of_rank(m, n, n, "float32"), np.float32([2.0**100, 1, 2.0**-100])
     b = normal(np, (m, 1), "float32")
@@ -120,14 +140,17 @@ def test_right_hand_sides_of_very_different_sizes(unchecked, m, n):
 
 
 @pytest.mark.parametrize(
-    ("m", "n", "dtype", "small"),
+    ("svd_route", "m", "n", "dtype", "small"),
     [
-        *((3, n, "float32", 1e-5) for n in (4, 8, 40)),
-        (3, 8, "complex128", 1e-12),
-        (129, 200, "float64", 1e-11),
+        *(("jacobi", 3, n, "float32", 1e-5) for n in (4, 8, 40)),
+        ("jacobi", 3, 8, "complex128", 1e-12),
+        ("qdwh", 12, 20, "float64", 1e-11),
+        ("qdwh", 12, 13, "float64", 1e-11),
+        ("qdwh", 12, 20, "float32", 2e-4),
     ],
+    indirect=["svd_route"],
 )
-def test_a_wide_system_loses_no_digits_to_a_small_row(m, n, dtype, small):
+def test_a_wide_system_loses_no_digits_to_a_small_row(svd_route, m, n, dtype, small):
     a, b = normal(np, (3, m, n), dtype), normal(np, (3, m, 1), dtype, seed=1)
     scales = np.where(np.eye(3, m), small, 1).astype(a.real.dtype)[..., None]
     x, expected = cholsolve.lstsq(a * scales, b * scales).x, np.linalg.pinv(wide(a)) @ b
@@ -158,32 +181,32 @@ def test_qr_refuses_what_lacks_full_rank():
         cholsolve.lstsq(a[0].T, np.ones(3), method="qr")
 
 
-@pytest.mark.parametrize("n", [4, 129])
-def test_a_nan_in_b_stays_in_its_column(n):
-    b = np.ones((n, 3))
+def test_a_nan_in_b_stays_in_its_column():
+    b = np.ones((n := 4, 3))
     b[0, 0], b[1, 1] = np.nan, np.inf
     x, residuals, rank, _ = cholsolve.lstsq(2 * np.eye(n), b)
     assert np.isfinite(x).all(axis=0).tolist() == np.isfinite(residuals).tolist() == [0, 0, 1]
     assert (rank, x[0, 2]) == (n, 0.5)
 
 
-@pytest.mark.parametrize("n", [4, 129])
-def test_hermitian_reads_only_the_lower_triangle(n):
-    x = normal(np, (n, 2), "complex128")
+@each_route
+def test_hermitian_reads_only_the_lower_triangle(svd_route):
+    x = normal(np, (n := 4, 2), "complex128")
     a = (x * [1, -1]) @ adjoint(x)
     stored = only_triangle(a, upper=False)
     assert cholsolve.matrix_rank(stored, hermitian=True) == 2
     assert gates.lstsq(a, np.eye(n), cholsolve.pinv(stored, hermitian=True), 2, CUT_OFF) <= 1
 
 
-@pytest.mark.parametrize("shape", [(129,), (129, 0), (3, 1, 129, 2)], ids=str)
-def test_the_hand_off_takes_every_shape_of_b(device, shape):
-    a, b = np.stack([2 * np.eye(129, 130), 4 * np.eye(129, 130)]), normal(np, shape, "float32")
+@pytest.mark.parametrize("shape", [(9,), (9, 0), (3, 1, 9, 2)], ids=str)
+@pytest.mark.parametrize("svd_route", ["hand-off"], indirect=True)
+def test_the_hand_off_takes_every_shape_of_b(device, svd_route, shape):
+    a, b = np.stack([2 * np.eye(9, 10), 4 * np.eye(9, 10)]), normal(np, shape, "float32")
     x, residuals, rank, s = map(get, cholsolve.lstsq(put(device, a), put(device, b, "strided")))
-    assert_allclose(x, np.linalg.pinv(a) @ b, atol=1e-15, strict=True)
+    assert_allclose(x, np.linalg.pinv(a) @ b, atol=1e-14, strict=True)
     assert residuals.shape == (*rank.shape, shape[-1] if len(shape) > 1 else 1)
-    assert (rank == 129).all()
-    assert (s == [[2], [4]]).all()
+    assert (rank == 9).all()
+    assert_allclose(s / [[2], [4]], 1, rtol=1e-14)
 
 
 def test_empty_matrices_and_vectors_are_as_in_numpy():

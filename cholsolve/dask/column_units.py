@@ -1,5 +1,5 @@
-"""The rule of `algorithms/column_units.py` on NumPy and CuPy arrays, for the matrices that no plan
-takes whole: those that are handed off, and wide ones in Dask."""
+"""The rule of `algorithms/singular/column_units.py` on NumPy and CuPy arrays, for a wide
+matrix that no plan takes whole."""
 
 import numpy as np
 

@@ -2,11 +2,11 @@
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.gemm import product
-from cholsolve.algorithms.svd import Factors, decompose
+from cholsolve.algorithms.singular.svd import SVD_COPIES, chunking, decompose
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.cholesky import mirror
 from cholsolve.launches.matrix_functions import scale_columns
-from cholsolve.launches.svd import real_of, restore_exponent
+from cholsolve.launches.svd import Factors, real_of, restore_exponent
 from cholsolve.runtime import Plan, View
 from cholsolve.tuning.table import Table
 
@@ -15,8 +15,9 @@ def polar(
     plan: Plan, table: Table, u: View, p: View, a: View, info: View | None, left: bool
 ) -> None:
     """With A = W S V^H: U = W V^H, and P = V S V^H, or on the left W S W^H."""
-    table, k, one = table.for_batch(a.count), min(a.rows, a.cols), u.dtype.type(1)
-    for source, unitary, root, status in chunks(plan, u.dtype, [a], [u, p, info]):
+    table, most = chunking(table, u.dtype, a, SVD_COPIES + 2)
+    k, one = min(a.rows, a.cols), u.dtype.type(1)
+    for source, unitary, root, status in chunks(plan, u.dtype, [a], [u, p, info], most):
         w, vh = (
             scratch_for(plan, "U", source, a.rows, k),
             scratch_for(plan, "Vh", source, k, a.cols),

@@ -5,27 +5,17 @@ from typing import NamedTuple
 from cholsolve.algorithms.chunks import chunks, scratch_for
 from cholsolve.algorithms.qr import geqrf
 from cholsolve.algorithms.reflectors import Reflectors
+from cholsolve.algorithms.singular.by_eigh import svd_by_eigh
 from cholsolve.launches.arguments import INDEX
-from cholsolve.launches.svd import Stored, gesvj, take_exponent
+from cholsolve.launches.svd import Factors, Stored, gesvj, take_exponent
 from cholsolve.launches.util import identity
 from cholsolve.runtime import DType, Plan, View
 from cholsolve.tuning.svd import LARGEST_ORDER, QrFirst
 from cholsolve.tuning.table import Table
 
 _WARP_ORDER = 32
-
-
-class Factors(NamedTuple):
-    """A = U S V^H. Either both U and V^H are wanted, or neither."""
-
-    u: View | None
-    s: View
-    vh: View | None
-
-    @property
-    def T(self) -> "Factors":
-        """Those of A^T."""
-        return Factors(self.vh and self.vh.T, self.s, self.u and self.u.T)
+CHUNK_SCRATCH = 2**30  # In bytes, for matrices past Jacobi's method.
+SVD_COPIES = 8  # Of A, that its scratch then amounts to.
 
 
 class ScaledQr(NamedTuple):
@@ -52,13 +42,24 @@ def svd(
     info: View | None,
 ) -> None:
     """U and V^H may be full or reduced."""
-    table = table.for_batch(a.count)
-    for source, *factors, status in chunks(plan, dtype, [a], [u, s, vh, info]):
+    table, most = chunking(table, dtype, a, SVD_COPIES)
+    for source, *factors, status in chunks(plan, dtype, [a], [u, s, vh, info], most):
         decompose(plan, table, Factors(*factors), source, stored, info=status)
+
+
+def chunking(table: Table, dtype: DType, a: View, copies: int) -> tuple[Table, int | None]:
+    """The table for a call whose scratch is this many copies of A, and any limit to a chunk."""
+    if table.hands_off("jacobi", dtype, min(a.rows, a.cols)):
+        most = max(1, CHUNK_SCRATCH // (copies * a.rows * a.cols * dtype.itemsize))
+        if a.count > most:
+            return table.for_batch(most), most
+    return table.for_batch(a.count), None
 
 
 def is_tall(table: Table, a: View) -> bool:
     """Whether a QR of its own comes first: no kernel holds A, or most of a block would be idle."""
+    if table.hands_off("jacobi", a.dtype, min(a.rows, a.cols)):
+        return 8 * a.rows > 9 * a.cols  # It then costs less than the rows would in each step.
     if _WARP_ORDER < a.rows <= LARGEST_ORDER:
         return a.rows >= table.choose_as(QrFirst, a.dtype).at * a.cols
     return a.rows > LARGEST_ORDER
@@ -74,8 +75,9 @@ def decompose(
     given: View | None = None,
     kept: View | None = None,
     info: View | None = None,
+    qr_first: bool = False,
 ) -> None:
-    """For one chunk. The keywords are those of `gesvj`. With `given`, A is a copy like those of
+    """For one chunk. `kept` and `info` are as for `gesvj`. With `given`, A is a copy like those of
     `scaled_copy`, and may be overwritten."""
     if a.rows < a.cols:
         a, factors = a.T, factors.T
@@ -83,7 +85,7 @@ def decompose(
     if a.cols == 0:
         if u:
             identity(plan.main, u)
-    elif is_tall(table, a):
+    elif qr_first or is_tall(table, a):
         # A = Q R;  R = U1 S V^H;  U = Q [U1 0; 0 I]
         qr = _qr_in_place(plan, table, a, given) if given else scaled_qr(plan, table, a)
         if u:
@@ -93,6 +95,8 @@ def decompose(
         decompose(plan, table, of_r, qr.r, upper, given=qr.exponents, kept=kept, info=info)
         if u:
             Reflectors(plan, table, qr.h).apply_all(u, qr.h, qr.tau, identity=False)
+    elif table.hands_off("jacobi", a.dtype, a.cols):
+        svd_by_eigh(plan, table, factors, a, stored, given, kept, info)
     else:
         config = table.choose("gesvj", a.dtype, longest=a.rows)
         with plan.phase("jacobi"):

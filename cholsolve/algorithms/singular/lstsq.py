@@ -9,21 +9,32 @@ from typing import NamedTuple
 import numpy as np
 
 from cholsolve.algorithms.chunks import chunks, distinct, scratch_for
-from cholsolve.algorithms.column_units import equilibrated, norms_of_inverse, restore_units
 from cholsolve.algorithms.gemm import add_product, product, subtract_product
-from cholsolve.algorithms.reflectors import Reflectors
-from cholsolve.algorithms.svd import Factors, ScaledQr, decompose, is_tall, scaled_copy, scaled_qr
+from cholsolve.algorithms.reflectors import Reflectors, apply_adjoint
+from cholsolve.algorithms.singular.column_units import equilibrated, norms_of_inverse, restore_units
+from cholsolve.algorithms.singular.svd import (
+    SVD_COPIES,
+    ScaledQr,
+    chunking,
+    decompose,
+    is_tall,
+    scaled_copy,
+    scaled_qr,
+)
 from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches import svd as kernels
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.column_units import Truncation
 from cholsolve.launches.qr import pad
-from cholsolve.launches.svd import CutOff, Stored
-from cholsolve.launches.util import identity
+from cholsolve.launches.svd import CutOff, Factors, Stored
+from cholsolve.launches.util import copy, identity
 from cholsolve.runtime import Argument, DType, Plan, Scalar, View
 from cholsolve.tuning.table import Table
 
 _FLOAT64 = np.dtype(np.float64)
+_REFINEMENTS = 3  # Each multiplies the error by eps times the condition number.
+# Of A in scratch, by `unit_free`: those of the SVD, U and V^H, and then A D^-1, W and M.
+_COPIES = {False: SVD_COPIES + 2, True: SVD_COPIES + 12}
 
 
 class _ScaledSvd(NamedTuple):
@@ -33,6 +44,10 @@ class _ScaledSvd(NamedTuple):
     s: View
     vh: View
     exponents: View
+
+
+def _blurs_small_rows(table: Table, a: View) -> bool:
+    return a.rows < a.cols and table.hands_off("jacobi", a.dtype, a.rows)
 
 
 def _scaled_svd(
@@ -50,7 +65,9 @@ def _scaled_svd(
     vh = scratch_for(plan, "Vh", a, k * vectors, a.cols)
     exponents = scratch_for(plan, "exponents of S", a, 1, 1, INDEX)
     factors = Factors(u, s, vh) if vectors else Factors(None, s, None)
-    decompose(plan, table, factors, a, stored, given=given, kept=exponents)
+    # The QR of A^H keeps the direction of a small row, which `_refine` needs.
+    qr_first = vectors and _blurs_small_rows(table, a)
+    decompose(plan, table, factors, a, stored, given=given, kept=exponents, qr_first=qr_first)
     return _ScaledSvd(u, s, vh, exponents)
 
 
@@ -91,9 +108,10 @@ def matrix_rank(
     info: View | None,
     **cut_offs: View,
 ) -> None:
-    table, cut_off = table.for_batch(A.count), CutOff(relative, absolute, *cut_offs.values())
+    table, most = chunking(table, dtype, A, SVD_COPIES)
+    cut_off = CutOff(relative, absolute, *cut_offs.values())
     dtypes, inputs = [dtype, _FLOAT64], [A, cut_off.factors]
-    for source, factors, found, status in chunks(plan, dtypes, inputs, [rank, info]):
+    for source, factors, found, status in chunks(plan, dtypes, inputs, [rank, info], most):
         own = cut_off._replace(factors=factors)
         _, s, _, exponents = _scaled_svd(plan, table, source, stored, vectors=False)
         kernels.divide_by_values(plan.main, dtype, s, exponents, own, rank=found, info=status)
@@ -118,9 +136,10 @@ def pinv(
     if 0 in x.shape:
         return
     cut_off = CutOff(relative, np.float64(0), *cut_offs.values())
-    table, one = table.for_batch(a.count), x.dtype.type(1)
+    (table, most), one = chunking(table, x.dtype, a, _COPIES[unit_free]), x.dtype.type(1)
     dtypes, inputs = [x.dtype, _FLOAT64], [a, cut_off.factors]
-    for source, factors, target, status, g in chunks(plan, dtypes, inputs, [x, info, weights]):
+    outputs = x, info, weights
+    for source, factors, target, status, g in chunks(plan, dtypes, inputs, outputs, most):
         own = cut_off._replace(factors=factors)
         if unit_free:
             svd = _unit_free_svd(plan, table, source, stored, own.relative, weights=g)
@@ -147,10 +166,11 @@ def lstsq(
     **results: View,
 ) -> None:
     """The X of least norm that minimises |B - A X|. An A that is broadcast is factored once."""
-    table, dtype, cut_off = table.for_batch(a.count), results["x"].dtype, CutOff(rtol)
-    unit_free = unit_free and 0 not in a.shape
+    dtype, cut_off, unit_free = results["x"].dtype, CutOff(rtol), unit_free and 0 not in a.shape
+    for_chunks, most = chunking(table, dtype, distinct(a), _COPIES[unit_free])
+    table, most = (for_chunks, most) if most and not by_qr else (table.for_batch(a.count), None)
     for source, rhs, x, residuals, rank, s, status in chunks(
-        plan, dtype, [a, b], [*results.values(), info]
+        plan, dtype, [a, b], [*results.values(), info], most
     ):
         # It starts as B, and ends as the residual, or as Q^H times that.
         rest, of_b = scaled_copy(plan, "B", rhs, by_columns=True)
@@ -158,7 +178,7 @@ def lstsq(
         stored, given = Stored.GENERAL, None
         if by_qr or (is_tall(table, matrix) and 0 < n < matrix.rows):
             qr = scaled_qr(plan, table, matrix)
-            _apply_adjoint(plan, table, rest, qr)
+            apply_adjoint(plan, table, rest, qr.h, qr.tau)
             matrix, stored, given = qr.r, Stored.UPPER_TRIANGLE, qr.exponents
 
         if by_qr:
@@ -177,6 +197,8 @@ def lstsq(
                 svd = _scaled_svd(plan, table, matrix, stored, given=given)
             svd = _ScaledSvd(*(view.broadcast(batch) for view in svd))
             _solve_by_svd(plan, table, x, svd, rest, cut_off, values=s, rank=rank, info=status)
+            if _blurs_small_rows(table, matrix) and x.cols:
+                _refine(plan, table, x, svd, matrix, rhs, cut_off)
             of_a = svd.exponents
 
         if 0 not in matrix.shape:
@@ -210,6 +232,23 @@ def _solve_by_svd(
         subtract_product(plan.main, table, top, top, u, c)
 
 
+def _refine(
+    plan: Plan, table: Table, x: View, svd: _ScaledSvd, a: View, b: View, cut_off: CutOff
+) -> None:
+    """X += V S^+ U^H (B - A X), where each row of the residual is as exact as that row of A."""
+    (u, s, vh, exponents), one = svd, x.dtype.type(1)
+    scaled = scratch_for(plan, "scaled A", a, a.rows, a.cols)  # With which the SVD has finished.
+    sides, _ = scaled_copy(plan, "sides", b, by_columns=True)
+    copy(plan.main, scaled, a)
+    kernels.restore_exponent(plan.main, scaled, distinct(exponents))
+    residual, c = (scratch_for(plan, name, x, a.rows, x.cols) for name in ("Y", "C"))
+    for _step in range(_REFINEMENTS):
+        subtract_product(plan.main, table, residual, sides, scaled.broadcast(x.shape[:-2]), x)
+        product(plan, table, c, u.H, residual, one, None)
+        kernels.divide_by_values(plan.main, x.dtype, s, exponents, cut_off, c=c, y=c)
+        add_product(plan, table, x, x, vh.H, c)
+
+
 def solve_wide(plan: Plan, table: Table, adjoint: View, b: View, x: View, rank: View) -> None:
     """The X of least norm with A X = B, at any scale of A's rows: if A^H = Q R, X = Q R^-H B. The
     rank is -1 where R has a zero on its diagonal."""
@@ -223,12 +262,3 @@ def solve_wide(plan: Plan, table: Table, adjoint: View, b: View, x: View, rank: 
         pad(plan.main, target, y)
         Reflectors(plan, table, qr.h).apply_all(target, qr.h, qr.tau, identity=False)
         kernels.restore_exponent(plan.main, target, qr.exponents, of_b, found)
-
-
-def _apply_adjoint(plan: Plan, table: Table, c: View, qr: ScaledQr) -> None:
-    """C = Q^H C, without forming Q."""
-    h, tau = (view.broadcast(c.shape[:-2]) for view in (qr.h, qr.tau))
-    reflectors = Reflectors(plan, table, h)
-    for first in range(0, tau.rows if c.cols else 0, reflectors.width):
-        these = slice(first, first + reflectors.width)
-        reflectors.apply_block(c[first:, :], h[first:, these], tau[these, :], adjoint=True)

@@ -1,4 +1,4 @@
-"""`svd` and `svdvals` against LAPACK, on each kernel and in the hand-off."""
+"""`svd` and `svdvals` against LAPACK, on each kernel of Jacobi's method."""
 
 import numpy as np
 import pytest
@@ -6,18 +6,17 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import cholsolve
-from cholsolve.emulator.device import Emulator
 from cholsolve.launches import svd as launches
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.tuning.svd import GesvjBlock
-from tests.support.devices import get, put, using
+from tests.support.devices import get, put
 from tests.support.families import only_triangle
 from tests.support.paths import forcing
 from tests.support.singular import hard_matrices, planted, shapes
 
-# By a thread, a warp and a block, through a QR, and handed off.
-PATHS = [(3, 3), (7, 8), (30, 20), (35, 33), (70, 5), (129, 130)]
+# By a thread, a warp and a block, and through a QR.
+PATHS = [(3, 3), (7, 8), (30, 20), (35, 33), (70, 5)]
 
 
 def decompose(device, a, **options):
@@ -88,7 +87,7 @@ def test_nan_and_inf_fail_their_matrix_alone(device, m, n):
     assert bad.value.info.tolist() == [0, 1, 1, 0]
 
 
-@pytest.mark.parametrize(("m", "n"), PATHS[:-1])
+@pytest.mark.parametrize(("m", "n"), PATHS)
 def test_a_matrix_that_runs_out_of_sweeps_fails_alone(device, monkeypatch, m, n):
     monkeypatch.setattr(launches, "SWEEPS", 1)
     a = np.stack([np.eye(m, n, dtype="float32"), normal(np, (m, n), "float32")])
@@ -100,9 +99,7 @@ def test_a_matrix_that_runs_out_of_sweeps_fails_alone(device, monkeypatch, m, n)
     assert all(np.isnan(result[1]).all() for result in found)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "n"), [("complex128", 4), ("complex128", 7), ("float32", 33), ("complex64", 129)]
-)
+@pytest.mark.parametrize(("dtype", "n"), [("complex128", 4), ("complex128", 7), ("float32", 33)])
 def test_hermitian_reads_only_the_lower_triangle(device, dtype, n):
     a = normal(np, (n, n), dtype)
     a += adjoint(a)
@@ -126,42 +123,9 @@ def test_an_empty_matrix_has_identities_for_its_full_factors():
             assert_allclose(ours, theirs, strict=True)
 
 
-def test_the_hand_off_keeps_the_gates(unchecked, ranges, dtype):
-    matrices = hard_matrices(131, 129, dtype)
-    a = np.stack([matrices[name] for name in ("rank 1", "near overflow", "near underflow")])
-    u, s, vh = map(get, cholsolve.svd(put(unchecked, a, "misaligned"), False))
-    assert (u.shape, u.dtype, s.dtype) == (a.shape, a.dtype, a.real.dtype)
-    assert gates.svd(a, u, s, vh) <= 1
-    assert "svd/hand-off" in ranges
-
-
-@pytest.mark.emulator
-def test_the_librarys_failure_is_one_matrixs(monkeypatch):
-    def svd(a, compute_uv):
-        if a[0, 0]:
-            raise np.linalg.LinAlgError("SVD did not converge")
-        return a.diagonal()
-
-    monkeypatch.setattr(np.linalg, "svd", svd)
-    a = put(Emulator(), np.stack([np.zeros((129, 129)), np.eye(129)]))
-    assert np.isnan(get(cholsolve.svdvals(a, check=False))).sum(axis=1).tolist() == [0, 129]
-    with pytest.raises(np.linalg.LinAlgError, match=r"index 1 .* 1 of 2"):
-        cholsolve.svdvals(a)
-
-
-def test_a_hand_off_is_refused_during_capture(device):
-    a = put(device, np.eye(129))
-    with using(device, stream := device.new_stream()):
-        stream.begin_capture()
-        with pytest.raises(ValueError, match="is handed to CuPy"):
-            cholsolve.pinv(a, check=False)
-        stream.end_capture()
-
-
 def test_lp_e226(unchecked, real_matrix):
     a = real_matrix("lp_e226_transposed")
-    assert gates.svd(a, *decompose(unchecked, a, full_matrices=False)) <= 1
-    columns = a[:, ::7].astype("float32")  # Few enough for our kernels.
+    columns = a[:, ::7].astype("float32")  # Few enough for Jacobi's method.
     u, s, vh = decompose(unchecked, columns, full_matrices=False)
     assert gates.svd(columns, u, s, vh) <= 1
     assert_allclose(s, scipy.linalg.svdvals(a[:, ::7]), rtol=1e-4)

@@ -1,0 +1,1 @@
+"""The SVD, and what follows from it."""
