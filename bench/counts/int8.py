@@ -47,7 +47,7 @@ def _share_that_falls_back(function: str, products: int) -> float:
 
 def native_share() -> Iterator[Count]:
     for function, of_cube, products, most in (
-        ("cholesky", 1 / 6, 36, 3),
+        ("cholesky", 1 / 6, 43, 3),
         ("lu_factor", 1 / 3, 37, 8),
     ):
         fallen = _share_that_falls_back(function, products)

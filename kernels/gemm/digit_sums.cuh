@@ -16,6 +16,9 @@ __forceinline__ unsigned least_sizes(unsigned digits) {
 // Digits p and q add to level p + q. The levels past the last are dropped. With the digits' own
 // rounding, that puts a term off by at most 9 / 2^64 of its lines' scales, or by nothing if either
 // factor is zero. No level overflows while K is below 2^14.
+//
+// With BOUNDED, a guard can tell when that is too much. Without it there is a ninth level, since
+// the dropped products of equal entries all have one sign, and would add up past Cholesky's gate.
 template <bool BOUNDED> class DigitSums {
 public:
   // The exponents of two lines may add up to this, either way, and leave every value normal.
@@ -35,7 +38,7 @@ public:
         load_matrices(left[m], &a.at[p][lane / 16][a_line + 16 * m + lane % 16]);
       }
 #pragma unroll
-      for (int q = 0; p + q < kDigits; ++q) {
+      for (int q = 0; q < kDigits && p + q < kLevels; ++q) {
         if (p == 0)
           load_matrices(right[q], &b.at[q][lane / 8 % 2][b_line + lane / 16 * 8 + lane % 8]);
         multiply(levels[p + q], left, right[q]);
@@ -58,6 +61,7 @@ public:
       pin(sum); // Or all are widened at once, and spill.
       (level < 4 ? high : low) += 1ll * sum * (1 << 8 * (3 - level % 4));
     }
+    if constexpr (!BOUNDED) low += at(levels[kDigits], i, j) + 128 >> 8;
     high += low >> 32;
     const int room = min(32, __clzll(high ^ high >> 63) - 1);
     const long long leading = 1ull * high << room | (low & 0xffffffffull) >> (32 - room);
@@ -68,7 +72,8 @@ public:
 
 private:
   using Level = int[2][2][4];
-  Level levels[kDigits] = {}, bounds = {};
+  static constexpr int kLevels = kDigits + !BOUNDED;
+  Level levels[kLevels] = {}, bounds = {};
 
   static __forceinline__ int at(const Level& level, int i, int j) {
     return level[i / 2][j / 2][2 * (i % 2) + j % 2];

@@ -8,7 +8,7 @@ from cholsolve.measure.inputs import adjoint
 from cholsolve.runtime.plan import Launch
 from tests.support.families import gaussian
 
-SEVEN_DIGITS = "digit_sums.cuh", "p + q < kDigits", "p + q < kDigits - 1"
+SEVEN_DIGITS = "digit_sums.cuh", "q < kDigits && p + q < kLevels", "p + q < kDigits - 1"
 NO_GUARD = "gemm_int8.cu", "in_range & (bound >= 16 * terms)", "in_range"
 
 

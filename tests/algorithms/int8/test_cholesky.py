@@ -6,8 +6,11 @@ import scipy.linalg
 
 import cholsolve
 from cholsolve.algorithms import int8
+from cholsolve.emulator.device import Emulator
 from cholsolve.measure import gates
 from cholsolve.measure.config_gate import on_device
+from cholsolve.tuning.active import default_table, preferring
+from cholsolve.tuning.table import Row
 from tests.algorithms.int8 import inputs
 from tests.algorithms.test_cholesky import lower_factor
 from tests.algorithms.test_cholesky_fp16 import graded, graded_columns, uniform
@@ -68,6 +71,20 @@ def test_ordinary_matrices_never_fall_back(emulator, dtype):
     with emulator.counting() as launches:
         lower_factor(emulator, np.stack([families.make(kind, 192, dtype) for kind in kinds]))
     assert 0 < inputs.issued(launches, "fma") <= inputs.issued(launches, "cvt.f64")
+
+
+@pytest.mark.emulator
+def test_the_dropped_digits_of_equal_entries_do_not_add_up():
+    """Each row of the panel has one large entry, and its others all have unlucky digits."""
+    n, config = 512, default_table(89).choose("potrf", np.dtype(float), n=8192, batch=1)
+    below = np.eye(64, n) + 2.980278059487958e-05
+    a = np.block([[np.eye(n), below.T], [below, below @ below.T + 0.1 * np.eye(64)]])
+    with preferring(89, [Row("float64", config)]):
+        rows = lower_factor(Emulator(89), a)[n:].astype(np.longdouble)
+    # In double precision, the residual's own rounding would hide ours.
+    residual = np.tril(a[n:, n:] - rows @ rows.T, -1)
+    assert config.width == n
+    assert abs(residual).max() < 0.1 * np.finfo(float).eps
 
 
 @pytest.mark.slow
