@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 
   const double size = key(own);
   int before = 0, spoiled = 0;
-#pragma unroll 2
+#pragma unroll 1
   for (int i = lane; i < n; i += 32) {
     const double other = key(i);
     before += other > size || (other == size && i < own);
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   const Window<const T> v = v_batch[matrix];
   const Window<T> u = u_batch[matrix], vh = vh_batch[matrix];
   const R sign = d.at(own, 0) < 0 ? -one : one;
-#pragma unroll 2
+#pragma unroll 1
   for (int row = lane; row < u.rows; row += 32) {
     const T entry = row < n ? v.at(row, own) : T{};
     if (row < n) vh.at(place, row) = conj(entry) * one;
