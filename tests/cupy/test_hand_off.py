@@ -102,6 +102,18 @@ def test_a_failure_before_the_last_matrix_is_seen(cupy, calls):
     assert w[1].tolist() == [2, 1]
 
 
+def test_an_svd_hands_off_only_its_eigenproblem(cupy, calls, hand_off_above):
+    hand_off_above(1, "jacobi")
+    a, b = normal(np, (2, 5, 4), "complex128"), normal(np, (5, 2), "complex128")
+    a[1, 0, 0] = np.nan
+    u, s, vh = (x.get() for x in cholsolve.svd(cupy.asarray(a), check=False))
+    assert gates.svd(a[0], u[0], s[0], vh[0]) <= 1
+    assert np.isnan(u[1]).all()
+    x = cholsolve.lstsq(cupy.asarray(a[0]), cupy.asarray(b)).x.get()
+    assert gates.lstsq(a[0], b, x, 4, 1e-8) <= 1
+    assert calls == [("XsyevBatched", 2), ("XsyevBatched", 1)]
+
+
 @pytest.fixture
 def shrunk(monkeypatch):
     """Every limit is a 2048th of itself. Returns what 1 GiB has become."""

@@ -180,6 +180,24 @@ def test_an_svd_that_we_would_hand_off_is_left_to_pytorch(name, hand_off_above):
         assert plans == (largest == 2 or by_qr)
 
 
+@pytest.mark.parametrize("name", ["linalg.svd", "pinv", "lstsq of least norm"])
+@pytest.mark.parametrize("svd_route", ["qdwh"], indirect=True)
+def test_an_svd_past_jacobis_orders_is_ours(name, svd_route):
+    found, expected, plans = both(lambda: CALLS[name](*operands(torch.float64)))
+    assert_same(name, found, expected)
+    assert plans == 1
+
+
+@pytest.mark.skipif("polar" not in CALLS, reason="needs PyTorch 2.14")
+def test_a_wide_polar_and_the_root_of_an_indefinite_matrix_are_left_to_pytorch():
+    a, b = operands()
+    found, expected, _ = both(lambda: linalg.matrix_sqrth(a - 12 * torch.eye(3).to(a)))
+    assert torch.equal(found, expected)
+    for bad in b[:, :2], b * torch.nan:
+        found, expected, _ = both(lambda: outcome(linalg.polar, bad))  # noqa: B023
+        assert found == expected
+
+
 @pytest.mark.parametrize(
     "out",
     [

@@ -30,6 +30,7 @@ NAMES = [
             *("householder_product", "eigh", "eigvalsh", "eig", "eigvals", "svd", "svdvals"),
             *("pinv", "pinv.singular", "pinv.hermitian", "matrix_rank", "matrix_rank.hermitian"),
             *("lstsq", "lstsq.grad_oriented"),
+            *("polar", "matrix_sqrth") * ("linalg_polar" not in ABSENT),
         )
     ),
 ]
