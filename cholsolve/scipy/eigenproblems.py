@@ -1,4 +1,4 @@
-"""`eigh`, `eig` and their forms without vectors."""
+"""`eigh`, `eig`, their forms without vectors, and `pinvh`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import cholsolve
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import Array, choose, flag
-from cholsolve.dispatch.arrays import library_of
-from cholsolve.scipy.operands import operands, refuse
+from cholsolve.dispatch.arrays import adjoint, library_of
+from cholsolve.scipy.operands import operands, refuse, tolerances
 from cholsolve.scipy.storage import by_columns, left_in
+from cholsolve.scipy.structures import structured
 
 # Whether each of LAPACK's drivers can compute a subset. The others leave the vectors in `a`.
 _DRIVERS = {"ev": False, "evd": False, "evr": True, "evx": True}
@@ -33,7 +34,7 @@ def eigh(
 
     `subset_by_index=[i, j]` keeps eigenvalues i to j, both included, and `subset_by_value=[x, y]`
     those above x and up to y. `driver` only decides whether v may overwrite `a`. With `b` the
-    problem is A v = w B v; `type` 2 and 3 are not built.
+    problem is A v = w B v, or for `type` 2 A B v = w v, and for 3 B A v = w v.
 
     A subset is taken after all are computed. `subset_by_value` is not built for a batch whose
     matrices keep different indices.
@@ -44,7 +45,6 @@ def eigh(
     """
     if b is not None and type not in (1, 2, 3):
         raise ValueError(f"type must be 1, 2 or 3, not {type!r}")
-    refuse("eigh", type=b is not None and type != 1)
     if subset_by_index is not None and subset_by_value is not None:
         raise ValueError("give subset_by_index or subset_by_value, not both")
     is_subset = subset_by_index is not None or subset_by_value is not None
@@ -56,8 +56,10 @@ def eigh(
         raise ValueError(f"driver {driver!r} cannot compute a subset")
     triangle = "L" if flag("lower", lower) else "U"
     with operands(check_finite, a=a, **({} if b is None else {"b": b})) as (a, *others):
-        b = others[0] if others else None
-        if flag("eigvals_only", eigvals_only):
+        b, vectors = others[0] if others else None, not flag("eigvals_only", eigvals_only)
+        if b is not None and type != 1:
+            w, v = _of_product(a, b, triangle == "L", type, vectors)
+        elif not vectors:
             w, v = cholsolve.eigvalsh(a, triangle, b=b), None
         else:
             w, v = cholsolve.eigh(a, triangle, b=b)
@@ -65,6 +67,19 @@ def eigh(
         if v is None:
             return w[..., kept]
         return w[..., kept], left_in(a, by_columns(v[..., kept]), overwrite_a and in_place)
+
+
+def _of_product(a: Array, b: Array, lower: bool, kind: int, vectors: bool) -> tuple[Array, Array]:
+    """With B = L L^H, both A B and B A are similar to L^H A L."""
+    whole, factor = structured(a, "her", lower)[0], cholsolve.cholesky(b, upper=not lower)
+    factor = factor if lower else adjoint(factor)
+    reduced = cholsolve.gemm(factor, cholsolve.gemm(whole, factor), trans_a="C")
+    if not vectors:
+        return cholsolve.eigvalsh(reduced), None
+    w, y = cholsolve.eigh(reduced)
+    if kind == 2:
+        return w, cholsolve.solve_triangular(factor, y, upper=False, trans="C", check=False)
+    return w, cholsolve.gemm(factor, y)
 
 
 def _subset(w: Array, by_index: Sequence[int] | None, by_value: Sequence[float] | None) -> slice:
@@ -115,6 +130,35 @@ def eigvalsh(
         subset_by_value=subset_by_value,
         driver=driver,
     )
+
+
+def pinvh(
+    a: Operand[A],
+    atol: float | None = None,
+    rtol: float | None = None,
+    lower: bool = True,
+    return_rank: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """The pseudo-inverse of a Hermitian matrix, from one triangle, and if asked its rank.
+
+    It keeps the eigenvalues with |w| above atol + rtol max|w|. The defaults are 0 and n eps.
+
+    Examples:
+        >>> cholsolve.scipy.pinvh([[-2, 0], [0, 0]]) + 0
+        array([[-0.5,  0. ],
+               [ 0. ,  0. ]])
+    """
+    with operands(check_finite, a=a) as (a,):
+        atol, rtol = tolerances(a, atol, rtol)
+        xp, (w, v) = library_of(a), cholsolve.eigh(a, "L" if flag("lower", lower) else "U")
+        kept = abs(w) > atol + rtol * xp.maximum(-w[..., :1], w[..., -1:])
+        weights = xp.where(kept, 1 / w, 0)
+        inverse = cholsolve.gemm(v * weights[..., None, :], v, trans_b="C")
+        if not flag("return_rank", return_rank):
+            return inverse
+        rank = kept.sum(axis=-1)
+        return inverse, rank if rank.ndim else int(rank)
 
 
 def eig(

@@ -1,15 +1,13 @@
-"""Cholesky, LU and QR factors, and the solves with them."""
+"""Cholesky and QR factors, and the solves with them."""
 
-import warnings
 from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgWarning
 
 import cholsolve
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import Array, Core, choose, flag
-from cholsolve.dispatch.arrays import diagonal, library_of, transpose, triangle
+from cholsolve.dispatch.arrays import library_of, transpose, triangle
 from cholsolve.dispatch.signature import require_core
 from cholsolve.scipy.operands import as_matrix, operands, refuse, transposition
 from cholsolve.scipy.storage import (
@@ -113,67 +111,6 @@ def solve_triangular(
             a, upper, op = transpose(a), not upper, "T" if op == "N" else "N"
         x = cholsolve.solve_triangular(a, b, upper=upper, trans=op, unit_diagonal=unit_diagonal)
         return solution(b, x, overwrite_b)
-
-
-def lu_factor(a: Operand[A], overwrite_a: bool = False, check_finite: bool = True) -> tuple[A, A]:
-    """The pair (lu, piv) for `lu_solve`. A zero pivot gives a LinAlgWarning.
-
-    A matrix that is not square costs as much as a square one of its longer side.
-
-    Examples:
-        >>> cholsolve.scipy.lu_factor([[1, 2], [2, 2]])
-        (array([[2. , 2. ],
-               [0.5, 1. ]]), array([1, 1], dtype=int32))
-    """
-    with operands(check_finite, a=a) as (a,):
-        *batch, m, n = (a := as_matrix(a)).shape
-        if m != n:  # Rows and columns of zeros change neither the factors nor the pivots.
-            square = library_of(a).zeros((*batch, max(m, n), max(m, n)), a.dtype)
-            square[..., :m, :n] = a
-            lu, piv = cholsolve.lu_factor(square)
-            lu, piv = lu[..., :m, :n], piv[..., : min(m, n)].copy()
-        else:
-            lu, piv = cholsolve.lu_factor(a)
-        if (zero := diagonal(lu) == 0).any():
-            first = int(zero.argmax()) % zero.shape[-1] + 1
-            warnings.warn(f"Singular matrix: pivot {first} is exactly zero", LinAlgWarning, 2)
-        return left_in(a, by_columns(lu), overwrite_a), piv
-
-
-def lu_solve(
-    lu_and_piv: tuple[Operand[A], Operand[A]],
-    b: Operand[A],
-    trans: int = 0,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-) -> A:
-    """Solve A X = B, A^T X = B or A^H X = B, for `trans` 0, 1 or 2, from `lu_factor(a)`.
-
-    A zero pivot gives NaN, where SciPy gives Inf. `check_finite` covers `lu` too.
-
-    Examples:
-        >>> cholsolve.scipy.lu_solve(cholsolve.scipy.lu_factor([[1, 2], [2, 2]]), [3, 4])
-        array([1., 1.])
-    """
-    lu, piv = lu_and_piv
-    with operands(check_finite, lu=lu, b=b) as (lu, b):
-        x = cholsolve.lu_solve((lu, piv), b, trans=transposition(trans))
-        return solution(b, x, overwrite_b)
-
-
-def det(a: Operand[A], overwrite_a: bool = False, check_finite: bool = True) -> A:
-    """The determinant, always float64 or complex128, so that single precision does not overflow.
-
-    Examples:
-        >>> float(cholsolve.scipy.det([[4, 2], [2, 10]]))
-        36.0
-    """
-    with operands(check_finite, a=a) as (a,):
-        if a.dtype.char in "dD":
-            return cholsolve.det(a)
-        xp, (lu, piv) = library_of(a), cholsolve.lu_factor(a)
-        pivots = diagonal(lu).astype(a.dtype.char.replace("f", "d").replace("F", "D"))
-        return xp.where(piv == xp.arange(a.shape[-1]), pivots, -pivots).prod(axis=-1)
 
 
 def qr(

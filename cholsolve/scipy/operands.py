@@ -8,6 +8,7 @@ from scipy.linalg import find_best_blas_type
 
 from cholsolve.dispatch import Array, placement
 from cholsolve.dispatch.arrays import library_of
+from cholsolve.dispatch.cut_offs import rank_cut_off
 from cholsolve.errors import LinAlgError, OperandError
 from cholsolve.runtime import Device
 
@@ -47,6 +48,13 @@ def _current(device: Device | None) -> contextlib.AbstractContextManager[object]
 def as_matrix(a: Array) -> Array:
     """A number or a vector is one row."""
     return a.reshape((1,) * (2 - a.ndim) + a.shape)
+
+
+def tolerances(a: Array, atol: float | None, rtol: float | None) -> tuple[float, float]:
+    """Those of a pseudo-inverse."""
+    if (atol or 0) < 0 or (rtol or 0) < 0:
+        raise ValueError(f"atol and rtol must not be negative, but are {atol} and {rtol}")
+    return atol or 0, rank_cut_off(a.shape, a.dtype) if rtol is None else rtol
 
 
 def transposition(trans: int | str) -> str:

@@ -1,4 +1,4 @@
-"""The SVD, least squares and the pseudo-inverse."""
+"""The SVD, and what is built on it: least squares, the pseudo-inverse and the polar form."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import cholsolve
 from cholsolve.api.types import A, Operand
 from cholsolve.dispatch import choose, flag
 from cholsolve.dispatch.arrays import library_of
-from cholsolve.scipy.operands import operands, refuse
+from cholsolve.scipy.operands import operands, refuse, tolerances
 from cholsolve.scipy.storage import by_columns, can_receive, put_in
 
 
@@ -100,16 +100,26 @@ def pinv(
         array([[0.5, 0. ],
                [0. , 0. ]])
     """
-    if (atol or 0) < 0 or (rtol or 0) < 0:
-        raise ValueError(f"atol and rtol must not be negative, but are {atol} and {rtol}")
     with operands(check_finite, a=a) as (a,):
-        if rtol is None:
-            rtol = max(a.shape[-2:], default=0) * float(np.finfo(a.dtype).eps)
+        atol, rtol = tolerances(a, atol, rtol)
         if not (atol or flag("return_rank", return_rank)):
             return by_columns(cholsolve.pinv(a, rtol=rtol))
         u, s, vh = cholsolve.svd(a, full_matrices=False)
-        kept = s > (atol or 0) + rtol * s[..., :1]
+        kept = s > atol + rtol * s[..., :1]
         # Not a division by Inf, which CuPy turns into NaN for complex numbers.
         scaled = u * kept[..., None, :] / library_of(a).where(kept, s, 1)[..., None, :]
         inverse = by_columns(cholsolve.gemm(vh, scaled, trans_a="C", trans_b="C"))
         return (inverse, kept.sum(axis=-1)) if return_rank else inverse
+
+
+def polar(a: Operand[A], side: str = "right") -> tuple[A, A]:
+    """(U, P) with A = U P, or for `side="left"` A = P U, where P is positive semidefinite.
+
+    Examples:
+        >>> cholsolve.scipy.polar([[0, 2], [3, 0]])[1]
+        array([[3., 0.],
+               [0., 2.]])
+    """
+    with operands(True, a=a) as (a,):
+        u, p = cholsolve.polar(a, side)
+        return u, p

@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import re
 import warnings
 
 import numpy as np
@@ -11,8 +12,9 @@ from numpy.testing import assert_allclose
 
 import cholsolve
 import cholsolve.scipy as ours
+from tests import ROOT
 
-FUNCTIONS = dict(inspect.getmembers(ours, inspect.isfunction))
+FUNCTIONS = {k: f for k, f in inspect.getmembers(ours, inspect.isfunction) if k in ours.__all__}
 STRUCTURES = ("gen", "pos", "sym", "her", "diagonal", "upper triangular", "lower triangular")
 SINGULAR, NEARLY_SINGULAR = [[1.0, 2], [2, 4]], [[1, 1], [1, 1 + 2**-52]]
 
@@ -148,6 +150,25 @@ def test_lu(xp, dtype):
         compare(xp, "lu_solve", scipy.linalg.lu_factor(dominant(dtype)), random(dtype, 4), trans)
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [(2, 4, 4), (5, 3), (2, 3, 5), (1, 1), (2, 1, 1), (3, 0), (0, 2, 3), (2, 45, 3)],
+    ids=str,
+)
+def test_lu_with_its_factors_apart(xp, dtype, shape):
+    a = random(dtype, *shape)
+    for options in {}, {"permute_l": True}, {"p_indices": True}:
+        compare(xp, "lu", a, **options)
+    a[..., :1] = 0  # A zero pivot is no failure, and gives no warning.
+    compare(xp, "lu", a)
+
+
+@pytest.mark.parametrize("shape", [(70, 37), (300, 2)], ids=str)
+def test_lu_of_a_tall_matrix_is_not_that_of_a_square_one(monkeypatch, dtype, shape):
+    monkeypatch.setattr(cholsolve, "lu_factor", None)
+    compare(np, "lu_factor", random(dtype, *shape))
+
+
 def test_det_is_double_and_past_the_range_of_single(xp, dtype):
     for a in random(dtype, 4, 4), random(dtype, 5, 4, 4) * 1e20, random(dtype, 2, 0, 0):
         found = ours.det(xp.asarray(a))
@@ -176,10 +197,43 @@ def test_eigh(xp, dtype, options):
 @pytest.mark.parametrize(
     "options", [{"driver": "gvd"}, {"lower": False, "subset_by_index": [1, 2]}]
 )
-def test_generalized_eigh(xp, dtype, options):
+@pytest.mark.parametrize("kind", [1, 2, 3])
+def test_generalized_eigh(xp, dtype, options, kind):
     a, b = random(dtype, *dominant(dtype).shape), dominant(dtype)
-    compare(xp, "eigh", a, b, up_to_phase=True, **options)
-    compare(xp, "eigvalsh", a, b, **options)
+    compare(xp, "eigh", a, b, up_to_phase=True, type=kind, **options)
+    compare(xp, "eigvalsh", np.stack([a, b]), b, type=kind, **options)
+
+
+def test_pinvh(xp, dtype):
+    a, eps = random(dtype, 2, 4, 4), np.finfo(dtype).eps
+    for options in {}, {"lower": False, "rtol": 0.5}, {"atol": 1, "return_rank": True}:
+        compare(xp, "pinvh", a, **options)
+    compare(xp, "pinvh", np.diag([-1, 3 * eps, -5 * eps, 0]).astype(dtype), return_rank=True)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_polar(xp, dtype, side):
+    for shape in (5, 3), (2, 3, 5):
+        compare(xp, "polar", random(dtype, *shape), side)
+
+
+def test_any_other_name_is_scipys_own():
+    from cholsolve.scipy import expm, lapack
+
+    assert (expm, lapack) == (scipy.linalg.expm, scipy.linalg.lapack)
+    exec("from cholsolve.scipy import *", names := {})
+    assert {k for k in scipy.linalg.__all__ if names[k] is not getattr(scipy.linalg, k)} == set(
+        FUNCTIONS
+    )
+    with pytest.raises(AttributeError, match=r"neither cholsolve\.scipy nor scipy\.linalg"):
+        ours.choleski  # noqa: B018
+
+
+def test_the_docs_list_the_names_that_are_ours():
+    page = (ROOT / "docs/scipy.md").read_text()
+    assert set(
+        re.findall(r"`(\w+)`", re.search(r"^These are ours.*?\n\n", page, re.M | re.S)[0])
+    ) == set(FUNCTIONS)
 
 
 def test_eig_has_real_vectors_only_for_a_real_spectrum(xp):
@@ -228,7 +282,7 @@ def test_numbers_and_empty_arrays():
     compare(np, "cholesky", 4.0)
     compare(np, "solve", 2.0, [2.0, 4, 6])
     compare(np, "solve", [[2.0]], 4.0)
-    for name in "inv", "eigh", "eig", "lu_factor":
+    for name in "inv", "eigh", "eig", "lu_factor", "pinvh":
         compare(np, name, np.empty((0, 0)))
     compare(np, "solve", np.eye(2), np.empty((2, 0)))
 
@@ -265,6 +319,13 @@ def test_numbers_and_empty_arrays():
         ("eig", [[[np.nan]]], {}),
         ("svd", [np.eye(2)], {"lapack_driver": "gesvdj"}),
         ("pinv", [np.eye(2)], {"atol": -1}),
+        ("pinvh", [np.eye(2)], {"rtol": -1}),
+        ("pinvh", [np.ones((2, 3))], {}),
+        ("lu", [[1, 2]], {}),
+        ("polar", [np.eye(2)], {"side": "up"}),
+        ("polar", [[[np.nan]]], {}),
+        ("eigh", [np.eye(2), SINGULAR], {"type": 2}),
+        ("eigh", [np.eye(2), np.eye(3)], {"type": 3}),
         ("lstsq", [np.eye(2), [1, 1, 1]], {}),
     ],
 )
@@ -314,7 +375,6 @@ def test_a_hard_matrix_that_still_has_correct_digits_gives_no_warning():
         ("lstsq", {"lapack_driver": "gelsy", "b": [1, 1]}),
         ("eig", {"b": np.eye(2)}),
         ("eigvals", {"b": np.eye(2)}),
-        ("eigh", {"type": 2, "b": np.eye(2)}),
         ("eigvalsh", {"subset_by_value": [0, 1.5]}),
     ],
 )

@@ -72,6 +72,7 @@ CASES = [
         for lower in (False, True)
     ),
     Case("lu_factor", "a", MATRICES, whole),
+    *(Case("lu", "a", MATRICES, whole, {"permute_l": permute}) for permute in (False, True)),
     *(Case("inv", "a", SQUARES, whole, {"assume_a": s}) for s in (None, "pos", STRUCTURES[-1])),
     *(Case("qr", "a", MATRICES[:-1], whole, {"mode": mode}) for mode in ("r", "raw")),
     Case("qr", "a", MATRICES, whole, {"mode": "economic"}),
