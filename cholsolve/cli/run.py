@@ -9,6 +9,7 @@ import importlib
 import os
 import runpy
 import sys
+import traceback
 from types import ModuleType
 
 from cholsolve.cli.arguments import UsageError
@@ -30,6 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("line", nargs=argparse.PARSER, metavar="SCRIPT", help="and its arguments")
 
 
+def _being_imported() -> set[str]:
+    """`sys.modules` would not say: CuPy puts a lazy cupyx there, which may never load."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return {x.f_globals.get("__name__", "") for x in frames if x.f_code.co_name == "<module>"}
+
+
 def _enable_on_import(library: str, cpu: bool, enabled: dict[str, Enabled | str]) -> None:
     import wrapt
 
@@ -37,7 +44,7 @@ def _enable_on_import(library: str, cpu: bool, enabled: dict[str, Enabled | str]
 
     def after(module: ModuleType) -> None:
         finished.add(module.__name__)
-        importing = any(name in sys.modules and name not in finished for name in names)
+        importing = _being_imported().intersection(names) - finished
         if importing or library not in finished or library in enabled:
             return
         enabled[library] = ""  # The import below comes back here.
