@@ -28,6 +28,7 @@ nav:
   - install.md
   - api.md
   - enable.md
+  - cupy.md
   - pytorch.md
   - jax.md
   - gradients.md
@@ -41,6 +42,7 @@ nav:
   - Reference:
       - reference/cholsolve.md
       - reference/grad.md
+      - reference/cupy.md
       - reference/torch.md
       - reference/jax.md
       - reference/scipy.md

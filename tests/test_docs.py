@@ -63,7 +63,9 @@ def run(code):
 
 
 @pytest.mark.parametrize(("page", "code"), PROGRAMS, ids=[page for page, _ in PROGRAMS])
-def test_programs(page, code):
+def test_programs(request, page, code):
+    if "cholsolve.cupy" in code:
+        request.getfixturevalue("gpu")
     for extra in "torch", "jax", "dask":
         if f"cholsolve.{extra}" in code:
             pytest.importorskip(extra, reason=f"{extra} is not installed")
@@ -88,10 +90,10 @@ def test_the_site_has_a_reference_entry_for_every_function(tmp_path):
     assert done.returncode == 0, done.stderr
     html = "".join(page.read_text() for page in tmp_path.glob("reference/*.html"))
     expected = {"cholsolve.grad.vjp", "cholsolve.torch.enable", "cholsolve.dask.cholesky"}
-    expected.add("cholsolve.jax.enable")
+    expected |= {"cholsolve.jax.enable", "cholsolve.cupy.enable"}
     for module in cholsolve, cholsolve.scipy:
         functions = inspect.getmembers(module, inspect.isfunction)
-        expected |= {f"{module.__name__}.{name}" for name, _ in functions}
+        expected |= {f"{module.__name__}.{name}" for name, _ in functions if name[0] != "_"}
     assert expected - set(re.findall(r'<h2 id="([\w.]+)"', html)) == set()
     assert "<blockquote>" not in html  # What an example becomes unless it is under "Examples:".
 

@@ -29,9 +29,7 @@ def run(monkeypatch, tmp_path, standin):
             source, count = re.subn(r"\bif on_gpu else\b", "if False else", source)
             assert count == 1
         exec(source, names)
-        on_host = {
-            k: names["xp"].asnumpy(v) for k, v in names.items() if "cupy.ndarray" in str(type(v))
-        }
+        on_host = {k: v.get() for k, v in names.items() if "cupy.ndarray" in str(type(v))}
         return SimpleNamespace(**names | on_host)
 
     return run
@@ -87,6 +85,18 @@ def test_gptq(run):
     assert_allclose(
         e.upper[-160:, -160:], scipy.linalg.cholesky(scipy.linalg.inv(corner)), atol=1e-5
     )
+
+
+def test_cupy_drop_in(gpu, run):
+    from cholsolve.cupy import disable
+
+    try:
+        e = run("cupy_drop_in")
+    finally:
+        disable()
+    assert_allclose(e.found_centres, e.centres[:, 0], atol=1e-6)
+    assert_allclose(e.found_lengths[:, ::-1], np.sort(e.lengths[:, 0]), atol=1e-6)
+    assert (e.seen.taken, e.seen.left) == (dict.fromkeys(["qr", "svd", "lu", "eigh"], 1), {})
 
 
 def test_kabsch(run):

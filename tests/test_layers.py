@@ -24,19 +24,14 @@ LAYERS = (
         "vendor",
     ),
     "steered",
-    *("api", "__init__", "grad", "scipy", "torch", "jax", "dask", "measure", "cli", "__main__"),
+    *("api", "__init__", "grad", "scipy", "cupy", "torch", "jax", "dask"),
+    *("measure", "cli", "__main__"),
 )
+WITH_CUPY = "runtime/cu", "vendor/cu", "cupy/", "measure/machine.py"
 # The only places that may load each of these, so that the rest works without them.
 OPTIONAL = {
-    "cupy": (
-        "runtime/cu",
-        "vendor/cu",
-        "grad/pullback.py",
-        "torch/gpu.py",
-        "jax/gpu.py",
-        "measure/machine.py",
-    ),
-    "cupyx": ("runtime/cu", "vendor/cu", "measure/machine.py"),
+    "cupy": (*WITH_CUPY, "grad/pullback.py", "torch/gpu.py", "jax/gpu.py"),
+    "cupyx": WITH_CUPY,
     "torch": ("torch/", "measure/machine.py"),
     "jax": ("jax/",),
     "cffi": ("jax/xla.py",),

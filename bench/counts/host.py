@@ -68,6 +68,21 @@ def on_arrays() -> Iterator[Count]:
     yield worst("Python calls of any function on CuPy arrays", figures, at_most=30)
 
 
+def under_cupy() -> Iterator[Count]:
+    import cupy
+
+    import cholsolve.cupy
+
+    a = cupy.asarray(np.tile(2 * np.eye(ORDER), (2, 1, 1)))
+    calls: dict[str, Call] = {
+        "cholesky": partial(cupy.linalg.cholesky, a),
+        "solve": partial(cupy.linalg.solve, a, a),
+    }
+    with cholsolve.cupy.enable():
+        figures = {name: float(python_calls(call)) for name, call in calls.items()}
+    yield worst("Python calls under CuPy's enable()", figures, at_most=30)
+
+
 def on_tensors() -> Iterator[Count]:
     import cupy
     import torch
@@ -112,4 +127,4 @@ if __name__ == "__main__":
     has_torch = importlib.util.find_spec("torch")
     if not has_torch:
         print("PyTorch is not installed, so calls on tensors are not counted")
-    sys.exit(report([on_arrays, on_tensors] if has_torch else [on_arrays]))
+    sys.exit(report([on_arrays, under_cupy, *[on_tensors] * bool(has_torch)]))

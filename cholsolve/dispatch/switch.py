@@ -1,7 +1,9 @@
 """What each library's `enable()` shares: which calls it takes, and a record of what it did."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 from cholsolve.dispatch import log
@@ -17,6 +19,19 @@ EMPTY = "empty"
 DTYPE = "not a dtype that we compute in"
 BAD_ARGUMENTS = "bad arguments"
 FAILED = "a matrix failed"
+
+_bypassed = ContextVar("bypassed", default=False)
+is_bypassed = _bypassed.get
+
+
+@contextmanager
+def bypassed() -> Iterator[None]:
+    """Within this, and in this thread, CuPy's functions are its own and are not counted."""
+    token = _bypassed.set(True)
+    try:
+        yield
+    finally:
+        _bypassed.reset(token)
 
 
 class DeclinedError(Exception):

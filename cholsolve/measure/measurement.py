@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cholsolve.dispatch.switch import bypassed
 from cholsolve.measure import vendor_modes
 from cholsolve.measure.case import Case
 from cholsolve.measure.families import Problem, case_for
@@ -58,6 +59,7 @@ def _time_in_modes(
         return time_route(machine, route, error, to_beat)
 
 
+@bypassed()
 def measure_problem(
     machine: Machine,
     problem: Problem | Request,

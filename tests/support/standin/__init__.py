@@ -9,6 +9,7 @@ import os
 import sys
 
 import numpy as np
+import wrapt
 
 from tests.support.standin import bindings, kernels
 from tests.support.standin.driver import Driver
@@ -27,19 +28,23 @@ SKIPPED = {
 
 
 @functools.cache
-def install():
-    """Give this process two cards."""
+def install(*, when_imported=False):
+    """Give this process two cards. CuPy is imported now, or left for the program to import."""
     assert "cupy" not in sys.modules, "CuPy takes CUDA's functions when it is imported"
     os.environ["CUPY_ACCELERATORS"] = ""  # CUB is compiled for a card, with a runtime of its own.
     bindings.redirect(driver := Driver())
+    if when_imported:
+        wrapt.register_post_import_hook(functools.partial(_adapt, driver), "cupy")
+    else:
+        _adapt(driver, importlib.import_module("cupy"))
+    return driver
 
-    import cupy
 
+def _adapt(driver, cupy):
     assert cupy.is_available(), f"CuPy {cupy.__version__} bypasses cuda.bindings: use 14.3 or newer"
     driver.module_for_card = cupy.cuda.compiler._compile_module_with_cache
     cupy.cuda.compiler._compile_module_with_cache = kernels.module_for_host
     cupy.random.default_rng = _HostGenerator
-    return driver
 
 
 class _HostGenerator:

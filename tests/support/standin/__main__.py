@@ -4,5 +4,5 @@ import runpy
 
 from tests.support.standin import install
 
-install()
+install(when_imported=True)
 runpy.run_module("cholsolve", run_name="__main__")
