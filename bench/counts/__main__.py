@@ -29,6 +29,7 @@ MEASURES = (
     large.tridiagonal_form,
     eigh.instructions,
     eigh.past_edges,
+    eigh.larger_orders,
     large.planning_time,
     svd.larger_orders,
     overheads.host_time,

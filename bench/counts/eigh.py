@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 from functools import cache
 
+import numpy as np
+
 from bench.counts.counters import SM, Count, Run, runs, total, worst
-from cholsolve.tuning.active import preferring
-from cholsolve.tuning.eigh import SharedEigenvalues
+from cholsolve.dispatch.planner import Planner
+from cholsolve.emulator.device import Emulator
+from cholsolve.measure.request import Request
+from cholsolve.runtime.compiler import compile_kernel
+from cholsolve.tuning.active import default_table, preferring
+from cholsolve.tuning.eigh import SharedEigenvalues, SytrdPeers
 from cholsolve.tuning.table import DTYPES, Row
 
 # Thousands of instructions a matrix, in each of DTYPES.
@@ -51,3 +57,35 @@ def past_edges() -> Iterator[Count]:
             r.case: r.instructions / batch for r in runs(function, "float32", [(batch, n, n)])
         }
         yield worst(f"Instructions a matrix, {function}, n = {n}", figures, at_most=budget)
+
+
+def _planned(function: str, dtype: str, batch: int, n: int) -> Planner:
+    shapes = ((batch, n, n),) * (1 + function.endswith("generalized"))
+    return Request(function, shapes, dtype, {"check": False}).plan(Emulator(SM))
+
+
+def larger_orders() -> Iterator[Count]:
+    calls = [("eigh", dtype) for dtype in DTYPES]
+    calls += [(function, "float32") for function in ("eigvalsh", "eigh_generalized", "sqrtmh")]
+    stops = {f"{f}, {d}": float(bool(_planned(f, d, 1, 2048).stopped_by)) for f, d in calls}
+    yield worst("Synchronizations in eigh of order 2048", stops, at_most=0)
+
+    def scratch(function: str, dtype: str) -> int:
+        (planned,) = _planned(function, dtype, 170, 1024).plans
+        return sum(planned.plan.scratch_sizes(lambda kernel: compile_kernel(kernel, SM)).values())
+
+    sizes = {f"{f}, {d}": scratch(f, d) / 2**30 for f, d in calls}
+    yield worst("GiB of scratch for eigh of 170 x 1024", sizes, at_most=1)
+
+    # One matrix stands for those of a batch of 16, which get the most blocks that any does.
+    n, table, dtype = 1024, default_table(SM), np.dtype("float32")
+    streaming = table.choose_as(SytrdPeers, dtype, n=n, batch=16)
+    rows = [
+        Row("float32", table.choose("sytrd", dtype, n=128), {"n": 128}),
+        Row("float32", streaming),
+    ]
+    with preferring(SM, rows):
+        run = next(runs("eigvalsh", "float32", [(1, n, n)], "C"))
+    *launches, _bisection = run.launches
+    figure = 32 * total(launches, "sectors") / (dtype.itemsize * n**3 / 6)
+    yield Count("Global bytes of the tridiagonal form / (n^3 / 6 elements)", figure, run.case, 1.5)

@@ -10,8 +10,10 @@ from cholsolve.launches.arguments import MAX_EXTENT
 from cholsolve.launches.util import convert
 from cholsolve.runtime import DType, Plan, View, ceil_div
 from cholsolve.runtime.view import BATCH_AXES, Axis
+from cholsolve.tuning.table import Table
 
 CHUNK = 65_536
+CHUNK_SCRATCH = 2**30  # In bytes, for the calls that ask `bounded`.
 
 
 def chunks(
@@ -51,6 +53,16 @@ def chunks(
             with plan.phase("convert"):
                 convert(plan.main, view, result)
         plan.require_room(left * (plan.launches - before))
+
+
+def bounded(table: Table, dtype: DType, a: View, copies: int) -> tuple[Table, int | None]:
+    """The table for a call whose scratch is this many copies of A, and any limit to its chunks.
+    Those are of one size, so that the last fills the card as the others do."""
+    most = max(1, CHUNK_SCRATCH // (copies * a.rows * a.cols * dtype.itemsize))
+    if a.count <= most:
+        return table.for_batch(a.count), None
+    most = ceil_div(a.count, ceil_div(a.count, most))
+    return table.for_batch(most), most
 
 
 def merge_batch_axes(views: Sequence[View]) -> list[View]:

@@ -1,28 +1,20 @@
 """The Hermitian eigenproblem, from the lower triangle. Eigenvalues are a column."""
 
 from dataclasses import replace
-from itertools import pairwise
 
-from cholsolve.algorithms.chunks import chunks, scratch_for
-from cholsolve.algorithms.gemm import product, subtract_product
+from cholsolve.algorithms.chunks import bounded, chunks, scratch_for
+from cholsolve.algorithms.gemm import product
 from cholsolve.algorithms.reflectors import Reflectors
+from cholsolve.algorithms.tridiagonal import tridiagonalize
 from cholsolve.launches import eigh as kernels
 from cholsolve.launches.util import convert
 from cholsolve.runtime import DType, Plan, View, ceil_div
 from cholsolve.runtime.view import PACK_BYTES, dense
-from cholsolve.tuning.config import Config
-from cholsolve.tuning.eigh import (
-    LARGEST_ORDER,
-    Leaf,
-    MergeBlock,
-    ResidentTurns,
-    SharedEigenvalues,
-    SytrdBlock,
-    SytrdResident,
-)
+from cholsolve.tuning.eigh import LARGEST_BLOCK_MERGE, Leaf, MergeBlock, SharedEigenvalues
 from cholsolve.tuning.table import Table
 
-_PANEL = 16  # Each column reads the panel before it, so a wider one would cost more than it saves.
+_SMALL = 128  # Up to this order a chunk is limited only by its count.
+_COPIES = 3  # Of A, that the scratch of `eigh` amounts to at most.
 _ROOT_LANES = 8  # With more, adding up their sums takes as long as they save.
 
 
@@ -39,16 +31,14 @@ def eigh(
     """A = V diag(w) V^H. `w` and `v` are dense."""
     if 0 in w.shape:
         return
-    table, a = table.for_batch(a.count), a.H if upper else a
+    (table, most), a = chunking(table, dtype, a), a.H if upper else a
     if table.find("syev", dtype, n=a.rows):
         _jacobi(plan, table, dtype, w, v, a, info)
         return
-    for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info]):
-        n = a.rows
-        work = scratch_for(plan, "factor", source, n, n).T
-        scales = scratch_for(plan, "scales", values, 1, 1)
+    for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info], most):
+        n, scales = a.rows, scratch_for(plan, "scales", values, 1, 1)
         with plan.phase("tridiagonalize"):
-            bands, tau = _tridiagonalize(plan, table, work, scales, source, status)
+            bands, work, tau = tridiagonalize(plan, table, scales, source, status)
         if vectors is None:
             with plan.phase("bisect"):
                 # Two lanes would find one bit in a step, as one does.
@@ -66,6 +56,13 @@ def eigh(
         reflectors.apply_all(vectors[1:, :], work[1:, :-1], tau[:-1, :], identity=False)
 
 
+def chunking(table: Table, dtype: DType, a: View, more: int = 0) -> tuple[Table, int | None]:
+    """For a call that keeps `more` copies of A beside the scratch of `eigh`."""
+    if a.rows <= _SMALL:
+        return table.for_batch(a.count), None
+    return bounded(table, dtype, a, _COPIES + more)
+
+
 def _jacobi(
     plan: Plan, table: Table, dtype: DType, w: View, v: View | None, a: View, info: View | None
 ) -> None:
@@ -73,48 +70,6 @@ def _jacobi(
     for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info]):
         with plan.phase("jacobi"):
             kernels.syev(plan.main, config, values, vectors, source, status)
-
-
-def _reduction(plan: Plan, table: Table, dtype: DType, n: int) -> Config:
-    """The table's choice, unless it needs more resident blocks than the card has room for."""
-    config = table.choose("sytrd", dtype, n=n)
-    if isinstance(config, SytrdResident) and not config.alone:
-        at_once = plan.resident_limit // ceil_div(n, config.cols)
-        if table.batch > table.choose_as(ResidentTurns, dtype).at * at_once:
-            return table.only(SytrdBlock).choose("sytrd", dtype, n=n)
-    return config
-
-
-def _tridiagonalize(
-    plan: Plan, table: Table, a: View, scales: View, source: View, info: View | None
-) -> tuple[View, View]:
-    """Q^H A Q = T, where A is `source` times the `scales` that this finds.
-
-    Returns the two bands of T, and `tau` for the reflectors left in `a`.
-    """
-    n, config = a.rows, _reduction(plan, table, a.dtype, a.rows)
-    bands, tau = scratch_for(plan, "bands", scales, 2, n), scratch_for(plan, "tau", a, n, 1)
-    if isinstance(config, SytrdResident):
-        kernels.sytrd_resident(plan.main, config, source, a, bands, tau, scales, info)
-        return bands, tau
-
-    kernels.normalize_hermitian(plan.main, a, scales, source, info)
-    # The first panel is the narrow one, so that the rest is soon small enough for one block.
-    widest = min(_PANEL, ceil_div(n, 6))
-    for first, end in pairwise([0, *reversed(range(n, 0, -widest))]):
-        width = end - first
-        panel = scratch_for(plan, "work 0", a, 3 * width, n)
-        kernels.sytrd_panel(plan.main, config, a, panel, bands, tau, first)
-        if end == n:
-            break
-        # A22 -= [V W] [W V]^H
-        a22, left, right = a[end:, end:], panel[: 2 * width, end:].T, panel[width:, end:].conj()
-        subtract_product(plan.main, table, a22, a22, left, right, lower=True)
-        finishing = table.choose("sytrd", a.dtype, n=a22.rows)
-        if isinstance(finishing, SytrdResident) and finishing.alone:
-            kernels.sytrd_resident(plan.main, finishing, a22, a, bands, tau, None, None)
-            break
-    return bands, tau
 
 
 def _lanes(table: Table, w: View, most: int) -> int:
@@ -150,9 +105,11 @@ def _divide_and_conquer(
         u = scratch_for(
             plan, "work 0", w, *((n, pack * ceil_div(n, pack)) if final else (rows, 2 * half))
         )
-        threads = min(2 * half * _lanes(table, w, _ROOT_LANES), LARGEST_ORDER)
-        config = table.choose_as(MergeBlock, w.dtype, n=threads)
-        lanes = _lanes(table, w, min(_ROOT_LANES, config.order // (2 * half)))
+        lanes = _lanes(table, w, _ROOT_LANES)
+        threads = max(2 * half, min(2 * half * lanes, LARGEST_BLOCK_MERGE))
+        config = table.choose("merge", w.dtype, n=threads)
+        if isinstance(config, MergeBlock):
+            lanes = _lanes(table, w, min(lanes, config.order // (2 * half)))
         results = (scales, w, info) if final else (None,) * 3
         kernels.merge(plan.main, config, lanes, u, values, z, bands, *results)
         if final:

@@ -5,7 +5,7 @@ C = L^-1 A L^-H has the same eigenvalues, and its eigenvectors are L^H v.
 
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.chunks import chunks, distinct, scratch_for, scratch_like
-from cholsolve.algorithms.eigh import eigh
+from cholsolve.algorithms.eigh import chunking, eigh
 from cholsolve.algorithms.trsm import solve_triangular
 from cholsolve.launches.cholesky import mirror
 from cholsolve.launches.eigh import merge_info
@@ -38,10 +38,10 @@ def eigh_generalized(
     """`w` and `v` are dense. `info` is B's failed pivot, or -1 for any other failure."""
     if 0 in w.shape:
         return
-    table = table.for_batch(w.count)
+    table, most = chunking(table, dtype, a, 2)
     if upper:  # The transposes are the conjugate problem.
         a, b = a.T, b.T
-    for left, right, values, vectors, status in chunks(plan, dtype, [a, b], [w, v, info]):
+    for left, right, values, vectors, status in chunks(plan, dtype, [a, b], [w, v, info], most):
         batch, right = values.shape[:-2], distinct(right)
         l = scratch_like(plan, "factor of b", right, dtype)
         pivots = status and scratch_for(plan, "pivots of b", right, 1, 1, status.dtype)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cholsolve.algorithms.chunks import chunks, scratch_for
-from cholsolve.algorithms.eigh import eigh
+from cholsolve.algorithms.eigh import chunking, eigh
 from cholsolve.algorithms.gemm import product
 from cholsolve.launches import matrix_functions as kernels
 from cholsolve.launches.cholesky import mirror
@@ -24,8 +24,10 @@ def matrix_function(
     upper: bool,
 ) -> None:
     """F = V function(w) V^H. The eigenpairs are scratch, unless they are wanted too."""
-    table, n, real = table.for_batch(f.count), a.rows, np.finfo(f.dtype).dtype
-    for source, result, *pair, status in chunks(plan, f.dtype, [a], [f, w, v, info]) if n else ():
+    if not (n := a.rows):
+        return
+    (table, most), real = chunking(table, f.dtype, a, 1), np.finfo(f.dtype).dtype
+    for source, result, *pair, status in chunks(plan, f.dtype, [a], [f, w, v, info], most):
         values = pair[0] or scratch_for(plan, "eigenvalues", result, n, 1, real)
         vectors = pair[1] or scratch_for(plan, "eigenvectors", result, n, n)
         eigh(plan, table, f.dtype, values, vectors, source, None, upper)

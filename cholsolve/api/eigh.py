@@ -55,7 +55,7 @@ def eigh(
     """Decompose Hermitian matrices: A = V diag(w) V^H.
 
     With `b`, solve the generalized problem A V = B V diag(w), where V^H B V = I.
-    Above order 512 the work is handed to cuSOLVER, and the call synchronizes.
+    Above order 2048 the work is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n). Only one triangle is read.
@@ -99,7 +99,7 @@ def eigvalsh(
     """Compute w of A = V diag(w) V^H for Hermitian matrices, without the work for V.
 
     With `b`, compute w of the generalized problem A V = B V diag(w).
-    Above order 512 the work is handed to cuSOLVER, and the call synchronizes.
+    Above order 2048 the work is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n). Only one triangle is read.

@@ -29,7 +29,7 @@ def sqrtmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the square root V sqrt(w) V^H of Hermitian A = V diag(w) V^H.
 
     A negative eigenvalue down to -8 sqrt(n) eps times the largest is rounding, and counts as 0.
-    Above order 512 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
+    Above order 2048 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Positive semidefinite, of shape (..., n, n). Only one triangle is read.
@@ -54,7 +54,7 @@ def sqrtmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
 def logmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the logarithm V log(w) V^H of Hermitian A = V diag(w) V^H.
 
-    Above order 512 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
+    Above order 2048 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Positive definite, of shape (..., n, n). Only one triangle is read.
@@ -79,7 +79,7 @@ def logmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
 def expmh(a: Operand[A], UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the exponential V exp(w) V^H of Hermitian A = V diag(w) V^H.
 
-    Above order 512 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
+    Above order 2048 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n). Only one triangle is read.
@@ -105,7 +105,7 @@ def powmh(a: Operand[A], p: float, UPLO: str = "L", *, check: bool = True) -> A:
     """Compute the power V w^p V^H of Hermitian A = V diag(w) V^H.
 
     For a positive fractional p, a slightly negative eigenvalue counts as 0, as in `sqrtmh`.
-    Above order 512 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
+    Above order 2048 the eigenproblem is handed to cuSOLVER, and the call synchronizes.
 
     Args:
         a: Shape (..., n, n). Only one triangle is read.

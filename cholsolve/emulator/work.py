@@ -35,5 +35,9 @@ class MeteredPlan(Plan):
             if launch.kernel.name == "gemm_int8":  # Its lines' scales are no operand.
                 sides = sides[:3]
             depth = min(sides) if kind in ("gemm", "trsm") else max(sides)
+            if launch.kernel.name in ("sytrd_block", "sytrd_peers"):  # One panel.
+                depth = sides[1] // 3
+            if launch.kernel.name == "merge_stages":
+                depth = 0
             self._work += elements * (ELEMENT_WORK + _CUBIC.get(kind, 0) * depth)
             require_within(self._work_limit, self._work)

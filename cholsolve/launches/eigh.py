@@ -3,11 +3,13 @@
 import numpy as np
 
 from cholsolve.launches.arguments import cleared_mail, entries, in_whole_runs, integers, typed
-from cholsolve.runtime import Grid, Kernel, Stream, View, ceil_div
+from cholsolve.runtime import Grid, Kernel, Stream, View, Workspace, ceil_div
+from cholsolve.runtime.view import PACK_BYTES
 from cholsolve.tuning.config import Config
-from cholsolve.tuning.eigh import SytrdResident
+from cholsolve.tuning.eigh import MergeStages, SytrdResident
 
 JACOBI_SWEEPS = 50  # A matrix that has not converged within these fails.
+_MERGE_STAGES = 6  # As in kernels/eigh/merge.cuh.
 
 
 def syev(
@@ -19,16 +21,37 @@ def syev(
 
 
 def normalize_hermitian(
-    stream: Stream, copy: View, scales: View, a: View, info: View | None
+    stream: Stream, blocks: int, copy: View, scales: View, a: View, info: View | None
 ) -> None:
-    stream.launch(typed("normalize_hermitian", a.dtype), Grid(a.count), a, copy, scales, info)
+    kernel, grid, sizes = typed("normalize_hermitian", a.dtype), Grid(a.count * blocks), None
+    if blocks > 1:
+        sizes = stream.plan.scratch_view("work 0", (a.count, blocks), scales.dtype)
+        stream.launch(kernel, grid, a, copy, None, None, sizes, np.int32(blocks))
+    stream.launch(kernel, grid, a, copy, scales, info, sizes, np.int32(blocks))
+
+
+def panel_mail(stream: Stream, blocks: int, a: View) -> View:
+    """For all the panels of a matrix. MailedPanel in sytrd_peers.cu has its layout."""
+    return cleared_mail(stream, a.count * (blocks * (in_whole_runs(a.rows) + 32) + 32), a.dtype)
 
 
 def sytrd_panel(
-    stream: Stream, config: Config, a: View, panel: View, bands: View, tau: View, first: int
+    stream: Stream,
+    config: Config,
+    blocks: int,
+    mail: View | None,
+    first: int,
+    a: View,
+    panel: View,
+    *results: View,
 ) -> None:
-    sizes = integers(a.rows, first, panel.rows // 3)
-    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, panel, bands, tau, *sizes)
+    """`a` and `panel` come with their padding, and `results` is the bands and `tau`."""
+    packs = a.count * blocks, a.cols, PACK_BYTES // a.dtype.itemsize
+    spare = stream.plan.scratch_view("work 1", packs, a.dtype)
+    sizes = integers(a.cols, a.rows, first, panel.cols // 3)
+    peers = () if mail is None else (mail, np.int32(blocks))
+    kernel = config.instantiate(a.dtype)
+    stream.launch(kernel, Grid(a.count * blocks), a, panel, *results, spare, *sizes, *peers)
 
 
 def sytrd_resident(
@@ -42,7 +65,9 @@ def sytrd_resident(
         values = 2 * in_whole_runs(a.rows) + in_whole_runs(blocks)  # MailedVectors in the kernel.
         mail = cleared_mail(stream, sets * values, a.dtype)
     kernel = config.instantiate(a.dtype)
-    stream.launch(kernel, Grid(sets * blocks), a, h, *results, mail, *integers(h.rows, sets))
+    stream.launch(
+        kernel, Grid(sets * blocks), a, h, *results, mail, *integers(h.cols, h.rows, sets)
+    )
 
 
 def bisect(stream: Stream, lanes: int, w: View, bands: View, scales: View) -> None:
@@ -67,9 +92,16 @@ def merge(
     *results: View | None,
 ) -> None:
     """`results` is the scales, the eigenvalues and `info` at the last level, and None before it."""
-    grid = Grid(z.count * (z.rows // (2 * z.cols)))
+    kernel, merges = config.instantiate(u.dtype), z.count * (z.rows // (2 * z.cols))
     sizes = integers(bands.cols, z.rows, z.cols, u.cols, lanes.bit_length() - 1)
-    stream.launch(config.instantiate(u.dtype), grid, bands, z, w, u, *results, *sizes)
+    arguments = bands, z, w, u, *results, *sizes
+    if not isinstance(config, MergeStages):
+        stream.launch(kernel, Grid(merges), *arguments)
+        return
+    states = Workspace(stream.plan.scratch("work 2"), merges, 0)
+    blocks = ceil_div(2 * z.cols * lanes, config.threads)
+    for stage in range(_MERGE_STAGES):
+        stream.launch(kernel, Grid(merges * blocks), *arguments, states, *integers(blocks, stage))
 
 
 def merge_info(stream: Stream, info: View, pivots: View) -> None:

@@ -1,12 +1,14 @@
 """The Hermitian eigensolver. Rows limit n, and a matrix with no `syev` row is made tridiagonal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Self
 
 from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config, Configs, Crossover, HandOff, Small
 from cholsolve.tuning.trials import Limits, Shape, Trial, square
 
-LARGEST_ORDER = 512
+LARGEST_ORDER = 2048
+LARGEST_BLOCK_MERGE = 512
 
 
 class SyevThread(Small):
@@ -42,6 +44,28 @@ class Sytrd(Tridiagonal, Small):
 class SytrdBlock(Sytrd):
     kernel = "sytrd_block"
 
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from super().alternatives(size, limits) if self.order <= 512 else [self.but(warps=4)]
+
+    def timed_shape(self, side: int, limits: Limits) -> Shape:
+        return 512 if side <= 512 else 128, min(side, 1024), min(side, 1024)
+
+
+@dataclass(frozen=True)
+class SytrdPeers(Sytrd):
+    """As many blocks share a matrix as the card has room for."""
+
+    kernel = "sytrd_peers"
+    cols: int = field(
+        kw_only=True
+    )  # At least, for each block. With fewer, its mail outweighs them.
+
+    def alternatives(self, size: int, limits: Limits) -> Configs:
+        yield from (self.but(cols=64), self.but(cols=256))
+
+    def narrowed(self) -> Self:
+        return self.but(cols=min(self.cols, 16))
+
 
 @dataclass(frozen=True)
 class SytrdResident(Sytrd):
@@ -67,8 +91,17 @@ class MergeBlock(Tridiagonal):
     order: int  # Also the threads of a block. For its rows, n counts every lane of an eigenvalue.
 
 
+@dataclass(frozen=True)
+class MergeStages(Tridiagonal):
+    """Several blocks share a merge, in a launch for each of its stages."""
+
+    kernel, operation = "merge_stages", "merge"
+    order: int
+    threads: int
+
+
 class ResidentTurns(Crossover):
-    """If resident blocks would each take more matrices, a block to a matrix is preferred."""
+    """If resident blocks would each take more matrices, the matrices stay in global memory."""
 
     operation, function, values = "sytrd_resident_turns", "eigh", (4, 2, 8, 1)
     shapes = tuple((8 * turns, 512, 512) for turns in values)
@@ -89,7 +122,7 @@ class SharedEigenvalues(Crossover):
 
 
 class EighHandOff(HandOff):
-    operation, values = "eigh_hand_off", (LARGEST_ORDER, 256, 128, 64, 32, 16, 0)
+    operation, values = "eigh_hand_off", (LARGEST_ORDER, 1024, 512, 256, 128, 64, 32, 16, 0)
 
 
 def choices(card: Card) -> Choices:
@@ -101,17 +134,24 @@ def choices(card: Card) -> Choices:
         if n * card.size <= 256:  # Its share of A and of V fits a lane's registers.
             yield SyevWarp(n, card.warps(32 * n)), {"n": n}
     yield SytrdResident(64, 8 if card.size == 16 else 4, 64), {"n": 64}
-    for n in (128, LARGEST_ORDER):
+    for n in (128, 512) if card.complex else (128, 512, 1024):  # Complex would spill there.
         cols = min(n, 128 * 1024 // (n * card.size))  # Half a multiprocessor's registers.
         if card.size == 16:  # More would spill.
             cols = min(cols, 32)
         if cols == n:
             yield SytrdResident(n, 8, cols), {"n": n}
-        else:  # Up to a few blocks for each multiprocessor of a large card.
-            yield SytrdResident(n, 8, cols), {"n": n, "batch": 512 * cols // n}
-            yield SytrdBlock(n, 8 if card.holds(10 * n) else 4), {"n": n}
-    for n in () if card.complex else (64, 128, LARGEST_ORDER):
-        yield MergeBlock(n), {"n": n}
+            continue
+        # Up to a few blocks for each multiprocessor of a large card.
+        yield SytrdResident(n, 8, cols), {"n": n, "batch": (512 if n <= 512 else 256) * cols // n}
+        if n == 128:
+            yield SytrdBlock(n, 8), {"n": n}
+    yield SytrdPeers(LARGEST_ORDER, 8, cols=128), {"n": LARGEST_ORDER, "batch": 64}
+    yield SytrdBlock(512, 8 if card.holds(10 * 512) else 4), {"n": 512}
+    yield SytrdBlock(LARGEST_ORDER, 8), {"n": LARGEST_ORDER}
+    if not card.complex:
+        for n in (64, 128, LARGEST_BLOCK_MERGE):
+            yield MergeBlock(n), {"n": n}
+        yield MergeStages(LARGEST_ORDER, 128), {"n": LARGEST_ORDER}
     yield ResidentTurns(4), {}
     if not card.complex:  # The tridiagonal form is real.
         yield Leaf(16), {}

@@ -79,8 +79,8 @@ class Table:
         """A table that also reports to `watcher` each row that it finds."""
         return Table(self.rows, self._batch, (*self._watchers, watcher))
 
-    def only(self, kind: type[Config]) -> "Table":
-        """A table with just the rows of one kernel."""
+    def only(self, kind: type[Config] | tuple[type[Config], ...]) -> "Table":
+        """A table with just the rows of one kernel, or of a few."""
         rows = (row for row in self.rows if isinstance(row.config, kind))
         return Table(rows, self._batch, self._watchers)
 

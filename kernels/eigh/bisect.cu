@@ -7,12 +7,12 @@
 #include "core/scaling.cuh"
 #include "eigh/crew.cuh"
 
-// Numbers in the order of their keys, cut off at 2^13, which no eigenvalue reaches.
+// Numbers in the order of their keys, cut off at 2^14, which no eigenvalue reaches.
 template <class R> __forceinline__ R number_of(unsigned long long key) {
   constexpr unsigned long long zero = 1ull << (8 * sizeof(R) - 1);
   const long long bits = key < zero ? zero - key : key - zero;
   const R size = sizeof(R) == 4 ? __int_as_float(bits) : __longlong_as_double(bits);
-  const R cut = fmin(size, R(0x1p13));
+  const R cut = fmin(size, R(0x1p14));
   return key < zero ? -cut : cut;
 }
 

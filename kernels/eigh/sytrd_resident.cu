@@ -10,10 +10,12 @@
 //
 // Only the lower triangle of `a` is read. The results are those of normalize_hermitian and then
 // sytrd_block. Without `scales`, `a` is what sytrd_block has left of a matrix of order `whole`.
+// Each column of `reflectors` is the last `whole` of `pitch` entries.
 #include "core/grid.cuh"
 #include "core/info.cuh"
 #include "core/reflector.cuh"
 #include "core/resident.cuh"
+#include "eigh/sum_each.cuh"
 
 // Residents for a block that holds a whole matrix, and so needs no cooperative launch.
 struct Alone {
@@ -31,22 +33,6 @@ template <int THREADS> struct BlocksOf<true, THREADS> {
   using Type = Alone;
   static __forceinline__ Lanes<32> vector_team(Block<THREADS>&) { return {}; }
 };
-
-// The warp's sum of terms[lane / (32 / COUNT)]. Each step halves the sums that a lane carries.
-template <int COUNT, int LANES = 32, class T> __forceinline__ T sum_each(T* terms) {
-  if constexpr (COUNT == 1) {
-    return Lanes<LANES>::sum(terms[0]);
-  } else {
-    const bool high = threadIdx.x & LANES / 2;
-#pragma unroll
-    for (int k = 0; k < COUNT / 2; ++k) {
-      const T first = terms[k], second = terms[k + COUNT / 2];
-      terms[k] =
-          (high ? second : first) + shuffle<32>(high ? first : second, threadIdx.x ^ LANES / 2);
-    }
-    return sum_each<COUNT / 2, LANES / 2>(terms);
-  }
-}
 
 // What a block that is alone posts for one column, in shared memory.
 template <class T, int N> struct SharedVectors {
@@ -142,7 +128,8 @@ template <class T, int N, int WIDTH> struct WarpColumns {
 template <class T, int N, int WARPS, int COLS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     sytrd_resident(const __grid_constant__ Batch<const T> a_batch, T* reflectors, Real<T>* bands,
-                   T* taus, Real<T>* scales, Info info, MailWord* mail, int whole, int sets) {
+                   T* taus, Real<T>* scales, Info info, MailWord* mail, int whole, int pitch,
+                   int sets) {
   using R = Real<T>;
   constexpr int threads = 32 * WARPS, width = COLS / WARPS;
   constexpr bool alone = COLS >= N;
@@ -275,7 +262,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
       if (reports) bands[at + (matrix + 1ll) * whole] = reflector.beta, taus[at] = tau;
       for_own([&](int i, int turn) {
         u[i] = i > j + 1 && i < end ? reflector.entry(x[turn]) : from_real<T>(i == j + 1);
-        if (writes && i >= begin && i < end) reflectors[at * whole - origin + i] = u[i];
+        if (writes && i >= begin && i < end) reflectors[(at + 1) * pitch - end + i] = u[i];
       });
     }
     if (alone) return; // It has one matrix, and offsets kept for another could spill.

@@ -15,9 +15,14 @@ from tests.support.devices import get, put, using
 from tests.support.paths import forcing
 
 # An order for each kernel; the last is handed off.
-ORDERS = {"eigh": (3, 20, 35, 513), "eig": (3, 10, 33, 129)}
+ORDERS = {"eigh": (3, 20, 35, 129), "eig": (3, 10, 33, 129)}
 ORDERS |= {"eigvalsh": ORDERS["eigh"], "eigvals": ORDERS["eig"]}
 CASES = [(name, n) for name, orders in ORDERS.items() for n in orders]
+
+
+@pytest.fixture(autouse=True)
+def one_limit_for_all(hand_off_above):
+    hand_off_above(128, "eigh")
 
 
 def results(name, *arguments, **options):
@@ -70,7 +75,7 @@ def test_a_handed_off_matrix_keeps_the_contract(unchecked, ranges, dtype, where)
         assert all(x.strides[-1] == x.dtype.itemsize for x in found)
         return [x if where == "host" else get(x) for x in found]
 
-    a = spectra.hermitian(513, dtype, [spectra.indefinite])[0]
+    a = spectra.hermitian(129, dtype, [spectra.indefinite])[0]
     stored = families.only_triangle(a, upper=True)
     w, v = run("eigh", stored, "U")
     assert (w.dtype, v.dtype) == (a.real.dtype, a.dtype)
@@ -105,7 +110,7 @@ def test_the_librarys_failure_is_one_matrixs(monkeypatch):
 
 
 @pytest.mark.emulator
-@pytest.mark.parametrize(("limit", "chunks"), [(hand_off.CHUNK_BYTES, [5]), (2**22, [2, 3])])
+@pytest.mark.parametrize(("limit", "chunks"), [(hand_off.CHUNK_BYTES, [5]), (2**18, [2, 3])])
 def test_a_hand_off_is_one_call_for_each_chunk(monkeypatch, limit, chunks):
     def eigvalsh(a):
         calls.append(len(a))
@@ -114,7 +119,7 @@ def test_a_hand_off_is_one_call_for_each_chunk(monkeypatch, limit, chunks):
     calls, values = [], np.array([1, 2, np.nan, 4, 5], "float32")
     monkeypatch.setattr(np.linalg, "eigvalsh", eigvalsh)
     monkeypatch.setattr(hand_off, "CHUNK_BYTES", limit)
-    a = put(Emulator(), values[:, None, None] * np.eye(513, dtype="float32"))
+    a = put(Emulator(), values[:, None, None] * np.eye(129, dtype="float32"))
     assert np.array_equal(get(cholsolve.eigvalsh(a, check=False))[:, 0], values, equal_nan=True)
     assert sorted(calls) == chunks
 

@@ -94,11 +94,12 @@ def test_each_failure_is_blamed_on_its_matrix(device, path, name):
     assert all(np.isnan(x[1:4]).all() for x in found)
 
 
-def test_a_hand_off_is_refused_before_anything_is_captured(device, ranges):
-    large = put(device, np.eye(513))
+def test_a_hand_off_is_refused_before_anything_is_captured(device, ranges, hand_off_above):
+    hand_off_above(8, "eigh")
+    large = put(device, np.eye(9))
     with using(device, stream := device.new_stream()):
         stream.begin_capture()
-        with pytest.raises(ValueError, match="order 513 is handed to CuPy"):
+        with pytest.raises(ValueError, match="order 9 is handed to CuPy"):
             cholsolve.eigh(large, b=large, check=False)
         stream.end_capture()
     assert not any(name.endswith("factor") for name in ranges)

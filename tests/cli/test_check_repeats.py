@@ -109,7 +109,7 @@ def test_at_full_size_every_kernel_that_waits_has_several_blocks(monkeypatch, dt
     shared = {x.kernel.name for x in launches if x.grid.matrices * x.grid.rows > 2}
     assert shared >= {
         *("potrf_panel", "update", "trsm_tile", "trsm_vector", "lu_resident", "lu_tall"),
-        *("qr_resident", "sytrd_resident", "pstrf_block", "sum_parts"),
+        *("qr_resident", "sytrd_resident", "sytrd_peers", "pstrf_block", "sum_parts"),
         *(["gemm_fp16"] if dtype in ("float32", "complex64") else []),
     }
     # Resident blocks go on to another matrix if there are more of those than sets of blocks.

@@ -114,7 +114,9 @@ def crossover(name, at):
 
 
 DAMAGE = {
-    "eigh_hand_off cannot be at 513: the kernels end at order 512": crossover("eigh_hand_off", 513),
+    "eigh_hand_off cannot be at 2049: the kernels end at order 2048": crossover(
+        "eigh_hand_off", 2049
+    ),
     "eig_hand_off cannot have at=-1": crossover("eig_hand_off", -1),
     "svd_qr_first cannot have at=1": crossover("svd_qr_first", 1),  # Its R would be tall again.
     "no kernel 'potrf_old' any more": changed(kernel="potrf_old"),

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cholsolve.algorithms.chunks import chunks, scratch_for
+from cholsolve.algorithms.chunks import bounded, chunks, scratch_for
 from cholsolve.algorithms.qr import geqrf
 from cholsolve.algorithms.reflectors import Reflectors
 from cholsolve.algorithms.singular.by_eigh import svd_by_eigh
@@ -14,8 +14,7 @@ from cholsolve.tuning.svd import LARGEST_ORDER, QrFirst
 from cholsolve.tuning.table import Table
 
 _WARP_ORDER = 32
-CHUNK_SCRATCH = 2**30  # In bytes, for matrices past Jacobi's method.
-SVD_COPIES = 8  # Of A, that its scratch then amounts to.
+SVD_COPIES = 8  # Of A, that its scratch amounts to past Jacobi's method.
 
 
 class ScaledQr(NamedTuple):
@@ -50,9 +49,7 @@ def svd(
 def chunking(table: Table, dtype: DType, a: View, copies: int) -> tuple[Table, int | None]:
     """The table for a call whose scratch is this many copies of A, and any limit to a chunk."""
     if table.hands_off("jacobi", dtype, min(a.rows, a.cols)):
-        most = max(1, CHUNK_SCRATCH // (copies * a.rows * a.cols * dtype.itemsize))
-        if a.count > most:
-            return table.for_batch(most), most
+        return bounded(table, dtype, a, copies)
     return table.for_batch(a.count), None
 
 

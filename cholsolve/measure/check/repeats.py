@@ -176,6 +176,8 @@ CASES: list[tuple[str, Callable[..., float], tuple[int, ...]]] = [
     ("eigh", _eigh, (1, 500)),
     ("eigh", _eigh, (48, 300)),
     ("eigh", _eigh, (80, 140)),
+    ("eigh", _eigh, (1, 1100)),
+    ("eigh", _eigh, (12, 600)),
     ("eig", _eig, (64, 100)),
     ("svd", _svd, (64, 100)),
 ]

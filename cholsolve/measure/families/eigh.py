@@ -18,7 +18,7 @@ from cholsolve.measure.routes import Bound, Route, linalg_routes
 LARGEST_JACOBI = 128  # CuPy's route too. Above this order it is reported to be far behind.
 _SHAPES = [
     *((1048576, 3), (4096, 32), (4096, 33), (500, 100), (640, 512)),
-    *((1, 128), (1, 512), (8, 512), (1, 1024), (60, 1024)),
+    *((1, 128), (1, 512), (8, 512), (1, 1024), (60, 1024), (8, 2048)),
 ]
 
 

@@ -6,7 +6,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import cholsolve
-from cholsolve.algorithms.singular import qdwh, svd
+from cholsolve.algorithms.singular import qdwh
 from cholsolve.emulator.device import Emulator
 from cholsolve.grad import vjp
 from cholsolve.measure import gates
@@ -182,7 +182,7 @@ def test_a_large_batch_has_the_scratch_of_one_chunk(device, monkeypatch, svd_rou
     a = normal(np, (3, 6, 5), "float32")
     operands, found = (a, a[0]) if name == "lstsq" else (a,), []
     for limit in 1, 2**30:
-        monkeypatch.setattr(svd, "CHUNK_SCRATCH", limit)
+        monkeypatch.setattr("cholsolve.algorithms.chunks.CHUNK_SCRATCH", limit)
         with forcing(device, "float32"), recorded_plans(monkeypatch) as plans:
             results = getattr(cholsolve, name)(*operands)
         found.append((results[0] if isinstance(results, tuple) else results, plans[0]))

@@ -47,7 +47,7 @@ def kernels_of(plan):
 
 
 def reducing_by(device, dtype, batch):
-    """At any order, by the kernel that this many matrices of the largest order would get."""
+    """At any order, by the kernel that this many matrices of order 512 would get."""
     config = default_table(device.sm).choose("sytrd", np.dtype(dtype), n=512, batch=batch)
     return forcing(device, dtype, config)
 
@@ -152,8 +152,8 @@ def test_no_digit_depends_on_the_order_of_blocks_or_the_size_of_the_card():
         (64, 512, 132, "sytrd_resident"),
         (65, 512, 132, "sytrd_block"),
         (4, 512, 8, "sytrd_resident"),
-        (5, 512, 8, "sytrd_block"),
-        (1, 512, 7, "sytrd_block"),
+        (5, 512, 8, "sytrd_block"),  # No room for two blocks each.
+        (1, 512, 7, "sytrd_peers"),
         (1, 129, 0, "sytrd_block"),
     ],
 )
@@ -191,7 +191,7 @@ def test_every_family_through_three_levels(unchecked):
 
 
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 512), ("complex64", 257)])
-def test_the_largest_orders(unchecked, dtype, n):
+def test_the_largest_orders_of_one_blocks_merge(unchecked, dtype, n):
     check(unchecked, spectra.hermitian(n, dtype, [spectra.indefinite]))
 
 
