@@ -148,7 +148,7 @@ def headers():
     ]
     if len(found) < 3:
         pytest.skip("the headers of cuBLAS and cuSOLVER are not installed")
-    return "".join(found)
+    return re.sub(r"(?s)/\*.*?\*/", "", "".join(found))
 
 
 def c_type(parameter):
@@ -169,7 +169,7 @@ def test_the_prototypes_are_those_of_the_headers(headers):
         for declaration in declared:
             assert parameters == tuple(map(c_type, declaration.split(","))), name
     # These have no form in that dtype, or came with CUDA 13.
-    lacking = r"[sd](gemm3m|hegvd)|zgemm3mStrided|[cz]sygvd|Xsygv"
+    lacking = r"[sd](gemm3m|hegvd)|zgemm3mStrided|[cz]sygvd|Xsygv|Xpolar"
     assert [name for name in absent if not re.match(lacking, name)] == []
 
 
