@@ -42,7 +42,7 @@ def _gpu() -> ModuleType:
 @functools.cache
 def _finish_before_exit() -> None:
     """XLA runs CPU programs in threads of its own, and waits for them at exit with the GIL held.
-    On a card, our part of a program is over when its call returns."""
+    A GPU program has by default made all its launches when its call returns."""
 
     def finish() -> None:
         for device in jax.local_devices(backend="cpu"):  # Each runs its programs in order.

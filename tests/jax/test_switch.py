@@ -132,8 +132,10 @@ CACHED = """
 import jax, numpy as np, cholsolve.jax
 record = cholsolve.jax.enable(cpu=True)
 jax.config.update("jax_num_cpu_devices", 2)  # This raises if a backend has started.
-jax.monitoring.register_event_listener(lambda event, **_: "cache_hits" in event and print("hit"))
-print(np.trace(jax.numpy.linalg.cholesky(4 * np.eye(4, dtype="f"))), record.taken["cholesky"])
+hits = []
+jax.monitoring.register_event_listener(lambda event, **_: hits.append("cache_hits" in event))
+factor = np.asarray(jax.numpy.linalg.cholesky(4 * np.eye(4, dtype="f")))
+print(factor.trace(), record.taken["cholesky"], sum(hits))
 """
 
 
@@ -143,7 +145,7 @@ def test_the_persistent_cache_serves_another_process(tmp_path):
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
-    for expected in "8.0 1\n", "hit\n8.0 1\n":
+    for expected in "8.0 1 0\n", "8.0 1 1\n":
         done = python(CACHED, **variables)
         assert done.stdout == expected, done.stderr
 
