@@ -4,9 +4,11 @@ XLA's two CPU devices pass for the two cards. XLA makes each call's frame and bu
 device. Only the stream and the allocator, which it lacks on a CPU, are this file's.
 """
 
+import contextvars
 import functools
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import jax
@@ -30,12 +32,9 @@ class Card:
 
         with cupy.cuda.Device(index):
             self.stream = cupy.cuda.Stream(non_blocking=True)
-        self.memory, self.blocks, self.allocations, self.is_full = (
-            driver.cards[index].memory,
-            {},
-            0,
-            False,
-        )
+        self.memory = driver.cards[index].memory
+        self.blocks, self.allocations, self.is_full = {}, 0, False
+        self.context = contextvars.Context()
         self.functions = {
             name: C.callback(C.typeof(getattr(C.new("Api*"), name)), getattr(self, name))
             for name in vars(Card)
@@ -48,8 +47,9 @@ class Card:
 
     def XLA_FFI_DeviceMemory_Allocate(self, asked):
         if self.is_full or asked.alignment > 16:
-            error = [C.sizeof("Error_Create_Args"), C.NULL, text := C.new("char[]", b"full"), 8]
-            return text and self.api.XLA_FFI_Error_Create(C.new("Error_Create_Args*", error))
+            text, exhausted = C.new("char[]", b"full"), 8
+            error = [C.sizeof("Error_Create_Args"), C.NULL, text, exhausted]
+            return self.api.XLA_FFI_Error_Create(C.new("Error_Create_Args*", error))
         (buffer := aligned_bytes(asked.size))[:] = 0xFF
         asked.data, self.allocations = buffer.ctypes.data, self.allocations + 1
         self.blocks[asked.data, asked.size] = self.memory.register(buffer, initialised=False)
@@ -65,7 +65,9 @@ class Card:
         frame.api = self.api
         for name, function in self.functions.items():
             setattr(self.api, name, function)
-        bridge._on_card(frame, text, addresses, buffers)
+        with ThreadPoolExecutor(1) as pool:  # Coverage does not follow XLA's own threads.
+            call = bridge._on_card, frame, text, addresses, buffers
+            pool.submit(self.context.copy().run, *call).result()
         del held
 
 
@@ -132,6 +134,7 @@ def test_a_card_that_would_hand_the_call_off_says_so(cards, hand_off_above):
     with cholsolve.jax.enable(cpu=True):
         compiled = jax.jit(jnp.linalg.eigh).lower(SMALL).compile()
     hand_off_above(3, "eigh")
+    cards[0].context = contextvars.copy_context()
     with pytest.raises(Exception, match="cannot run its eigh: compile it again"):
         jax.block_until_ready(compiled(SMALL))
 
