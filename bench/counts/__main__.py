@@ -2,7 +2,19 @@
 
 import sys
 
-from bench.counts import cards, cholesky, eigh, gemm, int8, large, overheads, small, svd, trsm
+from bench.counts import (
+    cards,
+    cholesky,
+    eigh,
+    gemm,
+    int8,
+    large,
+    orders,
+    overheads,
+    small,
+    svd,
+    trsm,
+)
 from bench.counts.counters import report
 from cholsolve.emulator.library import interpreter
 
@@ -11,6 +23,7 @@ MEASURES = (
     small.traffic,
     small.bank_conflicts,
     small.instructions,
+    orders.neighbours,
     cholesky.launches,
     cholesky.multiply_adds,
     cholesky.panel_tile,

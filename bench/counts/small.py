@@ -21,7 +21,7 @@ _SVD_FORMS: list[Options] = [{}, {"full_matrices": False}, {"compute_uv": False}
 # the instructions that a matrix may take in each of DTYPES.
 _BUDGETS: list[tuple[str, Options, list[tuple[int, ...]], str, tuple[int, ...]]] = [
     ("cholesky", {}, [(32, 16, 16)], "CF", (250, 320, 410, 510)),
-    ("cholesky", {}, [(32, 31, 31)], "CF", (2600, 2900, 3950, 6400)),
+    ("cholesky", {}, [(32, 31, 31)], "CF", (1300, 1900, 3000, 5100)),
     ("cholesky", {}, [(32, 32, 32)], "CF", (1500, 2400, 2450, 4900)),
     ("cholesky", {}, [(1, 128, 128)], "C", (22000, 23500, 59000)),  # No block fits complex128.
     ("solve", {"assume_a": "pos"}, [(32, 32, 32), (32, 32, 1)], "CF", (2100, 2700, 4000, 8100)),

@@ -1,6 +1,7 @@
 """The Cholesky kernels. Rows of `potrf` limit n and batch. Rows of `posv` limit n and columns,
 and a problem with none is factored and then solved."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -31,10 +32,12 @@ class PotrfThread(Potrf, Small):
 class PotrfWarp(Potrf, Small):
     kernel = "potrf_warp"
     blocks: int = 1  # That should fit a multiprocessor.
-    lane_rows: int = 1  # With 2, a warp takes twice the matrices.
+    lane_rows: int = 1  # With more, a warp takes as many times the matrices.
 
     def alternatives(self, size: int, limits: Limits) -> Configs:
         yield from super().alternatives(size, limits)
+        if self.lane_rows == 3:  # A matrix's lanes must be a power of two.
+            return
         for blocks in 1, (24 if size == 4 else 12) // self.warps:
             yield self.but(blocks=blocks, lane_rows=1)
 
@@ -100,8 +103,10 @@ class PosvWarp(Posv):
     lane_rows: int = 1  # As in PotrfWarp.
 
     def alternatives(self, size: int, limits: Limits) -> Configs:
-        # With two, more warps as well might not fit shared memory.
-        yield self.but(warps=4 if (self.warps, self.lane_rows) == (2, 1) else 2, lane_rows=1)
+        if self.lane_rows == 3:
+            yield self.but(warps=2 if self.warps == 1 else 1)
+        else:  # With two, more warps as well might not fit shared memory.
+            yield self.but(warps=4 if (self.warps, self.lane_rows) == (2, 1) else 2, lane_rows=1)
 
 
 @dataclass(frozen=True)
@@ -113,24 +118,44 @@ class PosvBlock(Posv):
         yield from (self.but(engine="fma"), self.but(warps=self.order // 32))
 
 
-def choices(card: Card) -> Choices:
-    # In complex128 at order 32, two would not fit a lane's registers.
-    lane_rows = {n: 2 if n * card.size <= 256 else 1 for n in (8, 16, 32)}
-    for n in (4, 8, 16, 32):
+def _lane_rows(card: Card) -> dict[int, int]:
+    """The orders of the warp kernels, each with the rows that a lane holds."""
+    held = {n: 2 if n * card.size <= 256 else 1 for n in (8, 16, 32)}
+    # Three rows make the orders between the powers of two, where they fit a lane's registers.
+    held |= {n: 3 for n in (12, 24, 48) if n * card.size <= 192}
+    return dict(sorted(held.items()))
+
+
+def _small_factors(card: Card) -> Iterator[Small]:
+    for n, held in {4: 1, **_lane_rows(card)}.items():
         if n * n * card.size <= 512:
-            yield PotrfThread(n, card.warps(32 * n * n)), {"n": n}
-            yield PosvThread(n, 4, card.warps(32 * n * (n + 5))), {"n": n, "columns": 4}
+            yield PotrfThread(n, card.warps(32 * n * n))
         else:
-            yield PotrfWarp(n, card.warps(32 * lane_rows[n] * n), lane_rows=lane_rows[n]), {"n": n}
-    for n, held in lane_rows.items():
-        yield PosvWarp(n, 16, card.warps(32 * held * (n + 17)), held), {"n": n, "columns": 16}
-    for n, warps in ((64, 4), (128, 8)):
+            yield PotrfWarp(n, card.warps(32 * held * n), lane_rows=held)
+    for n, warps in (64, 4), (128, 8):
         if card.holds(n * n):
-            if card.slow_fp64 and n > 64:  # One multiprocessor would take too long.
-                yield _panel_for_few(card), {"n": n, "batch": 8}, PotrfBlock(n, warps, card.engine)
-            yield PotrfBlock(n, warps, card.engine), {"n": n}
+            yield PotrfBlock(n, warps, card.engine)
+
+
+def _small_solves(card: Card) -> Iterator[SmallSolve]:
+    for n in 4, 8:
+        if n * n * card.size <= 512:
+            yield PosvThread(n, 4, card.warps(32 * n * (n + 5)))
+    for n, held in _lane_rows(card).items():
+        if held < 3 or not card.complex:  # Too seldom used to be worth their compiling.
+            yield PosvWarp(n, 16, card.warps(32 * held * (n + 17)), held)
+    for n, warps in (64, 4), (128, 8):
         if card.holds(n * (n + 17)):
-            yield PosvBlock(n, 16, warps, card.engine), {"n": n, "columns": 16}
+            yield PosvBlock(n, 16, warps, card.engine)
+
+
+def choices(card: Card) -> Choices:
+    for small in _small_factors(card):
+        if card.slow_fp64 and small.order > 64:  # One multiprocessor would take too long.
+            yield _panel_for_few(card), {"n": small.order, "batch": 8}, small
+        yield small, {"n": small.order}
+    for fused in _small_solves(card):
+        yield fused, {"n": fused.order, "columns": fused.rhs}
     yield from _panels(card)
 
 

@@ -140,7 +140,7 @@ def past_a_block(config: Small | SmallSolve) -> int:
     """Copies take their short way only for a block that is full of matrices of the full order."""
     n = config.order
     lanes = 1 if config.kernel.endswith("thread") else n // getattr(config, "lane_rows", 1)
-    return 1 + (config.warps * 32 // lanes if n <= 32 else 1)
+    return 1 + (config.warps * 32 // lanes if lanes <= 32 else 1)
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,7 @@ __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& s
   constexpr int width = kStrip<T>, warps = THREADS / 32;
   // The columns of X count as those before column 0 of the factor.
   const int start = -x_cols, warp = warp_index<warps>();
+  __builtin_assume(0 <= warp && warp < warps); // Most loops over jobs then have one turn.
   const auto rows_from = [&](int row) {
     return [&, row](int k) { return (k < 0 ? x.data + x_cols : a.data) + a.offset(row) + k; };
   };
@@ -112,20 +113,20 @@ __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& s
   constexpr int across = width / piece, pieces = across + bands - 1;
   constexpr int helpers = larger(1, warps - 1);
 #pragma unroll 1
-  for (int strip = 0, applied = start; strip < n; applied = strip, strip += width) {
+  for (int strip = 0, applied = start;; applied = strip, strip += width) {
     if (applied < strip) {
 #pragma unroll 1
       for (unsigned job = warp; job < pieces; job += warps) {
         const int row = (unsigned(strip) / 16 + bands - 1 - job / across) * 16;
         const int col = strip + job % across * piece;
+        if (max(row, col) >= n) continue;
         update_band<ENGINE, piece, N>(a.row(row) + col, rows_from(row), rows_from(col), applied,
                                       strip, true);
       }
       __syncthreads(); // The diagonal block is up to date.
     }
-    if (warp == 0) factor_strip<RUN>(a, strip, n, scratch);
     const int next = strip + width;
-    if (warp >= warps - helpers) {
+    const auto help = [&] {
       if (strip == 0) meanwhile();
 #pragma unroll 1
       for (int job = warp - (warps - helpers); start < strip && next < n; job += helpers) {
@@ -136,12 +137,17 @@ __forceinline__ void factor_tile(Tile<T, N, N>& a, int n, FactorScratch<T, N>& s
         update_band<ENGINE, width, N>(a.row(row) + col, rows_from(row), rows_from(col), start,
                                       strip, true);
       }
+    };
+    if (warp == 0) {
+      factor_strip<RUN>(a, strip, n, scratch);
+      if constexpr (warps == 1) help();
+    } else {
+      help();
     }
     __syncthreads(); // The strip's diagonal block is final, and the rest up to date.
-    if (next < n) {
-      solve_strip<THREADS>(a, a, scratch.diagonal, strip, next, n, true);
-      __syncthreads(); // The strip is final.
-    }
+    if (next >= n) return;
+    solve_strip<THREADS>(a, a, scratch.diagonal, strip, next, n, true);
+    __syncthreads(); // The strip is final.
   }
 }
 

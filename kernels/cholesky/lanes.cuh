@@ -1,4 +1,4 @@
-// Cholesky of order N <= 32 in registers, in as few instructions as may be: a batch is limited by
+// Cholesky of order N <= 48 in registers, in as few instructions as may be: a batch is limited by
 // how many a multiprocessor issues, not by how long one matrix takes.
 #pragma once
 #include "core/rows.cuh"

@@ -28,7 +28,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   if (lane < a.count()) {
     T m[N * N];
     Real<T> inverse[N];
-    const int failed = factor_in_thread<N>(m, inverse, shared.a.row(lane), a.column_major(), n);
+    read_lower<N>(m, shared.a, a, lane);
+    const int failed = factor_in_thread<N>(m, inverse, n);
     if (info) info.report(first + lane, failed);
 #pragma unroll 1
     for (int column = 0; column < columns; ++column) {

@@ -1,4 +1,4 @@
-// Solves A X = B for positive definite A of order n <= N <= 32 and up to RHS columns: N / ROWS
+// Solves A X = B for positive definite A of order n <= N <= 48 and up to RHS columns: N / ROWS
 // lanes for each matrix, ROWS rows in each. The factor stays in shared memory. A warp never meets
 // the others.
 #include "cholesky/small.cuh"
@@ -39,14 +39,16 @@ __global__ void __launch_bounds__(
   }
   finish_loads<32>();
 
-  shared.a.factor(a, false, info);
+  typename WarpMatrices<T, N, ROWS>::Factor l;
+  shared.a.factor(l, a, info);
+  shared.a.keep(l);
   const auto l_row = [&](int row) { return shared.a.rows()(matrix, row); };
   const RootDivisor<T>* const diagonal = shared.a.diagonals[matrix];
   if (by_column) {
 #pragma unroll 1
     for (int column = lane % lanes; column < columns && matrix < a.count(); column += lanes) {
       const auto b_at = [&](int row) -> T& { return dense_row(matrix, row)[column]; };
-      solve_in_thread<smaller(N, 8)>(l_row, b_at, diagonal, n, a_batch.conj);
+      solve_in_thread<N % 8 ? 4 : 8>(l_row, b_at, diagonal, n, a_batch.conj);
     }
     __syncwarp(); // Every column is solved.
     store_rows<32>(x, dense_row, Triangle::whole(), lane);

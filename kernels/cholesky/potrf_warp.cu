@@ -1,4 +1,4 @@
-// Cholesky of matrices of order n <= N <= 32: N / ROWS lanes for each, with ROWS rows in each
+// Cholesky of matrices of order n <= N <= 48: N / ROWS lanes for each, with ROWS rows in each
 // lane's registers. A warp never meets the other warps. `a` may be `l`; `info` may be null.
 #include "cholesky/small.cuh"
 
@@ -12,11 +12,9 @@ __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
   if (first >= a_batch.count) return;
 
   const Stack<const T> a = a_batch.stack(first, Matrices::kCount);
-  const Stack<T> l = l_batch.stack(first, Matrices::kCount);
-  const bool swap = l.column_major();
   matrices.load(a);
   finish_loads<32>();
-  matrices.factor(a, swap, info);
-  store_rows<32, typename Matrices::Full>(l.transposed_if(swap), matrices.rows(), Triangle::whole(),
-                                          threadIdx.x % 32);
+  typename Matrices::Factor l;
+  matrices.factor(l, a, info);
+  matrices.store(l_batch.stack(first, Matrices::kCount), l);
 }

@@ -1,26 +1,41 @@
-// Loads and factors a warp's share of a batch of small matrices, for the kernels that go on to
-// store the factors or to solve with them. Matrices are staged in their own memory order, and
-// transposed where they need it on the way to registers.
+// Loads and factors a warp's share of a batch of small matrices, and stores the factors or leaves
+// them for a solve. Matrices are staged in their own memory order, and transposed where they need
+// it on the way to registers.
 #pragma once
+#include "cholesky/dense.cuh"
 #include "cholesky/lanes.cuh"
 #include "core/info.cuh"
 
-// Starts the copy, with `staged` zeroed first if the copy will not fill it.
+// Starts the copy, as a DenseRun if that suits. If not, `staged` is zeroed first where it is
+// `ragged`.
 template <class Full, class T, class Staged, class RowOf>
 __forceinline__ void load_lower(Staged& staged, RowOf row_of, const Stack<const T>& a,
                                 bool ragged) {
+  using Run = DenseRun<T, Full::kRows, const T>;
+  if (Run::suits(a)) return Run(staged.data, a).load_lower();
   const bool swap = a.column_major();
   clear_if<32>(ragged, staged);
   load_rows<32, Full>(row_of, a.transposed_if(swap), Triangle::lower().transposed_if(swap),
                       threadIdx.x % 32);
 }
 
-// One thread factors the row-major N x N matrix at `staged`, or its transpose if `swapped`. L ends
-// up in both triangles of `m`. Returns the 1-based index of the first bad pivot below n, or 0.
+// One thread reads the lower triangle of a matrix that load_lower has brought.
 template <int N, class T>
-__forceinline__ int factor_in_thread(T (&m)[N * N], Real<T> (&inverse)[N], const T* staged,
-                                     bool swapped, int n) {
-  read_row(m, staged);
+__forceinline__ void read_lower(T (&m)[N * N], Tile<T, 32, N * N>& staged, const Stack<const T>& a,
+                                int matrix) {
+  using Run = DenseRun<T, N, const T>;
+  if (Run::suits(a)) {
+    const Run run(staged.data, a);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const auto row = run.row(matrix, i);
+#pragma unroll
+      for (int j = 0; j < N; ++j) m[i * N + j] = j <= i ? row(j) : T{};
+    }
+    return;
+  }
+  const bool swapped = a.column_major();
+  read_row(m, staged.row(matrix));
 #pragma unroll
   for (int i = 0; i < N; ++i) {
 #pragma unroll
@@ -30,6 +45,12 @@ __forceinline__ int factor_in_thread(T (&m)[N * N], Real<T> (&inverse)[N], const
       m[i * N + j] = swapped ? above : below;
     }
   }
+}
+
+// One thread factors the matrix in the lower triangle of `m`, and leaves L there.
+// Returns the 1-based index of the first bad pivot below n, or 0.
+template <int N, class T>
+__forceinline__ int factor_in_thread(T (&m)[N * N], Real<T> (&inverse)[N], int n) {
   int failed = 0;
 #pragma unroll
   for (int j = 0; j < N; ++j) {
@@ -45,7 +66,7 @@ __forceinline__ int factor_in_thread(T (&m)[N * N], Real<T> (&inverse)[N], const
       T entry = m[i * N + j];
 #pragma unroll
       for (int k = 0; k < j; ++k) entry = mul_add(-m[i * N + k], conj(m[j * N + k]), entry);
-      m[i * N + j] = m[j * N + i] = entry * inverse[j];
+      m[i * N + j] = entry * inverse[j];
     }
   }
   return failed;
@@ -60,6 +81,13 @@ template <class T, int N, int ROWS> struct WarpMatrices {
   // be read at once.
   static constexpr int kPitch = Square::kSize + ((kLanes - Square::kSize) & (kStrip<T> - 1));
   using Full = Room<kCount, N, N>;
+  // A lane's rows of L.
+  struct Factor {
+    Lanes lanes;
+    T roots[ROWS];
+    Real<T> inverses[ROWS];
+  };
+
   Tile<T, 1, (kCount - 1) * kPitch + Square::kSize> staged;
   union {
     typename Lanes::Exchange exchange;
@@ -75,13 +103,102 @@ template <class T, int N, int ROWS> struct WarpMatrices {
     load_lower<Full>(staged, rows(), a, a.rows < N || a.count() < kCount);
   }
 
-  // Overwrites each matrix with L, or with L^T if `swap_out`, zeros included, and writes its `info`
-  // unless that is null. Ends with a warp barrier.
-  __forceinline__ void factor(const Stack<const T>& a, bool swap_out, Info info) {
-    const unsigned lane = threadIdx.x % 32, matrix = lane / kLanes, r = lane % kLanes;
-    const auto home = [&](int band) { return rows()(matrix, band * kLanes + r); };
-    const auto across = [&](int band, int j) -> T& { return rows()(matrix, j)[band * kLanes + r]; };
-    Lanes lanes;
+  // Factors the matrices into `l`, and writes each one's `info` unless that is null. Ends with a
+  // warp barrier, after which `staged` is free.
+  __forceinline__ void factor(Factor& l, const Stack<const T>& a, Info info) {
+    read(l.lanes, a);
+    l.lanes.factor(a.rows, exchange);
+    __syncwarp(); // No lane still reads the matrices or the exchange.
+    bool spoiled = false;
+#pragma unroll
+    for (int band = 0; band < ROWS; ++band) {
+      l.inverses[band] = inverse_root(l.lanes.pivots[band]);
+      l.roots[band] = from_real<T>(root_from_inverse(l.lanes.pivots[band], l.inverses[band]));
+      spoiled |= is_bad(l, band, a.rows);
+    }
+    const int failed = __ballot_sync(kWholeWarp, spoiled) ? first_bad_pivot(l, a.rows) : 0;
+    if (info && row(0) == 0 && matrix() < a.count()) info.report(a.first + matrix(), failed);
+  }
+
+  // Puts L in rows(), or L^T if `swap`, zeros included. Ends with a warp barrier.
+  __forceinline__ void write(const Factor& l, bool swap) {
+    if (swap) {
+#pragma unroll
+      for (int i = 0; i < ROWS * N; ++i) across(i / N, i % N) = l.lanes.rows[i / N][i % N];
+    } else {
+#pragma unroll
+      for (int band = 0; band < ROWS; ++band) write_row(home(band), l.lanes.rows[band]);
+    }
+#pragma unroll
+    for (int band = 0; band < ROWS; ++band) home(band)[row(band)] = l.roots[band];
+    __syncwarp(); // Every factor is in shared memory.
+  }
+
+  // Readies rows() and `diagonals` for solving with L. Ends with a warp barrier.
+  __forceinline__ void keep(const Factor& l) {
+#pragma unroll
+    for (int band = 0; band < ROWS; ++band) diagonals[matrix()][row(band)] = {l.inverses[band]};
+    write(l, false);
+  }
+
+  __forceinline__ void store(const Stack<T>& to, const Factor& l) {
+    using Run = DenseRun<T, N, T>;
+    if (!Run::suits(to)) {
+      const bool swap = to.column_major();
+      write(l, swap);
+      return store_rows<32, Full>(to.transposed_if(swap), rows(), Triangle::whole(),
+                                  threadIdx.x % 32);
+    }
+    const Run run(staged.data, to);
+#pragma unroll
+    for (int band = 0; band < ROWS; ++band) {
+      if (row(band) >= to.rows || matrix() >= to.count()) break;
+      const auto entry = run.row(matrix(), row(band));
+      // Backwards, so that the last column overwrites those past it.
+#pragma unroll
+      for (int j = N - 1; j >= 0; --j) entry(j) = l.lanes.rows[band][j];
+      entry(row(band)) = l.roots[band];
+    }
+    __syncwarp(); // Every factor is in shared memory.
+    run.store();
+  }
+
+private:
+  // This lane's matrix and rows, and where they are in rows() or its transpose.
+  static __forceinline__ unsigned matrix() { return threadIdx.x % 32 / kLanes; }
+  static __forceinline__ int row(int band) { return band * kLanes + threadIdx.x % kLanes; }
+  __forceinline__ T* home(int band) { return rows()(matrix(), row(band)); }
+  __forceinline__ T& across(int band, int j) { return rows()(matrix(), j)[row(band)]; }
+
+  static __forceinline__ bool is_bad(const Factor& l, int band, int n) {
+    return row(band) < n && isnan(l.inverses[band]);
+  }
+
+  // Its 1-based index, or 0, in the first lane of each matrix.
+  static __forceinline__ int first_bad_pivot(const Factor& l, int n) {
+    int failed = 0;
+#pragma unroll
+    for (int band = 0; band < ROWS; ++band) {
+      const unsigned votes = __ballot_sync(kWholeWarp, is_bad(l, band, n));
+      const int bad = __ffs(votes >> threadIdx.x % 32 & kWholeWarp >> (32 - kLanes));
+      if (failed == 0 && bad) failed = band * kLanes + bad;
+    }
+    return failed;
+  }
+
+  __forceinline__ void read(Lanes& lanes, const Stack<const T>& a) {
+    using Run = DenseRun<T, N, const T>;
+    if (Run::suits(a)) {
+      const Run run(staged.data, a);
+#pragma unroll
+      for (int band = 0; band < ROWS; ++band) {
+        const auto entry = run.row(matrix(), row(band));
+#pragma unroll
+        for (int j = 0; j < N; ++j) lanes.rows[band][j] = entry(j);
+        lanes.pivots[band] = real(entry(row(band)));
+      }
+      return;
+    }
     if (a.column_major()) {
 #pragma unroll
       for (int i = 0; i < ROWS * N; ++i) lanes.rows[i / N][i % N] = across(i / N, i % N);
@@ -90,29 +207,6 @@ template <class T, int N, int ROWS> struct WarpMatrices {
       for (int band = 0; band < ROWS; ++band) read_row(lanes.rows[band], home(band));
     }
 #pragma unroll
-    for (int band = 0; band < ROWS; ++band)
-      lanes.pivots[band] = real(home(band)[band * kLanes + r]);
-    lanes.factor(a.rows, exchange);
-    __syncwarp(); // No lane still reads the matrices or the exchange.
-    if (swap_out) {
-#pragma unroll
-      for (int i = 0; i < ROWS * N; ++i) across(i / N, i % N) = lanes.rows[i / N][i % N];
-    } else {
-#pragma unroll
-      for (int band = 0; band < ROWS; ++band) write_row(home(band), lanes.rows[band]);
-    }
-    int failed = 0;
-#pragma unroll
-    for (int band = 0; band < ROWS; ++band) {
-      const int row = band * kLanes + r;
-      const Real<T> inverse = inverse_root(lanes.pivots[band]);
-      diagonals[matrix][row] = {inverse};
-      home(band)[row] = from_real<T>(root_from_inverse(lanes.pivots[band], inverse));
-      const unsigned votes = __ballot_sync(kWholeWarp, row < a.rows && isnan(inverse));
-      const int bad = __ffs(votes >> lane & kWholeWarp >> (32 - kLanes));
-      if (failed == 0 && bad) failed = band * kLanes + bad;
-    }
-    if (info && r == 0 && matrix < a.count()) info.report(a.first + matrix, failed);
-    __syncwarp(); // Every factor is in shared memory.
+    for (int band = 0; band < ROWS; ++band) lanes.pivots[band] = real(home(band)[row(band)]);
   }
 };

@@ -9,35 +9,39 @@
 template <int G, bool BACKWARD, class T, class LRow, class BRow, class Inverse>
 __forceinline__ void sweep(LRow l_row, BRow b_row, Inverse inverse_of, int n, int first, int step,
                            int columns, bool conjugate, bool active) {
-  const auto place = [&](int i) { return max(0, BACKWARD ? n - 1 - i : i); };
 #pragma unroll 1
   for (int top = 0; top < n; top += G) {
-    const int i = top + threadIdx.x % G, row = place(min(i, n - 1));
+    const int i = top + threadIdx.x % G, row = BACKWARD ? max(0, n - 1 - i) : min(i, n - 1);
     const bool mine = active && i < n;
     const RootDivisor<T> diagonal{inverse_of(row)};
 #pragma unroll 1
     for (int left = 0; left <= top; left += G) {
       T coefficients[G];
+      const int start = BACKWARD ? n - 1 - left : left;
       if constexpr (!BACKWARD) read_row(coefficients, l_row(row) + left);
 #pragma unroll
       for (int j = 0; j < G; ++j) {
-        if constexpr (BACKWARD) coefficients[j] = l_row(place(left + j))[row];
+        if constexpr (BACKWARD) coefficients[j] = l_row(max(0, start - j))[row];
         coefficients[j] = conj_if(coefficients[j], conjugate != BACKWARD);
       }
+      if (left == top) {
 #pragma unroll 1
-      for (int column = first; column < columns; column += step) {
-        T entry = from_real<T>(0);
-        if (mine) entry = b_row(row)[column];
-        if (left == top) {
-          entry = substitute_across_lanes(coefficients, diagonal, entry);
-        } else if (mine) {
-          T sum = from_real<T>(0);
-#pragma unroll
-          for (int j = 0; j < G; ++j)
-            sum = mul_add(coefficients[j], b_row(place(left + j))[column], sum);
-          entry = entry - sum;
+        for (int column = first; column < columns; column += step) {
+          T entry = mine ? b_row(row)[column] : T{};
+          // Fewer lanes would save less than the tests cost.
+          entry = substitute_across_lanes<G == 32 ? 0 : G>(coefficients, diagonal, entry, n - top);
+          if (mine) b_row(row)[column] = entry;
         }
-        if (mine) b_row(row)[column] = entry;
+      } else if (mine) {
+#pragma unroll 1
+        for (int column = first; column < columns; column += step) {
+          T sum{};
+#pragma unroll
+          for (int j = 0; j < G; ++j) {
+            sum = mul_add(coefficients[j], b_row(BACKWARD ? start - j : start + j)[column], sum);
+          }
+          b_row(row)[column] = b_row(row)[column] - sum;
+        }
       }
     }
     __syncwarp(); // These G rows are solved.
@@ -75,7 +79,7 @@ __forceinline__ void solve_in_thread(LRow l_row, BAt b_at, const RootDivisor<T>*
         for (int k = 0; k < STEP; ++k) x[i] = mul_add(-known[k], l[k], x[i]);
       }
     }
-    substitute(x, [&](int i) { return l_row(top + i) + top; }, diagonal + top);
+    substitute<0, STEP>(x, [&](int i) { return l_row(top + i) + top; }, diagonal + top);
 #pragma unroll
     for (int i = 0; i < STEP; ++i) {
       if (top + i < n) b_at(top + i) = x[i];

@@ -118,11 +118,12 @@ private:
 
     static __forceinline__ int minor() { return threadIdx.x % kPieces * WIDTH; }
     static __forceinline__ int major() { return threadIdx.x % THREADS / kPieces; }
+    static __forceinline__ constexpr int offset(int run) {
+      return K_MAJOR ? run * kPitch : MNMajor<T, LINES>::offset(run);
+    }
+    // kStep is a power of two above major(), so their offsets simply add.
     static __forceinline__ T* in(Stage& stage, int i) {
-      if constexpr (K_MAJOR) return stage.data + major() * kPitch + minor() + i * kPitch;
-      // kStep is a power of two above major(), so their offsets simply add.
-      using Lines = MNMajor<T, LINES>;
-      return stage.data + Lines::offset(major()) + minor() + Lines::offset(i);
+      return stage.data + offset(major()) + minor() + offset(i);
     }
   };
   using Packs = Share<kPack<T>>;
@@ -168,9 +169,19 @@ private:
     const int wanted =
         K_MAJOR ? (columns_left > 0 ? lines_left : 0) : (lines_left > 0 ? columns_left : 0);
     const T* from = &window.at(line, column) + unsigned(k) / kStageK * panel.advance;
-#pragma unroll 2
-    for (int i = 0; i < kMajors; i += Elements::kStep, from += Elements::kStep * major_stride()) {
-      copy_async(Elements::in(stage, i), i < wanted ? from : window.data, i < wanted);
+    if (wanted <= 0) from = window.data;
+    // MNMajor's offsets repeat after a quarter of the strip.
+    constexpr int run = smaller(kMajors, larger(4 * Elements::kStep, 2 * kPack<T>));
+#pragma unroll 1
+    for (int first = 0; first < kMajors; first += run) {
+      T* const to = Elements::in(stage, first);
+      int left = wanted - first;
+      pin(left), pin(from); // Or each copy works out its address and its test afresh.
+#pragma unroll
+      for (int i = 0; i < run; i += Elements::kStep) {
+        copy_async(to + Elements::offset(i), from, i < left);
+        if (i + Elements::kStep < left) from += Elements::kStep * major_stride();
+      }
     }
   }
 };

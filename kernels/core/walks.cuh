@@ -106,8 +106,8 @@ __forceinline__ void walk_full_rows(const Global& global, RowOf row_of, Triangle
              pack_at<pack>(away + left),
              turn.covers(height, width)   ? Triangle::whole()
              : turn.misses(height, width) ? Triangle::none()
-                                          : turn.from(row, col),
-             0, 0);
+                                          : triangle.from(row, col),
+             top, left);
       }
       away += height * global.row_stride;
     }
@@ -167,22 +167,27 @@ __forceinline__ void walk_rows(const Window<T>& global, RowOf row_of, Triangle t
 }
 
 // The same by element for a matrix that is stored by columns, with a thread keeping to one row.
-// Eight threads share a column, since more would meet in the same banks.
+// Eight threads share a column, since more would meet in the same banks. A single warp accepts
+// that, since it would take longer to start on each eight rows than to move them.
 template <int THREADS, class Full, class T, class RowOf, class Move>
 __forceinline__ void walk_columns(const Window<T>& global, RowOf row_of, Triangle triangle,
                                   unsigned thread, Move move) {
-  constexpr int height = smaller(8, Full::kRows), width = smaller(8, Full::kCols);
+  constexpr bool one_warp = THREADS <= 32;
+  constexpr int height = smaller(one_warp ? THREADS : 8, Full::kRows);
+  constexpr int width = smaller(one_warp ? THREADS / height : 8, Full::kCols);
+  const int first = thread / height % width;
+  T* const start = global.data + first * global.col_stride;
+  // Every eighth column starts as far into a sector. Rotating the rows by that much gives each
+  // eight threads whole sectors.
+  const unsigned place = unsigned(reinterpret_cast<size_t>(start)) / sizeof(T);
+  const unsigned lead = one_warp ? 0 : (global.row_stride < 0 ? ~place : place) % (32 / sizeof(T));
+  const unsigned own = thread / (height * width) * height + thread % height;
+  if (THREADS / width > Full::kRows && own >= Full::kRows) return;
 #pragma unroll 1
-  for (unsigned seat = thread; seat < Full::kRows * width; seat += THREADS) {
-    const int first = seat / height % width;
-    T* away = global.data + first * global.col_stride;
-    // Every eighth column starts as far into a sector. Rotating the rows by that much gives each
-    // eight threads whole sectors.
-    const unsigned place = unsigned(reinterpret_cast<size_t>(away)) / sizeof(T);
-    const unsigned lead = (global.row_stride < 0 ? ~place : place) % (32 / sizeof(T));
-    const int row = (seat / (height * width) * height + seat % height - lead) % Full::kRows;
+  for (int top = 0; top < Full::kRows; top += THREADS / width) {
+    const int row = (top + own - lead) % Full::kRows;
     if (row >= global.rows) continue;
-    away += row * global.row_stride;
+    T* away = start + row * global.row_stride;
     in_runs<width, Full::kCols / width>(first, global.cols, [&](int col, int turns) {
       const Triangle seen = triangle.from(row, col);
 #pragma unroll

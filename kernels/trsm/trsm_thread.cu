@@ -28,7 +28,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   __syncwarp(); // The divisors are ready.
 
   const auto row_of = [&](int row) { return shared.l.row(row); };
-  substitute_in_place<N>(shared.x.row(lane), row_of, shared.diagonal, l.conj);
+  constexpr int sure = N < 16 ? N : N / 4 * 3;
+  substitute_in_place<N, sure>(shared.x.row(lane), row_of, shared.diagonal, l.conj, n);
   __syncwarp(); // Every column is solved.
   store_tile<32>(x[matrix].transposed_if(true).part(first, 0, 32, N), shared.x, Triangle::whole());
 }

@@ -9,17 +9,17 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   constexpr int matrices = 32 / N;
   using Rows = Tile<T, 32, N>;
   Rows& staged = shared_memory<Rows[WARPS]>()[threadIdx.x / 32];
-  const auto row_of = [&](int matrix, int row) { return staged.row(matrix * N + row); };
   const int lane = threadIdx.x % 32, r = lane % N;
   const unsigned first = first_of_warp<WARPS, matrices>();
   if (first >= l_batch.count) return;
 
-  const Stack<const T> l = l_batch.stack(first, matrices);
-  clear_if<32>(n < N || l.count() < matrices, staged);
-  load_rows<32, Room<matrices, N, N>>(row_of, l, Triangle::lower(), lane);
+  // Lanes without a matrix load the last, so that they read nothing uninitialised.
+  const unsigned matrix = min(first + lane / N, l_batch.count - 1);
+  const bool exists = first + lane / N < l_batch.count && r < n;
+  const auto row_of = [&](int, int row) { return staged.row(lane - r) + Rows::offset(row); };
+  clear_if<32>(n < N, staged);
+  load_rows<N, Room<1, N, N>>(row_of, l_batch[matrix], Triangle::lower(), r);
 
-  const unsigned matrix = first + lane / N;
-  const bool exists = matrix < l_batch.count && r < n;
   const Window<const T> b = b_batch[matrix];
   const Window<T> x = x_batch[matrix];
   T next = exists ? b.at(r, 0) : T{};
@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     // conj(L) x = b is L conj(x) = conj(b).
     const T entry = conj_if(next, l_batch.conj);
     if (exists && column + 1 < columns) next = b.at(r, column + 1);
-    const T solved = substitute_across_lanes(row, diagonal, entry);
+    const T solved = substitute_across_lanes<larger(8, N / 2)>(row, diagonal, entry, n);
     if (exists) x.at(r, column) = conj_if(solved, l_batch.conj);
   }
 }
