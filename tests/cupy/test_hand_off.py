@@ -95,6 +95,20 @@ def test_a_chunk_is_one_call_and_eig_loops(cupy, calls):
     check(cupy, np.asarray, "float64")
 
 
+def test_cupys_enable_does_not_see_a_hand_off(cupy, calls, hand_off_above):
+    from cholsolve.cupy import enable
+
+    hand_off_above(1, "svd")
+    with enable() as seen:
+        check(cupy, cupy.asarray, "float64")
+        calls.clear()
+        np.testing.assert_allclose(
+            cholsolve.svdvals(cupy.asarray([[0.0, 2], [3, 0]])).get(), [3, 2]
+        )
+    assert calls
+    assert (seen.taken, seen.left) == ({}, {})
+
+
 def test_a_failure_before_the_last_matrix_is_seen(cupy, calls):
     a = cupy.asarray([np.diag([7.0, 1]), np.diag([2.0, 1])])
     w = cholsolve.eigvals(a, check=False).get()

@@ -15,7 +15,6 @@ import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
 
-import cholsolve
 from tests import ROOT
 from tests.cupy.enable.test_results import find, placed
 from tests.test_docs import PROGRAMS, run
@@ -106,13 +105,11 @@ def test_only_skip_the_table_and_the_log(cupy, vendor, enable, caplog):
     assert record in caplog.messages
 
 
-def test_sizes_past_our_kernels_are_left_and_our_own_hand_off_is_not_seen(
-    cupy, vendor, enable, hand_off_above
-):
+def test_sizes_past_our_kernels_are_left(cupy, vendor, enable, hand_off_above):
     a, seen = cupy.asarray(A), enable()
     hand_off_above(1, "eigh", "eig", "svd")
     values = cupy.linalg.eigvalsh(a), cupy.linalg.eigvals(a), cupy.linalg.svd(a)[1]
-    for found in *values, cupy.linalg.lstsq(a, a)[3], cholsolve.svdvals(a):
+    for found in *values, cupy.linalg.lstsq(a, a)[3]:
         assert_allclose(np.sort(found.get()), np.linalg.eigvalsh(A))
     assert (seen.taken, seen.left) == ({}, {"eigh": 1, "eig": 1, "svd": 2})
     assert str(seen).count("larger than our kernels take") == 3
