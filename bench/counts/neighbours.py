@@ -1,0 +1,100 @@
+"""Every function's instructions at neighbouring orders, so that no cliff hides between budgets.
+
+`python -m bench.counts.neighbours [FUNCTION]...` prints the instructions at each order.
+"""
+
+import sys
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from bench.counts.counters import SM, Count, Run, worst
+from cholsolve.dispatch import OPERATIONS, Options
+from cholsolve.emulator.device import Emulator
+from cholsolve.measure.families import CASES, case_for
+from cholsolve.measure.request import Request
+from cholsolve.tuning.active import preferring
+from cholsolve.tuning.eigh import SharedEigenvalues
+from cholsolve.tuning.table import DTYPES, Row
+
+_EDGES = 8, 16, 32, 48, 64, 96, 128, 256
+_ORDERS = sorted({12, 24, 50, 100, *(n + step for n in _EDGES for step in (-1, 0, 1))} - {257})
+_REQUIRED: Options = {"upper": False, "p": 0.3}
+# Besides each function's defaults with one right-hand side. 0 columns are as many as the order.
+_FORMS: list[tuple[str, Options, int]] = [
+    ("solve", {"assume_a": "pos"}, 1),
+    ("solve", {"assume_a": "pos"}, 16),
+    ("solve", {}, 16),
+    ("solve_triangular", {"upper": False}, 0),
+    ("lstsq", {"method": "qr"}, 1),
+]
+
+Costs = Mapping[int, float]
+
+
+def _forms() -> Iterator[tuple[str, Options, int]]:
+    for name in sorted(CASES):
+        operation = OPERATIONS[name]
+        required = operation.options.keys() - operation.defaults.keys()
+        yield name, {key: _REQUIRED[key] for key in required}, 0 if name in ("gemm", "orgqr") else 1
+    yield from _FORMS
+
+
+def _costs(function: str, given: Options, columns: int, dtype: str, order: str) -> Costs:
+    """Instructions for each matrix, at the orders that are not handed off."""
+    costs, request = {}, Request(function, (), dtype, given)
+    for n in _ORDERS:
+        batch = 64 if n <= 8 else 8 if n <= 32 else 1  # Enough to fill every warp.
+        sizes = dict.fromkeys(("k", "k?"), columns or n)
+        cores = request.signature.operands
+        sized = request._replace(
+            shapes=tuple((batch, *(sizes.get(x, n) for x in core.axes)) for core in cores)
+        )
+        if sized.plan(Emulator(SM)).stopped_by != "hand-off":
+            operands = case_for(sized, np).operands[: len(cores)]
+            costs[n] = Run(function, *operands, order=order, **given).instructions / batch
+    return costs
+
+
+def over_larger(costs: Costs) -> dict[int, float]:
+    """Each order's cost over the least at any larger one, which padding would give."""
+    return {n: costs[n] / min(costs[m] for m in costs if m > n) for n in sorted(costs)[:-1]}
+
+
+def past_edges(costs: Costs) -> dict[int, float]:
+    """The cost just past each power of two from 32, over that at the next one."""
+    return {n + 1: costs[n + 1] / costs[2 * n] for n in (32, 64, 128) if 2 * n in costs}
+
+
+def _sweep(functions: list[str]) -> Iterator[tuple[str, Costs]]:
+    for function, given, columns in _forms():
+        if functions and function not in functions:
+            continue
+        options = "".join(f", {name}={value}" for name, value in given.items())
+        for dtype, order in ("float32", "C"), ("float32", "F"), ("complex128", "C"):
+            dtype = CASES[function][0].accepted(dtype)
+            case = f"{function}{options}, {columns or 'n'} columns, {dtype}, {order} order"
+            # As in a large batch. In a small one, lanes that would be idle share the work.
+            with preferring(SM, [Row(real, SharedEigenvalues(0)) for real in DTYPES[:2]]):
+                costs = _costs(function, given, columns, dtype, order)
+            yield case, costs
+
+
+def cliffs() -> Iterator[Count]:
+    small, large, edges = {}, {}, {}
+    for case, costs in _sweep([]):
+        for n, ratio in over_larger(costs).items():
+            (small if n < 32 else large)[f"{case}, n = {n}"] = ratio
+        edges |= {f"{case}, n = {n}": ratio for n, ratio in past_edges(costs).items()}
+    name = "Instructions of any function / at a larger order"
+    yield worst(f"{name}, n < 32", small, at_most=1.5)
+    yield worst(f"{name}, n >= 32", large, at_most=1.3)
+    yield worst("Instructions of any function, n = 2^k + 1 / 2^(k + 1)", edges, at_most=0.7)
+
+
+if __name__ == "__main__":
+    for case, costs in _sweep(sys.argv[1:]):
+        ratios = over_larger(costs), past_edges(costs)
+        worsts = (f"{max(r.values()):.2f} at {max(r, key=r.__getitem__)}" for r in ratios)
+        print(f"{case}: {' and '.join(worsts)}")
+        print(*(f"  {n}: {cost:.0f}" for n, cost in costs.items()), flush=True)
