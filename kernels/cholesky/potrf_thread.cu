@@ -33,7 +33,11 @@ __launch_bounds__(32 * WARPS,
   __syncwarp(); // No lane still reads the matrices.
 
   const Stack<T> l = l_batch.stack(first, 32);
-  const auto factor = [&](int row, int col) { return col <= row ? m[row * N + col] : T{}; };
+  Real<T> zero = 0;
+  pin(zero); // The compiler would store a run of known zeros apart, and so break up packs.
+  const auto factor = [&](int row, int col) {
+    return col <= row ? m[row * N + col] : from_real<T>(zero);
+  };
   using Run = DenseRun<T, N, T>;
   if (Run::suits(l)) {
     const Run run(staged.data, l);
@@ -51,7 +55,9 @@ __launch_bounds__(32 * WARPS,
     T square[N * N];
 #pragma unroll
     for (int i = 0; i < N * N; ++i) square[i] = entry(i / N, i % N);
-    write_row(staged.row(lane), square);
+    int own = lane;
+    pin(own); // It would also share the first store between the two branches.
+    write_row(staged.row(own), square);
     __syncwarp(); // Every factor is in shared memory.
   };
   const bool swap = l.column_major();
