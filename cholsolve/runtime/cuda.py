@@ -170,8 +170,10 @@ class Handle(NamedTuple):
 def _adopt_described(owner: Any) -> DeviceArray:
     description = owner.__cuda_array_interface__
     unordered = description | {"stream": None}  # Or CuPy would make the host wait for it.
-    array = cupy.asarray(SimpleNamespace(owner=owner, __cuda_array_interface__=unordered))
-    with (device := device_of(array)).activated():
+    address, _ = description["data"]  # Null if it is empty.
+    device = device_at(cupy.cuda.runtime.pointerGetAttributes(address).device if address else None)
+    with device.activated():  # CuPy would copy it to any other.
+        array = cupy.asarray(SimpleNamespace(owner=owner, __cuda_array_interface__=unordered))
         ours = device.current_stream()
         if (theirs := description.get("stream")) not in (None, ours.ptr):
             device.wait(ours, cupy.cuda.Stream.from_external(Handle(theirs)))

@@ -103,6 +103,15 @@ def test_an_array_runs_on_its_own_card(cupy, on_two_cards):
         assert cupy.cuda.runtime.getDevice() == 0
 
 
+@each_protocol
+def test_another_librarys_array_is_written_in_place_on_another_card(cupy, on_two_cards, foreign):
+    view = foreign(a := on_two_cards[1])
+    assert cholsolve.cholesky(view, out=view).device.id == 1
+    assert np.array_equal(a.get(), L)
+    assert cholsolve.cholesky(foreign(cupy.empty((0, 0)))).shape == (0, 0)
+    assert cupy.cuda.runtime.getDevice() == 0
+
+
 @pytest.mark.parametrize("call", [cholsolve.solve, lambda *a: vjp(cholsolve.solve, *a)])
 def test_messages_tell_two_cards_apart(on_two_cards, call):
     with pytest.raises(ValueError, match=r"\(device 0\).* \(device 1\)"):
