@@ -7,9 +7,9 @@ import argparse
 import atexit
 import importlib
 import os
-import runpy
 import sys
 import traceback
+from pathlib import Path
 from types import ModuleType
 
 from cholsolve.cli.arguments import UsageError
@@ -65,13 +65,18 @@ def _report(enabled: dict[str, Enabled | str]) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     script, enabled = arguments.line[0], dict[str, Enabled | str]()
-    if not os.path.exists(script):
-        raise UsageError(f"cannot run {script}: No such file or directory")
+    try:
+        source = Path(script).read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot run {script}: {error.strerror}") from None
     for library in _IMPORTERS:
         _enable_on_import(library, arguments.cpu, enabled)
     atexit.register(_report, enabled)  # After the script's threads, and any traceback.
     sys.argv = arguments.line
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(script))
-    runpy.run_path(script, run_name="__main__")
+    # With runpy, `__file__` would be relative, and `__main__` gone before the exit handlers run.
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = path = os.path.abspath(script)
+    exec(compile(source, path, "exec", dont_inherit=True), vars(main))
     return 0

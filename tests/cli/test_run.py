@@ -31,6 +31,14 @@ def test_it_runs_as_python_would_run_it(tmp_path):
     )
 
 
+def test_a_script_knows_its_whole_path_and_can_pickle_its_classes_at_exit(tmp_path):
+    script = "import atexit, pickle, sys\nclass Model: pass\n"
+    script += "atexit.register(lambda: print(pickle.loads(pickle.dumps(Model)), sys.argv[0]))\n"
+    path = f"{tmp_path.name}/a script.py"
+    printed = f"{tmp_path.parent / path}\n<class '__main__.Model'> {path}\n"
+    assert run(tmp_path, script + "print(__file__)", path)[:2] == (0, printed)
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 def test_the_table_follows_the_traceback_of_a_script_that_fails(tmp_path):
     script = "import cholsolve.torch\nfrom torch import eye, linalg\n"
