@@ -50,7 +50,7 @@ def one_block(table: Table, dtype: DType, n: int) -> LuPanel | None:
 
 
 def _padded_order(table: Table, dtype: DType, n: int) -> int:
-    """Products and solves take over twice the instructions on rows that are not aligned."""
+    """Rows that are not aligned cost products and solves more than a copy does."""
     if n <= 32 or n * dtype.itemsize % PACK_BYTES == 0:
         return n
     return n if one_block(table, dtype, n) else 32 * ceil_div(n, 32)

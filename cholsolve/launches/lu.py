@@ -10,6 +10,7 @@ from cholsolve.launches.arguments import (
     typed,
     zeroed_flags,
 )
+from cholsolve.launches.solve import gesv
 from cholsolve.runtime import Grid, Kernel, Plan, Stream, View, Workspace, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.lu import GetrsBlock, LuPanel, LuResident, LuTall
@@ -54,11 +55,11 @@ def getrs(
     stream: Stream, config: Config, x: View, lu: View, pivots: View, b: View | None, trans: str
 ) -> None:
     """By a kernel of `gesv`, which then does not factor, or by `getrs_block`."""
-    kernel, rest = config.instantiate(x.dtype), (pivots, np.int32(trans != "N"))
     if isinstance(config, GetrsBlock):
-        stream.launch(kernel, Grid(x.count, cols=x.cols), lu.op(trans), b, x, *rest)
+        arguments = lu.op(trans), b, x, pivots, np.int32(trans != "N")
+        stream.launch(config.instantiate(x.dtype), Grid(x.count, cols=x.cols), *arguments)
     else:
-        stream.launch(kernel, Grid(x.count), lu.op(trans), b, x, None, *rest)
+        gesv(stream, config, x, lu, b, None, pivots, trans)
 
 
 class ResidentPanels:

@@ -23,7 +23,12 @@ class GetrfWarp(Small):
 
 
 class GesvThread(SmallSolve):
+    """Threads share a matrix that has more than `rhs` columns."""
+
     kernel, operation, function = "gesv_thread", "gesv", "solve"
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [*super().trials(limits), Trial(5, self.order, 3 * self.rhs + 1)]
 
 
 @dataclass(frozen=True)
@@ -110,17 +115,24 @@ class LuLookAhead(Crossover):
 
 def choices(card: Card) -> Choices:
     in_thread = 5 if card.complex else 8  # The largest order that leaves registers to spare.
-    for n in (4, 5, 8):
-        if n <= in_thread:
-            yield GetrfThread(n, card.warps(32 * n * n)), {"n": n}
-            yield GesvThread(n, n, card.warps(64 * n * n)), {"n": n, "columns": n}
+    threads = [GesvThread(n, n, card.warps(64 * n * n)) for n in (4, 5, 8) if n <= in_thread]
+    for thread in threads:
+        n = thread.order
+        yield GetrfThread(n, card.warps(32 * n * n)), {"n": n}
+        yield thread, {"n": n, "columns": n}
+    for thread in threads[:2]:  # Up to 16 threads share a matrix.
+        yield thread, {"n": thread.order, "columns": 16 * thread.rhs}
     for n in (8, 16, 32):
         if n > in_thread:
             yield GetrfWarp(n, 4 if card.holds(128 * n) else 2), {"n": n}
         rhs = max(n, 16)
         # Two more launches take about as long as this many factorizations.
         warp = GesvWarp(n, rhs, card.warps(32 * (n + rhs)), repeats=2**20 // n**2)
-        yield warp, {"n": n, "columns": rhs}
+        if n <= in_thread:
+            yield threads[-1], {"n": n, "columns": rhs}, warp, *warp.alternatives(card.size, {})
+            yield threads[-1], {"n": n, "columns": 16 * n}
+        else:
+            yield warp, {"n": n, "columns": rhs}
     yield GetrsBlock(64, 1), {"n": 64}
     n = 256 if card.holds(256 * 27) and card.size < 16 else 128
     # With more unknowns and more columns, the tiled solves take fewer instructions.

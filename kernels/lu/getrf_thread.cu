@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
 
   unsigned swaps = 0;
   if (lane < a.count()) {
-    T* const own = staged.own(n * n);
+    T* const own = staged.at(lane, n * n);
     ThreadLU<T, N> lu(own, n, a.column_major());
     lu.factor(n);
     swaps = lu.pivots;

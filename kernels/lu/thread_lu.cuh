@@ -8,7 +8,7 @@
 template <class T, int SIZE> struct ThreadMatrices {
   T data[32 * (SIZE | 1)];
 
-  __forceinline__ T* own(int size) { return data + threadIdx.x % 32 * (size | 1); }
+  __forceinline__ T* at(int matrix, int size) { return data + matrix * (size | 1); }
 
   __forceinline__ void load(const Stack<const T>& from) {
     walk(from, [](T* here, const T* there) { copy_async(here, there, true); });
@@ -37,7 +37,7 @@ private:
       U* const first = stack.address(0, 0, 0);
       const auto move = [&](auto padding_before) {
 #pragma unroll 4
-        for (int i = lane; i < 32 * size; i += 32) {
+        for (int i = lane; i < 32 * ceil_div(stack.limit * size, 32); i += 32) {
           if (i < entries) visit(data + i + padding_before(i), first + i);
         }
       };
