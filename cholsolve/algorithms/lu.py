@@ -20,7 +20,7 @@ def lu_factor(
     first zero pivots."""
     table, n = table.for_batch(a.count), a.rows
     small = table.find("getrf", lu.dtype, n=n)
-    config = small or table.choose("lu", lu.dtype, longest=n)
+    config = small or table.choose("lu", lu.dtype, n=n, longest=n)
     width = config.width if isinstance(config, InRegisters) else 0
     if width and table.batch > table.choose_as(LuLookAhead, lu.dtype).at:
         width = 0
@@ -45,7 +45,7 @@ def one_block(table: Table, dtype: DType, n: int) -> LuPanel | None:
     """The kernel, if a block takes each whole matrix."""
     if table.find("getrf", dtype, n=n):
         return None
-    config = table.choose("lu", dtype, longest=n)
+    config = table.choose("lu", dtype, n=n, longest=n)
     return config if isinstance(config, LuPanel) and config.takes_whole(n) else None
 
 
@@ -109,9 +109,12 @@ class _Blocked:
             self.swap(cols, band, but=cols)
 
     def kernel_for(self, rows: int) -> LuPanel | LuResident | LuTall:
-        config = self.table.choose("lu", self.lu.dtype, longest=rows)
+        table, dtype, n = self.table, self.lu.dtype, self.lu.rows
+        config = table.choose("lu", dtype, n=n, longest=rows)
         if isinstance(config, LuResident) and not self.resident.fits(config, rows):
-            return self.table.choose_as(LuTall, self.lu.dtype, longest=MAX_EXTENT)
+            # One block may hold a panel that was only to be spread.
+            alone = config.spread and table.only(LuPanel).find("lu", dtype, n=n, longest=rows)
+            config = alone or table.choose("lu", dtype, n=MAX_EXTENT, longest=MAX_EXTENT)
         assert isinstance(config, LuPanel | LuResident | LuTall)
         return config
 

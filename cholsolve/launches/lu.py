@@ -77,13 +77,15 @@ class ResidentPanels:
     def launch(self, config: LuResident, lu: View, pivots: View, first: int) -> None:
         """In place, for as many matrices at a time as the card holds."""
         stream, limit = self._plan.main, self._plan.resident_limit
-        kernel, blocks = config.instantiate(lu.dtype), ceil_div(lu.rows, config.rows)
+        # A panel that is spread leaves half the card to the other stream.
+        slab = config.slab_for(lu.rows, max(1, limit // 2 // lu.count))
+        kernel, blocks = config.instantiate(lu.dtype), ceil_div(lu.rows, slab)
         if (most := min(limit, lu.count * blocks)) > self._cleared_blocks:
             self._mail = cleared_mail(stream, most * self._OFFER, lu.dtype, "pivot rows")
             self._flags, self._cleared_blocks = zeroed_flags(stream, most, "panel flags"), most
         for start in range(0, lu.count, limit // blocks):
             grid = Grid(min(limit // blocks, lu.count - start) * blocks)
-            numbers = integers(first, start, self._rounds)
+            numbers = integers(first, start, self._rounds, slab)
             stream.launch(kernel, grid, lu, pivots, self._mail, self._flags, *numbers)
             self._rounds += 2 * lu.cols
 

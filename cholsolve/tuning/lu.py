@@ -1,15 +1,17 @@
 """The LU kernels. Rows of `getrf` limit n, and those of `gesv` and `getrs` n and columns. Other
-factorizations take a row of `lu`, which limits the longest side of a matrix or panel.
+factorizations take a row of `lu`, which limits n, the batch and the longest side of a panel.
 """
 
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from cholsolve.runtime import ceil_div
 from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config, Configs, Crossover, Small, SmallSolve
 from cholsolve.tuning.trials import EDGE, Limits, Shape, Trial, square
 
 TALLEST_RESIDENT = 2**20  # The kernel keeps a pivot's place and its block's number in one int.
+_FEW = 8  # Matrices that leave most of a card idle, if each has one block.
 # As in the kernels, the most columns that a block solves for, and the tallest `lu_panel` that can.
 BLOCK_COLUMNS, LARGEST_SOLVE = 16, 256
 
@@ -86,8 +88,16 @@ class LuPanel(InRegisters):
         return n <= self.cols and self.rows <= LARGEST_SOLVE
 
 
+@dataclass(frozen=True)
 class LuResident(InRegisters):
     kernel, needs_limits = "lu_resident", True
+    # Where the card has blocks to spare, each takes only a multiple of this many rows; 0 for all.
+    spread: int = field(default=0, kw_only=True)
+
+    def slab_for(self, m: int, blocks: int) -> int:
+        """The rows that each block takes of a panel of m, if so many blocks are to be had."""
+        step = self.spread or self.rows
+        return min(self.rows, step * ceil_div(m, step * blocks))
 
 
 @dataclass(frozen=True)
@@ -146,10 +156,23 @@ def choices(card: Card) -> Choices:
 def _panels(card: Card) -> Choices:
     # Half of a multiprocessor's registers hold the panel, which also passes through shared memory.
     most = max(n for n in (64, 128, 256, 512, 1024) if n * card.size <= 4096 and card.holds(34 * n))
-    for m in sorted({min(n, most) for n in (64, 256, 512, 1024)}):
-        lane_rows = 1 if m <= 128 or card.size == 16 else max(2, m // 256)
-        # Past order 256, one block is too slow at the products.
-        cols, width = m if m <= 256 else 64, 256 if m > 512 else 0
-        yield LuPanel(m, lane_rows, cols=cols, width=width), {"longest": m}
+    heights = sorted({min(n, most) for n in (64, 256, 512, 1024)})
+    panels = [_panel(card, m) for m in heights]
+    yield panels[0], {"longest": 64}
+    if card.slow_fp64:  # Each further warp of rows costs a block about as much as an exchange.
+        for panel in panels[1:2]:  # Up to here the launches would take what spreading saves.
+            yield panel, {"n": 127, "batch": _FEW}
+        for width, longest in (0, 512), (256, 2048):
+            spread = LuResident(min(most, 128), 1, width=width, spread=32)
+            yield spread, {"longest": longest, "batch": _FEW}
+    yield from ((panel, {"longest": panel.rows}) for panel in panels[1:])
     for width, longest in (256, 8192), (512, TALLEST_RESIDENT):
-        yield LuResident(most, lane_rows, width=width), {"longest": longest}
+        full = LuResident(most, panels[-1].lane_rows, width=width)
+        spread = full.but(spread=32 * full.lane_rows)
+        yield spread if card.slow_fp64 else full, {"longest": longest}, full
+
+
+def _panel(card: Card, m: int) -> LuPanel:
+    lane_rows = 1 if m <= 128 or card.size == 16 else max(2, m // 256)
+    # Past order 256, one block is too slow at the products.
+    return LuPanel(m, lane_rows, cols=m if m <= 256 else 64, width=256 if m > 512 else 0)

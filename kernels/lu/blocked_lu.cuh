@@ -14,10 +14,10 @@ template <class T, int ROWS, int WARPS> struct BlockedLU {
   template <class Team>
   __forceinline__ void factor(Team& team, const Window<T>& a, const Window<int>& pivots,
                               int first) {
-    const int lane = threadIdx.x % 32, above = team.own * ROWS;
+    const int lane = threadIdx.x % 32, above = team.own * team.slab;
 #pragma unroll 1
     for (int k = 0;; k += kPanel) {
-      const int width = min(kPanel, a.cols - k), height = min(ROWS, a.rows - k - above);
+      const int width = min(kPanel, a.cols - k), height = min(team.slab, a.rows - k - above);
       const bool last = k + width == a.cols;
       const bool in_packs = kPack<T> > 1 && a.packed & kAlongRows && width % kPack<T> == 0;
       const auto load_slab = [&] {

@@ -11,8 +11,8 @@
 
 constexpr int kLargestSolve = 256; // The kernels with more rows only ever get panels.
 
-template <class T> struct OneBlock {
-  static constexpr int own = 0;
+template <class T, int ROWS> struct OneBlock {
+  static constexpr int own = 0, slab = ROWS;
   PivotRow<T> row;
 
   __forceinline__ void sync() { __syncthreads(); }
@@ -50,7 +50,7 @@ __forceinline__ void copy_matrix(const Window<T>& to, const Window<const T>& fro
 template <class T, int ROWS, int WARPS> union Shared {
   struct {
     BlockedLU<T, ROWS, WARPS> lu;
-    OneBlock<T> team;
+    OneBlock<T, ROWS> team;
   } factoring;
   BlockSolve<T, smaller(ROWS, kLargestSolve), WARPS> solver;
 };

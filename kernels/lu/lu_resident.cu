@@ -1,4 +1,4 @@
-// LU, in place, of m x n panels, by a cooperative launch with a block for each ROWS rows of each
+// LU, in place, of m x n panels, by a cooperative launch with a block for each `slab` rows of each
 // matrix from `first_matrix` on; lu/blocked_lu.cuh says which thread owns what. The blocks exchange
 // only their best rows, by mail. The panel has `first` rows above it, which the pivots count too.
 //
@@ -37,6 +37,7 @@ template <class T, int WARPS> struct ResidentBlocks : Peers<32 * WARPS> {
   };
   Shared& shared;
   MailWord* mail;
+  int slab;
 
   __forceinline__ void sync() { this->exchange(); }
   __forceinline__ PivotRow<T>& offer() { return shared.offer; }
@@ -85,14 +86,14 @@ private:
 template <class T, int ROWS, int LANE_ROWS, int WARPS = ROWS / (32 * LANE_ROWS)>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     lu_resident(Batch<T> lu, Batch<int> pivots, MailWord* mail, Flags* flags, int first,
-                int first_matrix, int rounds_before) {
+                int first_matrix, int rounds_before, int slab) {
   using Team = ResidentBlocks<T, WARPS>;
   struct Shared {
     BlockedLU<T, ROWS, WARPS> lu;
     typename Team::Shared team;
   };
   Shared& shared = shared_memory<Shared>();
-  Team team{{flags, ceil_div(lu.rows, ROWS), unsigned(rounds_before)}, shared.team, mail};
+  Team team{{flags, ceil_div(lu.rows, slab), unsigned(rounds_before)}, shared.team, mail, slab};
   const unsigned matrix = first_matrix + team.matrix;
   shared.lu.factor(team, lu[matrix], pivots[matrix], first);
 }

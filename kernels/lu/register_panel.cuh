@@ -19,8 +19,9 @@ template <class T> struct alignas(16) PivotRow {
 
 // One block's ROWS slots. It lives in shared memory.
 //
-// A Team is the blocks that share the panel. `own` is this one's number, `offer()` is where it
-// writes its best row, and `choose(place)` is a barrier that gives the best of all and its place.
+// A Team is the blocks that share the panel. Each takes `slab` rows, from 32 to ROWS. `own` is this
+// one's number, `offer()` is where it writes its best row, and `choose(place)` is a barrier that
+// gives the best of all and its place.
 template <class T, int ROWS, int WARPS> struct RegisterPanel {
   using R = Real<T>;
   static constexpr int kOwn = ROWS / (32 * WARPS);
@@ -39,7 +40,7 @@ template <class T, int ROWS, int WARPS> struct RegisterPanel {
   template <class Team, class Finish>
   __forceinline__ void factor(Team& team, int height, int width, Finish finish) {
     const int lane = threadIdx.x % 32, warp = warp_index<WARPS>();
-    const int slot = warp * 32 * kOwn + lane, above = team.own * ROWS;
+    const int slot = warp * 32 * kOwn + lane, above = team.own * team.slab;
     const bool busy = warp == 0 || warp * 32 * kOwn < height, leads = warp == 0 && team.own == 0;
     PivotSearch search;
     T rows[kOwn][kPanel] = {};

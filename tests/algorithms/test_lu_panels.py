@@ -6,6 +6,7 @@ import scipy.linalg
 
 import cholsolve
 from cholsolve.algorithms import lu
+from cholsolve.api.internal.aten import lu_factor_ex
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.emulator.device import Emulator
 from cholsolve.emulator.library import EmulatorError
@@ -13,6 +14,7 @@ from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.lu import ResidentPanels, lu_panel
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import normal
+from cholsolve.measure.request import Request
 from cholsolve.runtime.plan import Launch, Plan, Stream
 from cholsolve.runtime.view import dense
 from cholsolve.tuning.active import default_table, preferring
@@ -38,7 +40,7 @@ def kernels_in(plan):
 
 
 def one_panel(plan, table, panel, pivots):
-    config = table.choose("lu", panel.dtype, longest=panel.rows)
+    config = table.for_batch(1).choose("lu", panel.dtype, n=panel.rows, longest=panel.rows)
     if isinstance(config, LuPanel):
         lu_panel(plan.main, config, panel, pivots, None)
     else:
@@ -154,3 +156,30 @@ def test_only_rows_that_are_not_aligned_are_padded_and_only_once(n, padded):
     lu.lu_factor(solve, table, *lu.room_for_factors(solve, table, a, f4), a)
     for plan, order in (factor, padded), (solve, padded or n):
         assert 0 <= sum(scratch_bytes(plan).values()) - 4 * order**2 < 32768
+
+
+@pytest.mark.emulator
+@pytest.mark.filterwarnings("ignore:Diagonal number")
+@pytest.mark.parametrize(("dtype", "layout"), [("float64", "F"), ("complex128", "C")])
+def test_with_slow_fp64_few_matrices_are_spread_over_the_blocks_to_spare(
+    monkeypatch, dtype, layout
+):
+    a = normal(np, (2, 131, 131), dtype)
+    a[1, :, 70], results = 0, []
+    for limit, blocks in (40, 2 * 5), (12, 2 * 3), (0, 0):
+        device = Emulator(89, check=limit == 40, resident_limit=limit)
+        with recorded_plans(monkeypatch) as plans:
+            results.append([*map(get, lu_factor_ex(put(device, a, layout)))])
+        launches = [step for step in plans[0].steps if isinstance(step, Launch)]
+        grids = [step.grid.matrices for step in launches if step.kernel.name == "lu_resident"]
+        assert max(grids, default=0) == blocks
+        assert_lapacks(a, *results[-1][:2])
+        assert results[-1][2].tolist() == [0, 71]
+    np.testing.assert_equal(*results[:2])
+
+
+@pytest.mark.parametrize(("batch", "n", "spread"), [(1, 127, 0), (8, 128, 1), (9, 128, 0)])
+def test_only_few_matrices_from_order_128_are_spread(batch, n, spread):
+    for sm, dtype in (89, "float64"), (89, "float32"), (90, "float64"):
+        launches = Request("lu_factor", ((batch, n, n),), dtype, {}).plan(Emulator(sm)).launches()
+        assert (len(launches) > 1) == (spread and (sm, dtype) == (89, "float64"))

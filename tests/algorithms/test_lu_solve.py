@@ -14,7 +14,19 @@ from cholsolve.measure.request import Request
 from tests.support.devices import get, put
 
 # An order and a number of columns for each way of each kernel, and last for the steps.
-PROBLEMS = [(3, 2), (3, 63), (7, 7), (7, 15), (13, 2), (13, 16), (27, 3), (27, 29), (33, 1), (45, 21), (70, 3)]
+PROBLEMS = [
+    (3, 2),
+    (3, 63),
+    (7, 7),
+    (7, 15),
+    (13, 2),
+    (13, 16),
+    (27, 3),
+    (27, 29),
+    (33, 1),
+    (45, 21),
+    (70, 3),
+]
 PROBLEMS += [(70, 16), (97, 33)]
 
 
@@ -55,7 +67,9 @@ def test_any_swaps_are_made_in_order_and_bad_factors_harm_no_others(device, n, c
     assert np.array_equal(x[3], expected)
 
 
-@pytest.mark.parametrize(("n", "columns"), [(5, 2), (4, 18), (13, 9), (45, 3), (45, 16), (70, 1), (70, 9)])
+@pytest.mark.parametrize(
+    ("n", "columns"), [(5, 2), (4, 18), (13, 9), (45, 3), (45, 16), (70, 1), (70, 9)]
+)
 def test_a_solve_has_the_bits_of_its_two_halves(device, dtype, n, columns):
     a, b = normal(np, (2, n, n), dtype), put(device, normal(np, (2, n, columns), dtype, 1))
     a[0, :, n - 2] = 0
