@@ -1,4 +1,5 @@
-"""LU with partial pivoting, its solves and the determinant. Pivots are columns of integers."""
+"""LU with partial pivoting, its solves and the determinant. Pivots are columns of integers,
+which count rows from `origin`."""
 
 from cholsolve.algorithms.chunks import chunks, distinct, gather_vectors, scratch_for
 from cholsolve.algorithms.gemm import subtract_product
@@ -14,28 +15,41 @@ from cholsolve.tuning.table import Table
 
 
 def lu_factor(
-    plan: Plan, table: Table, lu: View, piv: View, a: View, info: View | None = None
+    plan: Plan,
+    table: Table,
+    lu: View,
+    piv: View,
+    a: View,
+    info: View | None = None,
+    origin: int = 0,
 ) -> None:
-    """P A = L U. `piv` is dense, and so is `lu`, which may have the padded order. `info` gets the
-    first zero pivots."""
+    """P A = L U. `piv` is dense, and `lu` may have the padded order. `info` gets the first zero
+    pivots."""
     table, n = table.for_batch(a.count), a.rows
     small = table.find("getrf", lu.dtype, n=n)
     config = small or table.choose("lu", lu.dtype, n=n, longest=n)
     width = config.width if isinstance(config, InRegisters) else 0
     if width and table.batch > table.choose_as(LuLookAhead, lu.dtype).at:
         width = 0
-    whole = one_block(table, lu.dtype, n)
+    # Past a warp, the kernels work on contiguous rows.
+    by_rows, by_columns = (view.col_stride == lu.dtype.itemsize for view in (lu, lu.T))
+    whole = one_block(table, lu.dtype, n) if by_rows or by_columns else None
     for source, target, swaps, status in chunks(plan, lu.dtype, [a], [lu, piv, info]) if n else ():
         with plan.phase("factor"):
             if small:
-                kernels.getrf(plan.main, small, target, swaps, source, status)
+                kernels.getrf(plan.main, small, target, swaps, source, status, origin)
+            elif whole and by_rows:
+                kernels.lu_block(plan.main, whole, target, swaps, source, status, origin=origin)
             elif whole:
-                kernels.lu_block(plan.main, whole, target, swaps, source, status)
-            elif target.rows == (order := _padded_order(table, lu.dtype, n)):
-                _Blocked(plan, table, target, swaps).factor(source, width)
+                work = scratch_for(plan, "factor", target, n, n)
+                kernels.lu_block(
+                    plan.main, whole, work, swaps, source, status, origin=origin, by_columns=target
+                )
+            elif target.rows == (order := _padded_order(table, lu.dtype, n)) and by_rows:
+                _Blocked(plan, table, target, swaps, origin).factor(source, width)
             else:
                 padded = scratch_for(plan, "padded", target, order, order)
-                _Blocked(plan, table, padded, swaps).factor(source, width)
+                _Blocked(plan, table, padded, swaps, origin).factor(source, width)
                 copy(plan.main, target, padded[:n, :n])
     if info is not None and not (n and (small or whole)):
         find_zero_pivots(plan, info, lu[:n, :n], lu)
@@ -59,9 +73,11 @@ def _padded_order(table: Table, dtype: DType, n: int) -> int:
 class _Blocked:
     """LU of one chunk of matrices that take several launches, in the corner of `padded`."""
 
-    def __init__(self, plan: Plan, table: Table, padded: View, pivots: View) -> None:
+    def __init__(
+        self, plan: Plan, table: Table, padded: View, pivots: View, origin: int = 0
+    ) -> None:
         self.plan, self.table, self.padded, self.pivots = plan, table, padded, pivots
-        self.lu = padded[: pivots.rows, : pivots.rows]
+        self.lu, self.origin = padded[: pivots.rows, : pivots.rows], origin
         self.resident = kernels.ResidentPanels(plan)
 
     def factor(self, a: View, width: int) -> None:
@@ -98,14 +114,14 @@ class _Blocked:
                 self.update(left, right)
             self.recursive(right, band)
             return
-        panel, pivots = self.lu[first:, cols], self.pivots[cols, :]
+        panel, pivots, top = self.lu[first:, cols], self.pivots[cols, :], self.origin + first
         with self.plan.phase("panel"):
             if isinstance(config, LuPanel):
-                kernels.lu_panel(self.plan.main, config, panel, pivots, None, first)
+                kernels.lu_panel(self.plan.main, config, panel, pivots, None, top)
             elif isinstance(config, LuResident):
-                self.resident.launch(config, panel, pivots, first)
+                self.resident.launch(config, panel, pivots, top)
             else:
-                kernels.lu_tall(self.plan.main, config, panel, pivots, first)
+                kernels.lu_tall(self.plan.main, config, panel, pivots, top)
             self.swap(cols, band, but=cols)
 
     def kernel_for(self, rows: int) -> LuPanel | LuResident | LuTall:
@@ -119,7 +135,7 @@ class _Blocked:
         return config
 
     def swap(self, panel: slice, cols: slice, but: slice = slice(0, 0)) -> None:
-        kernels.swap_rows(self.plan.main, self.lu, self.pivots, panel, cols, but)
+        kernels.swap_rows(self.plan.main, self.lu, self.pivots, panel, cols, but, self.origin)
 
     def update(self, panel: slice, cols: slice) -> None:
         # U12 = L11^-1 A12;  A22 -= L21 U12
@@ -161,7 +177,14 @@ def determinant(plan: Plan, table: Table, values: View, logarithms: View | None,
 
 
 def lu_solve(
-    plan: Plan, table: Table, x: View, lu: View, piv: View, b: View | None, trans: str = "N"
+    plan: Plan,
+    table: Table,
+    x: View,
+    lu: View,
+    piv: View,
+    b: View | None,
+    trans: str = "N",
+    origin: int = 0,
 ) -> None:
     """Solve op(A) X = B, where P A = L U. A `b` of None is the identity."""
     if x.rows == 0 or x.cols == 0:
@@ -173,21 +196,21 @@ def lu_solve(
     size = {"n": x.rows, "columns": operands[-1].cols}
     config = table.find("gesv", x.dtype, **size) or table.find("getrs", x.dtype, **size)
     if config is None:
-        _solve_in_steps(plan, table, x, lu, piv, b, trans)
+        _solve_in_steps(plan, table, x, lu, piv, b, trans, origin)
         return
     dtypes = [x.dtype, INDEX, x.dtype]
     for factors, swaps, source, target in chunks(plan, dtypes, operands[:3], operands[3:]):
         with plan.phase("solve"):
-            kernels.getrs(plan.main, config, target, factors, swaps, source, trans)
+            kernels.getrs(plan.main, config, target, factors, swaps, source, trans, origin)
 
 
 def _solve_in_steps(
-    plan: Plan, table: Table, x: View, lu: View, piv: View, b: View | None, trans: str
+    plan: Plan, table: Table, x: View, lu: View, piv: View, b: View | None, trans: str, origin: int
 ) -> None:
     if trans == "N":
         # X = U^-1 L^-1 P B
         for source, swaps, target in chunks(plan, [x.dtype, INDEX], [b, piv], [x]):
-            _permute(plan, target, source, swaps, undo=False)
+            _permute(plan, target, source, swaps, origin, undo=False)
         solve_triangular(plan, table, x, lu, x, upper=False, unit_diagonal=True)
         solve_triangular(plan, table, x, lu, x, upper=True)
         return
@@ -198,11 +221,11 @@ def _solve_in_steps(
     for swaps, target in chunks(plan, INDEX, [piv], [x]):
         solved = scratch_for(plan, "unpermuted", target, x.rows, x.cols)
         copy(plan.main, solved, target)
-        _permute(plan, target, solved, swaps, undo=True)
+        _permute(plan, target, solved, swaps, origin, undo=True)
 
 
-def _permute(plan: Plan, x: View, b: View | None, pivots: View, undo: bool) -> None:
+def _permute(plan: Plan, x: View, b: View | None, pivots: View, origin: int, undo: bool) -> None:
     sources = scratch_for(plan, "sources", distinct(pivots), x.rows, 1)
     with plan.phase("permute"):
-        kernels.trace_rows(plan.main, sources, distinct(pivots), undo)
+        kernels.trace_rows(plan.main, sources, distinct(pivots), origin, undo)
         kernels.gather_rows(plan.main, x, b, sources.broadcast(x.shape[:-2]))

@@ -58,8 +58,8 @@ class Signature:
     one vector without it. A result may also have the axes `minmn`, which is min(m, n); `columns`,
     which is k?, or 1 for a vector; `r`, which is n unless `with_most_columns` limits it; and `0`.
     Operands promote to one dtype, which results have unless they are marked :real, :complex,
-    :int32, :int64 or :pivots (int32 row numbers). An operand marked :pivots or :float64 has no say
-    in that dtype.
+    :int32, :int64 or :pivots (int32 row numbers). An operand marked :pivots, :int32 or :float64
+    has no say in that dtype.
 
     `result_type` is the named tuple for several results, `failure` raises for `check=True`, and
     `in_place` names the operand that `out` may be. The last `factors` results are factors of the

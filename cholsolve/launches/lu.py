@@ -1,4 +1,4 @@
-"""The LU kernels, and those that apply or read their pivots."""
+"""The LU kernels, and those that apply or read their pivots. These count rows from `origin`."""
 
 import numpy as np
 
@@ -17,22 +17,24 @@ from cholsolve.tuning.lu import GetrsBlock, LuPanel, LuResident, LuTall
 
 
 def getrf(
-    stream: Stream, config: Config, lu: View, pivots: View, a: View, info: View | None
+    stream: Stream, config: Config, lu: View, pivots: View, a: View, info: View | None, origin: int
 ) -> None:
     """For matrices that each take a thread or part of a warp."""
-    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, lu, pivots, info, None, None)
+    arguments = a, lu, pivots, np.int32(origin), info, None, None
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), *arguments)
 
 
 def getrf_det(stream: Stream, config: Config, values: View, logs: View | None, a: View) -> None:
     """The same kernel, writing only what `determinant` does."""
-    stream.launch(config.instantiate(a.dtype), Grid(a.count), a, None, None, None, values, logs)
+    arguments = a, None, None, np.int32(0), None, values, logs
+    stream.launch(config.instantiate(a.dtype), Grid(a.count), *arguments)
 
 
 def lu_panel(
     stream: Stream, config: LuPanel, lu: View, pivots: View, a: View | None, first: int = 0
 ) -> None:
     """Factor a panel with `first` rows above it. Without `a`, it is in `lu` already."""
-    arguments = a, lu, pivots, np.int32(first), None, None, None
+    arguments = a, lu, pivots, np.int32(first), None, None, None, None
     stream.launch(config.instantiate(lu.dtype), Grid(lu.count), *arguments)
 
 
@@ -45,21 +47,32 @@ def lu_block(
     info: View | None,
     b: View | None = None,
     x: View | None = None,
+    *,
+    origin: int = 0,
+    by_columns: View | None = None,
 ) -> None:
-    """The same kernel on whole matrices. With `x` it also solves, for `b` or else the identity."""
-    arguments = a, lu, pivots, np.int32(0), info, b, x
+    """The same kernel on whole matrices. With `x` it also solves, for `b` or else the identity.
+    `lu` has contiguous rows, and its copy `by_columns` contiguous columns."""
+    arguments = a, lu, pivots, np.int32(origin), info, b, x, by_columns
     stream.launch(config.instantiate(lu.dtype), Grid(lu.count), *arguments)
 
 
 def getrs(
-    stream: Stream, config: Config, x: View, lu: View, pivots: View, b: View | None, trans: str
+    stream: Stream,
+    config: Config,
+    x: View,
+    lu: View,
+    pivots: View,
+    b: View | None,
+    trans: str,
+    origin: int,
 ) -> None:
     """By a kernel of `gesv`, which then does not factor, or by `getrs_block`."""
     if isinstance(config, GetrsBlock):
-        arguments = lu.op(trans), b, x, pivots, np.int32(trans != "N")
+        arguments = lu.op(trans), b, x, pivots, *integers(origin, trans != "N")
         stream.launch(config.instantiate(x.dtype), Grid(x.count, cols=x.cols), *arguments)
     else:
-        gesv(stream, config, x, lu, b, None, pivots, trans)
+        gesv(stream, config, x, lu, b, None, pivots, trans, origin)
 
 
 class ResidentPanels:
@@ -100,17 +113,17 @@ def lu_tall(stream: Stream, config: LuTall, lu: View, pivots: View, first: int) 
 
 
 def swap_rows(
-    stream: Stream, lu: View, pivots: View, swaps: slice, cols: slice, but: slice
+    stream: Stream, lu: View, pivots: View, swaps: slice, cols: slice, but: slice, origin: int
 ) -> None:
     """Make some of the swaps in `cols`, except for the columns `but` among them."""
     part, skipped = lu[:, cols], but.stop - but.start
-    numbers = integers(swaps.start, swaps.stop, but.start - cols.start, skipped)
+    numbers = integers(origin, swaps.start, swaps.stop, but.start - cols.start, skipped)
     grid = Grid(lu.count, cols=part.cols - skipped)
     stream.launch(typed("swap_rows", lu.dtype), grid, part, pivots, *numbers)
 
 
-def trace_rows(stream: Stream, sources: View, pivots: View, undo: bool) -> None:
-    stream.launch(Kernel("trace_rows"), entries(sources), pivots, sources, np.int32(undo))
+def trace_rows(stream: Stream, sources: View, pivots: View, origin: int, undo: bool) -> None:
+    stream.launch(Kernel("trace_rows"), entries(sources), pivots, sources, *integers(origin, undo))
 
 
 def gather_rows(stream: Stream, x: View, b: View | None, sources: View) -> None:

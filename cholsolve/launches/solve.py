@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cholsolve.launches.arguments import integers
 from cholsolve.runtime import Grid, Stream, View, ceil_div
 from cholsolve.tuning.config import Config
 from cholsolve.tuning.lu import GesvThread
@@ -20,9 +21,10 @@ def gesv(
     info: View | None,
     pivots: View | None = None,
     trans: str = "N",
+    origin: int = 0,
 ) -> None:
     """`b` may be None for the identity. With `pivots`, `a` holds the factors already."""
-    arguments = a.op(trans), b, x, info, pivots, np.int32(trans != "N")
+    arguments = a.op(trans), b, x, info, pivots, *integers(origin, trans != "N")
     if isinstance(config, GesvThread):
         sharing = (ceil_div(x.cols, config.rhs) - 1).bit_length()
         grid = Grid(x.count << sharing)

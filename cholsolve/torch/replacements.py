@@ -146,7 +146,7 @@ def triangular_solve(
 def lu_factor_ex(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Results:
     if not (pivot and _is_square(a)):
         raise DeclinedError("not square" if pivot else "pivot=False")
-    lu, piv, info = _run("lu_factor_ex", a)
+    lu, piv, info = _run("lu_factor_ex", a, columns=a.shape)
     if check_errors and info.any():
         raise DeclinedError(FAILED)
     return by_columns(lu), piv, info
@@ -156,16 +156,16 @@ def lu_factor_ex(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -
 def lu_solve(
     lu: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Results:
-    if not _solution_shape(lu.shape, b.shape, left) or pivots.shape != lu.shape[:-1]:
+    if not (shape := _solution_shape(lu.shape, b.shape, left)) or pivots.shape != lu.shape[:-1]:
         raise DeclinedError(BAD_ARGUMENTS)
     if _on_cpu(lu) and not 1 <= pivots.min() <= pivots.max() <= lu.shape[-1]:
         raise DeclinedError(BAD_ARGUMENTS)
 
-    def solve(side: Tensor, trans: str) -> Tensor:
-        return _run("lu_solve", lu, pivots, side, trans=trans)[0]
+    def solve(side: Tensor, trans: str, columns: Shape | None = None) -> Tensor:
+        return _run("lu_solve_from_1", lu, pivots, side, columns=columns, trans=trans)[0]
 
     if left:
-        return [by_columns(solve(b, "C" if adjoint else "N"))]
+        return [by_columns(solve(b, "C" if adjoint else "N", shape))]
     # X A^H = B is A X^H = B^H, and X A = B is A^T X^T = B^T.
     return [solve(b.mH, "N").mH.resolve_conj() if adjoint else solve(b.mT, "T").mT]
 
@@ -174,7 +174,7 @@ def lu_solve(
 def inv_ex(a: Tensor, *, check_errors: bool = False) -> Results:
     if not _is_square(a):
         raise DeclinedError(BAD_ARGUMENTS)
-    inverse, info = _run("inv_ex", a)
+    inverse, info = _run("inv_ex", a, columns=a.shape)
     if check_errors and info.any():
         raise DeclinedError(FAILED)
     return by_columns(inverse), info

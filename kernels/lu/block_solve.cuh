@@ -13,13 +13,14 @@ template <class T, int ORDER, int WARPS> struct BlockSolve {
 
   // Comes first, and returns the 1-based index of the first pivot that is zero or out of range, or
   // 0.
-  __forceinline__ int inspect(const Window<const T>& lu, const Window<const int>& swaps) {
+  __forceinline__ int inspect(const Window<const T>& lu, const Window<const int>& swaps,
+                              int origin) {
     const int n = lu.rows;
     int from_end = 0;
 #pragma unroll 1
     for (int i = threadIdx.x; i < ceil_div(n, 32) * 32; i += kThreads) {
       const T pivot = i < n ? lu.at(i, i) : from_real<T>(1);
-      const unsigned partner = i < n ? swaps.at(i, 0) : i;
+      const unsigned partner = i < n ? unsigned(swaps.at(i, 0)) - origin : i;
       divisors[i] = ScaledDivisor<T>::of(pivot), pivots[i] = partner < n ? partner : i;
       if (is_zero(pivot) || partner >= n) from_end = max(from_end, n - i);
     }

@@ -40,7 +40,7 @@ __forceinline__ void solve_columns(const ThreadLU<T, N>& lu, T* rhs, int n, int 
 template <class T, int N, int RHS, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     gesv_thread(Batch<const T> a_batch, Batch<const T> b, Batch<T> x_batch, Info info,
-                Batch<const int> pivots, int transposed, int sharing) {
+                Batch<const int> pivots, int origin, int transposed, int sharing) {
   const int n = same(a_batch.rows, a_batch.cols, b.rows, x_batch.rows),
             columns = same(x_batch.cols, b.cols);
   struct Shared {
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     ThreadLU<T, N> lu(shared.a.at(matrix, n * n), n, a.column_major());
     bool in_range = true;
     if (pivots.data) {
-      in_range = lu.adopt(shared.pivots.at(matrix, n), n, a_batch.conj);
+      in_range = lu.adopt(shared.pivots.at(matrix, n), origin, n, a_batch.conj);
     } else {
       lu.factor(n);
     }

@@ -10,7 +10,7 @@
 template <class T, int N, int RHS, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
     gesv_warp(Batch<const T> a, Batch<const T> b, Batch<T> x_batch, Info info,
-              Batch<const int> pivots, int transposed) {
+              Batch<const int> pivots, int origin, int transposed) {
   const int n = same(a.rows, a.cols, b.rows, x_batch.rows), columns = same(x_batch.cols, b.cols);
   constexpr int count = 32 / N;
   struct Shared {
@@ -33,10 +33,11 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
       copy_async(&staged(place...), &entry, true);
     });
   }
-  shared.lu.load(a.stack(first, count));
+  shared.lu.load(a.stack(first, count),
+                 pivots.data); // Loading is much of a solve with given factors.
   bool in_range = true;
   if (pivots.data) {
-    const unsigned partner = inside ? pivots[first + matrix].at(r, 0) : r;
+    const unsigned partner = inside ? unsigned(pivots[first + matrix].at(r, 0)) - origin : r;
     in_range = !inside || partner < n;
     shared.swaps[lane] = in_range ? partner : r;
   }

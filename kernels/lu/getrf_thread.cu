@@ -6,8 +6,8 @@
 
 template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    getrf_thread(Batch<const T> a_batch, Batch<T> lu_batch, int* pivots, Info info, T* values,
-                 Real<T>* logarithms) {
+    getrf_thread(Batch<const T> a_batch, Batch<T> lu_batch, int* pivots, int origin, Info info,
+                 T* values, Real<T>* logarithms) {
   const int n = same(a_batch.rows, a_batch.cols, lu_batch.rows, lu_batch.cols);
   auto& staged = shared_memory<ThreadMatrices<T, N * N>[WARPS]>()[threadIdx.x / 32];
   const int lane = threadIdx.x % 32;
@@ -19,6 +19,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   staged.load(a.transposed_if(a.column_major()));
   finish_loads<32>();
 
+  const Stack<T> result = lu_batch.stack(first, 32);
+  const bool by_columns = result.column_major();
   unsigned swaps = 0;
   if (lane < a.count()) {
     T* const own = staged.at(lane, n * n);
@@ -26,7 +28,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     lu.factor(n);
     swaps = lu.pivots;
     if (lu_batch.data) {
-      lu.for_each_entry(n, [&](int i, int j) { own[i * n + j] = lu.m[i][j]; });
+      lu.store(own, n, by_columns);
       if (info) info.report(first + lane, lu.first_zero_pivot(n));
     } else {
       auto product = Determinant<T>::of(lu.m[0][0], lu.nibble(swaps, 0) != 0);
@@ -40,11 +42,11 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   if (!lu_batch.data) return;
 
   __syncwarp(); // Every factor is in shared memory.
-  staged.store(lu_batch.stack(first, 32));
+  staged.store(result.transposed_if(by_columns));
   const Divider matrix_at(n);
   for (int i = lane; i < 32 * n; i += 32) {
     const int matrix = matrix_at(i);
     const int pivot = ThreadLU<T, N>::nibble(shuffle<32>(swaps, matrix), i - matrix * n);
-    if (matrix < a.count()) pivots[first * n + i] = pivot;
+    if (matrix < a.count()) pivots[first * n + i] = origin + pivot;
   }
 }

@@ -6,7 +6,7 @@
 
 template <class T, int N, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    getrf_warp(Batch<const T> a, Batch<T> lu_batch, int* pivots, Info info, T* values,
+    getrf_warp(Batch<const T> a, Batch<T> lu_batch, int* pivots, int origin, Info info, T* values,
                Real<T>* logarithms) {
   const int n = same(a.rows, a.cols, lu_batch.rows, lu_batch.cols);
   constexpr int count = 32 / N, per_block = WARPS * count;
@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     finish_loads<32>();
     const int pivot = lu.factor(n).pivot;
     if (lu_batch.data) {
-      store_rows<32>(lu_batch.stack(first, count), lu.rows(), Triangle::whole(), threadIdx.x % 32);
-      if (r < n && start + slot < a.count) pivots[(start + slot) * n + r] = pivot;
+      lu.store(lu_batch.stack(first, count));
+      if (r < n && start + slot < a.count) pivots[(start + slot) * n + r] = origin + pivot;
       if (info) {
         const int failed = lu.first_of(is_zero(lu.pivot(n)));
         if (r == 0 && start + slot < a.count) info.report(start + slot, failed);

@@ -2,8 +2,8 @@
 // owns what. `a` is null if the matrices are in `lu` already.
 //
 // As a panel of a larger matrix it has `first` rows above it, which the pivots count too. A square
-// matrix can go on to write its `info` and to solve for `x`, while its factors are still in the
-// cache.
+// matrix can go on to write its `info` and a column-major copy `by_columns`, and to solve for `x`,
+// while its factors are still in the cache.
 #include "core/info.cuh"
 #include "core/occupancy.cuh"
 #include "lu/block_solve.cuh"
@@ -47,7 +47,32 @@ __forceinline__ void copy_matrix(const Window<T>& to, const Window<const T>& fro
   }
 }
 
+// The same from a matrix that is stored by columns, which each warp turns in shared memory.
+template <int WARPS, class T>
+__forceinline__ void copy_turning(const Window<T>& to, const Window<const T>& from,
+                                  T (&turned)[32][33]) {
+  const int lane = threadIdx.x % 32, across = ceil_div(to.cols, 32);
+#pragma unroll 1
+  for (int tile = warp_index<WARPS>(); tile < across * ceil_div(to.rows, 32); tile += WARPS) {
+    const int top = tile / across * 32, left = tile % across * 32;
+    const int height = min(32, to.rows - top), width = min(32, to.cols - left);
+    const T* source = &from.at(top + min(lane, height - 1), left);
+#pragma unroll 8
+    for (int j = 0; j < width; ++j, source += from.col_stride)
+      copy_async(&turned[j][lane], source, true);
+    commit_copies();
+    finish_loads<32>();
+    if (lane < width) {
+      T* target = to.data + top * to.row_stride + left + lane;
+#pragma unroll 8
+      for (int i = 0; i < height; ++i, target += to.row_stride) *target = turned[lane][i];
+    }
+    __syncwarp(); // The tile is free.
+  }
+}
+
 template <class T, int ROWS, int WARPS> union Shared {
+  T turned[WARPS][32][33];
   struct {
     BlockedLU<T, ROWS, WARPS> lu;
     OneBlock<T, ROWS> team;
@@ -66,19 +91,26 @@ __global__ void
 __launch_bounds__(32 * WARPS,
                   kBlocksWithRoom<Shared<T, ROWS, WARPS>, kBlocksToFit<T, LANE_ROWS, WARPS>>)
     lu_panel(Batch<const T> a, Batch<T> lu_batch, Batch<int> pivots, int first, Info info,
-             Batch<const T> b, Batch<T> x) {
+             Batch<const T> b, Batch<T> x, Batch<T> by_columns) {
   auto& shared = shared_memory<Shared<T, ROWS, WARPS>>();
   const Window<T> lu = lu_batch[blockIdx.x];
   if (a.data) {
-    copy_matrix<WARPS>(lu, a[blockIdx.x]);
+    const Window<const T> from = a[blockIdx.x];
+    from.column_major() ? copy_turning<WARPS>(lu, from, shared.turned[threadIdx.x / 32])
+                        : copy_matrix<WARPS>(lu, from);
     __syncthreads(); // The whole matrix is in `lu`.
   }
   shared.factoring.lu.factor(shared.factoring.team, lu, pivots[blockIdx.x], first);
 
   if constexpr (ROWS <= kLargestSolve) {
-    if (!info && !x.data) return;
+    if (!info && !x.data && !by_columns.data) return;
     __syncthreads(); // The factors are written, and shared memory is free.
-    const int failed = shared.solver.inspect(lu.as_const(), pivots[blockIdx.x].as_const());
+    if (by_columns.data) {
+      copy_turning<WARPS>(by_columns[blockIdx.x].transposed_if(true),
+                          lu.as_const().transposed_if(true), shared.turned[threadIdx.x / 32]);
+      __syncthreads(); // Shared memory is free again.
+    }
+    const int failed = shared.solver.inspect(lu.as_const(), pivots[blockIdx.x].as_const(), first);
     if (info && threadIdx.x == 0) info.report(blockIdx.x, failed);
     if (!x.data) return;
     shared.solver.solve(lu.as_const(), false, false, b[blockIdx.x], 0, x[blockIdx.x], failed);

@@ -1,4 +1,5 @@
-// Partial pivoting, and the determinant that its pivots multiply to.
+// Partial pivoting, and the determinant that its pivots multiply to. Pivots in global memory count
+// rows from an `origin`, which is 1 for PyTorch and otherwise 0.
 #pragma once
 #include "core/team.cuh"
 

@@ -9,7 +9,8 @@ constexpr int kWarps = 4, kSpan = 32 * kWarps;
 
 template <class T>
 __global__ void __launch_bounds__(kSpan, 1)
-    swap_rows(Batch<T> a, Batch<const int> pivots, int first, int end, int gap, int skipped) {
+    swap_rows(Batch<T> a, Batch<const int> pivots, int origin, int first, int end, int gap,
+              int skipped) {
   declare_tasks<1, 1, kSpan>();
   RowMoves* const moves = shared_memory<RowMoves[kWarps]>();
   const unsigned groups = ceil_div(a.cols - skipped, kSpan), matrix = blockIdx.x / groups;
@@ -20,7 +21,7 @@ __global__ void __launch_bounds__(kSpan, 1)
 #pragma unroll 1
   for (int start = first; start < end; start += kWarps * kPanel) {
     if (const int top = start + warp * kPanel; top < end) {
-      const int pivot = top + lane < end ? pivots[matrix].at(top + lane, 0) - top : lane;
+      const int pivot = top + lane < end ? pivots[matrix].at(top + lane, 0) - origin - top : lane;
       const auto after_swap = [&](int j, int row) {
         const int partner = shuffle<32>(pivot, j);
         return row == j ? partner : row == partner ? j : row;

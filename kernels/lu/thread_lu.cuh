@@ -60,31 +60,20 @@ template <class T, int N> struct ThreadLU {
   static __forceinline__ int nibble(unsigned packed, int row) { return packed >> 4 * row & 15; }
 
   __forceinline__ ThreadLU(const T* a, int n, bool by_columns) {
-    const auto read = [&](auto at) {
-      for_each_entry(n, [&](int i, int j) { at(i, j) = a[i * n + j]; });
-    };
-    by_columns ? read([&](int i, int j) -> T& { return m[j][i]; })
-               : read([&](int i, int j) -> T& { return m[i][j]; });
+    pair_with_dense(n, by_columns, [&](T& entry, int at) { entry = a[at]; });
   }
-
-  template <class Visit> static __forceinline__ void for_each_entry(int n, Visit visit) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-#pragma unroll
-      for (int j = 0; j < N; ++j) {
-        if (i < n && j < n) visit(i, j);
-      }
-    }
+  __forceinline__ void store(T* a, int n, bool by_columns) {
+    pair_with_dense(n, by_columns, [&](T entry, int at) { a[at] = entry; });
   }
 
   // In place of `factor`, if the entries are factors already. Returns whether all swaps are in
   // range.
-  __forceinline__ bool adopt(const int* swaps, int n, bool conjugate) {
+  __forceinline__ bool adopt(const int* swaps, int origin, int n, bool conjugate) {
     for_each_entry(N, [&](int i, int j) { m[i][j] = conj_if(m[i][j], conjugate); });
     bool in_range = true;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const unsigned partner = i < n ? swaps[i] : i;
+      const unsigned partner = i < n ? unsigned(swaps[i]) - origin : i;
       in_range &= i >= n || partner < n;
       swap_sources(i, partner < n ? partner : i);
     }
@@ -132,6 +121,21 @@ template <class T, int N> struct ThreadLU {
   }
 
 private:
+  template <class Visit> static __forceinline__ void for_each_entry(int n, Visit visit) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+#pragma unroll
+      for (int j = 0; j < N; ++j) {
+        if (i < n && j < n) visit(i, j);
+      }
+    }
+  }
+
+  template <class Visit> __forceinline__ void pair_with_dense(int n, bool by_columns, Visit visit) {
+    by_columns ? for_each_entry(n, [&](int i, int j) { visit(m[j][i], i * n + j); })
+               : for_each_entry(n, [&](int i, int j) { visit(m[i][j], i * n + j); });
+  }
+
   __forceinline__ void swap_sources(int row, int other) {
     const unsigned change = nibble(sources, row) ^ nibble(sources, other);
     sources ^= change << 4 * row ^ change << 4 * other;

@@ -3,7 +3,7 @@
 #include "core/grid.cuh"
 
 __global__ void __launch_bounds__(kBlockThreads)
-    trace_rows(Batch<const int> pivot_batch, Batch<int> sources, int undo) {
+    trace_rows(Batch<const int> pivot_batch, Batch<int> sources, int origin, int undo) {
   const int n = sources.rows;
   const auto [matrix, row, col] = Entry::of_thread(n, 1);
   if (matrix >= pivot_batch.count) return;
@@ -12,7 +12,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   bool valid = true;
 #pragma unroll 8
   for (int step = 0; step < n; ++step) {
-    const int j = undo ? step : n - 1 - step, other = pivots.at(j, 0);
+    const int j = undo ? step : n - 1 - step, other = unsigned(pivots.at(j, 0)) - origin;
     valid &= other >= 0 && other < n;
     source = source == j ? other : source == other ? j : source;
   }

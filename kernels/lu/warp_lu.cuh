@@ -22,9 +22,18 @@ template <class T, int N> struct WarpLU {
   }
   __forceinline__ T* own_row(int row) { return staged.row(threadIdx.x % 32 / N * N + row); }
 
-  __forceinline__ void load(const Stack<const T>& a) {
+  // With `in_haste`, fewer instructions matter more than fetching each sector from L1 only once.
+  __forceinline__ void load(const Stack<const T>& a, bool in_haste = false) {
     clear_if<32>(a.rows < N || a.count() < kCount, staged);
-    load_rows<32>(rows(), a, Triangle::whole(), threadIdx.x % 32);
+    if (!(in_haste ? a.column_major() : in_whole_sectors(a))) {
+      return load_rows<32>(rows(), a, Triangle::whole(), threadIdx.x % 32);
+    }
+    along_own_row(a, [](T* here, const T* there) { copy_async(here, there, true); });
+    commit_copies();
+  }
+  __forceinline__ void store(const Stack<T>& a) {
+    if (!in_whole_sectors(a)) return store_rows<32>(a, rows(), Triangle::whole(), threadIdx.x % 32);
+    along_own_row(a, [](T* here, T* there) { *there = *here; });
   }
 
   // Leaves the factors in `staged`. Ends with a warp barrier.
@@ -89,6 +98,18 @@ template <class T, int N> struct WarpLU {
   }
 
 private:
+  // Whether the columns are. The lanes can then move a row each, and no sector is fetched twice.
+  template <class U> static __forceinline__ bool in_whole_sectors(const Stack<U>& a) {
+    return a.packed == kAlongColumns && a.rows % (2 * kPack<T>) == 0;
+  }
+  template <class U, class Move> __forceinline__ void along_own_row(const Stack<U>& a, Move move) {
+    const int matrix = threadIdx.x % 32 / N, r = threadIdx.x % N;
+    if (matrix >= a.count() || r >= a.rows) return;
+    U* there = a.address(matrix, r, 0);
+#pragma unroll 8
+    for (int j = 0; j < a.cols; ++j, there += a.col_stride) move(own_row(r) + j, there);
+  }
+
   // The packs that hold the first `count` entries of a row, in groups of 8 entries.
   template <class Visit> static __forceinline__ void for_each_pack(int count, Visit visit) {
 #pragma unroll

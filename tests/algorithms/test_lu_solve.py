@@ -5,13 +5,14 @@ import pytest
 import scipy.linalg
 
 import cholsolve
-from cholsolve.api.internal.aten import lu_factor_ex
+from cholsolve.api.internal.aten import lu_factor_ex, lu_solve_from_1
 from cholsolve.api.internal.keeping import solve_by_lu
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure import gates
 from cholsolve.measure.inputs import normal, op
 from cholsolve.measure.request import Request
 from tests.support.devices import get, put
+from tests.support.lu_paths import LU_PATHS, lu_path
 
 # An order and a number of columns for each way of each kernel, and last for the steps.
 PROBLEMS = [
@@ -78,8 +79,8 @@ def test_a_solve_has_the_bits_of_its_two_halves(device, dtype, n, columns):
     assert gates.general_solve(a[1], get(b)[1], x[1]) <= 1
     assert np.isnan(x[0]).all()
 
-    *pair, alone = lu_factor_ex(stored)
-    assert info.tolist() == get(alone).tolist() == [n - 1, 0]
+    pair = cholsolve.lu_factor(stored)
+    assert info.tolist() == [n - 1, 0]
     np.testing.assert_equal(get(cholsolve.lu_solve(pair, b)), x)
     np.testing.assert_equal([*map(get, solve_by_lu(stored, b, check=False))], [x, *map(get, pair)])
 
@@ -125,3 +126,18 @@ def test_a_launch_for_each_chunk(n, kernel):
     a, b, counts = (70_000, n, n), (70_000, n, 8), (65_536, 4_464)
     assert launches("solve_ex", a, b) == [(kernel or "lu_panel", count) for count in counts]
     assert launches("lu_solve", a, a[:2], b) == [(kernel or "getrs_block", c) for c in counts]
+
+
+@pytest.mark.parametrize(("path", "n"), [*LU_PATHS.items(), ("warp", 24), ("block", 97)])
+def test_pytorchs_form_has_pivots_from_1_and_any_layout(device, dtype, path, n):
+    a, b = normal(np, (2, n, n), dtype), normal(np, (2, n, 33 if n == 97 else 2), dtype, 1)
+    a[0, :, 2] = 0
+    with lu_path(device, dtype, path):
+        expected = [*map(get, cholsolve.lu_factor(put(device, a)))]
+        for layout in ("F", "strided") if n == 33 else "F":
+            found = lu_factor_ex(put(device, a, "F"), out=put(device, 0 * a, layout))
+            factors, pivots, info = map(get, found)
+            np.testing.assert_equal([factors, pivots - 1], expected)
+    x = lu_solve_from_1(*found[:2], put(device, b), trans="N", out=put(device, 0 * b, "F"))
+    assert gates.general_solve(a[1], b[1], get(x)[1]) <= 1
+    assert info.tolist() == [3, 0]

@@ -25,6 +25,7 @@ OFF_THE_MAIN_PATH = {
     "Hermitian input": ["is_hermitian(team", "column[i] = conj(z_home["],
     "a matrix that lacks full rank": ["triangularize<false>(w", "form_q(w"],
     "unaligned rows in a panel, or gaps in a batch": [": load<1>(", "walk_pieces<32, 1>(stack"],
+    "factors by columns": ["copy_turning<", "is free again", "along_own_row(a"],
     "more vectors than a launch takes": ["shared.rotations[i][lane] ="],
     # test_check_repeats.py holds the large cases to these.
     "more matrices than the card has room for": ["matrix += groups", "matrix += sets"],

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from cholsolve.algorithms import lu as algorithm
 from cholsolve.algorithms import solve
 from cholsolve.algorithms.cholesky import cholesky
 from cholsolve.algorithms.chunks import chunks
-from cholsolve.algorithms.lu import lu_factor
 from cholsolve.algorithms.singular import lstsq
 from cholsolve.dispatch import Array, Call, Signature
 from cholsolve.dispatch.operation import operation
@@ -27,18 +27,22 @@ def _plan_mended(plan: Plan, table: Table, a: View, factor: View, info: View, up
         mend_failed(plan.main, target, source, status)
 
 
-@operation(Signature("a(n,n) -> lu(n,n), piv(n):pivots, info():int32"))
-def lu_factor_ex(a: Array) -> Any:
-    return Call(a).plan(_plan_lu)
+@operation(Signature("a(n,n) -> lu(n,n), piv(n):int32, info():int32"))
+def lu_factor_ex(a: Array, *, out: Array | None = None) -> Any:
+    """The kernels count these pivots from 1, which saves a launch to add that."""
+    return Call(a, out=out).plan(algorithm.lu_factor, origin=1)
 
 
-def _plan_lu(plan: Plan, table: Table, a: View, lu: View, piv: View, info: View) -> None:
-    lu_factor(plan, table, lu, piv, a, info)
+@operation(Signature("lu(n,n), piv(n):int32, b(n,k) -> x(n,k)"))
+def lu_solve_from_1(
+    lu: Array, piv: Array, b: Array, *, trans: str, out: Array | None = None
+) -> Any:
+    return Call(lu, piv, b, out=out).plan(algorithm.lu_solve, trans=trans, origin=1)
 
 
 @operation(Signature("a(n,n) -> inverse(n,n), info():int32"))
-def inv_ex(a: Array) -> Any:
-    return Call(a).plan(solve.inv, positive=False, upper=False)
+def inv_ex(a: Array, *, out: Array | None = None) -> Any:
+    return Call(a, out=out).plan(solve.inv, positive=False, upper=False)
 
 
 @operation(Signature("adjoint(n,m), b(m,k) -> x(n,k), rank():int32"))
