@@ -196,7 +196,7 @@ def lu_solve(
     size = {"n": x.rows, "columns": operands[-1].cols}
     config = table.find("gesv", x.dtype, **size) or table.find("getrs", x.dtype, **size)
     if config is None:
-        _solve_in_steps(plan, table, x, lu, piv, b, trans, origin)
+        solve_in_steps(plan, table, x, lu, piv, b, trans, origin)
         return
     dtypes = [x.dtype, INDEX, x.dtype]
     for factors, swaps, source, target in chunks(plan, dtypes, operands[:3], operands[3:]):
@@ -204,9 +204,10 @@ def lu_solve(
             kernels.getrs(plan.main, config, target, factors, swaps, source, trans, origin)
 
 
-def _solve_in_steps(
+def solve_in_steps(
     plan: Plan, table: Table, x: View, lu: View, piv: View, b: View | None, trans: str, origin: int
 ) -> None:
+    """The same for any order and columns, by a permutation and two triangular solves."""
     if trans == "N":
         # X = U^-1 L^-1 P B
         for source, swaps, target in chunks(plan, [x.dtype, INDEX], [b, piv], [x]):

@@ -143,14 +143,21 @@ def choices(card: Card) -> Choices:
             yield threads[-1], {"n": n, "columns": 16 * n}
         else:
             yield warp, {"n": n, "columns": rhs}
-    yield GetrsBlock(64, 1), {"n": 64}
-    n = 256 if card.holds(256 * 27) and card.size < 16 else 128
-    # With more unknowns and more columns, the tiled solves take fewer instructions.
-    yield GetrsBlock(n, 4), {"n": 96}
-    yield GetrsBlock(n, 4), {"n": n, "columns": 32}
+    yield from _block_solves(card)
     yield from _panels(card)
     yield LuTall(card.slab(32), 32, 8), {}
     yield LuLookAhead(32), {}
+
+
+def _block_solves(card: Card) -> Choices:
+    """Past these limits the tiled solves take fewer instructions, and sooner on tensor cores."""
+    n = 256 if card.holds(256 * 27) and card.size < 16 else 128
+    small, large = GetrsBlock(64, 1), GetrsBlock(n, 4)
+    if card.engine == "fp64":
+        yield from ((small, {"n": 48}), (small, {"n": 64, "columns": BLOCK_COLUMNS}))
+        yield large, {"n": n, "columns": BLOCK_COLUMNS}
+    else:
+        yield from ((small, {"n": 64}), (large, {"n": 96}), (large, {"n": n, "columns": 32}))
 
 
 def _panels(card: Card) -> Choices:

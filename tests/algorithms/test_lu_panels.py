@@ -159,6 +159,7 @@ def test_only_rows_that_are_not_aligned_are_padded_and_only_once(n, padded):
 
 
 @pytest.mark.emulator
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Diagonal number")
 @pytest.mark.parametrize(("dtype", "layout"), [("float64", "F"), ("complex128", "C")])
 def test_with_slow_fp64_few_matrices_are_spread_over_the_blocks_to_spare(
