@@ -10,6 +10,7 @@ import numpy as np
 from bench.counts.cards import FP64, SLOW_SM
 from bench.counts.counters import SM, Count, Run, planned, total, worst
 from cholsolve.algorithms.lu import solve_in_steps
+from cholsolve.dispatch import Options
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.emulator.device import Emulator, LaunchCounts
 from cholsolve.measure import inputs
@@ -36,7 +37,10 @@ def _shapes(function: str, batch: int, n: int, columns: int) -> list[tuple[int, 
 
 
 def launches() -> Iterator[Count]:
-    forms = {"solve": [{}], "lu_solve": [{"trans": trans} for trans in "NTC"]}
+    forms: dict[str, list[Options]] = {
+        "solve": [{}],
+        "lu_solve": [{"trans": trans} for trans in "NTC"],
+    }
     for function, every in forms.items():
         figures = {
             f"{dtype}, n = {n}, {columns} columns": max(

@@ -139,7 +139,8 @@ def choices(card: Card) -> Choices:
         # Two more launches take about as long as this many factorizations.
         warp = GesvWarp(n, rhs, card.warps(32 * (n + rhs)), repeats=2**20 // n**2)
         if n <= in_thread:
-            yield threads[-1], {"n": n, "columns": rhs}, warp, *warp.alternatives(card.size, {})
+            others: list[Config] = [warp, *warp.alternatives(card.size, {})]
+            yield threads[-1], {"n": n, "columns": rhs}, *others
             yield threads[-1], {"n": n, "columns": 16 * n}
         else:
             yield warp, {"n": n, "columns": rhs}
@@ -152,7 +153,7 @@ def choices(card: Card) -> Choices:
 def _block_solves(card: Card) -> Choices:
     """Past these limits the tiled solves take fewer instructions, and sooner on tensor cores."""
     n = 256 if card.holds(256 * 27) and card.size < 16 else 128
-    small, large = GetrsBlock(64, 1), GetrsBlock(n, 4)
+    small, large = GetrsBlock(64, 1), GetrsBlock(n, 4 if card.holds(2 * 32 * 32 + 18 * n) else 2)
     if card.engine == "fp64":
         yield from ((small, {"n": 48}), (small, {"n": 64, "columns": BLOCK_COLUMNS}))
         yield large, {"n": n, "columns": BLOCK_COLUMNS}

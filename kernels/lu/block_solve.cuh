@@ -28,30 +28,33 @@ template <class T, int ORDER, int WARPS> struct BlockSolve {
     return from_end ? n + 1 - from_end : 0;
   }
 
-  // `b` starts at column `left` of the identity if it is null. A `failed` solution is NaN.
+  // For one matrix's columns from `left` on. A null `b` is the identity. A `failed` solution is
+  // NaN.
   __forceinline__ void solve(const Window<const T>& lu, bool transposed, bool conjugated,
-                             const Window<const T>& b, int left, const Window<T>& x, bool failed) {
-    const int n = lu.rows;
+                             const Batch<const T>& b, const Batch<T>& x, unsigned matrix, int left,
+                             bool failed) {
+    const int n = lu.rows, count = min(kColumns, x.cols - left);
 #pragma unroll 1
     for (int i = threadIdx.x; i < n; i += kThreads) places[i] = place_after_swaps(pivots, n, i);
 #pragma unroll 1
-    for (int col = threadIdx.x / 32; col < x.cols; col += WARPS) {
+    for (int col = threadIdx.x / 32; col < count; col += WARPS) {
       columns.row(col)[((n - 1) & -32) + threadIdx.x % 32] = {};
     }
     __syncthreads(); // Every row has its place, and the columns have zeros past their ends.
 
     // conj(M) X = B is M conj(X) = conj(B).
-    for_each_entry(b.data ? b : x.as_const(), [&](const T& entry, int row, int col) {
-      const T value = b.data ? conj_if(entry, conjugated) : from_real<T>(row == left + col);
-      columns.row(col)[transposed ? row : places[row]] = value;
-    });
+    for_each_entry(
+        b[matrix].part(0, left, n, count), n, count, [&](const T& entry, int row, int col) {
+          const T value = b.data ? conj_if(entry, conjugated) : from_real<T>(row == left + col);
+          columns.row(col)[transposed ? row : places[row]] = value;
+        });
     const unsigned warp = warp_index<WARPS>();
     const bool down = lu.column_major();
     const Loader loader{lu.transposed_if(down), down, int(warp % kSharers * Loader::kLines),
                         int(threadIdx.x % 32), tiles[warp / kSharers].data};
-    sweep<false>(loader, n, !transposed, x.cols, warp);
-    sweep<true>(loader, n, transposed, x.cols, warp);
-    for_each_entry(x, [&](T& entry, int row, int col) {
+    sweep<false>(loader, n, !transposed, count, warp);
+    sweep<true>(loader, n, transposed, count, warp);
+    for_each_entry(x[matrix].part(0, left, n, count), n, count, [&](T& entry, int row, int col) {
       const T value = columns.row(col)[transposed ? places[row] : row];
       entry = failed ? not_a_number<T>() : conj_if(value, conjugated);
     });
@@ -69,14 +72,14 @@ private:
 
   // Neighbouring threads take neighbours in memory.
   template <class U, class Visit>
-  static __forceinline__ void for_each_entry(const Window<U>& b, Visit visit) {
-    const int shift = b.column_major() ? 0 : 32 - __clz(b.cols - 1), down = kThreads >> shift;
+  static __forceinline__ void for_each_entry(const Window<U>& b, int n, int count, Visit visit) {
+    const int shift = b.column_major() ? 0 : 32 - __clz(count - 1), down = kThreads >> shift;
 #pragma unroll 1
-    for (int col = threadIdx.x & (1 << shift) - 1; col < b.cols; col += 1 << shift) {
+    for (int col = threadIdx.x & (1 << shift) - 1; col < count; col += 1 << shift) {
       int row = threadIdx.x >> shift;
       U* entry = &b.at(row, col);
 #pragma unroll 2
-      for (; row < b.rows; row += down, entry += down * b.row_stride) visit(*entry, row, col);
+      for (; row < n; row += down, entry += down * b.row_stride) visit(*entry, row, col);
     }
   }
 

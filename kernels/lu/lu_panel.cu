@@ -113,6 +113,6 @@ __launch_bounds__(32 * WARPS,
     const int failed = shared.solver.inspect(lu.as_const(), pivots[blockIdx.x].as_const(), first);
     if (info && threadIdx.x == 0) info.report(blockIdx.x, failed);
     if (!x.data) return;
-    shared.solver.solve(lu.as_const(), false, false, b[blockIdx.x], 0, x[blockIdx.x], failed);
+    shared.solver.solve(lu.as_const(), false, false, b, x, blockIdx.x, 0, failed);
   }
 }
