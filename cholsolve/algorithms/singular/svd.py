@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cholsolve.algorithms.chunks import bounded, chunks, scratch_for
 from cholsolve.algorithms.qr import geqrf
-from cholsolve.algorithms.reflectors import Reflectors
+from cholsolve.algorithms.reflectors import Reflectors, aligned_scratch
 from cholsolve.algorithms.singular.by_eigh import svd_by_eigh
 from cholsolve.launches.arguments import INDEX
 from cholsolve.launches.svd import Factors, Stored, gesvj, take_exponent
@@ -115,7 +115,7 @@ def scaled_copy(plan: Plan, name: str, a: View, *, by_columns: bool) -> tuple[Vi
     """2^-exponent A, with entries near 1 and laid out as A is; and the exponents. Unless each
     column has its own, NaN or Inf spreads to the whole matrix."""
     like = a if a.row_major else a.T
-    copy = scratch_for(plan, f"scaled {name}", a, like.rows, like.cols)
+    copy = aligned_scratch(plan, f"scaled {name}", a, like.rows, like.cols)  # Or QR would pad it.
     copy = copy if a.row_major else copy.T
     exponents = scratch_for(plan, f"exponents of {name}", a, 1, a.cols if by_columns else 1, INDEX)
     with plan.phase("scale"):
