@@ -146,7 +146,7 @@ def triangular_solve(
 def lu_factor_ex(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Results:
     if not (pivot and _is_square(a)):
         raise DeclinedError("not square" if pivot else "pivot=False")
-    lu, piv, info = _run("lu_factor_ex", a, columns=a.shape)
+    lu, piv, info = _run("lu_factor_from_1", a, columns=a.shape)
     if check_errors and info.any():
         raise DeclinedError(FAILED)
     return by_columns(lu), piv, info

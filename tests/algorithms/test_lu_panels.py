@@ -174,7 +174,7 @@ def test_with_slow_fp64_few_matrices_are_spread_over_the_blocks_to_spare(
         launches = [step for step in plans[0].steps if isinstance(step, Launch)]
         grids = [step.grid.matrices for step in launches if step.kernel.name == "lu_resident"]
         assert max(grids, default=0) == blocks
-        assert_lapacks(a, results[-1][0], results[-1][1] - 1)
+        assert_lapacks(a, *results[-1][:2])
         assert results[-1][2].tolist() == [0, 71]
     np.testing.assert_equal(*results[:2])
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 
 import cholsolve
-from cholsolve.api.internal.aten import lu_factor_ex, lu_solve_from_1
+from cholsolve.api.internal.aten import lu_factor_from_1, lu_solve_from_1
 from cholsolve.api.internal.keeping import solve_by_lu
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure import gates
@@ -135,7 +135,7 @@ def test_pytorchs_form_has_pivots_from_1_and_any_layout(device, dtype, path, n):
     with lu_path(device, dtype, path):
         expected = [*map(get, cholsolve.lu_factor(put(device, a)))]
         for layout in ("F", "strided") if n == 33 else "F":
-            found = lu_factor_ex(put(device, a, "F"), out=put(device, 0 * a, layout))
+            found = lu_factor_from_1(put(device, a, "F"), out=put(device, 0 * a, layout))
             factors, pivots, info = map(get, found)
             np.testing.assert_equal([factors, pivots - 1], expected)
     x = lu_solve_from_1(*found[:2], put(device, b), trans="N", out=put(device, 0 * b, "F"))

@@ -170,7 +170,9 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
         torch.ops.cholsolve.wide_gels(tall, tall.mT)
         torch.ops.cholsolve.cholesky_mended(a, upper=True)
         torch.ops.cholsolve.inv_ex(a)
-        torch.ops.cholsolve.lu_solve_from_1(*torch.ops.cholsolve.lu_factor_ex(a)[:2], a, trans="N")
+        torch.ops.cholsolve.lu_factor_ex(a)
+        pair = torch.ops.cholsolve.lu_factor_from_1(a)[:2]
+        torch.ops.cholsolve.lu_solve_from_1(*pair, a, trans="N")
         for call in CALLS:
             operands = [*map(torch.from_numpy, call.inputs((2,), sizes_for(4), "float64"))]
             unchecked = {"check": False} if "check" in call.options else {}

@@ -27,8 +27,13 @@ def _plan_mended(plan: Plan, table: Table, a: View, factor: View, info: View, up
         mend_failed(plan.main, target, source, status)
 
 
+@operation(Signature("a(n,n) -> lu(n,n), piv(n):pivots, info():int32"))
+def lu_factor_ex(a: Array) -> Any:
+    return Call(a).plan(algorithm.lu_factor)
+
+
 @operation(Signature("a(n,n) -> lu(n,n), piv(n):int32, info():int32"))
-def lu_factor_ex(a: Array, *, out: Array | None = None) -> Any:
+def lu_factor_from_1(a: Array, *, out: Array | None = None) -> Any:
     """The kernels count these pivots from 1, which saves a launch to add that."""
     return Call(a, out=out).plan(algorithm.lu_factor, origin=1)
 
