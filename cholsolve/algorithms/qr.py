@@ -42,11 +42,14 @@ def _padded(plan: Plan, table: Table, h: View, tau: View, a: View) -> None:
     copy(plan.main, tau, scalars[: tau.rows, :])
 
 
+def looks_ahead(table: Table, h: View) -> bool:
+    long = min(h.rows, h.cols) > 4 * tallest(table, h.dtype).reflectors
+    return long and table.batch <= table.choose_as(QrLookAhead, h.dtype).at
+
+
 def _in_place(plan: Plan, table: Table, h: View, tau: View) -> None:
     reflectors = Reflectors(plan, table, h)
-    long = tau.rows > 4 * tallest(table, h.dtype).reflectors
-    ahead = long and table.batch <= table.choose_as(QrLookAhead, h.dtype).at
-    (_on_two_streams if ahead else _by_blocks)(plan, table, reflectors, h, tau)
+    (_on_two_streams if looks_ahead(table, h) else _by_blocks)(plan, table, reflectors, h, tau)
 
 
 def _by_blocks(plan: Plan, table: Table, reflectors: Reflectors, h: View, tau: View) -> None:

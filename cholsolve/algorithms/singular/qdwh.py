@@ -12,12 +12,11 @@ import numpy as np
 from cholsolve.algorithms.cholesky import cho_solve, cholesky
 from cholsolve.algorithms.chunks import scratch_for
 from cholsolve.algorithms.gemm import product, subtract_product
-from cholsolve.algorithms.qr import geqrf
+from cholsolve.algorithms.qr import geqrf, looks_ahead
 from cholsolve.algorithms.reflectors import Reflectors, aligned_scratch
 from cholsolve.launches.svd import column_norms, combine
 from cholsolve.launches.util import identity
 from cholsolve.runtime import Plan, View
-from cholsolve.tuning.qr import QrLookAhead
 from cholsolve.tuning.table import Table
 
 # Of the scratch, which the caller may use before and after.
@@ -68,7 +67,7 @@ def _by_qr(plan: Plan, table: Table, x: View, step: Step) -> None:
     # Reflector j ends at row m + j, so each block has a band of rows.
     panels = [slice(j, min(j + reflectors.width, n)) for j in range(0, n, reflectors.width)]
     bands = [(slice(cols.start, m + cols.stop), cols) for cols in panels]
-    if len(bands) > 4 and table.batch <= table.choose_as(QrLookAhead, x.dtype).at:
+    if looks_ahead(table, h):
         geqrf(plan, table, h, tau, h)  # Looking ahead gains more than the bands would.
     else:
         for rows, cols in bands:

@@ -13,10 +13,12 @@ from cholsolve.measure import gates
 from cholsolve.measure.errors import wide
 from cholsolve.measure.inputs import adjoint, normal
 from cholsolve.measure.request import Request
+from cholsolve.runtime.plan import Launch
 from cholsolve.tuning.active import default_table
 from tests.support.devices import get, put, using
 from tests.support.families import only_triangle
 from tests.support.paths import forcing, recorded_plans, scratch_bytes
+from tests.support.qr_paths import qr_path
 from tests.support.singular import hard_matrices, planted
 
 
@@ -72,12 +74,23 @@ def test_hard_matrices(device, svd_route, dtype, m, n):
 
 @pytest.mark.slow
 @cases(
-    ("qdwh", "float32", 200, 190), ("gram", "complex64", 130, 150), ("qdwh", "float64", 133, 133)
+    ("qdwh", "float32", 200, 190), ("gram", "complex64", 129, 131), ("qdwh", "float64", 133, 133)
 )
 def test_true_sizes(unchecked, svd_route, dtype, m, n):
     matrices = needing_pivots(m, n, dtype)
     diagonal = (np.eye(m, n) * np.arange(n)).astype(dtype)
     assert_gates(unchecked, {"kernel": matrices["kernel"], "diagonal": diagonal})
+
+
+@pytest.mark.slow
+@routes("qdwh")
+@pytest.mark.parametrize(("path", "streams"), [("usual", 1), ("tsqr", 2)])
+def test_a_stack_by_bands_and_with_look_ahead(device, monkeypatch, svd_route, path, streams):
+    a = needing_pivots(131, 130, "float32")["kernel"]
+    with qr_path(device, "float32", path), recorded_plans(monkeypatch) as plans:
+        s = get(cholsolve.svdvals(put(device, a)))
+    assert gates.svdvals(a, s) <= 1
+    assert len({step.stream for step in plans[0].steps if isinstance(step, Launch)}) == streams
 
 
 @pytest.mark.slow
