@@ -44,7 +44,9 @@ def _costs(function: str, given: Options, columns: int, dtype: str, order: str) 
     """Instructions for each matrix, at the orders that are not handed off."""
     costs, request = {}, Request(function, (), dtype, given)
     for n in _ORDERS:
-        batch = 64 if n <= 8 else 8 if n <= 32 else 1  # Enough to fill every warp.
+        batch = (
+            64 if n <= 8 else 8 if n <= 32 else 2 if n <= 64 else 1
+        )  # Enough to fill every warp.
         sizes = dict.fromkeys(("k", "k?"), columns or n)
         cores = request.signature.operands
         sized = request._replace(

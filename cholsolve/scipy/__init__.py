@@ -7,6 +7,7 @@ An option that is not built raises NotImplementedError. Results have SciPy's mem
 Any other name of `scipy.linalg` is SciPy's own, which takes NumPy arrays and runs on the host.
 """
 
+import sys
 from typing import Any
 
 import scipy.linalg as _theirs
@@ -45,6 +46,8 @@ __all__ = [
     "svdvals",
 ]
 __all__ += [name for name in _theirs.__all__ if name not in __all__]
+# For `from cholsolve.scipy.lapack import ...`.
+sys.modules.update({f"{__name__}.{name}": getattr(_theirs, name) for name in ("blas", "lapack")})
 
 
 def __getattr__(name: str) -> Any:

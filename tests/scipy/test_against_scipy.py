@@ -219,8 +219,13 @@ def test_polar(xp, dtype, side):
 
 def test_any_other_name_is_scipys_own():
     from cholsolve.scipy import expm, lapack
+    from cholsolve.scipy.blas import dgemm
 
-    assert (expm, lapack) == (scipy.linalg.expm, scipy.linalg.lapack)
+    assert (expm, lapack, dgemm) == (
+        scipy.linalg.expm,
+        scipy.linalg.lapack,
+        scipy.linalg.blas.dgemm,
+    )
     exec("from cholsolve.scipy import *", names := {})
     assert {k for k in scipy.linalg.__all__ if names[k] is not getattr(scipy.linalg, k)} == set(
         FUNCTIONS
