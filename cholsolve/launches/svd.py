@@ -93,6 +93,12 @@ def combine(
     stream.launch(typed("combine", a.dtype), entries(target), *arguments)
 
 
+def correct_vectors(stream: Stream, e: View, half: View, gram: View) -> None:
+    real = real_of(e.dtype)
+    widest_angle = real.type((np.finfo(real).eps / e.cols) ** 0.5)
+    stream.launch(typed("correct_vectors", e.dtype), entries(e), e, half, gram, widest_angle)
+
+
 def random_reflectors(stream: Stream, h: View, tau: View) -> None:
     stream.launch(typed("random_reflectors", h.dtype), Grid(1, h.cols, 32), h, tau)
 

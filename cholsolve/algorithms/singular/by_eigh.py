@@ -25,6 +25,9 @@ from cholsolve.runtime.view import Axis
 from cholsolve.tuning.svd import ByGram
 from cholsolve.tuning.table import Table
 
+# To this order the residual of `eigh`, which grows with it, keeps within the SVD's gate.
+_LARGEST_UNTURNED = 512
+
 
 class _Scaled(NamedTuple):
     """2^-exponent A. It is copied again when it is needed, to save scratch in between."""
@@ -135,17 +138,28 @@ def _from_polar(
     if not ascending:
         return values, None
     combine(plan.main, v := aligned_scratch(plan, Q_OF_STACK, a, n, n), 1, ascending[:, ::-1])
-    _orthonormalize(plan, table, x[:n, :], v)
-    return values, x[:n, :]
+    return values, _corrected(plan, table, scaled, v, x)
 
 
-def _orthonormalize(plan: Plan, table: Table, better: View, v: View) -> None:
-    """V + V (I - V^H V) / 2. What V has lost would add to the backward error, and on a diagonal
-    matrix miss the gate."""
-    half, number = aligned_scratch(plan, STACK, v, v.cols, v.cols), v.dtype.type
+def _corrected(plan: Plan, table: Table, scaled: _Scaled, v: View, room: View) -> View:
+    """V + V E, in `room`, which has the shape of A. V's errors would add to the backward error, and
+    on a diagonal matrix miss the gate."""
+    (m, n), number = room.shape[-2:], v.dtype.type
+    both = aligned_scratch(plan, STACK, v, 2 * n, n)
+    gram, e, better = both[:n, :], both[n:, :], room[:n, :]
+    if turned := n > _LARGEST_UNTURNED:
+        copy = scaled.copied(plan, aligned_scratch(plan, STACK, v, m, n))
+        product(plan, table, room, copy, v, number(1), None)
+        product(plan, table, gram, room.H, room, number(1), None)
+
+    # E = (I - V^H V) / 2, unless the vectors are turned too.
+    half = better if turned else e
     identity(plan.main, half)
     product(plan, table, half, v.H, v, number(-0.5), number(0.5))
-    add_product(plan, table, better, v, v, half)
+    if turned:
+        kernels.correct_vectors(plan.main, e, half, gram)
+    add_product(plan, table, better, v, v, e)
+    return better
 
 
 def _random_rotation(plan: Plan, a: View) -> tuple[View, View]:
