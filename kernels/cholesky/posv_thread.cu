@@ -1,8 +1,8 @@
 // Solves A X = B for positive definite A of order n <= N <= 8 and up to RHS columns, a thread for
 // each matrix. The factor never leaves its registers. A warp never meets the other warps.
+#include "cholesky/rhs.cuh"
 #include "cholesky/small.cuh"
 #include "core/info.cuh"
-#include "core/rhs.cuh"
 
 template <class T, int N, int RHS, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS, 1)

@@ -1,6 +1,6 @@
 // Solves with a Cholesky factor for a few right-hand sides, with both in shared memory.
 #pragma once
-#include "core/rhs.cuh"
+#include "cholesky/rhs.cuh"
 #include "core/rows.cuh"
 
 // Each group of G lanes overwrites B with L^-1 B, or if BACKWARD with L^-H B, in the columns

@@ -49,14 +49,14 @@ def test_the_launches_are_those_of_the_real_call(plan, call, monkeypatch):
 
 
 def test_the_scratch_is_what_the_real_call_allocates(plan, monkeypatch):
-    (call,) = (call for call in CALLS if str(call) == "lu_solve")
+    (call,) = (call for call in CALLS if str(call) == "cho_inverse")
     device, sizes = Emulator(), []
     operands = [put(device, x) for x in call.inputs((3,), sizes_for(5), "float64")]
     empty = device.empty
     monkeypatch.setattr(device, "empty", lambda *given: sizes.append(empty(*given)) or sizes[-1])
     call(*operands)
     _result, *scratch = (np.prod(x.shape) * x.dtype.itemsize for x in sizes)
-    assert plan("lu_solve", "3x5x5", "3x5", "3x5x3")["scratch_bytes"] == sum(scratch) > 0
+    assert plan("cho_inverse", "3x5x5")["scratch_bytes"] == sum(scratch) > 0
 
 
 def test_a_huge_batch_is_folded_and_allocates_nothing(command, plan):
