@@ -48,7 +48,8 @@ class SytrdBlock(Sytrd):
         yield from super().alternatives(size, limits) if self.order <= 512 else [self.but(warps=4)]
 
     def timed_shape(self, side: int, limits: Limits) -> Shape:
-        return 512 if side <= 512 else 128, min(side, 1024), min(side, 1024)
+        # No larger chunk has too many matrices for peers in every dtype.
+        return super().timed_shape(side, limits) if side <= 512 else (80, 520, 520)
 
 
 @dataclass(frozen=True)

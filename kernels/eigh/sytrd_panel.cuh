@@ -95,7 +95,7 @@ __forceinline__ void reduce_panel(Exchange& exchange, T* a_data, T* panel_data, 
   };
   share(block, n - N, n + Shared::Product::kGroup, [&](int i) { v[i] = T{}; });
   slice.share<32 * WARPS>([&](int i) { diagonal.gather(i, first); });
-  if (threadIdx.x == 0) shared.dots.at[0] = T{};
+  if (threadIdx.x < 32) shared.dots.at[threadIdx.x] = shared.row.at[threadIdx.x] = T{};
   __syncthreads(); // v is zero outside the matrix.
   R squares = set_column(first, [&](int i) { return a[first][i]; });
 
