@@ -1,6 +1,6 @@
 // A v for a Hermitian A of order n <= N, reading its lower triangle from global memory once.
 //
-// The rows are taken in bands, from the last up. In a band, a warp keeps the sums along its rows in
+// The rows are taken in bands. In a band, a warp keeps the sums along its rows in
 // registers, and takes groups of columns, each of which also counts as a row of the upper triangle.
 // Blocks that share A take the groups in turn, and each then has a part of every entry of A v.
 //
@@ -19,22 +19,25 @@ template <class T, int N, int WARPS> struct alignas(16) HermitianProduct {
   static_assert(N % kBand == 0, "a band must not start before the room of v");
   T row_sums[WARPS][kBand];
 
-  // Calls take(i, part) for each row from `begin` on. `v` is finite from n - N to n + kGroup, and
-  // `mirrored` starts as zeros. It ends with a barrier.
-  template <class Take>
-  __forceinline__ void multiply(Columns<T> a, const T* v, T* mirrored, int begin, int n, int own,
-                                int blocks, Take take) {
-    const int warp = warp_index<WARPS>(), lane = threadIdx.x % 32;
+  // Adds to y, from row `begin` on. `v` is finite from n - N to n + kGroup. It ends with a barrier.
+  // Calls with neighbouring `begin` go opposite ways, so that each starts on what L2 still holds.
+  __forceinline__ void add_to(T* y, Columns<T> a, const T* v, int begin, int n, int own,
+                              int blocks) {
+    const int warp = warp_index<WARPS>(), lane = threadIdx.x % 32,
+              bands = ceil_div(n - begin, kBand);
+    const int first = begin + (warp * blocks + own) * kGroup, stride = WARPS * blocks * kGroup;
+    const bool back = begin & 1;
 #pragma unroll 1
-    for (int end = n; end > begin; end -= kBand) {
-      const int top = end - kBand;
+    for (int band = 0; band < bands; ++band) {
+      const int end = n - kBand * (back ? bands - 1 - band : band), top = end - kBand;
+      int groups = ceil_div(end - first, stride);
       Pack<T> sums[kPacks] = {};
 #pragma unroll 1
-      for (int left = begin + (warp * blocks + own) * kGroup; left < end;
-           left += WARPS * blocks * kGroup) {
+      for (int left = first + back * (groups - 1) * stride; groups > 0;
+           --groups, left += back ? -stride : stride) {
         const int col = left + lane / (32 / kGroup);
         const bool keeps = lane % (32 / kGroup) == 0 && col < end;
-        const T before = keeps ? mirrored[col] : T{};
+        const T before = keeps ? y[col] : T{};
         T dots[kGroup] = {};
         if (left + kGroup <= top) {
           add_group<false>(sums, dots, a, v, top, left);
@@ -42,19 +45,19 @@ template <class T, int N, int WARPS> struct alignas(16) HermitianProduct {
           add_group<true>(sums, dots, a, v, top, left);
         }
         const T dot = sum_each<kGroup>(dots);
-        if (keeps) mirrored[col] = before + dot;
+        if (keeps) y[col] = before + dot;
       }
 #pragma unroll
       for (int p = 0; p < kPacks; ++p) {
         pack_at<kPack<T>>(row_sums[warp] + p * kStride + lane * kPack<T>) = sums[p];
       }
-      __syncthreads(); // The band's own columns have had all their rows.
+      __syncthreads(); // Every warp has finished the band.
 #pragma unroll 1
       for (int i = end - 1 - threadIdx.x; i >= max(top, begin); i -= 32 * WARPS) {
-        T sum = mirrored[i];
+        T sum = y[i];
 #pragma unroll
         for (int other = 0; other < WARPS; ++other) sum = sum + row_sums[other][i - top];
-        take(i, sum);
+        y[i] = sum;
       }
       __syncthreads(); // The sums can be replaced.
     }

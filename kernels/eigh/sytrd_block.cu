@@ -10,8 +10,7 @@ template <class T> struct NoExchange {
 
   static __forceinline__ Rows slice(int first, int n) { return {first, n}; }
   static __forceinline__ void next_round() {}
-  static __forceinline__ void post_part(T* y, int i, T part, bool) { y[i] = part; }
-  template <class Shared> static __forceinline__ void add_parts(Shared&, T*, Rows, int, bool) {}
+  template <class Shared> static __forceinline__ void add_parts(Shared&, T*, Rows, Rows, int) {}
   static __forceinline__ void post_entry(T* y, int i, T entry) { y[i] = entry; }
   template <class Shared> static __forceinline__ T gather(Shared&, T*, int, int, T overlap, bool) {
     return overlap;

@@ -126,10 +126,9 @@ __forceinline__ void reduce_panel(Exchange& exchange, T* a_data, T* panel_data, 
       shared.row.at[threadIdx.x] = panel_column(threadIdx.x)[j + 1];
     }
     project<WARPS>(shared.dots, panel_column, 2 * t, v, rows);
+    shared.product.add_to(y, a, v, j + 1, n, exchange.own, exchange.count);
     exchange.next_round();
-    shared.product.multiply(a, v, y, j + 1, n, exchange.own, exchange.count,
-                            [&](int i, T part) { exchange.post_part(y, i, part, slice.has(i)); });
-    exchange.add_parts(shared, y, rows, 2 * t, slice.has(j + 1));
+    exchange.add_parts(shared, y, {j + 1, n}, rows, 2 * t);
 
     // p = tau (A - V W^H - W V^H) v, and c is column j + 1 of that matrix. y = c - p.
     exchange.next_round();

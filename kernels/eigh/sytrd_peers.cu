@@ -25,13 +25,14 @@ template <class T, int WARPS> struct MailedPanel : Residents {
   __forceinline__ void next_round() { mail = next_mail<T>(words, count * (pitch + 32) + 32); }
   __forceinline__ Mail<T> of_block(int block) const { return mail.after(block * (pitch + 32)); }
 
-  __forceinline__ void post_part(T* y, int i, T part, bool own_row) const {
-    own_row ? void(y[i] = part) : of_block(own).post(i, part);
-  }
-
+  // Completes y on this block's `rows` of those that are `left`, and the dots of so many `columns`.
   template <class Shared>
-  __forceinline__ void add_parts(Shared& shared, T* y, Rows rows, int columns, bool has_row) const {
+  __forceinline__ void add_parts(Shared& shared, T* y, Rows left, Rows rows, int columns) const {
     const int warp = warp_index<WARPS>(), lane = threadIdx.x % 32;
+    const bool has_row = rows.has(left.begin);
+    left.share<kThreads>([&](int i) {
+      if (!rows.has(i)) of_block(own).post(i, y[i]);
+    });
     if (warp == WARPS - 1) {
       // Even with no columns, each block hears from every other.
       const bool wanted = lane < max(columns, 1);
