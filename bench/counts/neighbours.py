@@ -13,7 +13,7 @@ from cholsolve.dispatch import OPERATIONS, Options
 from cholsolve.emulator.device import Emulator
 from cholsolve.measure.families import CASES, case_for
 from cholsolve.measure.request import Request
-from cholsolve.tuning.active import preferring
+from cholsolve.tuning.active import as_in_batch, preferring
 from cholsolve.tuning.eigh import SharedEigenvalues
 from cholsolve.tuning.table import DTYPES, Row
 
@@ -76,8 +76,9 @@ def _sweep(functions: list[str]) -> Iterator[tuple[str, Costs]]:
         for dtype, order in ("float32", "C"), ("float32", "F"), ("complex128", "C"):
             dtype = CASES[function][0].accepted(dtype)
             case = f"{function}{options}, {columns or 'n'} columns, {dtype}, {order} order"
-            # As in a large batch. In a small one, lanes that would be idle share the work.
-            with preferring(SM, [Row(real, SharedEigenvalues(0)) for real in DTYPES[:2]]):
+            # As in a large batch. A small one gives idle lanes and multiprocessors extra work.
+            unshared = [Row(real, SharedEigenvalues(0)) for real in DTYPES[:2]]
+            with as_in_batch(SM, 2**14) if function == "gemm" else preferring(SM, unshared):
                 costs = _costs(function, given, columns, dtype, order)
             yield case, costs
 

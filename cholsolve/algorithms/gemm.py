@@ -8,8 +8,10 @@ from cholsolve.launches.gemm import gemm, sum_parts
 from cholsolve.launches.int8 import tile_side
 from cholsolve.runtime import Argument, Plan, Scalar, Stream, View, ceil_div
 from cholsolve.tuning.config import Config, Tiled
-from cholsolve.tuning.gemm import GemmInt8, ShortestPart, SplitToFill
+from cholsolve.tuning.gemm import EdgesApart, GemmInt8, GemmThread, ShortestPart, SplitToFill
 from cholsolve.tuning.table import Table
+
+_THREAD_RUN = 1024  # The longest K for gemm_thread, whose loads have no pipeline.
 
 
 def product(
@@ -86,11 +88,42 @@ def _split_k(
     d, a, b, c, uplo = _oriented(d, a, b, c, 0)
     splits = splits_for(config.rows, config.cols, config.blocks) if isinstance(config, Tiled) else 1
     if splits == 1:
-        gemm(plan.main, config, d, a, b, c, *scalars, uplo)
+        for piece, rows, cols in _pieces(table, config, d, a):
+            operands = a[rows, :], b[:, cols], c and c[rows, cols]
+            gemm(plan.main, piece, d[rows, cols], *operands, *scalars, uplo)
         return
     parts = plan.scratch_view("partial sums", (d.count * splits, d.rows, d.cols), d.dtype)
     gemm(plan.main, config, parts, a, b, None, d.dtype.type(1), d.dtype.type(0), uplo)
     sum_parts(plan.main, d, parts, c, *scalars)
+
+
+def _pieces(table: Table, config: Config, d: View, a: View) -> list[tuple[Config, slice, slice]]:
+    """The rows and columns of D for each launch. A tile costs the same however little of it is
+    used, so in a large batch a thin edge past the last whole tile takes a thread for each entry."""
+    m, n = d.rows, d.cols
+    whole = [(config, slice(m), slice(n))]
+    if not isinstance(config, Tiled) or a.cols > _THREAD_RUN or max(m, n) <= 32:
+        return whole
+    if table.for_batch(d.count).batch * m * n < table.choose_as(EdgesApart, d.dtype).at:
+        return whole
+    # Without its edges, D may suit a smaller tile.
+    tile = _choose(table, d[: _without_edge(m, 32, 4), : _without_edge(n, 32, 4)], a)
+    if not isinstance(tile, Tiled):
+        return whole
+    top = _without_edge(m, tile.rows, max(2, tile.rows // 32))
+    left = _without_edge(n, tile.cols, max(2, tile.cols // 32))
+    if (top, left) == (m, n):
+        return whole
+    thread = table.only(GemmThread).choose("gemm", d.dtype, longest=1)
+    pieces = [(_choose(table, d[:top, :left], a), slice(top), slice(left))]
+    pieces += [(thread, slice(top, m), slice(n))] * (top < m)
+    return pieces + [(thread, slice(top), slice(left, n))] * (left < n)
+
+
+def _without_edge(side: int, tile: int, widest: int) -> int:
+    """Past a few tiles, one more adds too little to repay reading an operand twice."""
+    tiles, edge = divmod(side, tile)
+    return side - edge if 1 <= tiles <= 4 and edge <= widest else side
 
 
 def _choose(table: Table, d: View, a: View, splits: int = 1) -> Config:

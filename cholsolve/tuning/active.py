@@ -44,6 +44,11 @@ def preferring(sm: int, rows: Iterable[Row]) -> AbstractContextManager[None]:
     return _in_force(Table((*rows, *active_table(sm).rows)))
 
 
+def as_in_batch(sm: int, batch: int) -> AbstractContextManager[None]:
+    """Plan in this thread as for that many matrices, to test or count a few of them."""
+    return _in_force(active_table(sm).for_batch(batch))
+
+
 def crossovers_of(follow: Callable[[], object], sm: int, card: str) -> list[Row]:
     """The crossovers that `follow` consults as it plans a call."""
     found: list[Row] = []

@@ -83,6 +83,14 @@ class ShortestPart(Crossover):
     shapes = ((1, 2048, 32),)
 
 
+class EdgesApart(Crossover):
+    """From this many outputs, thin edges get launches of their own. With fewer, the wait for
+    those outweighs the tiles that they save."""
+
+    operation, function, values = "gemm_edges_apart", "gemm", (2**22, 2**20, 2**24, 2**31)
+    shapes = (512, 65, 65), (2048, 65, 65), (8192, 65, 65)
+
+
 # The tile, warps down and across, and blocks.
 _Shape = tuple[int, int, int, int, int]
 
@@ -128,3 +136,4 @@ def choices(card: Card) -> Choices:
         yield config, limits, tiled(shape)
     yield SplitToFill(264), {}  # Two whole waves on an H100.
     yield ShortestPart(256), {}
+    yield EdgesApart(2**22), {}

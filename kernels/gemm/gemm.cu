@@ -9,6 +9,36 @@
 #include "core/product.cuh"
 #include "gemm/task.cuh"
 
+// How many of the last columns of K are too few for a stage. Only in the small tile does a stage of
+// FMA cost so much more than a pass over the tile.
+template <class T, class Shape> __forceinline__ int stray_columns(int k) {
+  const int past = unsigned(k) % kStrip<T>;
+  return Shape::kEngine == Engine::fma && Shape::kRows == 32 && past <= 2 ? past : 0;
+}
+
+// Adds alpha A B to the tile, straight from global memory. A thread keeps to one column.
+template <int THREADS, class SharedTile, class T>
+__forceinline__ void add_outer_products(SharedTile& tile, const Window<const T>& a, bool conj_a,
+                                        const Window<const T>& b, bool conj_b, T alpha) {
+  constexpr int step = THREADS / SharedTile::kCols;
+  const int first = threadIdx.x / SharedTile::kCols, col = threadIdx.x % SharedTile::kCols;
+  if (col >= b.cols) return;
+#pragma unroll 1
+  for (int k = 0; k < a.cols; ++k) {
+    const T factor = conj_if(b.at(k, col), conj_b);
+    T column[SharedTile::kRows / step]; // All loads are in flight before the first is needed.
+#pragma unroll
+    for (int i = 0; i * step < SharedTile::kRows; ++i) {
+      column[i] = a.at(min(first + i * step, a.rows - 1), k);
+    }
+#pragma unroll
+    for (int i = 0; i * step < SharedTile::kRows; ++i) {
+      T& entry = tile.row(first + i * step)[col];
+      entry = entry + scaled(conj_if(column[i], conj_a) * factor, alpha);
+    }
+  }
+}
+
 template <class T, class Shape, bool A_K_MAJOR, bool B_K_MAJOR>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     gemm(Batch<const T> a, Batch<const T> b, Batch<const T> c, Batch<T> d, T alpha, T beta,
@@ -43,7 +73,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     Sum sum(shared.stages, {a[task.operands].part(task.top, from, height, run)},
             {b[task.operands].transposed_if(true).part(task.left, from, width, run)},
             a.conj != b.conj);
-    sum.template add<true>(0, run);
+    const int stray = stray_columns<T, Shape>(run);
+    sum.template add<true>(0, run - stray);
 
     task = find_task();
     const bool first = done == 0;
@@ -69,6 +100,13 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
       finish([](auto pack) { return decltype(pack){}; });
     }
     __syncthreads(); // The whole tile is in shared memory.
+    if (stray) {
+      const int at = from + run - stray;
+      add_outer_products<threads>(shared.tile, a[task.operands].part(task.top, at, height, stray),
+                                  a.conj, b[task.operands].part(at, task.left, stray, width),
+                                  b.conj, alpha);
+      __syncthreads(); // Other threads store these entries.
+    }
     store_tile<threads>(d[task.result].part(task.top, task.left, height, width), shared.tile,
                         triangle());
     if (task.end - task.begin - done <= Sum::kLongest) return;

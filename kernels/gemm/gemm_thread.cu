@@ -1,4 +1,4 @@
-// D = alpha A B + beta C for matrices much smaller than a tile, a thread for each entry of D.
+// D = alpha A B + beta C for a D much smaller or thinner than a tile, a thread for each entry.
 // Neighbouring threads share their operands through L1. The arguments are as in gemm.cu.
 #include "core/grid.cuh"
 
@@ -17,11 +17,22 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   }
 
   const Window<const T> a = a_batch[matrix], b = b_batch[matrix];
-  T sum = from_real<T>(0), old = sum;
+  T old = from_real<T>(0);
   if (c.data) old = c[matrix].at(row, col);
+  // One running sum would lose accuracy as K grows, so each slice starts from zero.
+  constexpr int slice = 64;
+  const auto sum_of = [&](int begin, int end) {
+    T sum = from_real<T>(0);
 #pragma unroll 4
-  for (int i = 0; i < k; ++i) {
-    sum = mul_add(conj_if(a.at(row, i), a_batch.conj), conj_if(b.at(i, col), b_batch.conj), sum);
+    for (int i = begin; i < end; ++i) {
+      sum = mul_add(conj_if(a.at(row, i), a_batch.conj), conj_if(b.at(i, col), b_batch.conj), sum);
+    }
+    return sum;
+  };
+  T sum = sum_of(0, min(k, slice));
+#pragma unroll 1
+  for (int first = slice; first < k; first += slice) {
+    sum = sum + sum_of(first, min(k, first + slice));
   }
   result = scaled(sum, alpha) + scaled(old, beta);
 }
