@@ -3,6 +3,7 @@
 `python -m bench.counts.neighbours [FUNCTION]...` prints the instructions at each order.
 """
 
+import math
 import sys
 from collections.abc import Iterator, Mapping
 
@@ -19,7 +20,9 @@ from cholsolve.tuning.table import DTYPES, Row
 
 _EDGES = 8, 16, 32, 48, 64, 96, 128, 256
 _ORDERS = sorted({12, 24, 50, 100, *(n + step for n in _EDGES for step in (-1, 0, 1))} - {257})
-_REQUIRED: Options = {"upper": False, "p": 0.3}
+_TOO_LONG = 10**6  # Instructions at order 129, past which the emulator is spared the larger ones.
+# Each launches what another function does.
+_REPEATS = {"cholesky_ex", "cholesky_jitter", "solve_ex", "det", "expmh", "logmh", "powmh"}
 # Besides each function's defaults with one right-hand side. 0 columns are as many as the order.
 _FORMS: list[tuple[str, Options, int]] = [
     ("solve", {"assume_a": "pos"}, 1),
@@ -33,10 +36,10 @@ Costs = Mapping[int, float]
 
 
 def _forms() -> Iterator[tuple[str, Options, int]]:
-    for name in sorted(CASES):
+    for name in sorted(CASES.keys() - _REPEATS):
         operation = OPERATIONS[name]
         required = operation.options.keys() - operation.defaults.keys()
-        yield name, {key: _REQUIRED[key] for key in required}, 0 if name in ("gemm", "orgqr") else 1
+        yield name, dict.fromkeys(required, False), 0 if name in ("gemm", "orgqr") else 1
     yield from _FORMS
 
 
@@ -44,9 +47,9 @@ def _costs(function: str, given: Options, columns: int, dtype: str, order: str) 
     """Instructions for each matrix, at the orders that are not handed off."""
     costs, request = {}, Request(function, (), dtype, given)
     for n in _ORDERS:
-        batch = (
-            64 if n <= 8 else 8 if n <= 32 else 2 if n <= 64 else 1
-        )  # Enough to fill every warp.
+        if n > 129 and costs.get(129, math.inf) > _TOO_LONG:
+            break
+        batch = 64 if n <= 8 else 8 if n <= 32 else 2 if n <= 64 else 1  # It fills every warp.
         sizes = dict.fromkeys(("k", "k?"), columns or n)
         cores = request.signature.operands
         sized = request._replace(
@@ -84,7 +87,7 @@ def _sweep(functions: list[str]) -> Iterator[tuple[str, Costs]]:
 
 
 def cliffs() -> Iterator[Count]:
-    small, large, edges = {}, {}, {}
+    small, large, edges = (dict[str, float]() for _ in range(3))
     for case, costs in _sweep([]):
         for n, ratio in over_larger(costs).items():
             (small if n < 32 else large)[f"{case}, n = {n}"] = ratio

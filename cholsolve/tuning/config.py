@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 from cholsolve.runtime import DType, Kernel
 from cholsolve.tuning.trials import Limits, Shape, Trial, square
 
-Engine = Literal["fma", "fp64", "tf32", "guarded_tf32"]  # As in kernels/core/tiling.cuh.
+Engine = Literal["fma", "fp64", "tf32", "guarded_tf32"]  # As in kernels/core/multiply.cuh.
 Configs = Iterator["Config"]
 
 
@@ -145,7 +145,7 @@ def past_a_block(config: Small | SmallSolve) -> int:
 
 @dataclass(frozen=True)
 class Tiled(Config):
-    """A block for each tile. The kernel gets these as one Tiling (kernels/core/tiling.cuh)."""
+    """A block for each tile. The kernel gets these as one Tiling (kernels/core/multiply.cuh)."""
 
     loose = "rows", "cols", "warps_down", "warps_across", "stages", "width", "group_tiles"
     rows: int

@@ -171,7 +171,7 @@ def test_every_operator_traces_with_the_shapes_and_dtypes_that_it_returns():
         torch.ops.cholsolve.cholesky_mended(a, upper=True)
         torch.ops.cholsolve.inv_ex(a)
         torch.ops.cholsolve.lu_factor_ex(a)
-        torch.ops.cholsolve.tall_lu(tall)
+        torch.ops.cholsolve.tall_lu(tensor(np.eye(33, 32)))
         pair = torch.ops.cholsolve.lu_factor_from_1(a)[:2]
         torch.ops.cholsolve.lu_solve_from_1(*pair, a, trans="N")
         for call in CALLS:
