@@ -5,7 +5,7 @@ import numpy as np
 from cholsolve.launches.arguments import integers, zeroed_flags
 from cholsolve.runtime import Grid, Stream, View, ceil_div
 from cholsolve.tuning.config import Config
-from cholsolve.tuning.trsm import TrsmThread, TrsmTile, TrsmVector
+from cholsolve.tuning.trsm import TrsmBlock, TrsmThread, TrsmTile, TrsmVector
 
 
 def trsm(
@@ -24,6 +24,9 @@ def trsm(
         grid, flags = _dataflow(stream, x.count * x.cols, ceil_div(x.rows, config.rows))
         kernel = config.instantiate(x.dtype, l.row_major)
         stream.launch(kernel, grid, l, b, x, flags, np.int32(unit))
+    elif isinstance(config, TrsmBlock):
+        grid = Grid(ceil_div(x.count * x.cols, config.columns(x.rows)))
+        stream.launch(config.instantiate(x.dtype), grid, l, b, x, np.int32(unit))
     else:
         grid = Grid(x.count, cols=x.cols if isinstance(config, TrsmThread) else 1)
         stream.launch(config.instantiate(x.dtype), grid, l, b, x, np.int32(unit))

@@ -4,7 +4,7 @@ columns come from different items of a batch."""
 from dataclasses import dataclass, field
 from typing import Self
 
-from cholsolve.runtime import DType, Kernel
+from cholsolve.runtime import DType, Kernel, ceil_div
 from cholsolve.tuning.card import Card, Choices
 from cholsolve.tuning.config import Config, Configs, Crossover, Small, Tiled, past_a_block
 from cholsolve.tuning.trials import EDGE, Limits, Shape, Trial
@@ -32,6 +32,19 @@ class TrsmWarp(Trsm, Small):
 
     def trials(self, limits: Limits) -> list[Trial]:
         return [Trial(2, self.order - 1, 1), Trial(past_a_block(self), self.order, 7)]
+
+
+@dataclass(frozen=True)
+class TrsmBlock(Trsm):
+    kernel = "trsm_block"
+    order: int  # Also the threads of a block.
+
+    def columns(self, n: int) -> int:
+        """That one block takes at order n."""
+        return self.order // 32 // ceil_div(n, 32)
+
+    def trials(self, limits: Limits) -> list[Trial]:
+        return [Trial(3, min(self.order - 1, 64 + EDGE), 1), Trial(1, self.order, 2)]
 
 
 @dataclass(frozen=True)
@@ -95,7 +108,10 @@ def choices(card: Card) -> Choices:
         yield TrsmWarp(n, card.warps(32 * n)), {"n": n, "columns": 7}
         yield TrsmThread(n, card.warps((32 + n) * n)), {"n": n}
     n = 64 if card.holds(64 * 64) else 32
-    yield TrsmVector(n, n // 8), {"columns": 3}
+    vector = TrsmVector(n, n // 8)
+    for order in (64, 256):
+        yield TrsmBlock(order), {"n": order, "columns": 3}, vector
+    yield vector, {"columns": 3}
     # At the edge of the register file the stages decide what spills; `make sweep` checks it.
     stages = 4 if (card.engine, card.size) == ("fp64", 8) else 3
     tile = TrsmTile(*card.dataflow(stages), card.guarded)
