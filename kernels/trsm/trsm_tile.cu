@@ -8,10 +8,13 @@
 // memory order all the same, in packs; `packed` then describes the unflipped matrices.
 //
 // With `triangular`, B is lower triangular and already in X, and its zero tiles are skipped.
+//
+// If L is one tile, the system may go on for `tail` unknowns past the edges of the operands.
 #include "core/dataflow.cuh"
 #include "core/product.cuh"
 #include "core/strips.cuh"
 #include "core/sync.cuh"
+#include "trsm/tail.cuh"
 
 // The same strips, each with its columns in the opposite order.
 template <class T> __forceinline__ void reverse_k(Panel<T>& panel, int packed) {
@@ -23,7 +26,8 @@ template <class T> __forceinline__ void reverse_k(Panel<T>& panel, int packed) {
 template <class T, class Shape, bool Y_K_MAJOR, bool L_K_MAJOR>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
     trsm_tile(Batch<const T> l_batch, Batch<const T> b_batch, Batch<T> y, Flags* flags,
-              int unit_diagonal, int triangular, int backward, int l_packed, int y_packed) {
+              int unit_diagonal, int triangular, int tail, int backward, int l_packed,
+              int y_packed) {
   const int n = same(l_batch.rows, l_batch.cols, b_batch.cols, y.cols),
             columns = same(y.rows, b_batch.rows);
   constexpr int height = Shape::kRows, size = Shape::kCols, threads = Shape::kThreads;
@@ -78,18 +82,25 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks)
 
   if (Shared::kTight) load_b();
   load_tile<threads>(corner, l.part(left, left, size, size), Triangle::lower());
-  wait_copies<1>();
-  __syncthreads(); // The tile of B has landed.
-  sum.finish([&](int row, int col, auto pack) {
-    constexpr int count = sizeof(pack) / sizeof(T);
-    Pack<T, count> ordered;
+  if (j > skipped) {
+    wait_copies<1>();
+    __syncthreads(); // The tile of B has landed.
+    sum.finish([&](int row, int col, auto pack) {
+      constexpr int count = sizeof(pack) / sizeof(T);
+      Pack<T, count> ordered;
 #pragma unroll
-    for (int i = 0; i < count; ++i) ordered.at[i] = mirrored ? pack.at[count - 1 - i] : pack.at[i];
-    subtract_pack(tile.row(row) + (mirrored ? size - count - col : col), ordered);
-  });
+      for (int i = 0; i < count; ++i)
+        ordered.at[i] = mirrored ? pack.at[count - 1 - i] : pack.at[i];
+      subtract_pack(tile.row(row) + (mirrored ? size - count - col : col), ordered);
+    });
+  }
   finish_loads<threads>();
 
   const Window<T> result = y[matrix].part(top, left, height, size);
   solve_tile<inner, threads>(result, tile, corner, shared.diagonal, l_batch.conj, [] {});
   if (flags) publish(flags->progress + counter, j + 1);
+  if (tail) {
+    solve_tail<threads>(result, l_batch[matrix], b_batch[matrix].part(top, 0, height, size), tail,
+                        tile, corner, unit_diagonal, l_batch.conj);
+  }
 }

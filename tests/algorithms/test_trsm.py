@@ -19,7 +19,9 @@ from tests.support.paths import forcing, portable
 PATHS = {
     "warp": (13, 3),
     "thread": (27, 40),
-    "vector": (150, 2),
+    "block": (101, 2),
+    "vector": (260, 2),
+    "tail": (67, 40),
     "narrow tile": (132, 20),
     "tile": (132, 68),
 }
@@ -61,11 +63,19 @@ def test_every_variant(device, dtype, path, left):
         check(device, lower, columns, upper, trans, unit, left)
 
 
-@pytest.mark.parametrize("n", [1, 4, 5, 8, 9, 16, 17, 32, 33, 63, 64, 65, 128, 129])
+@pytest.mark.parametrize("n", [1, 4, 5, 8, 9, 16, 17, 32, 33, 36, 37, 63, 64, 65, 68, 128, 129])
 def test_both_sides_of_every_edge(device, dtype, n):
     lower = factors(n, dtype, (families.planted, families.row_scaled, families.tridiagonal))
     for columns in (1, 3, 4, 7, 8, 32, 33, 64, 65):
         check(device, lower, columns, upper=columns % 2 == 0)
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize("n", [34, 53, 64, 70, 161, 256])
+def test_columns_that_share_a_block(device, dtype, n, layout):
+    lower = factors(n, dtype, (families.planted, families.row_scaled, families.rbf))
+    check(device, lower, 3, layout=layout)
+    check(device, lower, 1, trans="C", layout=layout)
 
 
 @pytest.mark.parametrize("variant", ["recursive", "fma"])
