@@ -83,7 +83,8 @@ class TrsmTile(Trsm, Tiled):
         return self.but(width=self.width and self.cols)
 
     def trials(self, limits: Limits) -> list[Trial]:
-        return [Trial(2, (2 if self.width else 3) * self.cols + EDGE, self.rows + EDGE)]
+        several = Trial(2, (2 if self.width else 3) * self.cols + EDGE, self.rows + EDGE)
+        return [several, Trial(1, self.cols + 3, 9)]  # The second is one tile with a tail.
 
 
 class Int8Columns(Crossover):

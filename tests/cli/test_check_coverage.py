@@ -38,6 +38,7 @@ NOT_IN_EVERY_INSTANTIATION = {
     ],
     "a whole matrix, which a tall panel never is": ["copy_matrix<", "The whole matrix is in"],
     "another layout": ["walk_full_columns<"],
+    "an order just past one tile": ["solve_tail<"],
     "a block that has to wait long": ["while ((finished = load_acquire"],
     "more entries than threads": ["largest = max(largest, size(i))"],
     "a first tile that is ragged": ["(early || i == 0)) load_next"],
