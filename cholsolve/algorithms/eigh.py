@@ -10,7 +10,13 @@ from cholsolve.launches import eigh as kernels
 from cholsolve.launches.util import convert
 from cholsolve.runtime import DType, Plan, View, ceil_div
 from cholsolve.runtime.view import PACK_BYTES, dense
-from cholsolve.tuning.eigh import LARGEST_BLOCK_MERGE, Leaf, MergeBlock, SharedEigenvalues
+from cholsolve.tuning.eigh import (
+    LARGEST_BLOCK_MERGE,
+    JacobiValues,
+    Leaf,
+    MergeBlock,
+    SharedEigenvalues,
+)
 from cholsolve.tuning.table import Table
 
 _SMALL = 128  # Up to this order a chunk is limited only by its count.
@@ -32,7 +38,8 @@ def eigh(
     if 0 in w.shape:
         return
     (table, most), a = chunking(table, dtype, a), a.H if upper else a
-    if table.find("syev", dtype, n=a.rows):
+    bisects = v is None and a.rows > table.choose_as(JacobiValues, dtype).at
+    if not bisects and table.find("syev", dtype, n=a.rows):
         _jacobi(plan, table, dtype, w, v, a, info)
         return
     for source, values, vectors, status in chunks(plan, dtype, [a], [w, v, info], most):

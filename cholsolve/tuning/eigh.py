@@ -108,6 +108,13 @@ class ResidentTurns(Crossover):
     shapes = tuple((8 * turns, 512, 512) for turns in values)
 
 
+class JacobiValues(Crossover):
+    """The largest order at which eigenvalues alone come from Jacobi, and not from bisection."""
+
+    operation, function, values = "eigvalsh_jacobi", "eigvalsh", (16, 12, 32, 8)
+    shapes = tuple((4096, n, n) for n in (12, 16, 24))
+
+
 class Leaf(Crossover):
     """The largest order that divide and conquer leaves to Jacobi."""
 
@@ -154,6 +161,7 @@ def choices(card: Card) -> Choices:
             yield MergeBlock(n), {"n": n}
         yield MergeStages(LARGEST_ORDER, 128), {"n": LARGEST_ORDER}
     yield ResidentTurns(4), {}
+    yield JacobiValues(12 if card.size == 16 else 16), {}
     if not card.complex:  # The tridiagonal form is real.
         yield Leaf(16), {}
         yield SharedEigenvalues(2**15), {}

@@ -16,7 +16,7 @@ from tests.support.paths import forcing
 
 # An order for each kernel; the last is handed off.
 ORDERS = {"eigh": (3, 20, 35, 129), "eig": (3, 10, 33, 129)}
-ORDERS |= {"eigvalsh": ORDERS["eigh"], "eigvals": ORDERS["eig"]}
+ORDERS |= {"eigvalsh": (3, 11, 35, 129), "eigvals": ORDERS["eig"]}
 CASES = [(name, n) for name, orders in ORDERS.items() for n in orders]
 
 

@@ -52,9 +52,19 @@ def reducing_by(device, dtype, batch):
     return forcing(device, dtype, config)
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 25, 32, 33])
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 25, 32, 33])
 def test_families_on_both_sides_of_every_edge(device, dtype, n):
     check(device, spectra.hermitian(n, dtype), "LU"[n % 2])
+
+
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 16), ("complex128", 12)])
+def test_eigenvalues_alone_leave_jacobi_sooner(dtype, n):
+    def by_jacobi(n, with_vectors):
+        return kernels_of(plan_for((2, n, n), dtype, with_vectors)) == ["syev_warp"]
+
+    assert by_jacobi(n, False)
+    assert by_jacobi(n + 1, True)
+    assert not by_jacobi(n + 1, False)
 
 
 @pytest.mark.parametrize("n", [64, 65, 129])
