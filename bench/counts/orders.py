@@ -26,6 +26,7 @@ _BUDGETS: list[tuple[tuple[str, ...], list[tuple[int, int]], float]] = [
     (("Cholesky",), [(9, 16)], 0.7),
     (("Cholesky",), [(17, 32)], 0.85),  # Complex128 has no kernel of order 24.
     (_FACTORING, [(33, 64), (65, 128)], 0.7),
+    (("triangular solve", "cho_solve"), [(33, 64), (65, 128), (129, 256)], 0.7),
 ]
 
 

@@ -11,14 +11,17 @@ __forceinline__ void solve_tail(const Window<T>& y, const Window<const T>& l,
                                 const Window<const T>& b, int tail, Tile<T, ROWS, N>& known,
                                 Tile<T, N, N>& spare, bool unit_diagonal, bool conjugate) {
   constexpr int pitch = N + kLongestTail;
-  const int first = y.cols, row = threadIdx.x;
+  const int first = y.cols;
+  int thread = threadIdx.x;
+  pin(thread); // Or its addresses take registers throughout the caller's sum.
+  const int row = thread;
   T x[kLongestTail] = {};
 #pragma unroll
   for (int c = 0; c < kLongestTail; ++c) {
     if (c < tail && row < y.rows) x[c] = b.at(row, first + c);
   }
 #pragma unroll 1
-  for (unsigned i = threadIdx.x; i < tail * pitch; i += THREADS) {
+  for (unsigned i = thread; i < tail * pitch; i += THREADS) {
     const int r = first + i / pitch, k = i % pitch;
     if (k <= r) spare.data[i] = conj_if(l.at(r, k), conjugate);
   }
