@@ -112,7 +112,11 @@ def standin():
     return plugin and plugin.install()
 
 
-@pytest.fixture(params=DTYPES)
+# Each dtype has its own kernels to compile, so in the emulator complex64 waits for the slow step.
+_LATER = [pytest.mark.slow] * (os.environ["CHOLSOLVE_DEVICE"] == "emulator")
+
+
+@pytest.fixture(params=[pytest.param(x, marks=_LATER * (x == "complex64")) for x in DTYPES])
 def dtype(request):
     return request.param
 

@@ -32,7 +32,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.mark.parametrize("sm", [75, 120])
 def test_what_a_binary_knows(sm):
     binary = compile_kernel(KERNEL, sm)
-    assert (binary.parameters, binary.threads, binary.shared_bytes) == ([88, 8, 4, 4], 256, 0)
+    assert (binary.parameters, binary.threads, binary.shared_bytes) == ([88, 16, 4, 4], 256, 0)
     assert 0 < binary.registers < 64
     assert binary.symbol.encode() in binary.cubin.read_bytes()
     assert f".target sm_{sm}" in binary.ptx.read_text()

@@ -218,8 +218,9 @@ def test_polar(xp, dtype, side):
 
 
 def test_any_other_name_is_scipys_own():
-    from cholsolve.scipy import expm, lapack
     from cholsolve.scipy.blas import dgemm
+
+    from cholsolve.scipy import expm, lapack
 
     assert (expm, lapack, dgemm) == (
         scipy.linalg.expm,

@@ -25,9 +25,6 @@ from cholsolve.runtime.view import Axis
 from cholsolve.tuning.svd import ByGram
 from cholsolve.tuning.table import Table
 
-# To this order the residual of `eigh`, which grows with it, keeps within the SVD's gate.
-_LARGEST_UNTURNED = 512
-
 
 class _Scaled(NamedTuple):
     """2^-exponent A. It is copied again when it is needed, to save scratch in between."""
@@ -147,17 +144,14 @@ def _corrected(plan: Plan, table: Table, scaled: _Scaled, v: View, room: View) -
     (m, n), number = room.shape[-2:], v.dtype.type
     both = aligned_scratch(plan, STACK, v, 2 * n, n)
     gram, e, better = both[:n, :], both[n:, :], room[:n, :]
-    if turned := n > _LARGEST_UNTURNED:
-        copy = scaled.copied(plan, aligned_scratch(plan, STACK, v, m, n))
-        product(plan, table, room, copy, v, number(1), None)
-        product(plan, table, gram, room.H, room, number(1), None)
+    copy = scaled.copied(plan, aligned_scratch(plan, STACK, v, m, n))
+    product(plan, table, room, copy, v, number(1), None)
+    product(plan, table, gram, room.H, room, number(1), None)
 
-    # E = (I - V^H V) / 2, unless the vectors are turned too.
-    half = better if turned else e
+    half = better  # (I - V^H V) / 2
     identity(plan.main, half)
     product(plan, table, half, v.H, v, number(-0.5), number(0.5))
-    if turned:
-        kernels.correct_vectors(plan.main, e, half, gram)
+    kernels.correct_vectors(plan.main, e, half, gram)
     add_product(plan, table, better, v, v, e)
     return better
 

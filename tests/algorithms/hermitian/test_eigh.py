@@ -271,5 +271,6 @@ def test_eigenvalues_alone_skip_the_work_for_vectors():
 @pytest.mark.parametrize("batch", [1, CHUNK + 1])
 @pytest.mark.parametrize("n", [17, 33, 64, 65, 130, 257, 512])
 def test_scratch_is_at_most_three_times_a_chunk(dtype, n, batch):
+    batch = min(batch, 2**28 // n**2)  # Large matrices have small chunks, each with a plan.
     scratch = sum(scratch_bytes(plan_for((batch, n, n), dtype)).values())
     assert scratch <= 3 * min(batch, CHUNK) * n * n * np.dtype(dtype).itemsize

@@ -6,7 +6,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import cholsolve
-from cholsolve.algorithms.singular import by_eigh, qdwh
+from cholsolve.algorithms.singular import qdwh
 from cholsolve.emulator.device import Emulator
 from cholsolve.grad import vjp
 from cholsolve.measure import errors, gates
@@ -82,20 +82,10 @@ def test_true_sizes(unchecked, svd_route, dtype, m, n):
     assert_gates(unchecked, {"kernel": matrices["kernel"], "diagonal": diagonal})
 
 
-@cases(
-    ("qdwh", "complex128", 5, 5),
-    slow=[("qdwh", "float32", 11, 12), ("qdwh", "float64", 9, 9), ("qdwh", "complex64", 9, 8)],
-)
-def test_hard_matrices_with_turned_vectors(device, monkeypatch, svd_route, dtype, m, n):
-    monkeypatch.setattr(by_eigh, "_LARGEST_UNTURNED", 0)
-    assert_gates(device, hard_matrices(m, n, dtype) | needing_pivots(m, n, dtype))
-
-
 @pytest.mark.slow
 @routes("qdwh")
-def test_turning_the_vectors_removes_the_residual_of_eigh(unchecked, monkeypatch, svd_route):
+def test_turning_the_vectors_removes_the_residual_of_eigh(unchecked, svd_route):
     """That is 5 eps here, and grows with the order."""
-    monkeypatch.setattr(by_eigh, "_LARGEST_UNTURNED", 0)
     a = np.diag(np.arange(133.0))
     assert errors.svd(a, *map(get, cholsolve.svd(put(unchecked, a))))[0] < np.finfo(float).eps
 
