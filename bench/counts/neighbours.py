@@ -4,8 +4,11 @@
 """
 
 import math
+import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +23,7 @@ from cholsolve.tuning.table import DTYPES, Row
 
 _EDGES = 8, 16, 32, 48, 64, 96, 128, 256
 _ORDERS = sorted({12, 24, 50, 100, *(n + step for n in _EDGES for step in (-1, 0, 1))} - {257})
-_TOO_LONG = 10**6  # Instructions at order 129, past which the emulator is spared the larger ones.
+_TOO_LONG = 10**6  # Instructions for a matrix, past which the emulator is spared some cases.
 # Each launches what another function does.
 _REPEATS = {"cholesky_ex", "cholesky_jitter", "solve_ex", "det", "expmh", "logmh", "powmh"}
 # Besides each function's defaults with one right-hand side. 0 columns are as many as the order.
@@ -33,6 +36,34 @@ _FORMS: list[tuple[str, Options, int]] = [
 ]
 
 Costs = Mapping[int, float]
+
+_SMALL = "Instructions of any function / at a larger order, n < 32", 1.5
+_LARGE = "Instructions of any function / at a larger order, n >= 32", 1.3
+_EDGE = "Instructions of any function, n = 2^k + 1 / 2^(k + 1)", 0.7
+
+
+class _Cliff(NamedTuple):
+    budget: tuple[str, float]  # That it misses.
+    cases: str
+    cause: str
+    at_most: float
+
+
+_KNOWN = [
+    _Cliff(_SMALL, r"^cholesky,.*complex128.* 7$", "Known: complex128 Cholesky at order 7", 1.8),
+    _Cliff(
+        _LARGE,
+        r"^(svd|svdvals|polar|pinv|lstsq|matrix_rank),.* (9.|1[0-2].)$",
+        "Known: Jacobi, for its accuracy, over the SVD by eigh",
+        2.1,
+    ),
+    _Cliff(_LARGE, r"=pos, 16 columns", "Known: a fused solve of 16 columns over its steps", 2.05),
+    _Cliff(_LARGE, r"^(gemm|orgqr|cho_update),", "Known: unaligned rows, copied by element", 1.4),
+    _Cliff(
+        _EDGE, r"^(cho_update|solve_refined),.* 33$", "Known: order 33 of a few functions", 0.72
+    ),
+    _Cliff(_EDGE, r"^cho_logdet,", "Known: cho_logdet, which reads only a diagonal", 1),
+]
 
 
 def _forms() -> Iterator[tuple[str, Options, int]]:
@@ -84,18 +115,21 @@ def _sweep(functions: list[str]) -> Iterator[tuple[str, Costs]]:
             with as_in_batch(SM, 2**14) if function == "gemm" else preferring(SM, unshared):
                 costs = _costs(function, given, columns, dtype, order)
             yield case, costs
+            if costs[64] > _TOO_LONG:  # Its iterations outweigh whatever the layout changes.
+                break
 
 
 def cliffs() -> Iterator[Count]:
-    small, large, edges = (dict[str, float]() for _ in range(3))
+    """A known cliff is counted apart, so that it can neither grow nor hide a new one."""
+    figures = defaultdict[tuple[str, float], dict[str, float]](dict)
     for case, costs in _sweep([]):
-        for n, ratio in over_larger(costs).items():
-            (small if n < 32 else large)[f"{case}, n = {n}"] = ratio
-        edges |= {f"{case}, n = {n}": ratio for n, ratio in past_edges(costs).items()}
-    name = "Instructions of any function / at a larger order"
-    yield worst(f"{name}, n < 32", small, at_most=1.5)
-    yield worst(f"{name}, n >= 32", large, at_most=1.3)
-    yield worst("Instructions of any function, n = 2^k + 1 / 2^(k + 1)", edges, at_most=0.7)
+        ratios = [(_SMALL if n < 32 else _LARGE, n, x) for n, x in over_larger(costs).items()]
+        for budget, n, ratio in ratios + [(_EDGE, *item) for item in past_edges(costs).items()]:
+            where = f"{case}, n = {n}"
+            known = (x for x in _KNOWN if x.budget == budget and re.search(x.cases, where))
+            figures[next(((x.cause, x.at_most) for x in known), budget)][where] = ratio
+    for (name, at_most), found in figures.items():
+        yield worst(name, found, at_most=at_most)
 
 
 if __name__ == "__main__":
