@@ -76,7 +76,7 @@ def _forms() -> Iterator[tuple[str, Options, int]]:
 
 def _costs(function: str, given: Options, columns: int, dtype: str, order: str) -> Costs:
     """Instructions for each matrix, at the orders that are not handed off."""
-    costs, request = {}, Request(function, (), dtype, given)
+    costs, request = dict[int, float](), Request(function, (), dtype, given)
     for n in _ORDERS:
         if n > 129 and costs.get(129, math.inf) > _TOO_LONG:
             break
