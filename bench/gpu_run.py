@@ -185,16 +185,15 @@ def main(arguments: list[str] | None = None) -> int:
         variables |= {"CHOLSOLVE_DEVICE": "emulator", "CHOLSOLVE_EMULATOR_CHECK": "1"}
         todo = [stage._replace(seconds=10 * stage.seconds) for stage in todo]
     lines, passed = run_stages(todo, results, variables)
+    title = machine.device.name
     if passed:  # With a line for each operation too, the summary would not fit a screen.
-        lines = ["; ".join(" ".join(line.split()[:3]) for line in lines)]
+        title, lines = f"{title}: {'; '.join(' '.join(line.split()[:3]) for line in lines)}", []
 
     # The benchmark may have been stopped before it drew its chart.
     wanted = within_reach(benchmark.problems(sorted(BENCHMARKS), DTYPES), machine)
     measured = ResultFile(results, machine)
     lines += [*notes, *measured.notes, *benchmark.summary(measured, wanted)]
-    summary = "\n".join(
-        [machine.device.name, *lines, f"{'Passed' if passed else 'FAILED'}; see {results}"]
-    )
+    summary = "\n".join([title, *lines, f"{'Passed' if passed else 'FAILED'}; see {results}"])
     (results / "summary.txt").write_text(summary + "\n")
     print(summary)
     return int(not passed)

@@ -132,7 +132,7 @@ def test_the_whole_run(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(list(tmp_path.iterdir())) == 7
-    _, times, *operations, _ = lines = (tmp_path / "summary.txt").read_text().splitlines()
+    title, *operations, _ = lines = (tmp_path / "summary.txt").read_text().splitlines()
     assert len(lines) < 24
-    assert [part.split()[0] for part in times.split("; ")] == [*stages(tmp_path)]
+    assert [part.split()[0] for part in title.partition(": ")[2].split("; ")] == [*stages(tmp_path)]
     assert {line.partition(":")[0] for line in operations} == {*AGAINST_THE_VENDOR, "from Python"}

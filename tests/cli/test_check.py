@@ -89,8 +89,8 @@ def test_lu_is_not_shown_as_a_near_miss(check):
 @pytest.mark.parametrize(
     ("sound", "faulty"),
     [
-        ("return offers[key % kMostBlocks][buffer];", "return offers[this->own][buffer];"),
-        ("block < this->count; block += 32", "block < min(this->count, 2); block += 32"),
+        ("winner = key % kMostBlocks;", "winner = this->own;"),
+        ("block < blocks && better", "block < min(blocks, 2) && better"),
     ],
     ids=["each block keeps its own pivot row", "the third block's offer is ignored"],
 )
