@@ -26,7 +26,7 @@ def gate(device: Device, row: Row, config: Config, trial: Trial | None = None) -
     limits = row.limits if config.needs_limits else {}
     with preferring(device.sm, [Row(row.dtype, config.narrowed(), limits)]):
         if config.function == "lu_factor" and trial.cols < trial.n:
-            return _lu_of_columns(device, b)
+            return lu_of_columns(device, b)
         # Forming Q tests the kernels that apply reflectors too.
         call = Request(config.function.replace("geqrf", "qr"), (), row.dtype, config.options)
         for operands, options in _hard_operands(call, b, *trial.transposed):
@@ -77,7 +77,7 @@ def _hard_operands(
     return [([a, b][: len(call.signature.operands)], {"upper": True} if first else {})]
 
 
-def _lu_of_columns(device: Device, a: Any) -> float:
+def lu_of_columns(device: Device, a: Any) -> float:
     """No public function takes a tall matrix, and a square one would cost far more."""
 
     def factor(*arrays: Any) -> tuple[Any, ...]:

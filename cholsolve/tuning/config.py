@@ -114,7 +114,7 @@ class Small(Config):
         yield self.but(warps=2 if self.warps != 2 else 4)
 
     def trials(self, limits: Limits) -> list[Trial]:
-        return [square(2, self.order - 1), square(past_a_block(self), self.order)]
+        return [square(past_a_block(self), n) for n in (self.order - 1, self.order)]
 
 
 @dataclass(frozen=True)
@@ -129,15 +129,15 @@ class SmallSolve(Config):
         yield self.but(warps=2 if self.warps != 2 else 4)
 
     def trials(self, limits: Limits) -> list[Trial]:
-        n = self.order
-        return [Trial(2, n - 1, max(1, n // 16)), Trial(past_a_block(self), n, self.rhs)]
+        batch, n = past_a_block(self), self.order
+        return [Trial(batch, n - 1, max(1, n // 16)), Trial(batch, n, self.rhs)]
 
     def timed_shape(self, side: int, limits: Limits) -> Shape:
         return 2**22 // side**2, side, limits["columns"]
 
 
 def past_a_block(config: Small | SmallSolve) -> int:
-    """Copies take their short way only for a block that is full of matrices of the full order."""
+    """Copies take their short ways only for a block that is full of matrices."""
     n = config.order
     lanes = 1 if config.kernel.endswith("thread") else n // getattr(config, "lane_rows", 1)
     return 1 + (config.warps * 32 // lanes if lanes <= 32 else 1)

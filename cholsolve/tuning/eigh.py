@@ -47,6 +47,10 @@ class SytrdBlock(Sytrd):
     def alternatives(self, size: int, limits: Limits) -> Configs:
         yield from super().alternatives(size, limits) if self.order <= 512 else [self.but(warps=4)]
 
+    def trials(self, limits: Limits) -> list[Trial]:
+        # Past 128, a warp's loop over rows is unrolled and several blocks scale the matrix.
+        return [square(2, 33), square(1, min(134, self.order))]
+
     def timed_shape(self, side: int, limits: Limits) -> Shape:
         # No larger chunk has too many matrices for peers in every dtype.
         return super().timed_shape(side, limits) if side <= 512 else (80, 520, 520)

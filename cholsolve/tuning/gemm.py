@@ -2,6 +2,7 @@
 (batch * m * n)."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Self
 
 from cholsolve.runtime import DType, Kernel
@@ -29,7 +30,7 @@ class GemmThread(Product):
         yield GemmThread(2)
 
     def trials(self, limits: Limits) -> list[Trial]:
-        return [Trial(2, 3, 5), Trial(9, 16, 16)]
+        return [Trial(2, 3, 5), Trial(1, 3, 140), Trial(9, 16, 16)]  # 140 is three slices of K.
 
 
 class Gemm(Product, Tiled):
@@ -41,7 +42,10 @@ class Gemm(Product, Tiled):
         yield from [self.smaller(128, 64)] * (self.rows == 128 and size == 4)
 
     def trials(self, limits: Limits) -> list[Trial]:
-        return [Trial(2, self.rows + EDGE, PIPELINE + EDGE)]
+        trials = [Trial(2, self.rows + EDGE, PIPELINE + EDGE)]
+        if (self.engine, self.rows) == ("fma", 32):  # It adds two columns past a strip apart.
+            trials += [Trial(1, 9, 34, flags) for flags in product((False, True), repeat=2)]
+        return trials
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class TrsmVector(Trsm):
         yield TrsmVector(32, 4)
 
     def trials(self, limits: Limits) -> list[Trial]:
-        return [Trial(2, 2 * self.rows + EDGE, 2)]
+        return [Trial(2, 3 * self.rows - 4, 2)]  # The last tile is copied in runs of rows.
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ OFF_THE_MAIN_PATH = {
     "more vectors than a launch takes": ["shared.rotations[i][lane] ="],
     # test_check_repeats.py holds the large cases to these.
     "more matrices than the card has room for": ["matrix += groups", "matrix += sets"],
+    "a column longer than a block's letters, past order 1024": ["last -= kLetters * kThreads"],
 }
 # These must still run in some instantiation.
 NOT_IN_EVERY_INSTANTIATION = {
@@ -37,17 +38,32 @@ NOT_IN_EVERY_INSTANTIATION = {
         "update_band<ENGINE, width, N>",
     ],
     "a whole matrix, which a tall panel never is": ["copy_matrix<", "The whole matrix is in"],
-    "another layout": ["walk_full_columns<"],
+    "another layout": ["walk_full_columns<", "top += THREADS / width"],
     "an order just past one tile": ["solve_tail<"],
     "a block that has to wait long": ["while ((finished = load_acquire"],
     "more entries than threads": ["largest = max(largest, size(i))"],
     "a first tile that is ragged": ["(early || i == 0)) load_next"],
+    "a reflector that is the identity": ["triangle.at(row, col) = from_real"],
+    "more blocks than one trip hears from": ["template read<1>(shares", "{ receive(letters); }"],
     "a K of thousands": ["The tile is stored"],
-    "values that are out of range": ["multiply_without_tf32(", "find_reflector(block, alpha"],
+    "values that are out of range": ["multiply_without_tf32(", "= find_reflector("],
+}
+# These are out of reach in the kernels that match, and must run in all others.
+NOT_IN_THESE_KERNELS = {
+    "a warp's matrices are too few packs": (r"_thread<float32, 4,", "take(first, run)"),
+    "one group of lanes has every row": (r"posv_warp<complex128, 32,", "column = first; column <"),
+    "any unit stride makes rows of packs": (r"potrf_warp<complex128, (16|32),", "first = -lead;"),
+    "K is whole tiles": (r"potrf_panel|trsm_tile|gemm_fp16", "load_with_zeros(stage"),
 }
 # A loop that deals items out to threads need not go round, since there may be few.
 DEALS = re.compile(r"for \(.*=.*(thread|rank\(\)|lane|warp|sharer).*;.*;")
-MATTERS = re.compile(r"acquire|release|^bar\.(sync|red)|^mma")
+MATTERS = re.compile(r"acquire|release|^(poll|st)\.relaxed|^bar\.(sync|red)|^mma")
+# A lone block reads what it writes once, and each peer reads it again. Mail is counted in sectors,
+# which leave out the polls that came too early.
+EXCHANGES = {
+    "counters": ("ld.acquire", "st.release", "lanes"),
+    "mail": ("poll.relaxed", "st.relaxed", "sectors"),
+}
 
 
 @functools.cache
@@ -83,24 +99,40 @@ def launches_of(check, device):
             break
 
 
+def exchanges_of(program, counters):
+    """For each way in which the kernel exchanges, how much more a launch read than it wrote."""
+    for way, (read, write, unit) in EXCHANGES.items():
+        reads, writes = ([o.startswith(op) for o in program.opcodes] for op in (read, write))
+        if any(writes):
+            yield way, int(counters[unit][reads].sum()) - int(counters[unit][writes].sum())
+
+
 def audit(checks, device):
     """The kernels that ran, and what in them did not."""
     programs, warps, lanes = {}, {}, {}
+    in_each, in_some = Counter(), Counter()
     for check in checks:
-        for binary, program, counters, _ in launches_of(check, device):
-            programs[binary.kernel] = binary, program
+        for binary, program, counters, blocks in launches_of(check, device):
+            programs[binary.kernel] = program
             warps[binary.kernel] = warps.get(binary.kernel, 0) + counters["warps"]
             lanes[binary.kernel] = lanes.get(binary.kernel, 0) + counters["lanes"]
+            if binary.cooperative and not LEFT_OUT.search(binary.kernel):
+                for way, surplus in exchanges_of(program, counters):
+                    key = binary.kernel, "exchanges with a peer", way
+                    in_each[key] += blocks > 1 and surplus > 0
 
     # By source line, since the compiler makes several copies of a loop.
-    in_each, in_some = Counter(), Counter()
-    for kernel, (binary, program) in programs.items():
+    for kernel, program in programs.items():
         if LEFT_OUT.search(kernel):
             continue
-        ran, flags = lanes[kernel], Counter()
+        ran = lanes[kernel]
+        own = {
+            why: [text] for why, (k, text) in NOT_IN_THESE_KERNELS.items() if re.search(k, kernel)
+        }
+        never = OFF_THE_MAIN_PATH | own
         for at, (opcode, place) in enumerate(zip(program.opcodes, program.places, strict=True)):
             loops = opcode == "bra" and program.code[at, 3] <= at and is_loop(place)
-            if not (loops or MATTERS.search(opcode)) or excuse_for(place, OFF_THE_MAIN_PATH):
+            if not (loops or MATTERS.search(opcode)) or excuse_for(place, never):
                 continue
             line, excuse = place.split(" from ")[0], excuse_for(place, NOT_IN_EVERY_INSTANTIATION)
             if loops:
@@ -112,10 +144,6 @@ def audit(checks, device):
                 in_some["any kernel", opcode, excuse] += ran[at]
             else:
                 in_each[kernel, opcode, place] += ran[at]
-                flags[opcode[:10]] += ran[at]
-        # In each round, a block posts one counter and reads that of every block of its matrix.
-        if binary.cooperative:
-            in_each[kernel, "exchanges", "with a peer"] = flags["ld.acquire"] > flags["st.release"]
     return {*programs}, [key for counts in (in_each, in_some) for key, n in counts.items() if not n]
 
 
@@ -132,6 +160,7 @@ def test_every_kernel_runs_its_loops_barriers_waits_and_tensor_cores():
 def test_each_excuse_is_still_in_a_kernel():
     source = "\n".join(line for lines in _sources().values() for line in lines)
     excuses = [*OFF_THE_MAIN_PATH.values(), *NOT_IN_EVERY_INSTANTIATION.values()]
+    excuses += [[text] for _, text in NOT_IN_THESE_KERNELS.values()]
     assert [text for each in excuses for text in each if text not in source] == []
 
 
@@ -139,5 +168,6 @@ def test_the_audit_finds_a_lone_resident_block():
     device = Emulator(90)
     every = suite.checks_for(device)
     whole, tall, *_ = [c for c in every if c.dtype == "float32" and "LuResident" in c.name]
-    for check, alone in (whole, True), (tall, False):
-        assert any(what == "exchanges" for _, what, _ in audit([check], device)[1]) == alone
+    for check, unused in (whole, {*EXCHANGES}), (tall, set()):
+        missed = audit([check], device)[1]
+        assert {way for _, what, way in missed if what == "exchanges with a peer"} == unused

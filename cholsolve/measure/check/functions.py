@@ -11,9 +11,12 @@ from cholsolve.api.internal import aten
 from cholsolve.api.svd import svd
 from cholsolve.dispatch.plans import enqueue
 from cholsolve.measure import gates, inputs
-from cholsolve.measure.config_gate import on_device
+from cholsolve.measure.config_gate import lu_of_columns, on_device
+from cholsolve.measure.families import case_for
+from cholsolve.measure.request import Request
 from cholsolve.runtime import Device, Plan, View
 from cholsolve.tuning.active import preferring
+from cholsolve.tuning.eigh import LARGEST_ORDER, SytrdPeers
 from cholsolve.tuning.svd import ByGram, JacobiHandOff
 from cholsolve.tuning.table import Row, Table
 
@@ -56,10 +59,27 @@ def _svd_by_eigh(by_gram: int, dtype: str, device: Device) -> float:
         return gates.svd(a, *on_device(device, svd, a, check=False))
 
 
+def _shared_reduction(n: int, cols: int, dtype: str, device: Device) -> float:
+    """Blocks of `cols` columns each share a matrix, as they otherwise do only a far larger one."""
+    request = Request("eigvalsh", ((1, n, n),), dtype, {})
+    config = SytrdPeers(LARGEST_ORDER, 8, cols=cols)
+    with preferring(device.sm, [Row(dtype, config)]):
+        return case_for(request, np).checked_on(device)
+
+
+def _tall_lu_panel(dtype: str, device: Device) -> float:
+    """A warp reads the offers of 32 blocks at a time, and each holds up to 4 KiB of a column."""
+    rows = 33 * 4096 // np.dtype(dtype).itemsize
+    return lu_of_columns(device, inputs.normal(np, (1, rows, 4), dtype))
+
+
 # By family and name.
 INTERNAL: dict[tuple[str, str], Callable[[str, Device], float]] = {
     ("cholesky", "a failed factor"): _mended_factor,
+    ("eigh", "two blocks with long slices"): partial(_shared_reduction, 200, 100),
+    ("eigh", "ten blocks"): partial(_shared_reduction, 60, 6),
     ("gemm", "an unsplit product"): _unsplit_product,
+    ("lu", "a panel of 33 blocks"): _tall_lu_panel,
     ("svd", "a wide system by QR"): _wide_system,
     ("svd", "by QDWH"): partial(_svd_by_eigh, 0),
     ("svd", "by A^H A in single precision"): partial(_svd_by_eigh, _ORDER),
