@@ -84,7 +84,7 @@ class SytrdResident(Sytrd):
 
     def alternatives(self, size: int, limits: Limits) -> Configs:
         yield from super().alternatives(size, limits)
-        yield from [SytrdBlock(self.order, 8)] * self.alone
+        yield from [SytrdBlock(max(128, self.order), 8)] * self.alone
 
     def trials(self, limits: Limits) -> list[Trial]:
         return super().trials(limits) if self.alone else [square(2, self.cols + 17)]
