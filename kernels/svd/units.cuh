@@ -1,4 +1,5 @@
-// A single-precision rank that does not depend on the columns' units (algorithms/singular/column_units.py).
+// A single-precision rank that does not depend on the columns' units
+// (algorithms/singular/column_units.py).
 //
 // D is diagonal, and A D^-1 = U S V^H. The columns of V that the cut-off keeps make W = D V, and M
 // is their dual basis: it has their span, and W^H M = I. W and M are in double precision, since
