@@ -14,8 +14,11 @@ from cholsolve.runtime import Device
 from cholsolve.tuning.table import Table
 
 # Narrowing could bring a bad pivot into range.
-_HOST_KINDS: dict[str, DType] = {"pivots": np.dtype(np.int64), "float64": np.dtype(np.float64)}
-_HOST_KINDS["int32"] = INT32
+_HOST_KINDS: dict[str, DType] = {
+    "pivots": np.dtype(np.int64),
+    "float64": np.dtype(np.float64),
+    "int32": INT32,
+}
 
 
 class Outline(NamedTuple):
